@@ -1,0 +1,66 @@
+"""JSON, for files, the database and the wire.
+
+msgspec does the work. It refuses lone surrogates, which real logs hold wherever an emoji was cut in half,
+so those documents go through the standard library.
+"""
+
+import hashlib
+import json
+from functools import cache
+from typing import Any, TypeVar, overload
+
+import msgspec
+
+T = TypeVar("T")
+
+
+def _dump_settings(model: Any) -> Any:
+    return model.model_dump(mode="json")
+
+
+def _load_settings(kind: Any, value: Any) -> Any:
+    return kind.model_validate(value)
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_dump_settings)
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind, dec_hook=_load_settings)
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return _encoder.encode(value)
+    except UnicodeEncodeError:
+        return json.dumps(msgspec.to_builtins(value, enc_hook=_dump_settings), separators=(",", ":")).encode()
+
+
+def encode_text(value: Any) -> str:
+    return encode(value).decode()
+
+
+@overload
+def decode(data: bytes | str) -> Any: ...
+@overload
+def decode(data: bytes | str, kind: type[T]) -> T: ...
+def decode(data: bytes | str, kind: Any = Any) -> Any:
+    """Raises ValueError when the data is not JSON, or not of that kind."""
+    try:
+        return _decoder(kind).decode(data)
+    except msgspec.DecodeError:
+        return msgspec.convert(json.loads(data), kind, dec_hook=_load_settings)
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def fingerprint(value: Any) -> str:
+    return digest(encode(value))
+
+
+def as_name(text: str) -> str:
+    """Text that is safe as a key on both databases and on one line of a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,185 @@
+"""`tracepin.yaml`, and the environment variables that override it."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+import yaml
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from tracepin.checks.tool_rules import ToolRules
+from tracepin.errors import UsageError
+from tracepin.policy import Policy
+from tracepin.settings import Settings, describe
+
+FILE_NAME = "tracepin.yaml"
+OPENAI_URL = "https://api.openai.com/v1"
+OVERRIDES = {"database": "TRACEPIN_DATABASE", "broker": "TRACEPIN_BROKER"}
+
+ProviderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,60}$")]
+
+
+class Limits(Settings):
+    rpm: float | None = Field(default=None, gt=0)
+    tpm: float | None = Field(default=None, gt=0)
+
+
+class Provider(Limits):
+    api: Literal["openai-chat"] = "openai-chat"
+    base_url: str
+    api_key_env: str | None = None
+    share: float = Field(default=1.0, gt=0, le=1)
+    models: dict[str, Limits] = Field(default_factory=dict)
+    max_in_flight: int = Field(default=256, ge=1, le=10_000)
+    timeout_s: float = Field(default=180, gt=0)
+    outage_s: float = Field(default=60, gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _openai_unless_addressed(cls, given: Any) -> Any:
+        """OpenAI's key goes only to OpenAI's address, never to one that was given without a key."""
+        if isinstance(given, dict) and "base_url" not in given:
+            address = os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
+            return {"base_url": address, "api_key_env": "OPENAI_API_KEY"} | given
+        return given
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_web_address(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("must be a web address such as https://api.openai.com/v1")
+        if parts.username or parts.password or parts.query:
+            raise ValueError("must hold no credentials or query; name the key's variable in api_key_env")
+        return url.rstrip("/")
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _name_not_key(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", name):
+            raise ValueError("must be the name of an environment variable, such as MAIN_API_KEY, not the key itself")
+        return name
+
+
+class JudgeSettings(Settings):
+    model: str | None = None
+    parameters: dict[str, Any] = Field(default_factory=dict)
+
+
+class BaselineSettings(Settings):
+    """What production runs now, where that is no longer what was recorded."""
+
+    model: str | None = None
+    system_prompt: Path | None = None
+    parameters: dict[str, Any] = Field(default_factory=dict)
+
+
+class Budget(Settings):
+    max_calls: int | None = Field(default=None, gt=0, lt=2**31)
+    max_cost: float | None = Field(default=None, gt=0)
+
+
+class Price(Settings):
+    """US dollars for a million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached_input: float | None = Field(default=None, ge=0)
+
+    def of(self, input_tokens: float, output_tokens: float, cached_tokens: float = 0) -> float:
+        cached = self.input if self.cached_input is None else self.cached_input
+        return (
+            (input_tokens - cached_tokens) * self.input + cached_tokens * cached + output_tokens * self.output
+        ) / 1e6
+
+
+class ClusterSettings(Settings):
+    lease_s: float = Field(default=15, ge=2)
+    worker_wait_s: float = Field(default=120, gt=0)
+    trace_text_in_replies: bool = False
+
+
+class Config(Settings):
+    database: str = "sqlite:///.tracepin/tracepin.db"
+    broker: str | None = None
+    providers: dict[ProviderName, Provider] = Field(default_factory=dict, validate_default=True)
+    judge: JudgeSettings | None = Field(default_factory=JudgeSettings)
+    baseline: BaselineSettings = Field(default_factory=BaselineSettings)
+    policy: Policy = Field(default_factory=Policy)
+    tools: ToolRules = Field(default_factory=ToolRules)
+    budget: Budget = Field(default_factory=Budget)
+    prices: dict[str, Price] = Field(default_factory=dict)
+    cluster: ClusterSettings = Field(default_factory=ClusterSettings)
+    redact: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_blocks_are_defaults(cls, given: Any) -> Any:
+        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+    @field_validator("providers", mode="before")
+    @classmethod
+    def _openai_by_default(cls, providers: Any) -> Any:
+        return providers or {"openai": {}}
+
+    @field_validator("judge", mode="before")
+    @classmethod
+    def _judge_switch(cls, judge: Any) -> Any:
+        return ({} if judge else None) if isinstance(judge, bool) else judge
+
+    @model_validator(mode="after")
+    def _broker_is_redis(self) -> Self:
+        if self.broker and not self.broker.startswith(("redis://", "rediss://")):
+            raise ValueError("broker (or TRACEPIN_BROKER) must be an address such as redis://host:6379/0")
+        return self
+
+    @property
+    def default_provider(self) -> str:
+        return next(iter(self.providers))
+
+    def locate(self, model: str) -> tuple[str, str]:
+        """Split `PROVIDER:MODEL`. A colon after anything else is part of the name, as in `llama3:8b`."""
+        prefix, _, rest = model.partition(":")
+        return (prefix, rest) if rest and prefix in self.providers else (self.default_provider, model)
+
+    def require_broker(self) -> str:
+        if not self.broker:
+            raise UsageError(f"this command needs a broker: set TRACEPIN_BROKER, or broker in {FILE_NAME}")
+        return self.broker
+
+
+def load_config() -> Config:
+    named = os.environ.get("TRACEPIN_CONFIG")
+    path = Path(named or FILE_NAME)
+    given = _read_yaml(path) if named or path.exists() else {}
+    overrides = {key: value for key, name in OVERRIDES.items() if (value := os.environ.get(name))}
+    try:
+        return Config.model_validate(given | overrides)
+    except ValidationError as error:
+        raise UsageError(f"{path}: {describe(error)}") from None
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        given = yaml.safe_load(path.read_bytes()) or {}
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}; check the path") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise UsageError(f"{path}, line {line}: {error.problem}; correct the YAML there") from None
+    except (yaml.YAMLError, ValueError, RecursionError):
+        raise UsageError(f"{path} is not readable as YAML; save it as UTF-8 text") from None
+    if not isinstance(given, dict):
+        raise UsageError(f"{path} must hold settings, one `key: value` a line")
+    return given
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}; check the path") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None

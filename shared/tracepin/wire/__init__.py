@@ -1,0 +1,1 @@
+"""Provider APIs to and from chat shape. Pure."""
