@@ -1,0 +1,79 @@
+"""The two sides of a comparison, and the request that each makes of a case."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from tracepin import codec
+from tracepin.suites.cases import Case
+from tracepin.wire.chat import Message, Request, instructions_of, text_of
+
+# These shape the delivery of a reply, or leave something behind at the provider; no replay wants them.
+NEVER_SENT = ("stream", "stream_options", "n", "store", "metadata")
+
+
+class Change(Struct, omit_defaults=True):
+    provider: str | None = None
+    model: str | None = None
+    system_prompt: str | None = None
+    append_prompt: str | None = None
+    parameters: dict[str, Any] = {}  # a null removes the recorded parameter
+    tools: list[dict[str, Any]] | None = None
+
+    def apply(self, request: Request) -> Request:
+        changed = request | self.parameters
+        if self.model is not None:
+            changed["model"] = self.model
+        if self.tools is not None:
+            changed["tools"] = self.tools
+        if self.system_prompt is not None or self.append_prompt:
+            changed["messages"] = self._with_prompt(request["messages"])
+        return changed
+
+    def _with_prompt(self, messages: list[Message]) -> list[Message]:
+        old = instructions_of(messages)
+        text = self.system_prompt if self.system_prompt is not None else text_of(old or {})
+        if self.append_prompt and not text.endswith(self.append_prompt):  # it does once the change is accepted
+            text = f"{text}\n\n{self.append_prompt}" if text else self.append_prompt
+        if old is None:
+            return [{"role": "system", "content": text}, *messages]
+        return [old | {"content": text} if message is old else message for message in messages]
+
+    def describe(self) -> str:
+        parts = (
+            self.model,
+            self.system_prompt is not None and "new system prompt",
+            self.append_prompt and "appended prompt",
+            self.tools is not None and "new tools",
+            *(f"{name}={codec.encode_text(value)}" for name, value in self.parameters.items()),
+        )
+        return ", ".join(part for part in parts if part)
+
+
+class Arm(Struct):
+    """The recorded request, brought up to what production runs now, and then changed."""
+
+    label: str
+    default_provider: str
+    production: Change
+    change: Change
+
+    @property
+    def fingerprint(self) -> str:
+        return codec.fingerprint([self.default_provider, self.production, self.change])
+
+    def target(self, provider: str | None = None, model: str | None = None) -> tuple[str, str | None]:
+        """The provider and model that serve a case recorded on these."""
+        for change in (self.change, self.production):
+            if change.model:
+                return change.provider or self.default_provider, change.model
+        return provider or self.default_provider, model
+
+    def render(self, case: Case) -> tuple[str, Request]:
+        """The provider to ask, and the first request of the case."""
+        superseded = case.supersedes is not None and case.supersedes == codec.fingerprint(self.production)
+        provider, request = case.provider or self.default_provider, case.request
+        for change in (self.change,) if superseded else (self.production, self.change):
+            provider, request = change.provider or provider, change.apply(request)
+        unsent = NEVER_SENT if request.get("tools") else (*NEVER_SENT, "tools", "tool_choice", "parallel_tool_calls")
+        return provider, {key: value for key, value in request.items() if value is not None and key not in unsent}

@@ -1,0 +1,158 @@
+"""A run's result, as `--json` writes it and every other report renders it."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tracepin.errors import Exit
+from tracepin.policy import Signal
+
+Verdict = Literal["pass", "inconclusive", "regression"]
+EXIT_CODES: dict[Verdict, Exit] = {"pass": Exit.PASS, "inconclusive": Exit.INCONCLUSIVE, "regression": Exit.REGRESSION}
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=list(EXIT_CODES).index, default="pass")
+
+
+class Cell(Struct, omit_defaults=True):
+    """One measure in one group.
+
+    The arms' figures are from the screen: the share of bad replays for quality, else milliseconds or tokens a case.
+    """
+
+    verdict: Verdict
+    cases: int
+    baseline: float | None
+    candidate: float | None
+    improved: bool = False
+    coarse: bool = False
+    not_ruled_out: float | None = None  # of a coarse pass: a share of cases, or for p50 and tokens a growth
+    cases_needed: int | None = None
+
+
+class GroupResult(Struct):
+    verdict: Verdict
+    measures: dict[str, Cell]
+
+
+class SignalResult(GroupResult):
+    action: Literal["block", "warn"]
+    strata: dict[str, GroupResult]
+
+
+class Finding(Struct, omit_defaults=True):
+    """A regression, a warning or an improvement, with its grounds in words."""
+
+    signal: Signal
+    measure: str
+    stratum: str | None
+    summary: str
+
+
+class Example(Struct, omit_defaults=True):
+    """A failing case. Everything below `pairs` is trace text, or quotes it."""
+
+    case: str
+    stratum: str
+    signal: Signal
+    worse: int
+    pairs: int
+    question: str | None = None
+    problem: str | None = None
+    expected: str | None = None
+    found: str | None = None
+
+
+class Spending(Struct):
+    """`cost` is in US dollars, and null when a price is unknown."""
+
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+
+
+class ArmSummary(Struct):
+    """Over the screen."""
+
+    label: str
+    fingerprint: str
+    served_models: list[str]
+    quality: float | None  # the share of answers judged equivalent or better
+    quality_in_traffic: float | None  # the same with strata weighed as in production
+    tool_accuracy: float | None
+    rejoined_share: float | None
+    latency_p50_ms: float | None
+    latency_p95_ms: float | None
+    cost_per_case: float | None
+    spent: Spending
+
+
+class CandidateResult(Struct):
+    arm: ArmSummary
+    verdict: Verdict
+    cases_replayed: int
+    signals: dict[str, SignalResult]
+    regressions: list[Finding]
+    warnings: list[Finding]
+    improvements: list[Finding]
+    examples: list[Example]
+    failed_cases: list[str]
+    doubts: list[str]  # why it is inconclusive, if it is
+
+
+class StratumSummary(Struct):
+    name: str
+    cases: int
+    traffic_share: float
+
+
+class JudgeSummary(Struct):
+    model: str
+    rubric: str
+    spent: Spending
+
+
+class Report(Struct):
+    """With several candidates, `verdict` and `signals` are those of the worst."""
+
+    verdict: Verdict
+    run: int
+    suite: str
+    suite_version: int
+    cases: int
+    cases_replayed: int
+    calls: dict[str, int]
+    cost: float | None
+    signals: dict[str, SignalResult]
+    strata: list[StratumSummary]
+    candidates: list[CandidateResult]
+    baseline: ArmSummary | None
+    judge: JudgeSummary | None
+    notes: list[str]
+    is_gate: bool
+    guaranteed: bool
+    rounds: int
+    policy: dict[str, Any]
+    seed: int
+    commit: str | None
+    started_at: datetime
+
+    def without_trace_text(self) -> "Report":
+        def bare(candidate: CandidateResult) -> CandidateResult:
+            examples = [Example(e.case, e.stratum, e.signal, e.worse, e.pairs) for e in candidate.examples]
+            return replace(candidate, examples=examples)
+
+        return replace(self, candidates=[bare(candidate) for candidate in self.candidates])
+
+
+class Ending(Struct):
+    """How a run ended: with a report, or with a message and its exit code."""
+
+    exit_code: Exit
+    message: str = ""
+    report: Report | None = None

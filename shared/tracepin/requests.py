@@ -1,0 +1,53 @@
+"""A request for a run, as the command line or CI makes it. It holds text and names only: no path, address or key."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from tracepin.config import Budget
+from tracepin.policy import Preset
+from tracepin.wire.chat import read_tools
+
+MOST_CANDIDATES = 8
+
+Name = Annotated[str, Field(min_length=1, max_length=300)]
+
+
+class RunRequest(Budget):
+    suite: Name
+    models: tuple[Name, ...] = Field(default=(), max_length=MOST_CANDIDATES)
+    system_prompt: str | None = None
+    append_prompt: str | None = None
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    tools: list[dict[str, Any]] | None = None
+    baseline_model: Name | None = None
+    no_baseline: bool = False
+    early_stop: bool = False
+    strict: bool = False
+    preset: Preset | None = None
+    smoke: bool = False
+    strata: tuple[Name, ...] = ()
+    cases: tuple[Name, ...] = ()
+    failed: bool = False
+    seed: int | None = Field(default=None, ge=0, lt=2**63)
+    commit: str | None = Field(default=None, pattern=r"^[\w.+-]{1,80}$")
+
+    @field_validator("tools")
+    @classmethod
+    def _well_formed_tools(cls, tools: list[dict[str, Any]] | None) -> list[dict[str, Any]] | None:
+        return None if tools is None else read_tools(tools)
+
+    @field_validator("system_prompt", "append_prompt")
+    @classmethod
+    def _not_blank(cls, text: str | None) -> str | None:
+        if text is not None and not text.strip():
+            raise ValueError("is empty, so it would test nothing; check the file or variable that it comes from")
+        return text
+
+    @model_validator(mode="after")
+    def _options_agree(self) -> Self:
+        if reserved := {"model", "messages", "tools"} & self.parameters.keys():
+            raise ValueError(f"{reserved.pop()} is not a decoding parameter; it has an option of its own")
+        if self.no_baseline and (self.baseline_model or self.early_stop or self.strict):
+            raise ValueError("--no-baseline cannot go with --baseline-model, --early-stop or --strict; drop one")
+        return self

@@ -1,0 +1,147 @@
+"""What a run freezes, what a worker is asked to do, and what comes back."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+from tracepin import codec
+from tracepin.arms import Arm
+from tracepin.checks.rubric import Judge, Judgement
+from tracepin.checks.tool_diff import Difference
+from tracepin.checks.tool_rules import ToolRules
+from tracepin.config import Price
+from tracepin.policy import Policy
+from tracepin.suites.cases import ToolSequence
+
+# Arms are numbered: the baseline, then the candidates from 1. The judge's calls are counted beside them.
+BASELINE, JUDGE = 0, -1
+PROBE_ROUND = 0
+
+Purpose = Literal["probe", "screen", "refill", "top-up", "retry", "trial", "store"]
+
+
+class Mode(StrEnum):
+    PAIRED = "paired"
+    NO_BASELINE = "no-baseline"
+    STORE_BASELINE = "store-baseline"
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    FINISHED = "finished"
+    CAPPED = "capped"  # its budget is spent; it has a report, and can be resumed
+    STOPPED = "stopped"  # by trouble or an interrupt; it can be resumed
+    CANCELLED = "cancelled"
+    REJECTED = "rejected"  # the probe found it wrongly set up
+
+
+RESUMABLE = (Status.RUNNING, Status.CAPPED, Status.STOPPED)
+
+
+class Subset(Struct):
+    """Part of a suite, for the short loop."""
+
+    label: str
+    positions: list[int]
+
+
+class RunSpec(Struct):
+    mode: Mode
+    arms: list[Arm]
+    judge: Judge | None
+    judge_is_default: bool
+    policy: Policy
+    tool_rules: ToolRules
+    prices: dict[str, Price]  # by `provider:model`; an unknown price is absent
+    seed: int
+    early_stop: bool = False
+    subset: Subset | None = None
+    commit: str | None = None
+
+    @property
+    def candidates(self) -> range:
+        return range(BASELINE + 1, len(self.arms))
+
+    @property
+    def cache_key(self) -> str:
+        """With a case's digest, all that a baseline replay's scores depend on, bar the served model."""
+        kept_apart = self.mode is not Mode.PAIRED  # stored on purpose, so later runs never overwrite them
+        return codec.fingerprint([self.arms[BASELINE].fingerprint, self.judge, self.tool_rules, kept_apart])
+
+
+class Run(Struct):
+    id: int
+    suite_id: int
+    status: Status
+    round: int | None  # the latest that was planned
+    priority: int  # lower goes first
+    on_cluster: bool
+    max_calls: int
+    max_cost: float | None
+    verdict: str | None
+    reason: str | None
+    created_at: datetime
+
+
+class Progress(Struct):
+    round: int
+    finished: int  # replays of this round
+    planned: int
+
+
+class Draw(Struct, array_like=True, gc=False):
+    """One case, to be replayed on each of some arms, back to back."""
+
+    slot: int  # its number in the round
+    position: int  # the case's, in the suite
+    purpose: Purpose
+    arms: tuple[int, ...]
+    judged: bool
+
+
+class Outcome(Struct, omit_defaults=True):
+    """The little that the verdict needs of a replay. What was not measured is none."""
+
+    rank: int | None = None
+    departure: ToolSequence | None = None  # the tool calls, if they differ from the reference
+    only_read_only: bool = False  # they differ in read-only tools alone
+    erred: bool = False
+    rejoined: bool = False
+    latency_ms: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    served_model: str | None = None
+    unchecked: str | None = None  # why the replay or its judgement could not be had
+
+
+class Evidence(Struct, omit_defaults=True):
+    """What a person needs to see of a replay."""
+
+    tools: ToolSequence = []
+    answer: str | None = None
+    difference: Difference | None = None
+    judgement: Judgement | None = None
+    error: str | None = None
+
+
+class Replay(Struct):
+    round: int
+    slot: int
+    arm: int
+    position: int
+    purpose: Purpose
+    outcome: Outcome
+    evidence: Evidence
+
+
+class Spend(Struct, gc=False):
+    """The calls that a provider answered for one arm, or for the judge."""
+
+    calls: int = 0
+    unpriced_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float = 0.0

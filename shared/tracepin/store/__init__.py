@@ -1,0 +1,1 @@
+"""All SQL, for SQLite and Postgres alike. Each query takes an open connection."""

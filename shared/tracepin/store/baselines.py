@@ -1,0 +1,67 @@
+"""Cached baseline replays."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from tracepin import codec
+from tracepin.runs import Outcome
+from tracepin.store.database import Connection, stream, upsert
+from tracepin.store.tables import baselines, run_baselines, suite_cases
+
+
+def _of_suite(suite_id: int, cache_key: str, *columns: Any) -> sa.Select[*tuple[Any, ...]]:
+    same_case = baselines.c.case_digest == suite_cases.c.digest
+    query = sa.select(*columns).join_from(suite_cases, baselines, same_case)
+    return query.where(suite_cases.c.suite_id == suite_id, baselines.c.cache_key == cache_key)
+
+
+def cached_positions(connection: Connection, suite_id: int, cache_key: str) -> set[int]:
+    return set(connection.scalars(_of_suite(suite_id, cache_key, suite_cases.c.position)))
+
+
+def freeze(connection: Connection, run_id: int, suite_id: int, cache_key: str) -> None:
+    found = _of_suite(suite_id, cache_key, sa.literal(run_id), suite_cases.c.position, baselines.c.outcomes)
+    connection.execute(sa.insert(run_baselines).from_select(["run_id", "position", "outcomes"], found))
+
+
+def frozen(connection: Connection, run_id: int) -> Iterator[tuple[int, list[Outcome]]]:
+    query = sa.select(*run_baselines.c["position", "outcomes"]).where(run_baselines.c.run_id == run_id)
+    for position, outcomes in stream(connection, query.order_by(run_baselines.c.position)):
+        yield position, codec.decode(outcomes, list[Outcome])
+
+
+def thaw(connection: Connection, run_id: int) -> None:
+    connection.execute(sa.delete(run_baselines).where(run_baselines.c.run_id == run_id))
+
+
+def forget(connection: Connection, suite_id: int, cache_key: str) -> None:
+    in_suite = sa.select(suite_cases.c.digest).where(suite_cases.c.suite_id == suite_id)
+    connection.execute(
+        sa.delete(baselines).where(baselines.c.cache_key == cache_key, baselines.c.case_digest.in_(in_suite))
+    )
+
+
+def prepend(
+    connection: Connection, suite_id: int, cache_key: str, newest_first: Mapping[int, list[Outcome]], depth: int
+) -> None:
+    """Put outcomes, by position, before those of each case that the same served model gave."""
+    here = suite_cases.c.suite_id == suite_id, suite_cases.c.position.in_(newest_first)
+    cached = sa.and_(baselines.c.case_digest == suite_cases.c.digest, baselines.c.cache_key == cache_key)
+    query = sa.select(suite_cases.c.position, suite_cases.c.digest, baselines.c.outcomes)
+    rows = {}
+    for position, digest, stored in connection.execute(
+        query.outerjoin_from(suite_cases, baselines, cached).where(*here)
+    ):
+        new = newest_first[position]
+        old = [each for each in codec.decode(stored or "[]", list[Outcome]) if each.served_model == new[0].served_model]
+        rows[digest] = {
+            "cache_key": cache_key,
+            "case_digest": digest,
+            "outcomes": codec.encode_text((new + old)[:depth]),
+        }
+    insert = upsert(connection, baselines)
+    replaced = {"outcomes": insert.excluded.outcomes}
+    statement = insert.on_conflict_do_update(index_elements=["cache_key", "case_digest"], set_=replaced)
+    connection.execute(statement, [rows[digest] for digest in sorted(rows)])

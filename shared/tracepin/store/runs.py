@@ -1,0 +1,108 @@
+"""Runs: what each froze, where it stands, and its report."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from tracepin import codec
+from tracepin.errors import UsageError
+from tracepin.report import Report
+from tracepin.runs import Run, RunSpec, Status
+from tracepin.store.database import Connection
+from tracepin.store.tables import runs, suites
+
+LARGEST_ID = 2**31 - 1
+_RUNS = sa.select(*(runs.c[field] for field in Run.__struct_fields__))
+
+
+def add(
+    connection: Connection,
+    suite_id: int,
+    spec: RunSpec,
+    *,
+    priority: int,
+    on_cluster: bool,
+    max_calls: int,
+    max_cost: float | None,
+) -> int:
+    statement = sa.insert(runs).values(
+        suite_id=suite_id,
+        status=Status.RUNNING.value,
+        priority=priority,
+        on_cluster=on_cluster,
+        max_calls=max_calls,
+        max_cost=max_cost,
+        created_at=datetime.now(UTC),
+        spec=codec.encode_text(spec),
+    )
+    return int(connection.execute(statement.returning(runs.c.id)).scalar_one())
+
+
+def get(connection: Connection, run_id: int, *, locked: bool = False) -> Run:
+    query = _RUNS.where(runs.c.id == min(run_id, LARGEST_ID))
+    # FOR NO KEY UPDATE, so that replays can still be inserted beside the lock.
+    if row := connection.execute(query.with_for_update(key_share=True) if locked else query).first():
+        return _run(row)
+    raise UsageError(f"there is no run {run_id}; `tracepin runs list` shows them")
+
+
+def newest(
+    connection: Connection, *, statuses: Collection[Status] = (), suite: str | None = None, limit: int | None = None
+) -> list[Run]:
+    query = _RUNS.order_by(runs.c.id.desc()).limit(limit)
+    if statuses:
+        query = query.where(runs.c.status.in_([status.value for status in statuses]))
+    if suite is not None:
+        query = query.where(runs.c.suite_id.in_(sa.select(suites.c.id).where(suites.c.name == codec.as_name(suite))))
+    return [_run(row) for row in connection.execute(query)]
+
+
+def _run(row: Any) -> Run:
+    run = Run(*row)
+    run.status = Status(run.status)
+    run.created_at = run.created_at.astimezone(UTC) if run.created_at.tzinfo else run.created_at.replace(tzinfo=UTC)
+    return run
+
+
+def count_by_status(connection: Connection) -> dict[tuple[str, str | None], int]:
+    query = sa.select(runs.c.status, runs.c.verdict, sa.func.count()).group_by(runs.c.status, runs.c.verdict)
+    return {(status, verdict): count for status, verdict, count in connection.execute(query)}
+
+
+def spec(connection: Connection, run_id: int) -> RunSpec:
+    return codec.decode(connection.execute(sa.select(runs.c.spec).where(runs.c.id == run_id)).scalar_one(), RunSpec)
+
+
+def report(connection: Connection, run_id: int) -> Report | None:
+    stored = connection.scalar(sa.select(runs.c.report).where(runs.c.id == run_id))
+    return codec.decode(stored, Report) if stored else None
+
+
+def _while_at(run: Run) -> sa.Update:
+    """An update that only one of several schedulers can make, since it moves the run on."""
+    unmoved = runs.c.status == Status.RUNNING.value, runs.c.round.is_not_distinct_from(run.round)
+    return sa.update(runs).where(runs.c.id == run.id, *unmoved)
+
+
+def open_round(connection: Connection, run: Run, number: int) -> bool:
+    return connection.execute(_while_at(run).values(round=number)).rowcount == 1
+
+
+def conclude(connection: Connection, run: Run, status: Status, result: Report | None) -> bool:
+    values = {"verdict": result.verdict, "report": codec.encode_text(result)} if result else {}
+    return connection.execute(_while_at(run).values(status=status.value, **values)).rowcount == 1
+
+
+def halt(connection: Connection, run_id: int, status: Status, reason: str, *, among: Collection[Status] = ()) -> bool:
+    """End a run short of its verdict. The first reason given stands."""
+    allowed = [each.value for each in among or (Status.RUNNING,)]
+    update = sa.update(runs).where(runs.c.id == run_id, runs.c.status.in_(allowed))
+    return connection.execute(update.values(status=status.value, reason=codec.as_name(reason))).rowcount == 1
+
+
+def reopen(connection: Connection, run_id: int, *, on_cluster: bool, max_calls: int, max_cost: float | None) -> None:
+    values = {"on_cluster": on_cluster, "max_calls": max_calls, "max_cost": max_cost}
+    cleared = {"reason": None, "verdict": None, "report": None}
+    connection.execute(sa.update(runs).where(runs.c.id == run_id).values(status="running", **values, **cleared))

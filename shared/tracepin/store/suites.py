@@ -1,0 +1,93 @@
+"""Suites and their cases. A version is written once, and never changed."""
+
+from collections.abc import Collection, Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from tracepin import codec
+from tracepin.errors import UsageError
+from tracepin.store.database import Connection, chunked, insert_new, stream
+from tracepin.store.packing import Packer, Unpacker
+from tracepin.store.tables import cases, suite_cases, suites
+from tracepin.suites.cases import Case
+from tracepin.suites.suite import Census, Contents, Plan, Suite
+
+
+class Member(NamedTuple):
+    position: int
+    name: str
+    stratum: str
+
+
+def add(connection: Connection, name: str, plan: Plan, members: Iterable[tuple[str, Case]]) -> Suite:
+    """Store the next version of a suite, from its cases with their strata."""
+    version = 1 + (connection.scalar(sa.select(sa.func.max(suites.c.version)).where(suites.c.name == name)) or 0)
+    values = {"name": name, "version": version, "created_at": datetime.now(UTC), "plan": codec.encode_text(plan)}
+    suite_id = connection.execute(sa.insert(suites).values(**values, contents="").returning(suites.c.id)).scalar_one()
+    census = Census()
+    for chunk in chunked(enumerate(members)):
+        packer, case_rows, member_rows = Packer(), [], []
+        for position, (stratum, case) in chunk:
+            census.count(position, case)
+            body = codec.encode(replace(case, request=packer.pack(case.request)))
+            digest = codec.digest(body)
+            case_rows.append({"digest": digest, "trace_id": case.trace_id, "body": body.decode()})
+            member_rows.append(
+                {"suite_id": suite_id, "position": position, "name": case.name, "stratum": stratum, "digest": digest}
+            )
+        packer.save(connection)
+        insert_new(connection, cases, case_rows)
+        connection.execute(sa.insert(suite_cases), member_rows)
+    contents = census.contents()
+    connection.execute(sa.update(suites).where(suites.c.id == suite_id).values(contents=codec.encode_text(contents)))
+    return Suite(suite_id, name, version, plan, contents)
+
+
+def find(connection: Connection, reference: str) -> Suite:
+    """`NAME` is the latest version, and `NAME@2` the second."""
+    name, _, version = codec.as_name(reference).partition("@")
+    query = sa.select(suites).where(suites.c.name == name).order_by(suites.c.version.desc()).limit(1)
+    if version:
+        query = query.where(sa.cast(suites.c.version, sa.Text) == version.removeprefix("v"))
+    if row := connection.execute(query).first():
+        return _suite(row)
+    known = ", ".join(f"{suite.name}@{suite.version}" for suite in latest(connection))
+    remedy = f"the latest versions are {known}" if known else f"make one with `tracepin pin {name} --size 200`"
+    raise UsageError(f"there is no suite {reference!r}; {remedy}")
+
+
+def get(connection: Connection, suite_id: int) -> Suite:
+    return _suite(connection.execute(sa.select(suites).where(suites.c.id == suite_id)).one())
+
+
+def latest(connection: Connection) -> list[Suite]:
+    newest = sa.select(sa.func.max(suites.c.id)).group_by(suites.c.name)
+    return [
+        _suite(row) for row in connection.execute(sa.select(suites).where(suites.c.id.in_(newest)).order_by("name"))
+    ]
+
+
+def _suite(row: Any) -> Suite:
+    return Suite(row.id, row.name, row.version, codec.decode(row.plan, Plan), codec.decode(row.contents, Contents))
+
+
+def members(connection: Connection, suite_id: int, positions: Collection[int] | None = None) -> Iterator[Member]:
+    query = sa.select(*suite_cases.c["position", "name", "stratum"]).where(suite_cases.c.suite_id == suite_id)
+    if positions is not None:
+        query = query.where(suite_cases.c.position.in_(positions))
+    return (Member(*row) for row in stream(connection, query.order_by(suite_cases.c.position)))
+
+
+def load_cases(connection: Connection, suite_id: int, positions: Iterable[int]) -> Iterator[tuple[int, Case]]:
+    """The cases at these positions, in the same order."""
+    query = sa.select(suite_cases.c.position, cases.c.body).join(cases).where(suite_cases.c.suite_id == suite_id)
+    for chunk in chunked(positions):
+        unpacker = Unpacker(connection)
+        bodies = dict(connection.execute(query.where(suite_cases.c.position.in_(chunk))).all())
+        for position in chunk:
+            case = codec.decode(bodies[position], Case)
+            case.request = unpacker.unpack(case.request)
+            yield position, case

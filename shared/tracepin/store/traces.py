@@ -1,0 +1,160 @@
+"""Traces, and the index of their turns."""
+
+from collections.abc import Collection, Iterator, Sequence
+from datetime import UTC, datetime
+from enum import Enum
+from typing import Any
+
+import sqlalchemy as sa
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tracepin import codec
+from tracepin.store.database import CHUNK, Connection, insert_new, stream
+from tracepin.store.packing import Packer, Unpacker
+from tracepin.store.tables import traces, turns
+from tracepin.suites.strata import TurnFacts
+from tracepin.traces.schema import Call, Trace
+from tracepin.traces.turns import turns_of
+from tracepin.wire.chat import Message
+
+LONGEST_ID = 200
+
+
+class Stored(Enum):
+    NEW = "new"
+    KNOWN = "already stored"
+    EXTENDED = "extended"
+    RENAMED = "stored under a new id"  # another conversation has its id
+
+
+class _Body(Struct, array_like=True):
+    """Each call holds only the messages that follow the `kept` first ones of the call before and its response."""
+
+    trace: Trace
+    kept: list[int]
+
+
+def add(connection: Connection, batch: Sequence[Trace]) -> list[Stored]:
+    packer = Packer()
+    for trace in batch:
+        trace.id = codec.as_name(trace.id)
+        if len(trace.id) > LONGEST_ID:
+            trace.id = f"{trace.id[: LONGEST_ID - 9]}~{codec.fingerprint(trace.id)[:8]}"
+    digests = _digests(connection, [trace.id for trace in batch])
+    pending: dict[str, tuple[Trace, dict[str, Any]]] = {}
+    outcomes = []
+    for trace in batch:
+        row = _row(trace, packer)
+        outcome = Stored.NEW
+        if trace.id in digests and digests[trace.id] != row["digest"]:
+            [old] = [pending[trace.id][0]] if trace.id in pending else load(connection, [trace.id])
+            outcome = _relation(old, trace)
+        if outcome is Stored.RENAMED:
+            row["id"] = trace.id = f"{trace.id[: LONGEST_ID - 9]}~{row['digest'][:8]}"
+            digests |= _digests(connection, [trace.id])
+        if outcome is Stored.EXTENDED:
+            connection.execute(sa.delete(traces).where(traces.c.id == trace.id))
+        elif trace.id in digests:
+            outcome = Stored.KNOWN
+        if outcome is not Stored.KNOWN:
+            pending[trace.id], digests[trace.id] = (trace, row), row["digest"]
+        outcomes.append(outcome)
+    if pending:
+        packer.save(connection)
+    insert_new(connection, traces, [row for _, row in pending.values()])
+    insert_new(connection, turns, [row for trace, _ in pending.values() for row in _turn_rows(trace)])
+    return outcomes
+
+
+def _digests(connection: Connection, ids: list[str]) -> dict[str, str]:
+    return dict(connection.execute(sa.select(traces.c.id, traces.c.digest).where(traces.c.id.in_(ids))).all())
+
+
+def _relation(old: Trace, new: Trace) -> Stored:
+    """A conversation that was exported again later replaces itself. Anything else under its id is kept beside it."""
+    if any((a.request, a.response) != (b.request, b.response) for a, b in zip(old.calls, new.calls, strict=False)):
+        return Stored.RENAMED
+    return Stored.EXTENDED if len(new.calls) >= len(old.calls) else Stored.KNOWN
+
+
+def _row(trace: Trace, packer: Packer) -> dict[str, Any]:
+    calls, kept_counts = [], []
+    before: list[Message] = []
+    for call in trace.calls:
+        history = call.request["messages"]
+        kept = len(before) if history[: len(before)] == before else _shared_start(before, history)
+        calls.append(replace(call, request=packer.pack(call.request | {"messages": history[kept:]})))
+        kept_counts.append(kept)
+        before = _with_response(history, call)
+    body = codec.encode(_Body(replace(trace, id="", calls=calls, metadata={}), kept_counts))
+    metadata = codec.encode(trace.metadata)
+    return {
+        "id": trace.id,
+        "digest": codec.digest(body + metadata),
+        "started_at": trace.started_at,
+        "imported_at": datetime.now(UTC),
+        "metadata": metadata.decode(),
+        "body": body.decode(),
+    }
+
+
+def _shared_start(one: list[Message], other: list[Message]) -> int:
+    return next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+
+
+def _with_response(history: list[Message], call: Call) -> list[Message]:
+    return history if call.response is None else [*history, call.response]
+
+
+def _turn_rows(trace: Trace) -> Iterator[dict[str, Any]]:
+    for turn in turns_of(trace):
+        model = turn.calls[0].request.get("model")
+        yield {
+            "trace_id": trace.id,
+            "number": turn.number,
+            "model": codec.as_name(model) if model else None,
+            "tool_depth": turn.tool_depth,
+            "latency_ms": turn.latency_ms,
+            "refused": turn.refused,
+            "erred": turn.erred,
+            "replayable": not turn.gaps,
+        }
+
+
+def load(connection: Connection, ids: Collection[str]) -> list[Trace]:
+    return _load(connection, sa.select(traces).where(traces.c.id.in_(ids)))
+
+
+def load_all(connection: Connection) -> Iterator[Trace]:
+    page = sa.select(traces).order_by(traces.c.id).limit(CHUNK)
+    loaded = _load(connection, page)
+    while loaded:
+        yield from loaded
+        loaded = _load(connection, page.where(traces.c.id > loaded[-1].id))
+
+
+def _load(connection: Connection, query: sa.Select[*tuple[Any, ...]]) -> list[Trace]:
+    unpacker, loaded = Unpacker(connection), []
+    for row in connection.execute(query).all():
+        body = codec.decode(row.body, _Body)
+        before: list[Message] = []
+        for call, kept in zip(body.trace.calls, body.kept, strict=True):
+            call.request = unpacker.unpack(call.request)
+            call.request["messages"] = before[:kept] + call.request["messages"]
+            before = _with_response(call.request["messages"], call)
+        loaded.append(replace(body.trace, id=row.id, metadata=codec.decode(row.metadata)))
+    return loaded
+
+
+def replayable_turns(connection: Connection) -> Iterator[TurnFacts]:
+    facts = turns.c["model", "tool_depth", "latency_ms", "refused", "erred"]
+    query = (
+        sa.select(turns.c.trace_id, turns.c.number, traces.c.metadata, *facts).join(traces).where(turns.c.replayable)
+    )
+    for trace_id, number, metadata, *rest in stream(connection, query):
+        yield TurnFacts(trace_id, number, codec.decode(metadata), *rest)
+
+
+def count_turns_with_gaps(connection: Connection) -> int:
+    return connection.execute(sa.select(sa.func.count()).where(~turns.c.replayable)).scalar_one()

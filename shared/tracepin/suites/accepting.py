@@ -1,0 +1,108 @@
+"""Take an intended change as the new reference and baseline, in a new version of the suite."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from tracepin import codec
+from tracepin.arms import Arm
+from tracepin.errors import UsageError
+from tracepin.runs import Replay, Run, RunSpec
+from tracepin.store import replays, runs, suites
+from tracepin.store.database import Connection, Database, chunked
+from tracepin.suites.cases import Case
+from tracepin.suites.selecting import select
+from tracepin.suites.suite import Suite
+from tracepin.wire.chat import Usage
+
+
+@dataclass
+class Accepted:
+    suite: Suite
+    cases: int
+    without_replay: int  # these have the new baseline, and keep their old reference
+
+
+def accept(
+    database: Database,
+    run_id: int,
+    reason: str,
+    *,
+    strata: Collection[str] = (),
+    cases: Collection[str] = (),
+    model: str | None = None,
+) -> Accepted:
+    if not reason.strip():
+        raise UsageError("--reason is empty; say why the change is intended")
+    with database.write() as connection:
+        run, spec = runs.get(connection, run_id), runs.spec(connection, run_id)
+        if run.verdict is None:
+            raise UsageError(f"run {run_id} has no verdict to accept; `tracepin runs list` shows those that have")
+        arm = _candidate(spec, model)
+        in_run = suites.members(connection, run.suite_id, spec.subset.positions if spec.subset else None)
+        chosen = {member.name: member.position for member in select(in_run, strata, cases)}
+        # On the latest version, so that several parts of one run can be accepted in turn.
+        latest = suites.find(connection, suites.get(connection, run.suite_id).name)
+        tally: Counter[bool] = Counter()
+        members = _members(connection, latest, run, spec.arms[arm], arm, chosen, tally)
+        suite = suites.add(connection, latest.name, replace(latest.plan, accepted_run=run_id, reason=reason), members)
+        if not tally:
+            raise UsageError(
+                f"{latest.name} was pinned anew, and has none of these cases; run it again, and accept that"
+            )
+        return Accepted(suite, tally.total(), tally[False])
+
+
+def _candidate(spec: RunSpec, model: str | None) -> int:
+    models = {arm: spec.arms[arm].change.model for arm in spec.candidates}
+    fitting = [arm for arm, own in models.items() if model in (None, own, f"{spec.arms[arm].change.provider}:{own}")]
+    if len(fitting) != 1:
+        raise UsageError(f"name the one candidate to accept with --model: {', '.join(map(str, models.values()))}")
+    return fitting[0]
+
+
+def _members(
+    connection: Connection, latest: Suite, run: Run, arm: Arm, number: int, chosen: dict[str, int], tally: Counter[bool]
+) -> Iterator[tuple[str, Case]]:
+    for chunk in chunked(list(suites.members(connection, latest.id))):
+        positions = [chosen[member.name] for member in chunk if member.name in chosen]
+        as_run = dict(suites.load_cases(connection, run.suite_id, positions))
+        usable: dict[int, list[Replay]] = defaultdict(list)
+        for replay in replays.of_cases(connection, run.id, positions):
+            if replay.arm == number and not replay.outcome.erred and replay.outcome.unchecked is None:
+                usable[replay.position].append(replay)
+        current = suites.load_cases(connection, latest.id, [member.position for member in chunk])
+        for member, (_, case) in zip(chunk, current, strict=True):
+            if (position := chosen.get(member.name)) is not None:
+                case = _accepted(as_run[position], arm, usable[position])
+                tally[bool(usable[position])] += 1
+            yield member.stratum, case
+
+
+def _accepted(case: Case, arm: Arm, usable: list[Replay]) -> Case:
+    provider, request = arm.render(case)
+    own_provider = None if provider == arm.default_provider else provider
+    case = replace(case, request=request, provider=own_provider, supersedes=codec.fingerprint(arm.production))
+    if not usable:
+        return case
+    typical = _typical(usable)
+    outcome, old = typical.outcome, case.reference
+    reference = replace(
+        old,
+        answer=None if old.answer is None else typical.evidence.answer,
+        accepted_tools=old.accepted_tools if outcome.departure is None else outcome.departure,
+        usage=Usage(outcome.input_tokens, outcome.output_tokens or 0) if outcome.input_tokens else None,
+        latency_ms=outcome.latency_ms,
+    )
+    return replace(case, reference=reference)
+
+
+def _typical(usable: list[Replay]) -> Replay:
+    """A replay with the commonest tool calls, and among those the commonest judgement: not a rare slip."""
+    tools = Counter(codec.encode(replay.outcome.departure) for replay in usable)
+    ranks = Counter(replay.outcome.rank for replay in usable if replay.outcome.rank is not None)
+    return max(
+        usable, key=lambda each: (tools[codec.encode(each.outcome.departure)], ranks.get(each.outcome.rank or 0, 0))
+    )

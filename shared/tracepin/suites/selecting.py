@@ -1,0 +1,22 @@
+"""Part of a suite, by stratum and by case."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+
+from tracepin.errors import UsageError
+from tracepin.store.suites import Member
+
+
+def select(members: Iterable[Member], strata: Collection[str], cases: Collection[str]) -> list[Member]:
+    """The named cases, and all those of the named strata; with no names, every case."""
+    everyone = list(members)
+    _check("stratum", strata, {member.stratum for member in everyone})
+    _check("case", cases, {member.name for member in everyone})
+    return [each for each in everyone if not (strata or cases) or each.stratum in strata or each.name in cases]
+
+
+def _check(kind: str, wanted: Collection[str], known: set[str]) -> None:
+    for name in wanted:
+        if name not in known:
+            nearest = ", ".join(get_close_matches(name, sorted(known)[:5000], n=5, cutoff=0))
+            raise UsageError(f"the suite has no {kind} {name!r}; the nearest names are {nearest}")

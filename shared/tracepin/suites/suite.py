@@ -1,0 +1,72 @@
+"""A suite: a named, versioned, immutable set of cases."""
+
+from msgspec import Struct
+
+from tracepin import codec
+from tracepin.suites.cases import Case
+from tracepin.wire.chat import instructions_of
+
+MOST_PROMPTS_COUNTED = 1000
+
+
+class Stratum(Struct):
+    name: str
+    cases: int
+    traffic: int  # the turns that it was drawn from: its production weight
+
+
+class RecordedModel(Struct):
+    provider: str | None
+    model: str | None
+    cases: int
+    position: int  # of one case that uses it
+
+
+class Contents(Struct):
+    """What a run must know of the cases without reading them all."""
+
+    models: list[RecordedModel]
+    system_prompts: int
+    calls: int
+
+
+class Plan(Struct, omit_defaults=True):
+    """How a version came to be."""
+
+    axes: list[str]
+    seed: int
+    strata: list[Stratum]
+    accepted_run: int | None = None
+    reason: str | None = None
+
+
+class Suite(Struct):
+    id: int
+    name: str
+    version: int
+    plan: Plan
+    contents: Contents
+
+    @property
+    def size(self) -> int:
+        return sum(stratum.cases for stratum in self.plan.strata)
+
+
+class Census:
+    """Gathers a suite's `Contents` as its cases stream by."""
+
+    def __init__(self) -> None:
+        self._models: dict[tuple[str | None, str | None], RecordedModel] = {}
+        self._prompts: set[int] = set()
+        self._calls = 0
+
+    def count(self, position: int, case: Case) -> None:
+        key = case.provider, case.request.get("model")
+        self._models.setdefault(key, RecordedModel(*key, 0, position)).cases += 1
+        self._calls += len(case.reference.steps) + (case.reference.answer is not None)
+        if len(self._prompts) < MOST_PROMPTS_COUNTED:
+            self._prompts.add(hash(codec.encode(instructions_of(case.request["messages"]))))
+
+    def contents(self) -> Contents:
+        commonest_first = sorted(self._models.values(), key=lambda model: -model.cases)
+        return Contents(commonest_first, len(self._prompts), self._calls)

@@ -1,0 +1,1 @@
+"""Recorded conversations: their schema, their turns, and how files become them."""

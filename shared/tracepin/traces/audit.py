@@ -1,0 +1,37 @@
+"""Gaps: the losses that stop a faithful replay."""
+
+from tracepin.traces.schema import Call, Trace
+from tracepin.wire.chat import Message, tool_schemas
+
+
+def mark_gaps(trace: Trace) -> None:
+    """Add what the calls themselves show to the gaps that their reader reported."""
+    for call in trace.calls:
+        if found := _gaps_of(call):
+            call.gaps = list(dict.fromkeys([*call.gaps, *found]))
+
+
+def _gaps_of(call: Call) -> list[str]:
+    history = call.request["messages"]
+    gaps = _unpaired(history) if history else ["the history is missing"]
+    if call.response is None and call.error is None:
+        gaps.append("the response is missing")
+    if call.response and (made := call.response.get("tool_calls")):
+        defined = tool_schemas(call.request)
+        names = (tool_call["function"]["name"] for tool_call in made)
+        gaps += [f"the tool {name} is called but not defined" for name in names if name not in defined]
+    return gaps
+
+
+def _unpaired(history: list[Message]) -> list[str]:
+    waiting: list[str] = []
+    for message in history:
+        if message["role"] == "tool":
+            if message.get("tool_call_id") not in waiting:
+                return ["a tool result matches no call"]
+            waiting.remove(message["tool_call_id"])
+        elif waiting:
+            break
+        elif made := message.get("tool_calls"):
+            waiting = [tool_call["id"] for tool_call in made]
+    return ["a tool call has no result"] if waiting else []

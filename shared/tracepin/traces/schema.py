@@ -1,0 +1,37 @@
+"""A trace, as it is stored and exported."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from tracepin.wire.chat import Message, Request, Usage
+
+SCHEMA_VERSION = 1
+
+
+class Call(Struct, omit_defaults=True):
+    request: Request
+    response: Message | None
+    error: str | None = None
+    served_model: str | None = None
+    finish_reason: str | None = None
+    usage: Usage | None = None
+    latency_ms: float | None = None
+    gaps: list[str] = []
+
+
+class Trace(Struct, omit_defaults=True):
+    """`usage` and `latency_ms` are totals, for logs that give none for single calls."""
+
+    id: str
+    calls: list[Call]
+    started_at: datetime | None = None
+    metadata: dict[str, Any] = {}
+    usage: Usage | None = None
+    latency_ms: float | None = None
+    notes: list[str] = []
+
+    @property
+    def gaps(self) -> list[str]:
+        return list(dict.fromkeys(gap for call in self.calls for gap in call.gaps))
