@@ -1,0 +1,1 @@
+"""How one replay is compared with its reference. Pure."""

@@ -1,0 +1,42 @@
+"""Whether two pieces of free text in a tool's arguments say much the same."""
+
+import re
+
+from rapidfuzz import fuzz
+
+LEAST_SIMILARITY = 60
+MOST_WORDS_IN_A_NAME = 3
+MOST_WORDS_IN_A_PHRASE = 10
+UNSPACED_SCRIPT = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
+WORD = re.compile(rf"{UNSPACED_SCRIPT.pattern}|[^\W{UNSPACED_SCRIPT.pattern[1:-1]}]+")
+TOKEN = re.compile(r"(?<!\w)-(?=\d)[\d.,]*\d|[a-z0-9_]+(?:[.,:/@+-]+[a-z0-9_]+)*|[<>=!]=|[<>=]")
+FACT_MARK = re.compile(r"[\d@_<>=]|\w\w[./]+\w\w")
+NEGATION = re.compile(r"\b(?:not|no|never|without)\b|n['’]t\b|[不没别]")
+
+
+def is_free_text(text: str) -> bool:
+    """Prose, as against an id, a date, a path or a formula."""
+    if len(UNSPACED_SCRIPT.findall(text)) > MOST_WORDS_IN_A_NAME:
+        return True
+    words = text.split()
+    return len(words) > 1 and 2 * sum(map(str.isalpha, text)) > sum(map(len, words))
+
+
+def says_the_same(expected: str, found: str) -> bool:
+    expected, found = expected.casefold(), found.casefold()
+    words = WORD.findall(expected), WORD.findall(found)
+    if max(map(len, words)) > MOST_WORDS_IN_A_PHRASE:
+        if set(_facts(expected)) != set(_facts(found)):
+            return False
+    # In a short phrase the order of the numbers and a single "not" carry the meaning.
+    elif _facts(expected) != _facts(found) or bool(NEGATION.search(expected)) != bool(NEGATION.search(found)):
+        return False
+    shorter, longer = sorted(map(set, words), key=len)
+    if len(shorter) <= MOST_WORDS_IN_A_NAME:  # "Joan Smith" is one letter from "John Smith"
+        return shorter <= longer and (bool(shorter) or not longer)
+    return fuzz.token_set_ratio(*map(" ".join, words)) >= LEAST_SIMILARITY
+
+
+def _facts(text: str) -> list[str]:
+    """The numbers, ids, addresses and comparisons in a text."""
+    return [token for token in TOKEN.findall(text) if FACT_MARK.search(token)]

@@ -1,0 +1,109 @@
+"""Compare two sequences of tool calls, and name the first difference."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from tracepin.checks.arguments import CallComparer
+from tracepin.suites.cases import ToolSequence
+from tracepin.wire.chat import ToolCall
+
+NumberedCall = tuple[int, ToolCall]  # with its step, counted from 1
+
+
+class Difference(Struct, omit_defaults=True):
+    step: int
+    problem: str
+    field: str | None = None
+
+    def __str__(self) -> str:
+        return f"step {self.step}: {self.field} {self.problem}" if self.field else f"step {self.step}: {self.problem}"
+
+
+def diff_tools(
+    expected: ToolSequence, found: ToolSequence, comparer: CallComparer, *, read_only_too: bool = True
+) -> Difference | None:
+    rules = comparer.rules
+
+    def counts(tool: str) -> bool:
+        return not rules.ignores(tool) if read_only_too else rules.can_block(tool)
+
+    expected_batches, found_batches = _counted(expected, counts), _counted(found, counts)
+    if rules.match == "strict":
+        return _diff_in_order(expected_batches, found_batches, comparer, end=len(found) + 1)
+    missing, extra = _unmatched(_flat(expected_batches), _flat(found_batches), comparer)
+    if (missing and rules.match != "subset") or (extra and rules.match != "superset"):
+        named = {call.name for _, call in missing} & {call.name for _, call in extra}
+        missing = [item for item in missing if rules.match != "subset" or item[1].name in named]
+        extra = [item for item in extra if rules.match != "superset" or item[1].name in named]
+        return _describe(missing, extra, comparer, end=len(found) + 1)
+    return None
+
+
+def match_calls(expected: Sequence[ToolCall], found: Sequence[ToolCall], comparer: CallComparer) -> dict[int, int]:
+    """The largest pairing, from places in `found` to places in `expected`.
+
+    Loose text can fit several calls, so taking the first fit could strand a later call.
+    """
+    fits = [[place for place, old in enumerate(expected) if comparer.same(old, new)] for new in found]
+    holder: dict[int, int] = {}
+
+    def seat(new: int, tried: set[int]) -> bool:
+        for place in sorted(fits[new], key=lambda place: (place in holder, expected[place] != found[new])):
+            if place not in tried:
+                tried.add(place)
+                if place not in holder or seat(holder[place], tried):
+                    holder[place] = new
+                    return True
+        return False
+
+    for new in range(len(found)):
+        seat(new, set())
+    return {new: place for place, new in holder.items()}
+
+
+def _diff_in_order(
+    expected: list[list[NumberedCall]], found: list[list[NumberedCall]], comparer: CallComparer, end: int
+) -> Difference | None:
+    """A recorded batch may be made in any order, and over several steps; no call may come before its batch."""
+    rest = iter(found)
+    for batch in expected:
+        made: list[NumberedCall] = []
+        while len(made) < len(batch) and (step := next(rest, None)):
+            made += step
+        missing, extra = _unmatched(batch, made, comparer)
+        if missing or extra:
+            return _describe(missing, extra, comparer, end)
+    return _describe([], extra, comparer, end) if (extra := _flat(list(rest))) else None
+
+
+def _unmatched(
+    expected: list[NumberedCall], found: list[NumberedCall], comparer: CallComparer
+) -> tuple[list[NumberedCall], list[NumberedCall]]:
+    pairs = match_calls([call for _, call in expected], [call for _, call in found], comparer)
+    taken = set(pairs.values())
+    return (
+        [item for place, item in enumerate(expected) if place not in taken],
+        [item for place, item in enumerate(found) if place not in pairs],
+    )
+
+
+def _describe(missing: list[NumberedCall], extra: list[NumberedCall], comparer: CallComparer, end: int) -> Difference:
+    if not extra:
+        return Difference(end, f"never called {missing[0][1].name}")
+    step, made = extra[0]
+    for _, wanted in missing:
+        if wanted.name == made.name and (difference := comparer.first_difference(wanted, made)):
+            return Difference(step, problem=difference[1], field=difference[0])
+    if missing:
+        return Difference(step, f"called {made.name}, expected {missing[0][1].name}")
+    return Difference(step, f"called {made.name}, which was not expected there")
+
+
+def _counted(sequence: ToolSequence, counts: Callable[[str], bool]) -> list[list[NumberedCall]]:
+    batches = ([(step, call) for call in batch if counts(call.name)] for step, batch in enumerate(sequence, 1))
+    return [batch for batch in batches if batch]
+
+
+def _flat(batches: list[list[NumberedCall]]) -> list[NumberedCall]:
+    return [item for batch in batches for item in batch]

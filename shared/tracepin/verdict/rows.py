@@ -1,0 +1,64 @@
+"""Turn replays' outcomes into the rows that the verdict works on."""
+
+import math
+from collections import defaultdict
+
+from tracepin.checks.arguments import CallComparer
+from tracepin.checks.tool_diff import diff_tools
+from tracepin.checks.tool_rules import ToolRules
+from tracepin.runs import Outcome
+from tracepin.suites.cases import Reference, ToolSequence
+from tracepin.verdict.measures import MEASURES, RECORDED, Measure
+
+NO_ROW = [math.nan] * MEASURES
+
+
+class RowMaker:
+    """Numbers each case's tool sequences as they come, so outcomes must always be given in the same order."""
+
+    def __init__(self, rules: ToolRules) -> None:
+        # Two departures are the same only if they are so both ways, whatever the recording allows.
+        both_ways = rules if rules.match == "strict" else rules.model_copy(update={"match": "unordered"})
+        self._comparer = CallComparer(both_ways, {})
+        self._known: dict[tuple[int, bool], list[ToolSequence]] = defaultdict(list)
+
+    def row(self, case: int, outcome: Outcome) -> list[float]:
+        row = NO_ROW.copy()
+        if outcome.unchecked is not None:
+            return row
+        row[Measure.ERRORS] = outcome.erred
+        if outcome.erred:
+            return row
+        row[Measure.ANSWER] = math.nan if outcome.rank is None else outcome.rank
+        blocking = None if outcome.only_read_only else outcome.departure
+        row[Measure.TOOLS] = self._number(case, blocking, read_only_too=False)
+        if self._comparer.rules.read_only:
+            row[Measure.READ_ONLY_TOOLS] = self._number(case, outcome.departure, read_only_too=True)
+        row[Measure.LATENCY_P95] = row[Measure.LATENCY_P50] = _log(outcome.latency_ms)
+        row[Measure.INPUT_TOKENS], row[Measure.OUTPUT_TOKENS] = _log(outcome.input_tokens), _log(outcome.output_tokens)
+        return row
+
+    def _number(self, case: int, departure: ToolSequence | None, *, read_only_too: bool) -> int:
+        if departure is None:
+            return RECORDED
+        known = self._known[case, read_only_too]
+        for number, sequence in enumerate(known, RECORDED + 1):
+            if diff_tools(sequence, departure, self._comparer, read_only_too=read_only_too) is None:
+                return number
+        known.append(departure)
+        return RECORDED + len(known)
+
+
+def recorded_outcome(reference: Reference) -> Outcome:
+    """The recording, as if it were a replay."""
+    usage = reference.usage
+    return Outcome(
+        rank=None if reference.answer is None else 0,
+        latency_ms=reference.latency_ms,
+        input_tokens=usage.input_tokens if usage else None,
+        output_tokens=usage.output_tokens if usage else None,
+    )
+
+
+def _log(amount: float | None) -> float:
+    return math.log(amount) if amount and amount > 0 else math.nan
