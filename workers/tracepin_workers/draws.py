@@ -1,0 +1,127 @@
+"""One draw: its case replayed on each arm back to back, then diffed and judged."""
+
+import random
+from functools import partial
+from typing import Literal
+
+from tracepin.checks.arguments import CallComparer
+from tracepin.checks.rubric import Judge, Judgement, read_judgement, same_text
+from tracepin.checks.tool_diff import diff_tools
+from tracepin.runs import JUDGE, Draw, Evidence, Outcome, Replay, RunSpec
+from tracepin.suites.cases import Case, Reference
+from tracepin.wire.chat import INSTRUCTION_ROLES, Request, text_of, tool_schemas
+from tracepin_workers.caller import Caller
+from tracepin_workers.providers.faults import Refused
+from tracepin_workers.replay import replay
+
+JUDGE_ATTEMPTS = 4
+PROBE_QUESTION = {"role": "user", "content": "This is a connection test. Reply very briefly, in JSON if you must."}
+
+
+class Unreadable(Refused):
+    """The judge keeps replying with something other than a judgement."""
+
+
+class DrawRunner:
+    def __init__(self, spec: RunSpec, round_number: int, draw: Draw, case: Case, caller: Caller) -> None:
+        self._spec, self._round, self._draw, self._case, self._caller = spec, round_number, draw, case, caller
+        # Seeded, so that a resumed draw takes the same course as its journal.
+        self._rng = random.Random(f"{spec.seed}/{round_number}/{draw.slot}")
+        self.unreadable: str | None = None
+
+    async def run(self) -> list[Replay]:
+        if self._draw.purpose == "probe":
+            return [await self._probe(arm) for arm in self._draw.arms]
+        seed = self._rng.getrandbits(31)
+        replays = [await self._replay(arm, seed) for arm in self._rng.sample(self._draw.arms, len(self._draw.arms))]
+        if self._draw.judged and self._spec.judge and self._case.reference.answer is not None:
+            await self._judge_all(self._spec.judge, replays, self._case.reference.answer)
+        return replays
+
+    def unchecked(self, arm: int, reason: str) -> Replay:
+        return self._result(arm, Outcome(unchecked=reason), Evidence())
+
+    def _result(self, arm: int, outcome: Outcome, evidence: Evidence) -> Replay:
+        return Replay(self._round, self._draw.slot, arm, self._draw.position, self._draw.purpose, outcome, evidence)
+
+    async def _probe(self, arm: int) -> Replay:
+        """One cheap call with the arm's real settings, to find a wrong key, model or parameter."""
+        if arm == JUDGE and self._spec.judge:
+            question = Case("probe", {"messages": [PROBE_QUESTION]}, Reference([], ""))
+            await self._judge(self._spec.judge, question, "probe", "OK.", "Okay.")
+            return self._result(arm, Outcome(), Evidence())
+        provider, request = self._spec.arms[arm].render(self._case)
+        instructions = [message for message in request["messages"][:1] if message["role"] in INSTRUCTION_ROLES]
+        reply = await self._caller.ask("probe", arm, provider, request | {"messages": [*instructions, PROBE_QUESTION]})
+        return self._result(arm, Outcome(served_model=reply.served_model), Evidence())
+
+    async def _replay(self, arm: int, seed: int) -> Replay:
+        reference = self._case.reference
+        provider, request = self._spec.arms[arm].render(self._case)
+        if "seed" in request:
+            request["seed"] = seed
+        comparer = CallComparer(self._spec.tool_rules, self._schemas(request))
+        try:
+            transcript = await replay(
+                request, reference, comparer, partial(self._caller.ask, f"arm {arm}", arm, provider)
+            )
+        except Refused as fault:
+            return self.unchecked(arm, str(fault))
+
+        expected, usage = reference.tool_sequence(), transcript.usage
+        any_difference = blocking = diff_tools(expected, transcript.tools, comparer)
+        if any_difference and comparer.rules.read_only:
+            blocking = diff_tools(expected, transcript.tools, comparer, read_only_too=False)
+        outcome = Outcome(
+            departure=transcript.tools if any_difference else None,
+            only_read_only=bool(any_difference) and not blocking,
+            erred=transcript.error is not None,
+            rejoined=transcript.rejoined,
+            latency_ms=round(sum(reply.latency_ms for reply in transcript.replies), 2),
+            input_tokens=usage.input_tokens if usage else None,
+            output_tokens=usage.output_tokens if usage else None,
+            cost=self._caller.cost_of(provider, request["model"], usage),
+            served_model=transcript.replies[0].served_model,
+        )
+        evidence = Evidence(transcript.tools, transcript.answer, blocking or any_difference, error=transcript.error)
+        return self._result(arm, outcome, evidence)
+
+    def _schemas(self, request: Request) -> dict[str, object]:
+        """The recorded definitions come last, so that both arms are held to the same ones."""
+        return tool_schemas(request) | tool_schemas(self._case.request) if self._case.reference.steps else {}
+
+    async def _judge_all(self, judge: Judge, replays: list[Replay], reference: str) -> None:
+        answered = [each for each in replays if each.evidence.answer is not None and not each.outcome.erred]
+        by_text: dict[str, list[Replay]] = {}
+        for each in answered:
+            by_text.setdefault((each.evidence.answer or "").strip(), []).append(each)
+        # A trial reads only the difference within its pair, and one answer for both arms has none.
+        needless = self._draw.purpose == "trial" and len(by_text) == 1
+        for answer, alike in by_text.items():
+            try:
+                if needless or same_text(answer, reference):
+                    judgement = None
+                else:
+                    judgement = await self._judge(judge, self._case, f"judge {alike[0].arm}", answer, reference)
+            except Refused as fault:
+                self.unreadable = str(fault) if isinstance(fault, Unreadable) else self.unreadable
+                for each in alike:
+                    each.outcome.unchecked = str(fault)
+                continue
+            for each in alike:
+                each.evidence.judgement, each.outcome.rank = judgement, judgement.rank if judgement else 0
+
+    async def _judge(self, judge: Judge, case: Case, topic: str, answer: str, reference: str) -> Judgement:
+        shown_as: Literal["A", "B"] = "A" if self._rng.getrandbits(1) else "B"
+        request = judge.request(case, *((answer, reference) if shown_as == "A" else (reference, answer)))
+        for _ in range(JUDGE_ATTEMPTS):
+            reply = await self._caller.ask(topic, JUDGE, judge.provider, request)
+            if reply.error:
+                raise Refused(f"the judge {judge.model} could not take the case: {reply.error}")
+            if judgement := read_judgement(text_of(reply.message), shown_as):
+                return judgement
+            self._caller.forget(topic)
+        raise Unreadable(
+            f"the judge {judge.model} gave no readable judgement in {JUDGE_ATTEMPTS} attempts; "
+            "set judge.model to one that follows a JSON schema"
+        )

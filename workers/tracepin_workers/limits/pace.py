@@ -1,0 +1,118 @@
+"""How fast a lane may go: by the known limits, by what 429s suggest, and by other traffic on the key. Pure."""
+
+import math
+from collections import deque
+
+from tracepin.lanes import LaneState
+from tracepin_workers.limits.headers import Headroom
+from tracepin_workers.limits.schedule import Booking
+
+MARGIN = 0.995
+BURST_S = 0.25  # some providers enforce a minute's limit second by second
+
+# With no limit known, the rate starts here and grows with each call, so that it doubles about every 70 ms.
+RAMP_START_PER_S, RAMP_PER_CALL, RAMP_RESTARTS_AFTER_S = 200, 10, 30
+
+# 429s cut the rate only when they come thick: a few at random say nothing about it.
+THROTTLES_TO_CUT, FORGIVEN_A_CALL = 4, 0.15
+CUT_TO, DEEPEST_CUT, CUTS_APART_S, PAUSE_AFTER_CUT_S = 0.85, 0.5, 0.5, 0.1
+CALLS_TO_DOUBLE = 400
+LEAST_GUESS_PER_S, LEAST_FIRST_GUESS_PER_S = 1 / 60, 1
+CALLS_TO_MEASURE = 20
+
+# A bucket that is emptier than our own bursts explain is being drawn on by others.
+OWN_DEFICIT_S, FULL_YIELD_DEFICIT_S = 0.5, 0.9
+LEAST_ROOM, ROOM_REGAINED_A_S = 0.05, 0.25
+HISTORY_S, HISTORY_STEP_S = 60, 0.1
+
+
+class Pace:
+    def __init__(self, rpm: float, tpm: float, share: float) -> None:
+        self.rpm, self.tpm, self._share = rpm, tpm, share
+        self._state = LaneState()
+        self._history: deque[LaneState] = deque()
+        self._sent_before_ramp = 0.0
+        self._pressure = 0.0
+        self._room = 1.0  # the part of the limit that other traffic leaves
+
+    def observe(self, state: LaneState) -> None:
+        elapsed_s, sent = state.now - self._state.now, state.sent - self._state.sent
+        if sent < -CALLS_TO_MEASURE and state.sent < self._sent_before_ramp + CALLS_TO_MEASURE:  # Redis lost the lane
+            self._history.clear()
+        if elapsed_s > RAMP_RESTARTS_AFTER_S:
+            self._sent_before_ramp = state.sent
+        self._pressure = max(0, self._pressure - FORGIVEN_A_CALL * max(0, sent))
+        self._room = min(1, self._room + ROOM_REGAINED_A_S * min(1, elapsed_s))
+        self._state = state
+        if not self._history or state.now - self._history[-1].now >= HISTORY_STEP_S:
+            self._history.append(state)
+        while state.now - self._history[0].now > HISTORY_S:
+            self._history.popleft()
+
+    def throttled(self) -> None:
+        self._pressure += 1
+
+    def fill_in(self, booking: Booking) -> None:
+        """Set the booking's rates, and a new guess if the 429s call for one."""
+        per_s = self._requests_per_s()
+        if self._pressure >= THROTTLES_TO_CUT:
+            self._pressure = 0
+            if self._state.now - self._state.guessed_at >= CUTS_APART_S:
+                booking.guess_per_s = per_s = self._cut(per_s, booking.throttled)
+                booking.pause_s = max(booking.pause_s, PAUSE_AFTER_CUT_S)
+        booking.request_s = 1 / per_s
+        booking.token_s = 1 / self._allowed_per_s(self.tpm)
+        booking.burst_s = max(0, BURST_S - booking.request_s) if self.rpm or self.tpm else 0.02
+        booking.rpm, booking.tpm = self.rpm * self._share, self.tpm * self._share
+
+    def _allowed_per_s(self, per_minute: float) -> float:
+        return per_minute / 60 * min(self._share, self._room) * MARGIN if per_minute else math.inf
+
+    def _requests_per_s(self) -> float:
+        state, allowed = self._state, self._allowed_per_s(self.rpm)
+        if state.guess_per_s:
+            # A guess that rests on few calls is let go of sooner.
+            calls_to_double = min(CALLS_TO_DOUBLE, 4 * max(1, state.sent_at_guess))
+            return min(allowed, state.guess_per_s * (1 + max(0, state.sent - state.sent_at_guess) / calls_to_double))
+        if self.rpm or self.tpm:
+            return allowed
+        return RAMP_START_PER_S + RAMP_PER_CALL * max(0, state.sent - self._sent_before_ramp)
+
+    def _cut(self, per_s: float, just_throttled: int) -> float:
+        """A little under what the provider has lately let through."""
+        state = self._state
+        sent = state.sent - just_throttled
+        if state.guess_per_s and state.now - state.guessed_at < HISTORY_S:
+            through = (sent - state.sent_at_guess) / max(1, state.now - state.guessed_at)
+            return max(CUT_TO * min(per_s, through), DEEPEST_CUT * per_s, LEAST_GUESS_PER_S)
+        telling = (
+            old for old in reversed(self._history) if state.now - old.now >= 1 and sent - old.sent >= CALLS_TO_MEASURE
+        )
+        since = next(telling, self._history[0])
+        through = (sent - since.sent) / max(1, state.now - since.now)
+        return min(CUT_TO * per_s, max(CUT_TO * through, LEAST_FIRST_GUESS_PER_S))
+
+    def see_headroom(self, requests: Headroom | None, tokens: Headroom | None, call_tokens: int) -> None:
+        """Leave other traffic on the key its room."""
+        oldest = self._history[0]
+        if requests:
+            self._room = min(self._room, _room_left(requests, 1, self._state.sent - oldest.sent))
+        if tokens:
+            self._room = min(self._room, _room_left(tokens, call_tokens, self._state.sent_tokens - oldest.sent_tokens))
+        self._room = max(LEAST_ROOM, self._room)
+
+
+def _room_left(headroom: Headroom, own_call: float, own_minute: float) -> float:
+    limit, remaining, reset_s = headroom
+    if remaining is None or (reset_s or 0) > HISTORY_S + 1:  # a day's quota says nothing of this minute
+        return 1
+    per_s, used = limit / 60, limit - remaining
+    if reset_s is not None and abs(reset_s - used / per_s) <= 0.25 * reset_s + 1 / per_s:
+        # A bucket, which refills as it goes; unless all that is used is our own last minute, as in a sliding window.
+        if 0.8 * used <= own_minute <= 1.25 * used:
+            return 1
+        deficit_s = (used - 2 * own_call) / per_s
+        return 1 - (deficit_s - OWN_DEFICIT_S) / (FULL_YIELD_DEFICIT_S - OWN_DEFICIT_S)
+    if reset_s is not None and reset_s > 5:  # a window: alone and evenly paced, we would reach its end with enough
+        return 1 - 5 * (0.95 - (remaining + 2 * own_call) / (per_s * reset_s))
+    return 1 - 1.2 * max(0, used - own_minute - 2 * own_call) / limit

@@ -1,0 +1,72 @@
+"""The ways in which a call fails, sorted by what to do about each."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+NO_QUOTA = re.compile(r"insufficient_quota|credit.balance|spend_limit|billing_hard_limit", re.I)
+OVER_WHOLE_LIMIT = re.compile(r"request too large", re.I)
+OVERFLOW = re.compile(
+    r"context.(length|window|size)|maximum context|prompt is too long|exceeds.* maximum.* tokens", re.I
+)
+FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt", re.I)
+NO_MODEL = re.compile(r"model_not_found|invalid model|not a valid model|api key not valid", re.I)
+
+
+class CallFault(Exception):
+    def __init__(self, message: str, retry_after_s: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s
+
+
+class Throttled(CallFault):
+    """Too fast: slow down and try again."""
+
+
+class Passing(CallFault):
+    """A server error, a timeout or a broken reply: try again."""
+
+
+class Refused(CallFault):
+    """The provider will not take this request, though it takes others."""
+
+
+class CausedByArm(CallFault):
+    """The arm's own doing, which counts under `errors`."""
+
+
+class Misconfigured(CallFault):
+    """The key, the address or the model is wrong: no call can succeed."""
+
+
+class Unavailable(CallFault):
+    """The quota is spent or the outage lasts: stop, and resume later."""
+
+
+def classify(status: int, detail: str, headers: Mapping[str, str]) -> CallFault:
+    said, wait_s = f"HTTP {status}: {detail}", retry_after_s(headers)
+    if NO_QUOTA.search(detail) or (status == 402 and wait_s is None):
+        return Unavailable(f"its quota is exhausted ({said}); top the account up")
+    if status in (402, 429):
+        return Refused(said) if OVER_WHOLE_LIMIT.search(detail) else Throttled(said, wait_s)
+    if status in (408, 409) or status >= 500:
+        return Passing(said, wait_s)
+    if status in (401, 403):
+        return Misconfigured(f"it does not accept the key ({said}); check the variable that api_key_env names")
+    if status in (404, 405) or status < 400 or NO_MODEL.search(detail):
+        return Misconfigured(f"it does not serve that model or address ({said}); check the model's name and base_url")
+    if OVERFLOW.search(detail):
+        return CausedByArm("the context overflowed")
+    return CausedByArm("the provider's content filter stopped it") if FILTERED.search(detail) else Refused(said)
+
+
+def retry_after_s(headers: Mapping[str, str]) -> float | None:
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None

@@ -1,0 +1,96 @@
+"""A provider as a worker sees it: an endpoint behind a cap on calls in flight, a limiter and retries."""
+
+import asyncio
+import random
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+
+from tracepin import codec, config
+from tracepin.wire.chat import Reply, Request
+from tracepin_workers.limits.limiter import Limiter
+from tracepin_workers.limits.schedule import Schedule
+from tracepin_workers.limits.waiting import Slots, Urgency
+from tracepin_workers.providers.chat import ChatEndpoint
+from tracepin_workers.providers.faults import Passing, Throttled, Unavailable
+
+BYTES_A_TOKEN = 4
+ATTEMPTS = 7
+FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 0.1, 4
+THROTTLE_PATIENCE = 5  # times `outage_s`, since a minute's wait is usual for a rate limit
+
+
+@dataclass(slots=True)
+class Outgoing:
+    """One call on its way out."""
+
+    model: str
+    body: bytes
+    output_cap: int
+    urgency: Urgency
+    in_flight: bool = False
+
+    @classmethod
+    def of(cls, request: Request, urgency: Urgency) -> "Outgoing":
+        cap = request.get("max_completion_tokens") or request.get("max_tokens")
+        return cls(request["model"], codec.encode(request), cap if isinstance(cap, int) else 0, urgency)
+
+    @property
+    def input_tokens(self) -> int:
+        return len(self.body) // BYTES_A_TOKEN
+
+
+class Provider:
+    def __init__(self, name: str, settings: config.Provider, schedule: Schedule) -> None:
+        self.settings = settings
+        self.answered_at: dict[str, float] = defaultdict(float)  # by model
+        self.checked_at: dict[str, float] = defaultdict(float)
+        self.health_check = asyncio.Lock()
+        self._endpoint = ChatEndpoint(settings)
+        self._limiter = Limiter(name, settings, schedule)
+        self._slots = Slots(settings.max_in_flight)
+
+    async def close(self) -> None:
+        await self._endpoint.close()
+
+    async def complete(self, call: Outgoing) -> Reply:
+        """Raises `Passing` only after several attempts, and never `Throttled`."""
+        began, failures, throttles = time.monotonic(), 0, 0
+        while True:
+            try:
+                return await self._attempt(call)
+            except Throttled as fault:
+                unanswered_s = time.monotonic() - max(began, self.answered_at[call.model])
+                if unanswered_s + (fault.retry_after_s or 0) > THROTTLE_PATIENCE * self.settings.outage_s:
+                    raise Unavailable(f"it keeps refusing for its rate limit or quota ({fault}); wait for it") from None
+                wait_s = 0 if fault.retry_after_s else _backoff_s(throttles)  # the limiter itself waits as asked
+                throttles += 1
+            except Passing as fault:
+                wait_s = fault.retry_after_s or _backoff_s(failures)
+                failures += 1
+                if wait_s > THROTTLE_PATIENCE * self.settings.outage_s:
+                    raise Unavailable(f"it asks for a wait of {wait_s:.0f} s ({fault}); wait for it") from None
+                if failures == ATTEMPTS or (failures > 1 and time.monotonic() - began > self.settings.outage_s):
+                    raise
+            await asyncio.sleep(wait_s)
+
+    async def _attempt(self, call: Outgoing) -> Reply:
+        await self._slots.acquire(call.urgency)
+        try:
+            permit = await self._limiter.admit(call.model, call.input_tokens, call.output_cap, call.urgency)
+            call.in_flight = True
+            try:
+                reply, headers = await self._endpoint.post(call.body)
+            except Throttled as fault:
+                permit.lane.throttled(permit.tokens, fault.retry_after_s)
+                raise
+        finally:
+            call.in_flight = False
+            self._slots.release()
+        self.answered_at[call.model] = time.monotonic()
+        self._limiter.settle(permit, reply.usage, headers)
+        return reply
+
+
+def _backoff_s(earlier_failures: int) -> float:
+    return min(LONGEST_BACKOFF_S, FIRST_BACKOFF_S * 2.0 ** min(earlier_failures, 10)) * random.uniform(0.5, 1)

@@ -1,0 +1,76 @@
+"""`tracepin worker`: the Celery task around `run_shard`, with a process for each provider's queue."""
+
+import logging
+import multiprocessing
+import multiprocessing.connection
+import signal
+import time
+from collections.abc import Sequence
+
+from tracepin import queues
+from tracepin.config import Config
+from tracepin.errors import Trouble, UsageError
+from tracepin.logs import log_as_json
+from tracepin.store.database import Database, DatabaseTrouble
+from tracepin_workers.limits.schedule import RedisSchedule
+from tracepin_workers.tuning import tune_interpreter
+from tracepin_workers.worker import Worker, threads_for
+
+PAUSE_AFTER_TROUBLE_S = 1
+
+log = logging.getLogger(__name__)
+
+
+def serve(config: Config, providers: Sequence[str]) -> None:
+    """Each queue gets its own process, so that a slow or dead provider cannot take another's threads."""
+    if unknown := [name for name in providers if name not in config.providers]:
+        raise UsageError(f"there is no provider {unknown[0]!r}; the config has {', '.join(config.providers)}")
+    names = list(dict.fromkeys(providers or config.providers))
+    if len(names) == 1:
+        return _serve_queue(config, names[0])
+    with queues.connect(config.require_broker()), Database(config.database):
+        pass  # say what is unreachable once, not in every child
+    children = [
+        multiprocessing.get_context("spawn").Process(target=_serve_queue, args=(config, name)) for name in names
+    ]
+    for child in children:
+        child.start()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        multiprocessing.connection.wait([child.sentinel for child in children])
+        raise Trouble("one queue's process ended, so the others were stopped; see the log above, and start it again")
+    except KeyboardInterrupt:
+        return None
+    finally:
+        for child in children:
+            child.terminate()
+        for child in children:
+            child.join()
+
+
+def _serve_queue(config: Config, provider: str) -> None:
+    log_as_json()
+    broker = config.require_broker()
+    app = queues.celery_app(broker)
+    with (
+        queues.connect(broker) as client,
+        Database(config.database) as database,
+        Worker(config, database, RedisSchedule(broker)) as worker,
+    ):
+
+        @app.task(name=queues.RUN_SHARD)
+        def run_shard(*, run: int, round: int, shard: int) -> str:
+            """The run and the round are for whoever watches in Flower."""
+            try:
+                result = worker.run_shard(shard)
+            except DatabaseTrouble as error:
+                log.warning("%s", error, extra={"run": run, "round": round, "shard": shard})
+                time.sleep(PAUSE_AFTER_TROUBLE_S)
+                return "the database is away; the reconciler will send this shard again"
+            if result.state is None:
+                return "nothing to do: the shard is held or finished, or its run has stopped"
+            return f"{result.replays} replays stored; the shard is {result.state}"
+
+        tune_interpreter()
+        threads = threads_for(config.providers[provider].max_in_flight)
+        queues.serve(app, client, queues.replay_queue(provider), threads, worker.drain)

@@ -1,0 +1,108 @@
+"""The draws of one shard, on the event loop."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from dataclasses import dataclass
+
+from tracepin.runs import Draw, Replay, RunSpec, Status
+from tracepin.store.shards import Journal, Lease
+from tracepin.suites.cases import Case
+from tracepin_workers.allowance import BudgetSpent
+from tracepin_workers.caller import Account, Caller, Halted
+from tracepin_workers.draws import DrawRunner, Unreadable
+from tracepin_workers.providers.faults import CallFault, Misconfigured, Refused
+
+GRACE_S = 30.0  # for calls in flight when a shard stops: they are paid for, so their replies are worth keeping
+WATCH_S = 0.05
+MOST_UNREADABLE = 2
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Why the whole run must end."""
+
+    status: Status
+    reason: str
+
+
+class ShardWork:
+    def __init__(
+        self, spec: RunSpec, lease: Lease, draws: list[Draw], cases: dict[int, Case], account: Account
+    ) -> None:
+        self._spec, self._lease, self._cases, self.account = spec, lease, cases, account
+        self._callers = {draw.slot: Caller(account, lease.journal.get(draw.slot, {})) for draw in draws}
+        self._draws = draws
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._halting: asyncio.Task[None] | None = None
+        self._give_up_at = float("inf")
+        self._unreadable = 0
+        self.finished: deque[list[Replay]] = deque()
+        self.stop: Stop | None = None
+        self.out_of_budget = False
+
+    @property
+    def is_complete(self) -> bool:
+        return not self._callers
+
+    @property
+    def blocked_s(self) -> float:
+        """How long it has had no reply, unless it is waiting for one."""
+        waits_for_reply = any(caller.in_flight for caller in list(self._callers.values()))
+        return 0 if waits_for_reply else time.monotonic() - self.account.answered_at
+
+    def journal(self) -> Journal:
+        return {slot: caller.journal for slot, caller in self._callers.items() if any(caller.journal.values())}
+
+    async def run(self, unfinished: asyncio.Semaphore) -> None:
+        self._tasks = {draw.slot: asyncio.create_task(self._run_draw(draw, unfinished)) for draw in self._draws}
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    def halt(self, grace_s: float = GRACE_S) -> None:
+        self.account.halted = True
+        self._give_up_at = min(self._give_up_at, time.monotonic() + grace_s)
+        self._halting = self._halting or asyncio.create_task(self._cancel_draws())
+
+    async def _cancel_draws(self) -> None:
+        while running := [slot for slot, task in self._tasks.items() if not task.done()]:
+            for slot in running:
+                if slot in self._callers and (not self._callers[slot].in_flight or time.monotonic() > self._give_up_at):
+                    self._tasks[slot].cancel()
+            await asyncio.sleep(WATCH_S)
+
+    async def _run_draw(self, draw: Draw, unfinished: asyncio.Semaphore) -> None:
+        async with unfinished:
+            runner = DrawRunner(
+                self._spec, self._lease.round, draw, self._cases[draw.position], self._callers[draw.slot]
+            )
+            try:
+                replays = await runner.run()
+                self._unreadable += runner.unreadable is not None
+                if runner.unreadable and self._unreadable > MOST_UNREADABLE:
+                    raise Unreadable(runner.unreadable)
+            except Halted:
+                return
+            except BudgetSpent:
+                self.out_of_budget = True
+                self.halt()
+                return
+            except CallFault as fault:
+                self.stop = self.stop or self._stop_for(fault)
+                self.halt()
+                return
+            except Exception as error:  # one poison case must not take its shard with it
+                where = {"run": self._lease.run_id, "shard": self._lease.shard_id}
+                log.error("the case at position %d raised %s", draw.position, type(error).__name__, extra=where)
+                replays = [runner.unchecked(arm, f"tracepin failed on this case: {error!r}") for arm in draw.arms]
+        del self._callers[draw.slot]
+        self.finished.append(replays)
+
+    def _stop_for(self, fault: CallFault) -> Stop:
+        if self.account.is_probe and isinstance(fault, Misconfigured):
+            return Stop(Status.REJECTED, str(fault))
+        if self.account.is_probe and type(fault) is Refused:
+            return Stop(Status.REJECTED, f"{fault}; change what it refuses, with --param NAME=null to drop a parameter")
+        return Stop(Status.STOPPED, str(fault))

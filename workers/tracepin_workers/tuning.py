@@ -1,0 +1,17 @@
+"""Interpreter settings for a process whose whole job is to make calls."""
+
+import gc
+import resource
+import sys
+
+MOST_OPEN_FILES = 10_240
+
+
+def tune_interpreter() -> None:
+    gc.freeze()  # what was imported lives for good, so the collector need not walk it
+    gc.set_threshold(20_000, 20, 20)
+    sys.setswitchinterval(0.001)  # a thread's SQL must not keep the event loop from reading a reply, which is timed
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MOST_OPEN_FILES)
+    if 0 <= soft < wanted:  # each call in flight holds a socket, and macOS allows 256 by default
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

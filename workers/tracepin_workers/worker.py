@@ -1,0 +1,139 @@
+"""A process's means of running shards: one event loop for all calls, and a thread for each shard's SQL."""
+
+import asyncio
+import logging
+import threading
+from concurrent.futures import wait
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+from weakref import WeakValueDictionary
+
+from tracepin.config import Config
+from tracepin.runs import PROBE_ROUND, Draw, Evidence, Outcome, Replay, RunSpec
+from tracepin.store import replays, runs, shards, suites
+from tracepin.store.database import Database
+from tracepin.store.shards import Lease, ShardState
+from tracepin_workers.allowance import Allowance
+from tracepin_workers.caller import Account
+from tracepin_workers.limits.schedule import Schedule
+from tracepin_workers.providers.faults import Misconfigured
+from tracepin_workers.providers.provider import Provider
+from tracepin_workers.shard_keeper import ShardKeeper
+from tracepin_workers.shard_work import ShardWork
+
+SAVE_EVERY_S = 0.5
+DRAIN_GRACE_S = 3.0
+MOST_CRASHES = 3  # with nothing finished in between
+FEWEST_THREADS, IN_FLIGHT_A_THREAD, MOST_THREADS = 6, 32, 64
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ShardResult:
+    state: ShardState | None  # none if the shard was not to be had
+    replays: int = 0
+
+
+def threads_for(max_in_flight: int) -> int:
+    """Enough shards at once to keep that many calls in flight while some shards wait for their last replies."""
+    return min(MOST_THREADS, max(FEWEST_THREADS, max_in_flight // IN_FLIGHT_A_THREAD))
+
+
+class Worker:
+    def __init__(self, config: Config, database: Database, schedule: Schedule) -> None:
+        self._config, self._database, self._schedule = config, database, schedule
+        self._providers: dict[str, Provider] = {}
+        self._unfinished: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()  # by run
+        self._at_work: set[ShardWork] = set()
+        self._draining = False
+        self._spec_of = lru_cache(maxsize=8)(self._load_spec)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="calls", daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        asyncio.run_coroutine_threadsafe(self._close(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def drain(self) -> None:
+        """Hand every shard back, and take no more. Safe in a signal handler."""
+        self._draining = True
+        for work in list(self._at_work):
+            self._loop.call_soon_threadsafe(work.halt, DRAIN_GRACE_S)
+
+    def run_shard(self, shard_id: int) -> ShardResult:
+        lease_s = self._config.cluster.lease_s
+        with self._database.write() as connection:
+            lease = shards.claim(connection, shard_id, lease_s)
+        if lease is None:
+            return ShardResult(None)
+        work = self._prepare(lease)
+        keeper = ShardKeeper(self._database, lease, lease_s, work)
+        self._at_work.add(work)
+        work.account.halted = self._draining
+        try:
+            done = asyncio.run_coroutine_threadsafe(self._run(lease, work), self._loop)
+            while wait([done], SAVE_EVERY_S).not_done:
+                if not keeper.should_go_on():
+                    self._loop.call_soon_threadsafe(work.halt)
+        except BaseException:
+            self._loop.call_soon_threadsafe(work.halt, 0)
+            raise
+        finally:
+            self._at_work.discard(work)
+        state = keeper.release(patient=not self._draining)
+        where = {"run": lease.run_id, "round": lease.round, "shard": shard_id, "provider": lease.provider}
+        log.info("shard %s after %d replays", state, keeper.saved, extra=where)
+        return ShardResult(state, keeper.saved)
+
+    def _prepare(self, lease: Lease) -> ShardWork:
+        spec = self._spec_of(lease.run_id)
+        with self._database.read() as connection:
+            run, draws = runs.get(connection, lease.run_id), lease.draws
+            if lease.epoch > 1:
+                stored = replays.stored_slots(connection, run.id, lease.round, [draw.slot for draw in draws])
+                draws = [draw for draw in draws if draw.slot not in stored]
+            given_up, draws = (draws, []) if lease.crashes >= MOST_CRASHES else ([], draws)
+            cases = dict(suites.load_cases(connection, run.suite_id, {draw.position for draw in draws}))
+        expected_calls = sum(len(draw.arms) * (len(cases[draw.position].reference.steps) + 2) for draw in draws)
+        allowance = Allowance(self._database, lease, expected_calls)
+        is_probe = lease.round == PROBE_ROUND
+        account = Account(self._provider, allowance, spec.prices, run.max_cost is not None, run.priority, is_probe)
+        work = ShardWork(spec, lease, draws, cases, account)
+        work.finished.extend(_given_up(lease, draw) for draw in given_up)
+        return work
+
+    def _load_spec(self, run_id: int) -> RunSpec:
+        with self._database.read() as connection:
+            return runs.spec(connection, run_id)
+
+    async def _run(self, lease: Lease, work: ShardWork) -> None:
+        # Bounding calls alone would leave many replays half done, and paid for, when a process dies.
+        most = max(provider.max_in_flight for provider in self._config.providers.values())
+        await work.run(self._unfinished.setdefault(lease.run_id, asyncio.Semaphore(most)))
+
+    def _provider(self, name: str) -> Provider:
+        if name not in self._providers:
+            if name not in self._config.providers:
+                raise Misconfigured("this worker's config has no such provider; give every worker the same providers")
+            self._providers[name] = Provider(name, self._config.providers[name], self._schedule)
+        return self._providers[name]
+
+    async def _close(self) -> None:
+        leftovers = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in leftovers:
+            task.cancel()
+        await asyncio.gather(*leftovers, return_exceptions=True)
+        await asyncio.gather(self._schedule.close(), *(provider.close() for provider in self._providers.values()))
+
+
+def _given_up(lease: Lease, draw: Draw) -> list[Replay]:
+    outcome = Outcome(unchecked=f"its shard was lost with {MOST_CRASHES} workers in a row")
+    return [Replay(lease.round, draw.slot, arm, draw.position, draw.purpose, outcome, Evidence()) for arm in draw.arms]
