@@ -1,0 +1,1 @@
+"""Decides what runs: rounds, chords, the reconciler and triggers. It holds no key and calls no provider."""

@@ -1,0 +1,138 @@
+"""A run's course so far, rebuilt from its stored replays."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tracepin.errors import Trouble
+from tracepin.runs import BASELINE, PROBE_ROUND, Mode, Outcome, Run, RunSpec
+from tracepin.store import baselines, replays, suites
+from tracepin.store.database import Connection
+from tracepin.suites.suite import Suite
+from tracepin.verdict.batch import Batch, Side
+from tracepin.verdict.cache import DEPTH
+from tracepin.verdict.gate import Gate
+from tracepin.verdict.measures import Floats, no_replays, took_place
+from tracepin.verdict.rows import RowMaker, recorded_outcome
+from tracepin.verdict.rules import ALPHA, FEWEST_PAIRS, Rules
+from tracepin.verdict.unpaired import UnpairedGate
+from tracepin_scheduler.merging import Round
+
+
+class Roster:
+    """A run's cases, numbered from 0, with their positions in the suite and their strata."""
+
+    def __init__(self, connection: Connection, suite: Suite, spec: RunSpec) -> None:
+        number_of = {stratum.name: number for number, stratum in enumerate(suite.plan.strata)}
+        members = suites.members(connection, suite.id, spec.subset.positions if spec.subset else None)
+        pairs = np.fromiter(((each.position, number_of[each.stratum]) for each in members), np.dtype((np.int64, 2)))
+        self.positions = pairs[:, 0].astype(np.int64)
+        present, self.stratum = np.unique(pairs[:, 1], return_inverse=True)
+        self.strata = [suite.plan.strata[number] for number in present]
+        self.stratum_names = [stratum.name for stratum in self.strata]
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def case_at(self, position: int) -> int | None:
+        case = int(self.positions.searchsorted(position))
+        return case if case < len(self) and self.positions[case] == position else None
+
+    def rules(self, spec: RunSpec) -> Rules:
+        alpha = ALPHA / max(1, len(spec.candidates))  # so that the guarantee holds for the run as a whole
+        fewest_pairs = 1 if spec.subset else FEWEST_PAIRS  # the short loop is meant to be cheap
+        return Rules(
+            spec.policy, self.stratum_names, early_stop=spec.early_stop, alpha=alpha, fewest_pairs=fewest_pairs
+        )
+
+
+@dataclass
+class Tally:
+    """What the verdict's rows leave out of one arm's screen."""
+
+    replays: int = 0
+    rejoined: int = 0
+    priced: int = 0
+    cost: float = 0
+    served_models: set[str] = field(default_factory=set)
+    unchecked: set[int] = field(default_factory=set)
+
+    def count(self, case: int, outcome: Outcome) -> None:
+        if outcome.unchecked is not None:
+            self.unchecked.add(case)
+            return
+        self.replays += 1
+        self.rejoined += outcome.rejoined
+        self.priced += outcome.cost is not None
+        self.cost += outcome.cost or 0
+        if outcome.served_model:
+            self.served_models.add(outcome.served_model)
+
+
+class Course:
+    def __init__(self, connection: Connection, run: Run, suite: Suite, spec: RunSpec, rounds_done: int) -> None:
+        self._connection, self.run, self.suite, self.spec = connection, run, suite, spec
+        self.roster = Roster(connection, suite, spec)
+        self.tallies: dict[int, Tally] = defaultdict(Tally)
+        self.rounds_done = 0
+        self._rows = RowMaker(spec.tool_rules)
+        cached = self._load_cache()
+        self.cached_cases = int(took_place(cached[:, 0]).sum())
+        if spec.mode is Mode.NO_BASELINE and rounds_done:
+            self._fill_with_recordings(cached)
+        self.gates = {arm: self._gate(cached.copy()) for arm in spec.candidates}
+        self.next_round = self._plan()
+        while self.next_round and self.rounds_done < rounds_done:
+            self._read(self.next_round)
+            self.next_round = self._plan()
+
+    def _load_cache(self) -> Floats:
+        """A run that replays its baseline trusts only what the model that is served today gave."""
+        probes = replays.outcomes(self._connection, self.run.id, PROBE_ROUND)
+        served = {outcome.served_model for _, arm, _, outcome in probes if arm == BASELINE}
+        cached = no_replays(len(self.roster), DEPTH)
+        for position, outcomes in baselines.frozen(self._connection, self.run.id):
+            if (case := self.roster.case_at(position)) is not None:
+                current = [
+                    each for each in outcomes if self.spec.mode is not Mode.PAIRED or each.served_model in served
+                ]
+                for place, outcome in enumerate(current):
+                    cached[case, place] = self._rows.row(case, outcome)
+        return cached
+
+    def _fill_with_recordings(self, controls: Floats) -> None:
+        lacking = np.flatnonzero(~took_place(controls[:, 0]))
+        cases = suites.load_cases(self._connection, self.suite.id, map(int, self.roster.positions[lacking]))
+        for number, (_, case) in zip(lacking.tolist(), cases, strict=True):
+            controls[number, 0] = self._rows.row(number, recorded_outcome(case.reference))
+
+    def _gate(self, cached: Floats) -> Gate | UnpairedGate:
+        stratum, rules = self.roster.stratum, self.roster.rules(self.spec)
+        if self.spec.mode is Mode.NO_BASELINE:
+            return UnpairedGate(stratum, cached, self.cached_cases > 0, rules, self.spec.policy.no_baseline)
+        # Each candidate gets the same seed, so that their screens coincide.
+        return Gate(stratum, cached, rules, np.random.default_rng(self.spec.seed))
+
+    def _plan(self) -> Round | None:
+        wanted: dict[int, Sequence[Batch]] = {
+            arm: own for arm, gate in self.gates.items() if (own := gate.next_round())
+        }
+        if self.spec.mode is Mode.STORE_BASELINE and not self.rounds_done:
+            cases = np.repeat(np.arange(len(self.roster)), DEPTH)
+            wanted[BASELINE] = [Batch("store", cases, (Side.BASELINE,), read=lambda _: None)]
+        return Round(wanted) if wanted else None
+
+    def _read(self, planned: Round) -> None:
+        self.rounds_done += 1
+        rows = no_replays(len(self.spec.arms), len(planned))
+        for slot, arm, position, outcome in replays.outcomes(self._connection, self.run.id, self.rounds_done):
+            if slot >= len(planned) or self.roster.positions[case := int(planned.case[slot])] != position:
+                raise Trouble(f"run {self.run.id} was planned by another version of tracepin; start a new run")
+            rows[arm, slot] = self._rows.row(case, outcome)
+            if planned.purpose(slot) in ("screen", "refill", "store"):
+                self.tallies[arm].count(case, outcome)
+        for arm, gate in self.gates.items():
+            if arm in planned.batches:
+                gate.read(planned.batches[arm], planned.results(arm, rows))

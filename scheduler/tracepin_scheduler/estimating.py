@@ -1,0 +1,151 @@
+"""`--dry-run`: what a run would take, worked out from the recordings with no call made."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct
+
+from tracepin import codec
+from tracepin.config import Config
+from tracepin.runs import BASELINE, JUDGE, Mode, RunSpec
+from tracepin.store import baselines, suites
+from tracepin.store.database import Connection
+from tracepin.suites.cases import Case
+from tracepin.suites.suite import Suite
+from tracepin.verdict.batch import Side
+from tracepin.verdict.cache import DEPTH
+from tracepin.verdict.gate import Gate
+from tracepin.verdict.measures import Floats, no_replays
+from tracepin_scheduler.course import Roster
+
+BYTES_A_TOKEN, JUDGEMENT_TOKENS, ASSUMED_CALL_S = 4, 60, 2.0
+MOST_CASES_READ = 2000
+# The retries and trials of a harmless change on a fairly noisy agent, as the calibration benchmark has them.
+FOLLOW_UP_PAIRS, FOLLOW_UP_PAIRS_A_CASE, MOST_FOLLOW_UP_A_CASE = 140, 0.35, 3
+FOLLOW_UP_JUDGED, USUAL_ROUNDS = 0.45, 4
+
+
+class Line(Struct):
+    label: str
+    calls: float = 0
+    input_tokens: float = 0
+    output_tokens: float = 0
+    cost: float | None = 0
+
+
+class Estimate(Struct):
+    cases: int
+    lines: list[Line]
+    total: Line
+    first_round_calls: int
+    seconds: float
+    timed_by: str
+    max_calls: int
+
+
+@dataclass
+class _Work:
+    calls: float
+    input_tokens: float
+    output_tokens: float
+    seconds: float
+
+
+class _Ledger:
+    """Adds work up by arm, for money, and by provider, for time."""
+
+    def __init__(self, spec: RunSpec) -> None:
+        self._spec = spec
+        self.lines: dict[int, Line] = {}
+        self.total = Line("total")
+        self.by_provider: dict[str, _Work] = defaultdict(lambda: _Work(0, 0, 0, 0))
+
+    def add(self, arm: int, provider: str, model: str, work: _Work, times: float) -> None:
+        label = {BASELINE: "baseline", JUDGE: "judge"}.get(arm) or self._spec.arms[arm].label
+        price, lines = (
+            self._spec.prices.get(f"{provider}:{model}"),
+            (self.lines.setdefault(arm, Line(label)), self.total),
+        )
+        for sums in (*lines, self.by_provider[provider]):
+            sums.calls += times * work.calls
+            sums.input_tokens += times * work.input_tokens
+            sums.output_tokens += times * work.output_tokens
+        self.by_provider[provider].seconds += times * work.seconds
+        for line in lines:
+            if price is None or line.cost is None:
+                line.cost = None
+            else:
+                line.cost += times * price.of(work.input_tokens, work.output_tokens)
+
+
+def estimate(connection: Connection, config: Config, suite: Suite, spec: RunSpec, max_calls: int) -> Estimate:
+    roster, ledger, paired = Roster(connection, suite, spec), _Ledger(spec), spec.mode is Mode.PAIRED
+    screens = _screen_replays(connection, suite, spec, roster)
+    follow_up = min(FOLLOW_UP_PAIRS / len(roster) + FOLLOW_UP_PAIRS_A_CASE, MOST_FOLLOW_UP_A_CASE) if paired else 0
+    first_round_calls = longest_s = 0.0
+
+    read = np.unique(np.linspace(0, len(roster) - 1, min(len(roster), MOST_CASES_READ)).astype(int))
+    scale = len(roster) / len(read)
+    for number, (_, case) in zip(
+        read, suites.load_cases(connection, suite.id, roster.positions[read].tolist()), strict=True
+    ):
+        judging = _judging(spec, case)
+        for arm, screen in screens.items():
+            provider, request = spec.arms[arm].render(case)
+            replaying = _replaying(case, len(codec.encode(request)))
+            first, later = scale * float(screen[number]), scale * follow_up * (1 if arm else len(spec.candidates))
+            ledger.add(arm, provider, request["model"], replaying, first + later)
+            if spec.judge and judging:
+                ledger.add(JUDGE, spec.judge.provider, spec.judge.model, judging, first + FOLLOW_UP_JUDGED * later)
+            first_round_calls += first * (replaying.calls + (judging is not None))
+            longest_s = max(longest_s, replaying.seconds)
+
+    times = {"the slowest replays of each round": longest_s * (2 * USUAL_ROUNDS if paired else 1)}
+    for name, work in ledger.by_provider.items():
+        settings = config.providers[name]
+        times[f"{name}'s max_in_flight"] = work.seconds / settings.max_in_flight
+        tokens = work.input_tokens + work.output_tokens
+        for unit, amount, limit in (("rpm", work.calls, settings.rpm), ("tpm", tokens, settings.tpm)):
+            if limit:
+                times[f"{name}'s {unit}"] = amount / (limit * settings.share) * 60
+    timed_by = max(times, key=times.__getitem__)
+    lines = sorted(ledger.lines.values(), key=lambda line: line.label == "judge")
+    return Estimate(len(roster), lines, ledger.total, round(first_round_calls), times[timed_by], timed_by, max_calls)
+
+
+def _screen_replays(connection: Connection, suite: Suite, spec: RunSpec, roster: Roster) -> dict[int, Floats]:
+    """How often each arm replays each case in a whole screen."""
+    if spec.mode is not Mode.PAIRED:
+        return {arm: np.ones(len(roster)) for arm in spec.candidates} or {BASELINE: np.full(len(roster), float(DEPTH))}
+    cached = no_replays(len(roster), DEPTH)
+    cached[np.isin(roster.positions, list(baselines.cached_positions(connection, suite.id, spec.cache_key)))] = 0
+    rules = roster.rules(spec)
+    rules.early_stop = False  # where it would stop cannot be known, so this is the most that it screens
+    batches = Gate(roster.stratum, cached, rules, np.random.default_rng(spec.seed)).next_round()
+
+    def count(side: Side) -> Floats:
+        cases = np.concatenate([batch.cases for batch in batches if side in batch.sides])
+        return np.bincount(cases, minlength=len(roster)).astype(float)
+
+    return {BASELINE: count(Side.BASELINE)} | dict.fromkeys(spec.candidates, count(Side.CANDIDATE))
+
+
+def _replaying(case: Case, request_bytes: int) -> _Work:
+    reference = case.reference
+    calls = len(reference.steps) + (reference.answer is not None)
+    step_bytes = [len(codec.encode([step.message, step.results])) for step in reference.steps]
+    given = sum(request_bytes + sum(step_bytes[:call]) for call in range(calls)) / BYTES_A_TOKEN
+    made = len(codec.encode([[step.message for step in reference.steps], reference.answer])) / BYTES_A_TOKEN
+    if reference.usage:
+        change = calls * (request_bytes - len(codec.encode(case.request))) / BYTES_A_TOKEN
+        given, made = reference.usage.input_tokens + change, reference.usage.output_tokens
+    return _Work(calls, given, made, reference.latency_ms / 1000 if reference.latency_ms else calls * ASSUMED_CALL_S)
+
+
+def _judging(spec: RunSpec, case: Case) -> _Work | None:
+    answer = case.reference.answer
+    if spec.judge is None or answer is None:
+        return None
+    given = len(codec.encode(spec.judge.request(case, answer, answer))) / BYTES_A_TOKEN
+    return _Work(1, given, JUDGEMENT_TOKENS, ASSUMED_CALL_S)

@@ -1,0 +1,68 @@
+"""A failing case, with the replay that shows its fault."""
+
+from tracepin.report import Example
+from tracepin.runs import BASELINE, Replay
+from tracepin.store import replays, suites
+from tracepin.store.database import Connection
+from tracepin.suites.cases import ToolSequence
+from tracepin.verdict.culprits import Culprit
+from tracepin.verdict.measures import IS_QUALITY, SIGNAL_OF, Measure
+from tracepin.verdict.wording import amount
+from tracepin.wire.chat import text_of
+from tracepin_scheduler.course import Course
+
+LONGEST_TEXT = 600
+AMOUNTS = {
+    Measure.LATENCY_P50: ("latency_ms", ""),
+    Measure.LATENCY_P95: ("latency_ms", ""),
+    Measure.INPUT_TOKENS: ("input_tokens", " input tokens"),
+    Measure.OUTPUT_TOKENS: ("output_tokens", " output tokens"),
+}
+
+
+def example(connection: Connection, course: Course, arm: int, culprit: Culprit) -> Example:
+    position, measure = int(course.roster.positions[culprit.case]), culprit.measure
+    [(_, case)] = suites.load_cases(connection, course.suite.id, [position])
+    stored = replays.of_cases(connection, course.run.id, [position])
+    worst = max((each for each in stored if each.arm == arm), key=lambda each: _badness(each, measure))
+    baseline = [each for each in stored if each.arm == BASELINE]
+    evidence, reference = worst.evidence, case.reference
+
+    problem = expected = found = None
+    if measure == Measure.ANSWER:
+        expected, found, judgement = reference.answer, evidence.answer, evidence.judgement
+        if judgement and judgement.rank > 0:
+            problem = f"{judgement.outcome} ({judgement.shown_as} is the candidate): {judgement.reason}"
+        else:
+            problem = "the baseline improves on the recording, and the candidate does not"
+            expected = next((each.evidence.answer for each in baseline if each.outcome.rank == -1), expected)
+    elif measure == Measure.ERRORS:
+        problem, found = evidence.error, evidence.answer
+    elif IS_QUALITY[measure]:
+        problem, expected, found = str(evidence.difference), _names(reference.tool_sequence()), _names(evidence.tools)
+    else:
+        problem = f"{amount(measure, _badness(worst, measure))}{AMOUNTS[measure][1]}"
+        if usual := sorted(_badness(each, measure) for each in baseline):
+            problem += f", against {amount(measure, usual[len(usual) // 2])} on the baseline"
+
+    question = next((text_of(each) for each in reversed(case.request["messages"]) if each["role"] == "user"), None)
+    stratum = course.roster.stratum_names[course.roster.stratum[culprit.case]]
+    texts = (text and text[:LONGEST_TEXT] for text in (question, problem, expected, found))
+    return Example(case.name, stratum, SIGNAL_OF[measure], culprit.worse, culprit.pairs, *texts)
+
+
+def _badness(replay: Replay, measure: Measure) -> float:
+    outcome = replay.outcome
+    if measure == Measure.ERRORS:
+        return outcome.erred
+    if outcome.erred or outcome.unchecked:
+        return -2
+    if measure == Measure.ANSWER:
+        return -2 if outcome.rank is None else outcome.rank
+    if IS_QUALITY[measure]:
+        return (outcome.departure is not None) + (outcome.departure is not None and not outcome.only_read_only)
+    return getattr(outcome, AMOUNTS[measure][0]) or 0
+
+
+def _names(sequence: ToolSequence) -> str:
+    return " → ".join(" + ".join(call.name for call in batch) for batch in sequence) or "no tool"

@@ -1,0 +1,100 @@
+"""Start, resume and cancel runs, and say how they ended."""
+
+from bisect import bisect_left
+
+from tracepin.config import Budget, Config
+from tracepin.errors import Exit, UsageError
+from tracepin.report import EXIT_CODES, Ending
+from tracepin.runs import RESUMABLE, Run, RunSpec, Status
+from tracepin.store import baselines, replays, runs, shards
+from tracepin.store.database import Connection
+from tracepin.suites.suite import Suite
+
+# Runs of up to 300 cases go before those of up to 3,000, and those before the rest.
+SIZE_CLASSES, PRIORITIES = (300, 3000), (1, 3, 5)
+# With no cap given, a run may replay and judge each case this often, and a small suite still has room for its trials.
+DEFAULT_REPLAYS_A_CASE, DEFAULT_SPARE_REPLAYS = 10, 8000
+
+
+def start(connection: Connection, config: Config, suite: Suite, spec: RunSpec, asked: Budget) -> int:
+    return runs.add(
+        connection,
+        suite.id,
+        spec,
+        priority=PRIORITIES[bisect_left(SIZE_CLASSES, _cases(suite, spec))],
+        on_cluster=bool(config.broker),
+        max_calls=call_cap(config, suite, spec, asked),
+        max_cost=asked.max_cost or config.budget.max_cost,
+    )
+
+
+def call_cap(config: Config, suite: Suite, spec: RunSpec, asked: Budget) -> int:
+    calls_a_replay = suite.contents.calls / suite.size + (spec.judge is not None)
+    most_replays = (DEFAULT_REPLAYS_A_CASE * _cases(suite, spec) + DEFAULT_SPARE_REPLAYS) * max(1, len(spec.candidates))
+    return asked.max_calls or config.budget.max_calls or round(calls_a_replay * most_replays)
+
+
+def _cases(suite: Suite, spec: RunSpec) -> int:
+    return len(spec.subset.positions) if spec.subset else suite.size
+
+
+def resume(connection: Connection, config: Config, run_id: int | None, asked: Budget) -> Run:
+    """Reopen a run, the latest unfinished one by default. A finished one is returned as it is."""
+    if run_id is None:
+        unfinished = runs.newest(connection, statuses=RESUMABLE, limit=1)
+        if not unfinished:
+            raise UsageError("there is no unfinished run; `tracepin runs list` shows the others")
+        run_id = unfinished[0].id
+    run = runs.get(connection, run_id, locked=True)
+    if run.status is Status.FINISHED:
+        return run
+    if run.status not in RESUMABLE:
+        raise UsageError(f"run {run.id} was {run.status}, and cannot be resumed; start another with `tracepin run`")
+    max_calls, max_cost = asked.max_calls or run.max_calls, asked.max_cost or run.max_cost
+    if run.status is Status.CAPPED and max_calls <= run.max_calls and (max_cost or 0) <= (run.max_cost or 0):
+        raise UsageError(f"run {run.id} has spent its budget; raise it with `{raise_budget_command(connection, run)}`")
+    if (
+        max_cost
+        and not run.max_cost
+        and any(each.unpriced_calls for each in replays.spent(connection, run.id).values())
+    ):
+        raise UsageError(f"run {run.id} calls a model whose price is unknown; cap it with --max-calls")
+    runs.reopen(connection, run.id, on_cluster=bool(config.broker), max_calls=max_calls, max_cost=max_cost)
+    shards.requeue_for_resume(connection, run.id)
+    return runs.get(connection, run.id)
+
+
+def raise_budget_command(connection: Connection, run: Run) -> str:
+    calls = sum(each.calls for each in replays.spent(connection, run.id).values())
+    option = (
+        f"--max-cost {2 * run.max_cost:g}"
+        if run.max_cost and calls < run.max_calls
+        else f"--max-calls {2 * run.max_calls}"
+    )
+    return f"tracepin resume {run.id} {option}"
+
+
+def cancel(connection: Connection, run_id: int, reason: str) -> bool:
+    """False if the run has already ended."""
+    cancelled = runs.halt(connection, run_id, Status.CANCELLED, reason, among=RESUMABLE)
+    if cancelled:
+        baselines.thaw(connection, run_id)
+    return cancelled
+
+
+def ending(connection: Connection, run: Run) -> Ending:
+    if run.status in (Status.FINISHED, Status.CAPPED) and (report := runs.report(connection, run.id)):
+        return Ending(EXIT_CODES[report.verdict], report=report)
+    match run.status:
+        case Status.FINISHED:
+            return Ending(Exit.PASS, f"Run {run.id} stored the baseline's replays; `run --no-baseline` now uses them.")
+        case Status.CAPPED:
+            return Ending(
+                Exit.INCONCLUSIVE, f"The budget is spent; go on with `{raise_budget_command(connection, run)}`."
+            )
+        case Status.REJECTED:
+            return Ending(Exit.USAGE, str(run.reason))
+        case Status.CANCELLED:
+            return Ending(Exit.UNFINISHED, f"run {run.id} was cancelled {run.reason}")
+    why = f"stopped: {run.reason}" if run.reason else "has not finished"
+    return Ending(Exit.UNFINISHED, f"run {run.id} {why}. Go on with `tracepin resume {run.id}`")

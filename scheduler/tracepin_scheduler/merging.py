@@ -1,0 +1,61 @@
+"""Merge what several gates ask for into one round, in which their candidates share the baseline's replays."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import get_args
+
+import numpy as np
+
+from tracepin.runs import BASELINE, Draw, Purpose
+from tracepin.verdict.batch import Batch, Side
+from tracepin.verdict.measures import Floats, Ints
+
+PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
+
+
+class Round:
+    """Slots are sorted by case, so that requests with the same prefix are sent close together and can be cached."""
+
+    def __init__(self, batches: Mapping[int, Sequence[Batch]]) -> None:
+        """`batches` holds each candidate's, by its arm."""
+        self.batches = batches
+        wanted = [(arm, batch) for arm, own in batches.items() for batch in own]
+        keys = np.concatenate([_keys(own) for own in batches.values()])
+        merged, slots = np.unique(keys, return_inverse=True)
+        self.case, self._purpose = np.divmod(merged >> 32, len(PURPOSES))
+        self._arms = np.zeros(len(merged), int)  # a bit for each
+        self._judged = np.zeros(len(merged), bool)
+        self._slots: dict[int, list[Ints]] = {arm: [] for arm in batches}
+        ends = np.cumsum([len(batch.cases) for _, batch in wanted])
+        for (arm, batch), own in zip(wanted, np.split(slots, ends[:-1]), strict=True):
+            self._arms[own] |= sum(1 << _arm_of(side, arm) for side in batch.sides)
+            self._judged[own] |= batch.judged
+            self._slots[arm].append(own)
+
+    def __len__(self) -> int:
+        return len(self.case)
+
+    def purpose(self, slot: int) -> Purpose:
+        return PURPOSES[int(self._purpose[slot])]
+
+    def draws(self, positions: Ints) -> Iterator[Draw]:
+        for slot, (case, bits, judged) in enumerate(zip(self.case, self._arms, self._judged, strict=True)):
+            arms = tuple(arm for arm in range(int(bits).bit_length()) if bits >> arm & 1)
+            yield Draw(slot, int(positions[case]), self.purpose(slot), arms, bool(judged))
+
+    def results(self, arm: int, replays: Floats) -> list[list[Floats]]:
+        """One gate's share of the round's replays, which are given by arm and slot."""
+        own = zip(self.batches[arm], self._slots[arm], strict=True)
+        return [[replays[_arm_of(side, arm), slots] for side in batch.sides] for batch, slots in own]
+
+
+def _arm_of(side: Side, candidate: int) -> int:
+    return BASELINE if side is Side.BASELINE else candidate
+
+
+def _keys(batches: Sequence[Batch]) -> Ints:
+    """Case, purpose and repeat in one number. No two of one gate's are equal, so it never reads a replay twice."""
+    kinds = np.concatenate([batch.cases * len(PURPOSES) + PURPOSES.index(batch.purpose) for batch in batches])
+    order = np.argsort(kinds, kind="stable")
+    repeat = np.empty(len(kinds), np.int64)
+    repeat[order] = np.arange(len(kinds)) - np.searchsorted(kinds[order], kinds[order])
+    return kinds.astype(np.int64) << 32 | repeat

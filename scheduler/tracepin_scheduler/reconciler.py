@@ -1,0 +1,67 @@
+"""Puts right, from the database, whatever Celery or Redis has lost. Any number may run: every step is conditional."""
+
+import logging
+import threading
+
+import redis
+from celery import Celery
+
+from tracepin import queues
+from tracepin.errors import Trouble
+from tracepin.runs import Status
+from tracepin.store import runs, shards
+from tracepin.store.database import Database, DatabaseTrouble, drop_if_frozen
+from tracepin.store.shards import ShardState
+from tracepin_scheduler.publishing import publish
+from tracepin_scheduler.rounds import advance
+
+MARKER = "tracepin:marker"  # gone when Redis has been emptied
+LOST_AFTER_S = 5  # for a queued shard whose queue is empty
+
+log = logging.getLogger(__name__)
+
+
+class Reconciler:
+    def __init__(self, app: Celery, client: redis.Redis, database: Database) -> None:
+        self._app, self._client, self._database = app, client, database
+        self._advancing: set[int] = set()
+        self._lock = threading.Lock()
+
+    def reconcile(self) -> None:
+        emptied = not self._client.exists(MARKER)
+        with self._database.write() as connection:
+            drop_if_frozen(connection)
+            for shard_id in shards.requeue_expired(connection):
+                log.warning("a lease ran out, so its shard is queued again", extra={"shard": shard_id})
+            if emptied:
+                shards.unpublish(connection)
+            for provider, state in shards.unfinished_by_provider(connection):
+                if state is ShardState.QUEUED and not queues.queue_length(self._client, queues.replay_queue(provider)):
+                    shards.unpublish(connection, provider, LOST_AFTER_S)
+            running = [run.id for run in runs.newest(connection, statuses=[Status.RUNNING]) if run.on_cluster]
+        if emptied:
+            self._client.set(MARKER, 1)
+        publish(self._app, self._database)
+        for run_id in running:
+            self.advance(run_id)
+
+    def advance(self, run_id: int) -> bool:
+        """Close the run's round if it is complete, and publish the next."""
+        with self._lock:
+            if run_id in self._advancing:  # the result would be the same, and working it out is dear
+                return False
+            self._advancing.add(run_id)
+        try:
+            moved = advance(self._database, run_id)
+        except DatabaseTrouble:
+            raise
+        except Exception as error:  # it would fail again at every tick, and hold up the other runs
+            log.exception("the run cannot go on", extra={"run": run_id})
+            reason = str(error) if isinstance(error, Trouble) else "the scheduler failed on it; see the scheduler's log"
+            with self._database.write() as connection:
+                return runs.halt(connection, run_id, Status.STOPPED, reason)
+        finally:
+            self._advancing.discard(run_id)
+        if moved:
+            publish(self._app, self._database, run_id)
+        return moved

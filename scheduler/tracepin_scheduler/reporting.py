@@ -1,0 +1,185 @@
+"""Aggregate a run's course, by stratum, into its report."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from tracepin.report import ArmSummary, CandidateResult, JudgeSummary, Report, Spending, StratumSummary, worst
+from tracepin.runs import BASELINE, JUDGE, Mode, Spend
+from tracepin.store import replays, suites
+from tracepin.store.database import Connection, chunked
+from tracepin.verdict.culprits import culprits
+from tracepin.verdict.gate import Gate
+from tracepin.verdict.measures import Floats, Ints, Measure
+from tracepin.verdict.results import Results
+from tracepin.verdict.sample import Sample, figure
+from tracepin_scheduler.course import Course
+from tracepin_scheduler.examples import example
+from tracepin_scheduler.lifecycle import raise_budget_command
+
+MOST_EXAMPLES, MOST_FAILED_CASES = 10, 500
+MOST_UNCHECKED_SHARE = 0.1  # of a stratum; one case is always forgiven, unless it is the only one
+
+
+def build_report(connection: Connection, course: Course, capped: bool) -> Report:
+    return _Reporter(connection, course, capped).report()
+
+
+class _Reporter:
+    def __init__(self, connection: Connection, course: Course, capped: bool) -> None:
+        self._connection, self._course, self._capped = connection, course, capped
+        self._spec, self._roster = course.spec, course.roster
+        self._spent = replays.spent(connection, course.run.id)
+
+    def report(self) -> Report:
+        course, spec = self._course, self._spec
+        results = {
+            arm: Results(gate, spec.policy, self._roster.stratum_names, lambda case: self._names([case])[0])
+            for arm, gate in course.gates.items()
+        }
+        candidates = [self._candidate(arm, own) for arm, own in results.items()]
+        verdict = worst(candidate.verdict for candidate in candidates)
+        deciding = next(candidate for candidate in candidates if candidate.verdict == verdict)
+        sample = next(iter(results.values())).sample
+        traffic = sum(stratum.traffic for stratum in course.suite.plan.strata)
+        sizes = np.bincount(self._roster.stratum)
+        return Report(
+            verdict=verdict,
+            run=course.run.id,
+            suite=course.suite.name,
+            suite_version=course.suite.version,
+            cases=len(self._roster),
+            cases_replayed=deciding.cases_replayed,
+            calls={
+                "candidate": self._spending(spec.candidates).calls,
+                "baseline": self._spending([BASELINE]).calls,
+                "judge": self._spending([JUDGE]).calls,
+            },
+            cost=self._spending(self._spent).cost,
+            signals=deciding.signals,
+            strata=[
+                StratumSummary(stratum.name, int(size), round(stratum.traffic / traffic, 4))
+                for stratum, size in zip(self._roster.strata, sizes, strict=True)
+            ],
+            candidates=candidates,
+            baseline=self._arm(BASELINE, sample.baseline, sample.stratum) if spec.mode is Mode.PAIRED else None,
+            judge=self._judge(),
+            notes=list(self._notes()),
+            is_gate=spec.subset is None,
+            guaranteed=spec.mode is Mode.PAIRED,
+            rounds=course.rounds_done,
+            policy=spec.policy.model_dump(mode="json") | {"tools": spec.tool_rules.model_dump(mode="json")},
+            seed=spec.seed,
+            commit=spec.commit,
+            started_at=course.run.created_at,
+        )
+
+    def _candidate(self, arm: int, results: Results) -> CandidateResult:
+        sample, found = results.sample, culprits(self._course.gates[arm], results.sample)
+        doubts = list(self._doubts(arm, results))
+        return CandidateResult(
+            arm=self._arm(arm, sample.candidate, sample.stratum),
+            verdict=worst([results.verdict, "inconclusive" if doubts else "pass"]),
+            cases_replayed=len(np.unique(sample.case)),
+            signals=results.signals,
+            regressions=results.regressions,
+            warnings=results.warnings,
+            improvements=results.improvements,
+            examples=[example(self._connection, self._course, arm, culprit) for culprit in found[:MOST_EXAMPLES]],
+            failed_cases=self._names(list(dict.fromkeys(culprit.case for culprit in found))[:MOST_FAILED_CASES]),
+            doubts=doubts,
+        )
+
+    def _doubts(self, arm: int, results: Results) -> Iterator[str]:
+        """A run that checked nothing, or too little, never passes."""
+        if self._capped:
+            yield f"the budget is spent; go on with `{raise_budget_command(self._connection, self._course.run)}`"
+            return
+        if not any(signal.action == "block" for signal in results.signals.values()):
+            yield "no signal that can block was checked; see the policy"
+        if _mostly_erred(results.sample):
+            yield "most replays erred, so little else was compared; `tracepin runs show RUN --case CASE` says how"
+        unchecked = self._course.tallies[arm].unchecked | self._course.tallies[BASELINE].unchecked
+        stratum, size = self._roster.stratum, len(self._roster.strata)
+        lost = np.bincount(stratum[list(unchecked)], minlength=size)
+        tried = np.bincount(stratum[list(unchecked.union(results.sample.case.tolist()))], minlength=size)
+        for name, own_lost, own_tried in zip(self._roster.stratum_names, lost, tried, strict=True):
+            if own_lost > max(1, MOST_UNCHECKED_SHARE * own_tried) or 0 < own_lost == own_tried:
+                yield f"{own_lost} of {own_tried} cases in {name} could not be checked"
+
+    def _arm(self, arm: int, rows: Floats, stratum: Ints) -> ArmSummary:
+        tally, own = self._course.tallies[arm], self._spec.arms[arm]
+        by_stratum = [
+            (quality, each.traffic)
+            for number, each in enumerate(self._roster.strata)
+            if (quality := _good_share(rows[stratum == number], Measure.ANSWER)) is not None
+        ]
+        in_traffic = sum(quality * weight for quality, weight in by_stratum) / max(1, sum(w for _, w in by_stratum))
+        return ArmSummary(
+            label=own.label,
+            fingerprint=own.fingerprint,
+            served_models=sorted(tally.served_models),
+            quality=_good_share(rows, Measure.ANSWER),
+            quality_in_traffic=round(in_traffic, 4) if by_stratum else None,
+            tool_accuracy=_good_share(rows, Measure.TOOLS),
+            rejoined_share=round(tally.rejoined / tally.replays, 4) if tally.replays else None,
+            latency_p50_ms=figure(rows, Measure.LATENCY_P50),
+            latency_p95_ms=figure(rows, Measure.LATENCY_P95),
+            cost_per_case=tally.cost / tally.priced if tally.priced else None,
+            spent=self._spending([arm]),
+        )
+
+    def _judge(self) -> JudgeSummary | None:
+        if (judge := self._spec.judge) is None:
+            return None
+        rubric = f"{judge.rubric.name}@{judge.rubric.version}"
+        return JudgeSummary(f"{judge.provider}:{judge.model}", rubric, self._spending([JUDGE]))
+
+    def _spending(self, arms: Iterable[int]) -> Spending:
+        spent = [self._spent.get(arm, Spend()) for arm in arms]
+        return Spending(
+            sum(each.calls for each in spent),
+            sum(each.input_tokens for each in spent),
+            sum(each.output_tokens for each in spent),
+            None if any(each.unpriced_calls for each in spent) else round(sum(each.cost for each in spent), 6),
+        )
+
+    def _notes(self) -> Iterator[str]:
+        course, spec = self._course, self._spec
+        if spec.subset:
+            yield f"This is no gate: it ran only {spec.subset.label}."
+        if spec.mode is Mode.NO_BASELINE:
+            stored = (
+                f"stored baseline replays ({course.cached_cases} cases)" if course.cached_cases else "the recording"
+            )
+            yield f"Compared with {stored} under fixed thresholds: there is no false-alarm guarantee."
+        if spec.judge is None:
+            yield "Answers were not checked: the judge is off."
+        elif spec.judge_is_default:
+            yield f"The judge is the baseline's model, {spec.judge.model}; set judge.model to use another."
+        if any(isinstance(gate, Gate) and gate.cache.discarded for gate in course.gates.values()):
+            yield "The baseline behaves otherwise than in earlier runs, so its cached replays were discarded."
+        if unchecked := sorted(set().union(*(tally.unchecked for tally in course.tallies.values()))):
+            command = f"tracepin runs show {course.run.id} --case {self._names(unchecked[:1])[0]}"
+            yield f"{len(unchecked)} of the cases could not be replayed or judged; `{command}` shows why for one."
+        if unknown := spec.policy.named_strata() - {stratum.name for stratum in course.suite.plan.strata}:
+            yield f"The policy names strata that this suite lacks: {', '.join(sorted(unknown))}."
+
+    def _names(self, cases: list[int]) -> list[str]:
+        positions = self._roster.positions[cases].tolist()
+        names: dict[int, str] = {}
+        for chunk in chunked(positions):
+            names |= {
+                each.position: each.name for each in suites.members(self._connection, self._course.suite.id, chunk)
+            }
+        return [names[position] for position in positions]
+
+
+def _good_share(rows: Floats, measure: Measure) -> float | None:
+    bad = figure(rows, measure)
+    return None if bad is None else round(1 - bad, 4)
+
+
+def _mostly_erred(sample: Sample) -> bool:
+    erred = (sample.candidate[:, Measure.ERRORS] > 0) | (sample.baseline[:, Measure.ERRORS] > 0)
+    return bool(2 * erred.sum() > len(erred))

@@ -1,0 +1,94 @@
+"""`advance`: close a run's round, then open the next or store the verdict. Safe to call at any time, from anywhere."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
+
+from tracepin.runs import BASELINE, JUDGE, PROBE_ROUND, Draw, Mode, Run, RunSpec, Status
+from tracepin.store import baselines, replays, runs, shards, suites
+from tracepin.store.database import Connection, Database, chunked
+from tracepin.store.shards import ShardState
+from tracepin.suites.suite import Suite
+from tracepin.verdict.cache import DEPTH
+from tracepin.verdict.gate import Gate
+from tracepin_scheduler.course import Course
+from tracepin_scheduler.reporting import build_report
+
+REPLAYS_A_SHARD = 100
+
+log = logging.getLogger(__name__)
+
+
+def advance(database: Database, run_id: int) -> bool:
+    """Whether this call moved the run on."""
+    with database.read() as connection:
+        run = runs.get(connection, run_id)
+        states = set() if run.round is None else shards.states_in_round(connection, run_id, run.round)
+        if run.status is not Status.RUNNING or states & {ShardState.QUEUED, ShardState.RUNNING}:
+            return False
+        suite, spec = suites.get(connection, run.suite_id), runs.spec(connection, run_id)
+        course, capped = None, ShardState.PARKED in states
+        if run.round is not None:
+            course = Course(connection, run, suite, spec, rounds_done=run.round - capped)
+        is_over = course is not None and (capped or course.next_round is None)
+        report = build_report(connection, course, capped) if course and is_over and spec.candidates else None
+
+    with database.write() as connection:
+        if course is None:
+            moved = _open(connection, run, spec, PROBE_ROUND, _probes(suite, spec))
+            if moved and spec.mode is not Mode.STORE_BASELINE:
+                baselines.freeze(connection, run_id, suite.id, spec.cache_key)
+        elif course.next_round and not is_over:
+            moved = _open(
+                connection, run, spec, course.rounds_done + 1, course.next_round.draws(course.roster.positions)
+            )
+        else:
+            moved = runs.conclude(connection, run, Status.CAPPED if capped else Status.FINISHED, report)
+            if moved and not capped:
+                _keep_baselines(connection, course)
+    if moved:
+        log.info("run ended" if is_over else "round opened", extra={"run": run_id})
+    return moved
+
+
+def _probes(suite: Suite, spec: RunSpec) -> Iterator[Draw]:
+    """One call for each model that the run will use."""
+    positions: dict[tuple[int, tuple[str, str | None]], int] = {}
+    for arm in spec.candidates if spec.mode is Mode.NO_BASELINE else range(len(spec.arms)):
+        for recorded in suite.contents.models:
+            positions.setdefault((arm, spec.arms[arm].target(recorded.provider, recorded.model)), recorded.position)
+    probes = [(arm, position) for (arm, _), position in positions.items()] + [(JUDGE, 0)] * (spec.judge is not None)
+    return (Draw(slot, position, "probe", (arm,), False) for slot, (arm, position) in enumerate(probes))
+
+
+def _open(connection: Connection, run: Run, spec: RunSpec, number: int, draws: Iterable[Draw]) -> bool:
+    if opened := runs.open_round(connection, run, number):
+        shards.add(connection, run.id, number, _into_shards(spec, draws))
+    return opened
+
+
+def _into_shards(spec: RunSpec, draws: Iterable[Draw]) -> Iterator[tuple[str, list[Draw]]]:
+    """A draw goes on the queue of its first candidate."""
+    providers = [arm.target()[0] for arm in spec.arms]
+    first_candidate = next(iter(spec.candidates), BASELINE)
+    filling: dict[str, list[Draw]] = {}
+    sizes: dict[str, int] = {}
+    for draw in draws:
+        provider = providers[next((arm for arm in draw.arms if arm > BASELINE), first_candidate)]
+        filling.setdefault(provider, []).append(draw)
+        sizes[provider] = sizes.get(provider, 0) + len(draw.arms)
+        if sizes[provider] >= REPLAYS_A_SHARD:
+            del sizes[provider]
+            yield provider, filling.pop(provider)
+    yield from filling.items()
+
+
+def _keep_baselines(connection: Connection, course: Course) -> None:
+    run_id, suite_id, key = course.run.id, course.suite.id, course.spec.cache_key
+    baselines.thaw(connection, run_id)
+    if any(isinstance(gate, Gate) and gate.cache.discarded for gate in course.gates.values()):
+        baselines.forget(connection, suite_id, key)
+    by_case = groupby(replays.cacheable(connection, run_id), key=itemgetter(0))
+    for chunk in chunked((position, [outcome for _, outcome in own]) for position, own in by_case):
+        baselines.prepend(connection, suite_id, key, dict(chunk), DEPTH)

@@ -1,0 +1,51 @@
+"""`tracepin scheduler`: chord bodies on a Celery queue, and the reconciler beside them."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+from tracepin import queues
+from tracepin.config import Config
+from tracepin.errors import Trouble
+from tracepin.logs import log_as_json
+from tracepin.store import runs
+from tracepin.store.database import Database
+from tracepin_scheduler.reconciler import Reconciler
+
+THREADS = 4
+TICK_S = 0.5
+
+log = logging.getLogger(__name__)
+
+
+def serve(config: Config) -> None:
+    log_as_json()
+    broker = config.require_broker()
+    app, stopping = queues.celery_app(broker), threading.Event()
+    with queues.connect(broker) as client, Database(config.database) as database:
+        reconciler = Reconciler(app, client, database)
+
+        @app.task(name=queues.ADVANCE)
+        def advance(*, run: int) -> str:
+            try:
+                with queues.explained(broker):
+                    reconciler.advance(run)
+                with database.read() as connection:
+                    now = runs.get(connection, run)
+            except Trouble as error:
+                return f"left to the reconciler: {error}"
+            return f"{now.status}, " + (f"verdict {now.verdict}" if now.verdict else f"in round {now.round}")
+
+        def repeat(job: Callable[[], None]) -> None:
+            while not stopping.wait(TICK_S):
+                try:
+                    with queues.explained(broker):
+                        job()
+                except Trouble as error:
+                    log.warning("%s", error)
+                except Exception:
+                    log.exception("a periodic job failed, and will be tried again")
+
+        for job in (reconciler.reconcile,):
+            threading.Thread(target=repeat, args=[job], daemon=True).start()
+        queues.serve(app, client, queues.SCHEDULER_QUEUE, THREADS, stopping.set)
