@@ -1,0 +1,1 @@
+"""What people touch: the command line, reports and the demo."""

@@ -1,0 +1,19 @@
+"""The config and the database, for a command."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tracepin.config import Config
+    from tracepin.store.database import Database
+
+
+@contextmanager
+def opened() -> Iterator[tuple["Config", "Database"]]:
+    from tracepin.config import load_config
+    from tracepin.store.database import Database
+
+    config = load_config()
+    with Database(config.database) as database:
+        yield config, database

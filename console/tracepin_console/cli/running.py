@@ -1,0 +1,79 @@
+"""Start, resume and cancel runs."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tracepin.errors import UsageError
+from tracepin_console.cli.opening import opened
+from tracepin_console.cli.options import budget_options, json_option, make_request, run_options
+
+RUN_ID = click.IntRange(min=1)
+
+
+@click.command()
+@run_options
+@click.option("--dry-run", is_flag=True, help="Estimate calls, tokens, cost and time, and make no call.")
+def run(json_path: Path | None, dry_run: bool, **options: Any) -> None:
+    """Replay SUITE against a change, and give a verdict. It runs on the cluster if a broker is configured."""
+    from tracepin_console import driving
+    from tracepin_console.reports.output import Output
+
+    request, output = make_request(**options), Output(json_path)
+    with opened() as (config, database):
+        if dry_run:
+            sys.exit(output.estimate(driving.estimate(config, database, request)))
+        sys.exit(output.report(driving.finish(config, database, driving.begin(config, database, request))))
+
+
+@click.command()
+@click.argument("run", type=RUN_ID, required=False)
+@budget_options
+@json_option
+def resume(run: int | None, json_path: Path | None, max_calls: int | None, max_cost: float | None) -> None:
+    """Go on with RUN, or with the latest unfinished run. No stored call is paid for again."""
+    from tracepin.config import Budget
+    from tracepin_console import driving
+    from tracepin_console.reports.output import Output
+    from tracepin_scheduler import lifecycle
+
+    output = Output(json_path)
+    with opened() as (config, database):
+        with database.write() as connection:
+            resumed = lifecycle.resume(connection, config, run, Budget(max_calls=max_calls, max_cost=max_cost))
+        sys.exit(output.report(driving.finish(config, database, resumed.id)))
+
+
+@click.command()
+@click.argument("run", type=RUN_ID)
+def cancel(run: int) -> None:
+    """End RUN for good."""
+    from tracepin.store import runs
+    from tracepin_scheduler import lifecycle
+
+    with opened() as (_, database), database.write() as connection:
+        if not lifecycle.cancel(connection, run, "by `tracepin cancel`"):
+            raise UsageError(f"run {run} is {runs.get(connection, run).status} already, so there is nothing to cancel")
+    click.echo(f"Cancelled run {run}.")
+
+
+@click.command("store-baseline")
+@click.argument("suite")
+@click.option(
+    "--preset", type=click.Choice(["prompt-edit", "model-migration"]), help="The one that later runs will use."
+)
+@budget_options
+def store_baseline(**options: Any) -> None:
+    """Replay every case on a baseline that is about to be retired. `run --no-baseline` then compares with that."""
+    from tracepin_console import driving
+    from tracepin_console.reports.output import Output
+
+    request = make_request(**options)
+    with opened() as (config, database):
+        run_id = driving.begin(config, database, request, store_baseline=True)
+        sys.exit(Output(None).report(driving.finish(config, database, run_id)))
+
+
+COMMANDS = (run, resume, cancel, store_baseline)

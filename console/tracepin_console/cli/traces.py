@@ -1,0 +1,58 @@
+"""Traces in and out."""
+
+import sys
+from itertools import count
+from pathlib import Path
+
+import click
+
+from tracepin.errors import Exit, UsageError
+from tracepin_console.cli.opening import opened
+
+MOST_BAD_RECORDS_SHOWN = 10
+
+
+@click.command("import")
+@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, allow_dash=True))
+@click.option("--skip-bad", is_flag=True, help="Exit with 0 even if some records had to be skipped.")
+def import_(paths: tuple[Path, ...], skip_bad: bool) -> None:
+    """Store traces from JSON Lines files, plain or gzip, or from folders of them.
+
+    A line is one conversation in OpenAI chat shape. Importing a file again changes nothing.
+    """
+    from tracepin.codec import as_name
+    from tracepin.traces.importing import import_files
+    from tracepin_console.reports.listings import import_summary
+
+    bad_records = count()
+
+    def show(fault: str) -> None:
+        if next(bad_records) < MOST_BAD_RECORDS_SHOWN:
+            click.echo(as_name(fault), err=True)
+
+    with opened() as (_, database):
+        imported = import_files(database, paths, show)
+    if not (imported.stored or imported.skipped):
+        raise UsageError(f"there are no records in {', '.join(map(str, paths))}; check that the export finished")
+    click.echo(import_summary(imported))
+    if imported.skipped and not (skip_bad and imported.stored):
+        sys.exit(Exit.USAGE)
+
+
+@click.group()
+def traces() -> None:
+    """Work with the stored traces."""
+
+
+@traces.command()
+def export() -> None:
+    """Write every trace to standard output as JSON Lines, which `import` reads again."""
+    from tracepin.store.traces import load_all
+    from tracepin.traces.formats import exported
+
+    with opened() as (_, database), database.read() as connection:
+        sys.stdout.buffer.writelines(exported.write(trace) + b"\n" for trace in load_all(connection))
+        sys.stdout.buffer.flush()
+
+
+COMMANDS = (import_, traces)

@@ -1,0 +1,154 @@
+"""A simulated provider: scripted models behind a real OpenAI-compatible HTTP server on loopback."""
+
+import asyncio
+import math
+import random
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from aiohttp import web
+
+from tracepin import codec
+from tracepin.wire.chat import Message, Request
+
+BYTES_A_TOKEN = 4
+
+
+@dataclass
+class Model:
+    """`reply` gives the next message; it may add a `finish_reason` to it."""
+
+    reply: Callable[[Request, random.Random], Message]
+    latency_s: float = 0.02
+    latency_spread: float = 0.15  # of its logarithm
+
+
+class Bucket:
+    """A limit a minute, of which at most one second's worth may come at once."""
+
+    def __init__(self, per_minute: float) -> None:
+        self.per_minute, self._per_s = per_minute, per_minute / 60
+        self.used, self._at = 0.0, time.monotonic()
+
+    def wait_s(self, amount: float) -> float:
+        now = time.monotonic()
+        self.used, self._at = max(0, self.used - (now - self._at) * self._per_s), now
+        return max(0, self.used + min(amount, self._per_s) - self._per_s) / self._per_s
+
+    def headers(self, unit: str) -> dict[str, str]:
+        values = {
+            "limit": f"{self.per_minute:.0f}",
+            "remaining": f"{max(0, self.per_minute - self.used):.0f}",
+            "reset": f"{self.used / self._per_s:.3f}s",
+        }
+        return {f"x-ratelimit-{name}-{unit}": value for name, value in values.items()}
+
+
+def error_response(status: int, code: str, message: str, headers: Mapping[str, str] | None = None) -> web.Response:
+    return web.json_response({"error": {"message": message, "code": code}}, status=status, headers=headers)
+
+
+@dataclass
+class SimulatedProvider:
+    """A context manager. Its fields may be changed while it serves."""
+
+    models: dict[str, Model]
+    limits: dict[str, Bucket] = field(default_factory=dict)  # by unit: requests, tokens
+    sends_limit_headers: bool = True
+    key: str | None = None
+    intercept: Callable[[Request], web.Response | None] | None = None  # may answer in place of the model
+    seed: int = 0
+    port: int = 0
+    served: Counter[str] = field(default_factory=Counter)  # by model
+    served_tokens: int = 0
+    throttled: int = 0
+    in_flight: int = 0
+    most_in_flight: int = 0
+
+    @property
+    def base_url(self) -> str:
+        return f"http://127.0.0.1:{self.port}/v1"
+
+    def __enter__(self) -> Self:
+        self._rng, self._loop = random.Random(self.seed), asyncio.new_event_loop()
+        app = web.Application(client_max_size=2**26)
+        app.router.add_post("/v1/chat/completions", self._complete)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+        self._loop.run_until_complete(self._runner.setup())
+        self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=2048).start())
+        self.port = self._runner.addresses[0][1]
+        self._thread = threading.Thread(target=self._loop.run_forever, name="simulated provider", daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    async def _complete(self, incoming: web.Request) -> web.Response:
+        try:
+            body = await incoming.read()
+        except ConnectionError:
+            return web.Response(status=400)
+        request, given_key = codec.decode(body), incoming.headers.get("Authorization", "").removeprefix("Bearer ")
+        if self.key and given_key != self.key:
+            return error_response(401, "invalid_api_key", f"Incorrect API key provided: {given_key}")
+        if (model := self.models.get(request.get("model"))) is None:
+            return error_response(404, "model_not_found", f"There is no model {request.get('model')}.")
+        if not _results_follow_calls(request["messages"]):
+            return error_response(400, "invalid_request", "Each tool call must be followed by its result.")
+        if self.intercept and (response := self.intercept(request)) is not None:
+            return response
+        input_tokens = len(body) // BYTES_A_TOKEN
+        wait_s, headers = self._charge(input_tokens)
+        if wait_s:
+            self.throttled += 1
+            return error_response(429, "rate_limit_exceeded", "Slow down.", headers)
+
+        message = dict(model.reply(request, self._rng))
+        finish_reason = message.pop("finish_reason", "tool_calls" if message.get("tool_calls") else "stop")
+        self.in_flight += 1
+        self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        await asyncio.sleep(model.latency_s * self._rng.lognormvariate(0, model.latency_spread))
+        self.in_flight -= 1
+        self.served[request["model"]] += 1
+        self.served_tokens += input_tokens
+        output_tokens = len(codec.encode(message)) // BYTES_A_TOKEN
+        usage = {"prompt_tokens": input_tokens, "completion_tokens": output_tokens}
+        completion: dict[str, Any] = {
+            "id": "simulated",
+            "object": "chat.completion",
+            "created": int(time.time()),
+            "model": request["model"],
+            "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
+            "usage": usage | {"total_tokens": input_tokens + output_tokens},
+        }
+        return web.Response(body=codec.encode(completion), content_type="application/json", headers=headers)
+
+    def _charge(self, tokens: int) -> tuple[float, dict[str, str]]:
+        """The seconds that the request came too soon, and the headers for its response."""
+        amounts = {"requests": 1, "tokens": tokens}
+        wait_s = max((bucket.wait_s(amounts[unit]) for unit, bucket in self.limits.items()), default=0)
+        headers = {"retry-after-ms": str(math.ceil(wait_s * 1000))} if wait_s else {}
+        for unit, bucket in self.limits.items():
+            bucket.used += 0 if wait_s else amounts[unit]
+            headers |= bucket.headers(unit)
+        return wait_s, headers if self.sends_limit_headers else {}
+
+
+def _results_follow_calls(messages: list[Message]) -> bool:
+    expected: list[str] = []
+    for message in messages:
+        if message["role"] != "tool" and not expected:
+            expected = [call["id"] for call in message.get("tool_calls") or ()]
+        elif message.get("tool_call_id") in expected:
+            expected.remove(message["tool_call_id"])
+        else:
+            return False
+    return not expected

@@ -1,0 +1,85 @@
+"""Take a run from a request to its end, in this process or by following the cluster."""
+
+import signal
+import time
+from collections import defaultdict
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+
+from tracepin.config import Config
+from tracepin.errors import Trouble
+from tracepin.report import Ending
+from tracepin.requests import RunRequest
+from tracepin.runs import Status
+from tracepin.store import runs, shards
+from tracepin.store.database import Database
+from tracepin_console.reports.progress import ProgressDisplay
+from tracepin_scheduler import estimating, lifecycle
+from tracepin_scheduler.freezing import freeze
+from tracepin_scheduler.rounds import advance
+
+POLL_S = 0.2
+
+
+def estimate(config: Config, database: Database, request: RunRequest) -> estimating.Estimate:
+    with database.read() as connection:
+        suite, spec = freeze(connection, config, request)
+        return estimating.estimate(connection, config, suite, spec, lifecycle.call_cap(config, suite, spec, request))
+
+
+def begin(config: Config, database: Database, request: RunRequest, *, store_baseline: bool = False) -> int:
+    if config.broker:
+        from tracepin import queues
+
+        queues.connect(config.broker).close()  # so that no run is left behind for a broker that is not there
+    with database.write() as connection:
+        suite, spec = freeze(connection, config, request, store_baseline=store_baseline)
+        return lifecycle.start(connection, config, suite, spec, request)
+
+
+def finish(config: Config, database: Database, run_id: int) -> Ending:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job stops as gently as Ctrl-C
+    with ProgressDisplay() as display:
+        if config.broker:
+            from tracepin_console.following import follow
+
+            follow(config, database, run_id, display)
+        else:
+            _run_here(config, database, run_id, display)
+    with database.read() as connection:
+        return lifecycle.ending(connection, runs.get(connection, run_id))
+
+
+def _run_here(config: Config, database: Database, run_id: int, display: ProgressDisplay) -> None:
+    from tracepin_workers.limits.schedule import MemorySchedule
+    from tracepin_workers.tuning import tune_interpreter
+    from tracepin_workers.worker import ShardResult, Worker, threads_for
+
+    tune_interpreter()
+    threads = threads_for(max(provider.max_in_flight for provider in config.providers.values()))
+    with Worker(config, database, MemorySchedule()) as worker, ExitStack() as stack:
+        pools: dict[str, ThreadPoolExecutor] = defaultdict(lambda: stack.enter_context(ThreadPoolExecutor(threads)))
+        try:
+            while True:
+                advance(database, run_id)
+                with database.write() as connection:
+                    shards.requeue_expired(connection)
+                    run, queued = runs.get(connection, run_id), shards.queued_in_run(connection, run_id)
+                if run.status is not Status.RUNNING or run.round is None:
+                    return
+                running: set[Future[ShardResult]] = {pools[s.provider].submit(worker.run_shard, s.id) for s in queued}
+                if not running:
+                    time.sleep(POLL_S)  # a process that died holds leases, until they run out
+                while running:
+                    with database.read() as connection:
+                        display.show(run_id, shards.progress(connection, run_id, run.round))
+                    done, running = wait(running, POLL_S)
+                    for shard in done:
+                        shard.result()
+        except BaseException as error:
+            worker.drain()
+            reason = "it was interrupted" if isinstance(error, KeyboardInterrupt) else str(error)
+            with database.write() as connection:
+                runs.halt(connection, run_id, Status.STOPPED, reason)
+            if not isinstance(error, KeyboardInterrupt | Trouble):
+                raise

@@ -1,0 +1,43 @@
+"""Wait for a run on the cluster, and say what holds it up."""
+
+import time
+from contextlib import suppress
+
+from tracepin import queues
+from tracepin.config import Config
+from tracepin.errors import Trouble
+from tracepin.runs import Status
+from tracepin.store import runs, shards
+from tracepin.store.database import Database
+from tracepin_console.reports.progress import ProgressDisplay
+from tracepin_scheduler.watching import hindrance
+
+POLL_S, CHECK_EVERY_S = 0.1, 2
+
+
+def follow(config: Config, database: Database, run_id: int, display: ProgressDisplay) -> None:
+    """The scheduler picks a new or reopened run up by itself, so this only reads."""
+    broker = config.require_broker()
+    checked_at = unhindered_at = time.monotonic()
+    ways_on = f"follow it with `tracepin resume {run_id}`, or end it with `tracepin cancel {run_id}`"
+    with queues.connect(broker) as client, suppress(KeyboardInterrupt):
+        while True:
+            time.sleep(POLL_S)
+            due, problem = time.monotonic() - checked_at >= CHECK_EVERY_S, None
+            try:
+                with database.read() as connection, queues.explained(broker):
+                    run = runs.get(connection, run_id)
+                    if run.status is not Status.RUNNING:
+                        return
+                    if run.round is not None:
+                        display.show(run_id, shards.progress(connection, run_id, run.round))
+                    problem = hindrance(connection, client, run_id) if due else None
+            except Trouble as error:
+                problem = str(error)
+            if due:
+                checked_at = time.monotonic()
+                display.hindered(problem)
+                unhindered_at = unhindered_at if problem else checked_at
+                if checked_at - unhindered_at > config.cluster.worker_wait_s:
+                    raise Trouble(f"gave up waiting: {problem}. Run {run_id} stays queued; {ways_on}")
+    raise Trouble(f"run {run_id} goes on in the cluster; {ways_on}")

@@ -1,0 +1,119 @@
+"""What `runs list` and `runs show` print."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from tracepin import codec
+from tracepin.runs import BASELINE, Replay, RunSpec, Status
+from tracepin.store import replays, runs, shards, suites
+from tracepin.store.database import Connection
+from tracepin.suites.cases import ToolSequence
+from tracepin.suites.selecting import select
+from tracepin.wire.chat import INSTRUCTION_ROLES, Message, text_of, tool_calls_of
+from tracepin_console.reports.output import Output
+from tracepin_console.reports.text import counted, in_full, one_line, table, terminal
+from tracepin_console.reports.verdict import STYLES
+from tracepin_scheduler.lifecycle import ending
+
+INDENT = "    "
+
+
+def show_runs(connection: Connection, suite_name: str | None, limit: int) -> None:
+    rows: list[list[str | Text]] = []
+    for run in runs.newest(connection, suite=suite_name, limit=limit):
+        suite, spec = suites.get(connection, run.suite_id), runs.spec(connection, run.id)
+        change = " | ".join(spec.arms[arm].label for arm in spec.candidates) or "storing the baseline"
+        outcome = run.verdict if run.status is Status.FINISHED and run.verdict else run.status
+        calls = sum(each.calls for each in replays.spent(connection, run.id).values())
+        result = Text(outcome + (" (no gate)" if spec.subset else ""), STYLES.get(outcome, ""))
+        facts = f"{run.created_at:%Y-%m-%d %H:%M}", f"{suite.name}@{suite.version}", change
+        rows.append([str(run.id), *facts, result, f"{calls:,}", (spec.commit or "")[:8]])
+    columns = ("run", "started (UTC)", "suite", "change", "result", "calls", "commit")
+    terminal().print(table(columns, rows, numbers=("run", "calls")) if rows else "No runs yet.")
+
+
+def show_run(connection: Connection, run_id: int, output: Output) -> None:
+    run, spec, console = runs.get(connection, run_id), runs.spec(connection, run_id), output.console
+    ended, suite = ending(connection, run), suites.get(connection, run.suite_id)
+    if ended.report:
+        output.verdict(ended.report, in_depth=True)
+    elif run.status is Status.RUNNING and run.round is not None:
+        progress = shards.progress(connection, run_id, run.round)
+        console.print(f"Run {run_id} is in round {run.round}: {progress.finished:,} of {progress.planned:,} replays.")
+    else:
+        console.print(in_full(ended.message), soft_wrap=True)
+
+    accepted = f", accepted from run {suite.plan.accepted_run}: {suite.plan.reason}" if suite.plan.reason else ""
+    judge = spec.judge
+    facts = [
+        ("suite", f"{suite.name}@{suite.version}{accepted}"),
+        *(
+            (_role(spec, n), f"{arm.label} (on {arm.target()[0]}; {arm.fingerprint[:12]})")
+            for n, arm in enumerate(spec.arms)
+        ),
+        (
+            "judge",
+            f"{judge.provider}:{judge.model}, rubric {judge.rubric.name}@{judge.rubric.version}" if judge else "off",
+        ),
+        ("policy", codec.encode_text({"preset": spec.policy.preset} | spec.policy.model_dump(exclude_defaults=True))),
+        ("mode", f"{spec.mode}{', early stop' * spec.early_stop}"),
+        ("seed", str(spec.seed)),
+        ("commit", spec.commit or "unknown"),
+    ]
+    console.print("", table(("", ""), facts))
+
+
+def show_case(connection: Connection, run_id: int, name: str) -> None:
+    run, spec, console = runs.get(connection, run_id), runs.spec(connection, run_id), terminal()
+    [member, *_] = select(suites.members(connection, run.suite_id), (), [name])
+    [(_, case)] = suites.load_cases(connection, run.suite_id, [member.position])
+    reference = case.reference
+
+    def section(title: str, lines: Iterator[str] | list[str]) -> None:
+        console.print("", one_line(title, "bold"), in_full("\n".join(lines), INDENT), sep="\n", soft_wrap=True)
+
+    console.print(one_line(f"{name}, in {member.stratum}", "bold"))
+    section("Input", (line for message in case.request["messages"] for line in _message(message)))
+    recorded = [line for step in reference.steps for each in (step.message, *step.results) for line in _message(each)]
+    if reference.accepted_tools is not None:
+        recorded += ["accepted in place of those calls:", *_calls(reference.accepted_tools)]
+    section("Reference", recorded + [f"answer: {reference.answer}"] * (reference.answer is not None))
+    stored = replays.of_cases(connection, run_id, [member.position])
+    for each in stored:
+        section(f"Round {each.round}, {each.purpose}: {_role(spec, each.arm)}{_amounts(each)}", _replay(each))
+    console.print(f"\n{counted(len(stored), 'replay')} in run {run_id}.")
+
+
+def _role(spec: RunSpec, arm: int) -> str:
+    return "baseline" if arm == BASELINE else "candidate" if len(spec.candidates) == 1 else f"candidate {arm}"
+
+
+def _message(message: Message) -> Iterator[str]:
+    text = text_of(message)
+    if message["role"] in INSTRUCTION_ROLES:
+        yield f"{message['role']}: {' '.join(text.split())[:100]}… ({counted(len(text), 'character')})"
+    elif text:
+        yield f"{message['role']}: {text}"
+    yield from _calls([tool_calls_of(message)])
+
+
+def _calls(sequence: ToolSequence) -> Iterator[str]:
+    return (f"calls {call.name}({codec.encode_text(call.arguments)})" for batch in sequence for call in batch)
+
+
+def _amounts(replay: Replay) -> str:
+    outcome = replay.outcome
+    time = f", {outcome.latency_ms:,.0f} ms" if outcome.latency_ms else ""
+    tokens = f", {outcome.input_tokens:,} tokens in and {outcome.output_tokens:,} out" if outcome.input_tokens else ""
+    return time + tokens + ", rejoined" * outcome.rejoined
+
+
+def _replay(replay: Replay) -> Iterator[str]:
+    evidence, judgement = replay.evidence, replay.evidence.judgement
+    yield from _calls(evidence.tools)
+    judged = judgement and f"{judgement.outcome} ({judgement.shown_as} is this answer): {judgement.reason}"
+    parts = {"answer": evidence.answer, "tools differ": evidence.difference, "judged": judged, "error": evidence.error}
+    yield from (
+        f"{label}: {part}" for label, part in (parts | {"not checked": replay.outcome.unchecked}).items() if part
+    )

@@ -1,0 +1,51 @@
+"""What `import` and `pin` print."""
+
+from typing import TYPE_CHECKING
+
+from tracepin.store.traces import Stored
+from tracepin_console.reports.text import counted, in_full, table, terminal
+
+if TYPE_CHECKING:
+    from tracepin.suites.pinning import Pinned
+    from tracepin.traces.importing import Imported
+
+ASIDES = {
+    Stored.KNOWN: "already stored",
+    Stored.EXTENDED: "updated",
+    Stored.RENAMED: "more stored under a new id, since another conversation has theirs",
+}
+
+
+def import_summary(imported: "Imported") -> str:
+    parts = [f"Imported {counted(imported.stored[Stored.NEW], 'trace')}"]
+    parts += [f"{imported.stored[kind]:,} {words}" for kind, words in ASIDES.items() if imported.stored[kind]]
+    if imported.with_gaps:
+        parts.append(f"{imported.with_gaps:,} with gaps, such as that {imported.first_gap}")
+    if imported.skipped:
+        parts.append(f"skipped {counted(imported.skipped, 'bad record')}")
+    return "; ".join(parts) + "."
+
+
+def show_pinned(pinned: "Pinned") -> None:
+    console, suite = terminal(), pinned.suite
+    traffic = sum(stratum.traffic for stratum in suite.plan.strata)
+    by = f", by {', '.join(suite.plan.axes)}" if suite.plan.axes else ""
+    console.print(
+        in_full(f"Pinned {suite.name}@{suite.version}: {suite.size:,} of {counted(traffic, 'turn')}{by}."), ""
+    )
+    numbers = ("cases", "of the suite", "turns", "of traffic")
+    rows = (
+        (
+            own.name,
+            f"{own.cases:,}",
+            f"{own.cases / suite.size:.1%}",
+            f"{own.traffic:,}",
+            f"{own.traffic / traffic:.1%}",
+        )
+        for own in suite.plan.strata
+    )
+    console.print(table(("stratum", *numbers), rows, numbers=numbers))
+    if pinned.left_out_for_gaps:
+        console.print(
+            f"\nLeft out {counted(pinned.left_out_for_gaps, 'turn')} with gaps; `tracepin traces export` names them."
+        )

@@ -1,0 +1,46 @@
+"""A progress bar on a terminal, and one line a round in a log."""
+
+from typing import Self
+
+from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as Bar
+
+from tracepin.runs import PROBE_ROUND, Progress
+from tracepin_console.reports.text import counted, in_full, terminal
+
+STAGES = {PROBE_ROUND: "checking the models", 1: "screening"}
+
+
+class ProgressDisplay:
+    def __init__(self) -> None:
+        self._console = terminal(stderr=True)
+        columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        is_live = self._console.is_terminal
+        self._bar = Bar(*columns, console=self._console, transient=True, refresh_per_second=4) if is_live else None
+        self._round: int | None = None
+        self._problem: str | None = None
+
+    def __enter__(self) -> Self:
+        if self._bar:
+            self._bar.add_task("Starting", total=None)
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def show(self, run_id: int, progress: Progress) -> None:
+        stage = f"Run {run_id}, " + STAGES.get(progress.round, f"round {progress.round}, looking closer")
+        if self._bar:
+            task = self._bar.tasks[0]
+            task.finished_time = None  # the clock runs on from round to round
+            self._bar.update(task.id, description=stage, completed=progress.finished, total=progress.planned)
+        elif progress.round not in (self._round, PROBE_ROUND):
+            self._console.print(f"{stage}: {counted(progress.planned, 'replay')}")
+        self._round = progress.round
+
+    def hindered(self, problem: str | None) -> None:
+        if problem and problem != self._problem:
+            self._console.print(in_full(f"Waiting: {problem}"), style="yellow", soft_wrap=True)
+        self._problem = problem

@@ -1,0 +1,49 @@
+"""Terminal output in which users' text stays text: no markup, and no control characters."""
+
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from tracepin.codec import as_name
+
+PIPED_WIDTH = 120
+
+
+def terminal(*, stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = max(console.width, PIPED_WIDTH)
+    return console
+
+
+def one_line(text: str, style: str = "") -> Text:
+    return Text(as_name(" ".join(text.split())), style, no_wrap=True, overflow="ellipsis")
+
+
+def in_full(text: str, indent: str = "") -> Text:
+    return Text("\n".join(indent + as_name(line.expandtabs(4)) for line in text.splitlines()))
+
+
+def table(columns: Iterable[str], rows: Iterable[Iterable[str | Text]], *, numbers: Iterable[str] = ()) -> Table:
+    made = Table(box=None, header_style="dim", pad_edge=False)
+    for column in columns:
+        made.add_column(column, justify="right" if column in numbers else "left", overflow="fold")
+    for row in rows:
+        made.add_row(*(cell if isinstance(cell, Text) else Text(as_name(cell)) for cell in row))
+    return made
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.{4 if cost >= 0.001 else 6}f}"

@@ -1,0 +1,63 @@
+import pytest
+from hypothesis import settings
+
+from tests.support.project import KEY, Project
+from tests.support.servers import PostgresServer, RedisServer
+from tracepin.store.database import Database
+from tracepin_console.demo import rail_desk
+from tracepin_console.demo.provider import Model, SimulatedProvider
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = PostgresServer()
+    server.start()
+    yield server
+    server.remove()
+
+
+@pytest.fixture
+def broker():
+    server = RedisServer()
+    server.start()
+    yield server
+    server.kill()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/tracepin.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def database(database_url):
+    """Each test that takes this runs on both databases."""
+    with Database(database_url) as opened:
+        yield opened
+
+
+@pytest.fixture
+def provider():
+    """The rail desk as recorded, its twin, one that skips a check in refunds, and their judge."""
+    models = {
+        "desk": Model(rail_desk.Desk()),
+        "twin": Model(rail_desk.Desk()),
+        "hasty": Model(rail_desk.Desk(skipped_check=0.9)),
+        "judge": Model(rail_desk.judge),
+    }
+    with SimulatedProvider(models, key=KEY) as serving:
+        yield serving
+
+
+@pytest.fixture
+def project(tmp_path, provider):
+    made = Project(tmp_path, provider)
+    # On a busy test machine the time that a call takes says little; the tests of latency switch it on.
+    made.configure(policy={"signals": {"latency": "off"}})
+    yield made
+    made.close()
