@@ -70,6 +70,8 @@ class Command:
 
 
 class Project:
+    python = sys.executable
+
     def __init__(self, folder, provider):
         self.folder, self.provider = folder, provider
         self.env = {name: os.environ[name] for name in INHERITED if name in os.environ} | {"DESK_KEY": KEY}
@@ -116,7 +118,7 @@ class Project:
         if words[0] in ("run", "resume", "trigger") and "--json" not in words:
             report = self.folder / f"report-{next(self._numbers)}.json"
             words = (*words, "--json", report)
-        return self.spawn([sys.executable, "-m", "tracepin_console", *words], report=report, **where)
+        return self.spawn([self.python, "-m", "tracepin_console", *words], report=report, **where)
 
     def tracepin(self, *words, expect=0, **where):
         ended = self.start(*words, **where).wait()

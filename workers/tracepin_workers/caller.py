@@ -10,12 +10,11 @@ from tracepin.config import Price
 from tracepin.wire.chat import Reply, Request, Usage
 from tracepin_workers.allowance import Allowance
 from tracepin_workers.limits.waiting import Urgency
-from tracepin_workers.providers.faults import CallFault, CausedByArm, Passing, Refused, Unavailable
+from tracepin_workers.providers.faults import CallFault, CausedByArm, Passing, Refused, Stubborn, Unavailable
 from tracepin_workers.providers.provider import Outgoing, Provider
 
 RESERVED_OUTPUT_TOKENS, INPUT_MARGIN = 4096, 1.5  # for a cost cap, which must hold before the usage is known
 PING = [{"role": "user", "content": "Reply with OK."}]
-RECENT_S = 1.0
 
 
 class Halted(Exception):
@@ -79,7 +78,7 @@ class Caller:
                     raise Unavailable(f"it does not answer ({fault}); check base_url, and that it is up") from None
                 if await self._answers_others(arm, name, request["model"]):
                     if failed_alone:
-                        raise Refused(f"this request fails again and again, while others do not ({fault})") from None
+                        raise Stubborn(f"this request fails again and again, while others do not ({fault})") from None
                     failed_alone = True
                 elif time.monotonic() - began > provider.settings.outage_s:
                     lasted = f"{time.monotonic() - began:.0f} s"
@@ -88,11 +87,11 @@ class Caller:
     async def _answers_others(self, arm: int, name: str, model: str) -> bool:
         provider, asked_at = self._account.provider_named(name), time.monotonic()
         async with provider.health_check:
-            if provider.answered_at[model] < asked_at - RECENT_S and provider.checked_at[model] < asked_at:
+            if provider.answered_at[model] < asked_at and provider.checked_at[model] < asked_at:
                 with suppress(Passing, Refused):
                     await self._pay(arm, name, {"model": model, "messages": PING})
                 provider.checked_at[model] = time.monotonic()
-        return provider.answered_at[model] >= asked_at - RECENT_S
+        return provider.answered_at[model] >= asked_at
 
     async def _pay(self, arm: int, name: str, request: Request) -> Reply:
         account = self._account

@@ -11,15 +11,11 @@ from tracepin.runs import JUDGE, Draw, Evidence, Outcome, Replay, RunSpec
 from tracepin.suites.cases import Case, Reference
 from tracepin.wire.chat import INSTRUCTION_ROLES, Request, text_of, tool_schemas
 from tracepin_workers.caller import Caller
-from tracepin_workers.providers.faults import Refused
+from tracepin_workers.providers.faults import Refused, Stubborn
 from tracepin_workers.replay import replay
 
 JUDGE_ATTEMPTS = 4
 PROBE_QUESTION = {"role": "user", "content": "This is a connection test. Reply very briefly, in JSON if you must."}
-
-
-class Unreadable(Refused):
-    """The judge keeps replying with something other than a judgement."""
 
 
 class DrawRunner:
@@ -27,7 +23,7 @@ class DrawRunner:
         self._spec, self._round, self._draw, self._case, self._caller = spec, round_number, draw, case, caller
         # Seeded, so that a resumed draw takes the same course as its journal.
         self._rng = random.Random(f"{spec.seed}/{round_number}/{draw.slot}")
-        self.unreadable: str | None = None
+        self.stubborn_fault: Stubborn | None = None
 
     async def run(self) -> list[Replay]:
         if self._draw.purpose == "probe":
@@ -40,6 +36,11 @@ class DrawRunner:
 
     def unchecked(self, arm: int, reason: str) -> Replay:
         return self._result(arm, Outcome(unchecked=reason), Evidence())
+
+    def _noted(self, fault: Refused) -> str:
+        if isinstance(fault, Stubborn):
+            self.stubborn_fault = fault
+        return str(fault)
 
     def _result(self, arm: int, outcome: Outcome, evidence: Evidence) -> Replay:
         return Replay(self._round, self._draw.slot, arm, self._draw.position, self._draw.purpose, outcome, evidence)
@@ -66,7 +67,7 @@ class DrawRunner:
                 request, reference, comparer, partial(self._caller.ask, f"arm {arm}", arm, provider)
             )
         except Refused as fault:
-            return self.unchecked(arm, str(fault))
+            return self.unchecked(arm, self._noted(fault))
 
         expected, usage = reference.tool_sequence(), transcript.usage
         any_difference = blocking = diff_tools(expected, transcript.tools, comparer)
@@ -104,9 +105,8 @@ class DrawRunner:
                 else:
                     judgement = await self._judge(judge, self._case, f"judge {alike[0].arm}", answer, reference)
             except Refused as fault:
-                self.unreadable = str(fault) if isinstance(fault, Unreadable) else self.unreadable
                 for each in alike:
-                    each.outcome.unchecked = str(fault)
+                    each.outcome.unchecked = self._noted(fault)
                 continue
             for each in alike:
                 each.evidence.judgement, each.outcome.rank = judgement, judgement.rank if judgement else 0
@@ -121,7 +121,7 @@ class DrawRunner:
             if judgement := read_judgement(text_of(reply.message), shown_as):
                 return judgement
             self._caller.forget(topic)
-        raise Unreadable(
+        raise Stubborn(
             f"the judge {judge.model} gave no readable judgement in {JUDGE_ATTEMPTS} attempts; "
             "set judge.model to one that follows a JSON schema"
         )

@@ -11,12 +11,12 @@ from tracepin.store.shards import Journal, Lease
 from tracepin.suites.cases import Case
 from tracepin_workers.allowance import BudgetSpent
 from tracepin_workers.caller import Account, Caller, Halted
-from tracepin_workers.draws import DrawRunner, Unreadable
+from tracepin_workers.draws import DrawRunner
 from tracepin_workers.providers.faults import CallFault, Misconfigured, Refused
 
 GRACE_S = 30.0  # for calls in flight when a shard stops: they are paid for, so their replies are worth keeping
 WATCH_S = 0.05
-MOST_UNREADABLE = 2
+MOST_STUBBORN_CASES = 2
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class ShardWork:
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._halting: asyncio.Task[None] | None = None
         self._give_up_at = float("inf")
-        self._unreadable = 0
+        self._stubborn_cases: set[int] = set()
         self.finished: deque[list[Replay]] = deque()
         self.stop: Stop | None = None
         self.out_of_budget = False
@@ -80,9 +80,10 @@ class ShardWork:
             )
             try:
                 replays = await runner.run()
-                self._unreadable += runner.unreadable is not None
-                if runner.unreadable and self._unreadable > MOST_UNREADABLE:
-                    raise Unreadable(runner.unreadable)
+                if runner.stubborn_fault:
+                    self._stubborn_cases.add(draw.position)
+                    if len(self._stubborn_cases) > MOST_STUBBORN_CASES:
+                        raise runner.stubborn_fault
             except Halted:
                 return
             except BudgetSpent:

@@ -33,6 +33,10 @@ class Refused(CallFault):
     """The provider will not take this request, though it takes others."""
 
 
+class Stubborn(Refused):
+    """It fails again and again in a way that should pass. A few such requests are skipped; more are trouble."""
+
+
 class CausedByArm(CallFault):
     """The arm's own doing, which counts under `errors`."""
 

@@ -43,7 +43,8 @@ class Outgoing:
 class Provider:
     def __init__(self, name: str, settings: config.Provider, schedule: Schedule) -> None:
         self.settings = settings
-        self.answered_at: dict[str, float] = defaultdict(float)  # by model
+        # By model: when the latest call that it answered was sent, and when a ping last ended.
+        self.answered_at: dict[str, float] = defaultdict(float)
         self.checked_at: dict[str, float] = defaultdict(float)
         self.health_check = asyncio.Lock()
         self._endpoint = ChatEndpoint(settings)
@@ -78,7 +79,7 @@ class Provider:
         await self._slots.acquire(call.urgency)
         try:
             permit = await self._limiter.admit(call.model, call.input_tokens, call.output_cap, call.urgency)
-            call.in_flight = True
+            call.in_flight, sent_at = True, time.monotonic()
             try:
                 reply, headers = await self._endpoint.post(call.body)
             except Throttled as fault:
@@ -87,7 +88,7 @@ class Provider:
         finally:
             call.in_flight = False
             self._slots.release()
-        self.answered_at[call.model] = time.monotonic()
+        self.answered_at[call.model] = max(self.answered_at[call.model], sent_at)
         self._limiter.settle(permit, reply.usage, headers)
         return reply
 

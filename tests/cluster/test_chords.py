@@ -1,0 +1,55 @@
+import json
+
+from tests.support.servers import wait_for
+
+
+def task_results(broker):
+    return [json.loads(broker.client.get(key))["result"] for key in broker.client.scan_iter("celery-task-meta-*")]
+
+
+def test_a_chord_for_each_round_ends_in_a_verdict_in_postgres(project, cluster):
+    project.pin(400, size=120)
+    cluster.up(workers=2)
+    ended = project.tracepin("run", "desk", "--model", "hasty", expect=1)
+    assert ended.regressed == {"tools": {"refund"}}
+    assert sum(ended.report["calls"].values()) == project.provider.served.total()
+    assert project.query("SELECT status, verdict FROM runs") == [("finished", "regression")]
+    cluster.assert_whole()
+
+    def bodies():
+        return [result for result in task_results(cluster.broker) if str(result).startswith(("running", "finished"))]
+
+    wait_for(lambda: len(bodies()) == 1 + ended.report["rounds"], "a chord body for the probe and for each round")
+
+
+def test_a_run_says_what_it_waits_for_and_goes_on_when_that_comes(project, cluster):
+    project.pin(50, topic="luggage")
+    running = project.start("run", "desk", "--model", "twin")
+    wait_for(lambda: "no scheduler is running" in running.output, "word of the scheduler")
+    cluster.scheduler()
+    wait_for(lambda: "no worker serves the queue replay.main" in running.output, "word of the queue")
+    assert not project.provider.served
+    cluster.worker()
+    assert running.wait().report["verdict"] == "pass"
+
+
+def test_a_run_that_nobody_takes_gives_up_and_stays_queued(project, cluster):
+    project.configure(cluster={"worker_wait_s": 1})
+    project.pin(50, topic="luggage")
+    assert "tracepin cancel 1" in project.tracepin("run", "desk", expect=4).output
+    assert project.query("SELECT status FROM runs") == [("running",)]
+
+
+def test_only_workers_need_the_key_and_it_never_reaches_redis_or_a_log(project, cluster):
+    project.pin(50, topic="luggage")
+    worker, key = cluster.worker(), project.env.pop("DESK_KEY")
+    scheduler = cluster.scheduler()
+    project.tracepin("run", "desk", "--model", "twin")
+    assert "model tiwn" in project.tracepin("run", "desk", "--model", "tiwn", expect=2).output
+    client = cluster.broker.client
+    client.config_set("rdbcompression", "no")
+    everything = b"".join(client.dump(name) or b"" for name in client.scan_iter()).decode("latin-1")
+    assert "replays stored" in everything
+    for text in (everything, worker.output, scheduler.output):
+        assert key not in text
+        assert "booking" not in text
