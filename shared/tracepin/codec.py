@@ -49,7 +49,7 @@ def decode(data: bytes | str, kind: Any = Any) -> Any:
     """Raises ValueError when the data is not JSON, or not of that kind."""
     try:
         return _decoder(kind).decode(data)
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, UnicodeEncodeError):
         return msgspec.convert(json.loads(data), kind, dec_hook=_load_settings)
 
 

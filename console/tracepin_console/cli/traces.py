@@ -18,7 +18,8 @@ MOST_BAD_RECORDS_SHOWN = 10
 def import_(paths: tuple[Path, ...], skip_bad: bool) -> None:
     """Store traces from JSON Lines files, plain or gzip, or from folders of them.
 
-    A line is one conversation in OpenAI chat shape. Importing a file again changes nothing.
+    A line is one conversation in OpenAI chat shape. A JSON array or indented objects also do, up to 64 MiB a file.
+    Importing a file again changes nothing.
     """
     from tracepin.codec import as_name
     from tracepin.traces.importing import import_files

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,10 @@ MAX_RECORD_CHARS = 64 * 2**20
 GZIP_MAGIC = b"\x1f\x8b"
 SUFFIXES = (".jsonl", ".ndjson", ".json")
 STANDARD_INPUT = Path("-")
+OPENS_DOCUMENT = re.compile(r"\s*(?:\[\s*\{|[\[{]\s*$)")
+OPENS_RECORD = re.compile(r"[^\s,\[\]]")
+TOO_LARGE = "the JSON is over the limit of 64 MiB; write one conversation a line, as `jq -c '.[]'` does for an array"
+NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8"
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,34 +61,70 @@ def _is_trace_file(path: Path) -> bool:
 
 
 def read_records(path: Path) -> Iterator[Record | Unreadable]:
-    line = 0
+    """JSON Lines are streamed. An array, or objects spread over lines, must fit the limit as a whole."""
+    line, is_first = 0, True
     try:
         with _open_text(path) as text:
             while raw := text.readline(MAX_RECORD_CHARS + 1):
                 line += 1
+                if raw.isspace():
+                    continue
+                is_document, is_first = is_first and OPENS_DOCUMENT.match(raw), False
+                if is_document:
+                    raw += text.read(MAX_RECORD_CHARS + 1 - len(raw))
                 if len(raw) > MAX_RECORD_CHARS:
-                    yield Unreadable(line, "the record is over the limit of 64 MiB; write one conversation a line")
+                    yield Unreadable(line, TOO_LARGE)
                     return
-                if not raw.isspace():
-                    yield _parse(line, raw)
+                yield from _parse_document(line, raw) if is_document else [_parse_line(line, raw)]
     except (EOFError, zlib.error, gzip.BadGzipFile):
         yield Unreadable(line + 1, "the gzip data is cut short or damaged from here on; copy the file again")
     except UnicodeError:
-        yield Unreadable(line + 1, "the text is not UTF-8; save the file as UTF-8")
+        yield Unreadable(line + 1, NOT_UTF8)
     except OSError as error:
         yield Unreadable(line + 1, f"{error.strerror}; check the file")
 
 
-def _parse(line: int, raw: str) -> Record | Unreadable:
+def _parse_line(line: int, raw: str) -> Record | Unreadable:
     try:
-        return Record(line, codec.decode(raw), len(raw))
-    except UnicodeError:
-        return Unreadable(line, "the text is not UTF-8; save the file as UTF-8")
-    except RecursionError:
+        return Record(line, codec.decode(raw.rstrip().encode()), len(raw))
+    except (ValueError, RecursionError) as error:
+        return _explain(line, error, "write one whole JSON object a line")
+
+
+def _parse_document(line: int, text: str) -> Iterator[Record | Unreadable]:
+    decoder, start, end = json.JSONDecoder(), 0, 0
+    while opening := OPENS_RECORD.search(text, end):
+        line += text.count("\n", start, opening.start())
+        start = opening.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+            yield Record(line, value, len(text[start:end].encode()))  # encoding fails on undecodable bytes
+        except (ValueError, RecursionError) as error:
+            faulty_line = line + text.count("\n", start, getattr(error, "pos", start))
+            if (following := _next_record(text, start)) is None:
+                yield _explain(faulty_line, error, "nothing after it was read, so correct it and import again")
+                return
+            yield _explain(faulty_line, error, "correct or remove the record")
+            end = following
+    if text.lstrip().startswith("[") and "]" not in text[end:]:
+        yield Unreadable(line, "the array is cut short after this record; check that the export finished")
+
+
+def _next_record(text: str, start: int) -> int | None:
+    """Past a broken record, only indentation tells where the next one begins."""
+    opening_line = text[text.rfind("\n", 0, start) + 1 : start]
+    indent = opening_line.removesuffix(opening_line.lstrip())
+    found = re.compile(rf"\n{indent}(?:\}}, ?)?(?=\{{)").search(text, start)
+    return found.end() if found else None
+
+
+def _explain(line: int, error: ValueError | RecursionError, remedy: str) -> Unreadable:
+    if isinstance(error, UnicodeError):
+        return Unreadable(line, NOT_UTF8)
+    if isinstance(error, RecursionError):
         return Unreadable(line, "the JSON is nested too deeply; flatten the record")
-    except ValueError as error:
-        detail = f"{error.msg}, column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else str(error)
-        return Unreadable(line, f"not valid JSON ({detail}); write one whole JSON object a line")
+    detail = f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else str(error)
+    return Unreadable(line, f"not valid JSON ({detail}); {remedy}")
 
 
 @contextmanager

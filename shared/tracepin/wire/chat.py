@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, cast
 
+import msgspec
 from msgspec import Struct
 
 from tracepin import codec
@@ -12,6 +13,8 @@ Request = dict[str, Any]
 
 INSTRUCTION_ROLES = ("system", "developer")
 ROLES = (*INSTRUCTION_ROLES, "user", "assistant", "tool")
+RESULT_PARTS = ("text", "image_url")
+LARGEST_NUMBER = 2**64
 
 
 class ShapeError(ValueError):
@@ -69,16 +72,25 @@ def instructions_of(messages: Iterable[Message]) -> Message | None:
     return next((message for message in messages if message["role"] in INSTRUCTION_ROLES), None)
 
 
+def read_number(value: Any) -> float | None:
+    """A finite number, also one that was logged as text. An integer stays one."""
+    try:
+        number: float = msgspec.convert(value, int | float, strict=False)
+    except (msgspec.ValidationError, UnicodeError):
+        return None
+    return number if abs(number) < LARGEST_NUMBER else None
+
+
 def read_usage(usage: Any) -> Usage | None:
     if not isinstance(usage, dict):
         return None
-    given = usage.get("prompt_tokens", usage.get("input_tokens"))
-    made = usage.get("completion_tokens", usage.get("output_tokens"))
-    if not isinstance(given, int | float) or not isinstance(made, int | float):
+    given = read_number(usage.get("prompt_tokens", usage.get("input_tokens")))
+    made = read_number(usage.get("completion_tokens", usage.get("output_tokens")))
+    if given is None or made is None or min(given, made) < 0:
         return None
     details = usage.get("prompt_tokens_details")
-    cached = details.get("cached_tokens") if isinstance(details, dict) else None
-    return Usage(int(given), int(made), cached if isinstance(cached, int) else 0)
+    cached = read_number(details.get("cached_tokens", 0)) if isinstance(details, dict) else None
+    return Usage(int(given), int(made), int(cached or 0))
 
 
 def read_completion(body: Any) -> Reply:
@@ -95,27 +107,44 @@ def read_messages(messages: Any) -> list[Message]:
     if not isinstance(messages, list):
         raise ShapeError("messages must be a list")
     read: list[Message] = []
-    for number, message in enumerate(messages, 1):
+    waiting: list[str] = []
+    for number, given in enumerate(messages, 1):
         try:
-            read.append(read_message(message, number))
+            message = read_message(given, number)
         except ShapeError as error:
             raise ShapeError(f"message {number} {error}") from None
+        if message["role"] == "tool":
+            message = _paired(message, waiting)
+        else:
+            waiting = [call["id"] for call in message.get("tool_calls") or ()]
+        read.append(message)
     return read
+
+
+def _paired(result: Message, waiting: list[str]) -> Message:
+    """A result that names no call answers the first one still waiting."""
+    named = result.get("tool_call_id")
+    is_id = isinstance(named, str | int) and named != ""
+    call_id = str(named) if is_id or not waiting else waiting[0]
+    if call_id not in waiting:
+        return result
+    waiting.remove(call_id)
+    return result if call_id == named else result | {"tool_call_id": call_id}
 
 
 def read_message(message: Any, number: int = 0) -> Message:
     """Check one message, and bring the older `function_call` spelling up to date."""
     if not isinstance(message, dict):
         raise ShapeError("is not an object")
-    role = message.get("role")
+    role, content = message.get("role"), message.get("content")
     if role == "function":
-        message = message | {"role": "tool", "tool_call_id": f"call_{number - 1}_0"}
+        message = message | {"role": "tool"}
     elif role not in ROLES:
         raise ShapeError(f"has the role {str(role)[:40]!r}, not one of {', '.join(ROLES)}")
-    if not _is_content(message.get("content")):
-        if message["role"] != "tool":
-            raise ShapeError("has content that is neither text nor a list of parts")
-        message = message | {"content": codec.encode_text(message["content"])}
+    if message["role"] == "tool" and _is_data(content):
+        message = message | {"content": codec.encode_text(content)}
+    elif not _is_content(content):
+        raise ShapeError("has content that is neither text nor a list of parts")
     if not isinstance(message.get("refusal") or "", str):
         raise ShapeError("has a refusal that is not text")
     if message.get("function_call"):
@@ -137,13 +166,21 @@ def _is_content(content: Any) -> bool:
     return content is None or isinstance(content, str)
 
 
+def _is_data(content: Any) -> bool:
+    """A tool's result that was logged as a JSON value. Its own objects may well have a `type`."""
+    if not _is_content(content):
+        return True
+    return isinstance(content, list) and not (content and all(part["type"] in RESULT_PARTS for part in content))
+
+
 def _read_call(call: Any, spare_id: str) -> dict[str, Any]:
     function = call.get("function") if isinstance(call, dict) else None
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
         raise ShapeError("has a tool call with no function.name")
     if not isinstance(arguments := function.get("arguments"), str):
         function = function | {"arguments": codec.encode_text(arguments or {})}
-    return {**call, "id": str(call.get("id") or spare_id), "type": "function", "function": function}
+    call_id = spare_id if call.get("id") in (None, "") else str(call["id"])
+    return {**call, "id": call_id, "type": "function", "function": function}
 
 
 def read_tools(tools: Any) -> list[dict[str, Any]]:

@@ -6,19 +6,22 @@ from typing import Any
 
 from tracepin import codec
 from tracepin.traces.schema import Call, Trace
-from tracepin.wire.chat import Message, Request, ShapeError, read_messages, read_tools, read_usage
+from tracepin.wire.chat import Message, Request, ShapeError, read_messages, read_number, read_tools, read_usage
 
 MAX_MESSAGES = 5000
-PARAMETERS = (
+NUMERIC_PARAMETERS = (
     "temperature",
     "top_p",
     "top_k",
     "seed",
-    "stop",
     "max_tokens",
     "max_completion_tokens",
     "frequency_penalty",
     "presence_penalty",
+)
+PARAMETERS = (
+    *NUMERIC_PARAMETERS,
+    "stop",
     "logit_bias",
     "response_format",
     "reasoning_effort",
@@ -35,7 +38,8 @@ def read(record: dict[str, Any]) -> Trace:
     messages = read_messages(record["messages"])
     if len(messages) > MAX_MESSAGES:
         raise ShapeError(f"the conversation has over {MAX_MESSAGES} messages, which is the limit")
-    settings = _settings(record)
+    numbers = {key: read_number(record[key]) for key in (*NUMERIC_PARAMETERS, "latency_ms") if key in record}
+    settings = _settings(record | numbers)
     calls = [
         Call(_request(settings, messages[:index], message), message)
         for index, message in enumerate(messages)
@@ -48,14 +52,16 @@ def read(record: dict[str, Any]) -> Trace:
     if not isinstance(metadata, dict):
         raise ShapeError("metadata must be an object")
     others = {key: value for key, value in record.items() if key not in READ_KEYS and key != time_key}
-    latency_ms = record.get("latency_ms")
+    latency_ms, usage = numbers.get("latency_ms"), read_usage(record.get("usage"))
+    unread = [key for key, value in (*numbers.items(), ("usage", usage)) if value is None and record.get(key)]
     return Trace(
         id=codec.fingerprint(record)[:16] if record.get("id") in (None, "") else str(record["id"]),
         calls=calls,
         started_at=started_at,
         metadata=others | metadata,
-        usage=read_usage(record.get("usage")),
-        latency_ms=float(latency_ms) if isinstance(latency_ms, int | float) and latency_ms > 0 else None,
+        usage=usage,
+        latency_ms=float(latency_ms) if latency_ms and latency_ms > 0 else None,
+        notes=[f"{key} could not be read, and was left out" for key in unread],
     )
 
 

@@ -1,5 +1,6 @@
 """tracepin's own format, as `traces export` writes it."""
 
+from datetime import UTC
 from typing import Any
 
 import msgspec
@@ -20,9 +21,11 @@ def read(record: dict[str, Any]) -> Trace:
     trace = msgspec.convert(record, Trace)
     if not trace.calls:
         raise ShapeError("the record has no calls")
+    if time := trace.started_at:
+        trace.started_at = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     for call in trace.calls:
         call.request["messages"] = read_messages(call.request.get("messages"))
-        if not isinstance(call.request.get("model") or "", str):
+        if not isinstance(call.request.get("model"), str | None):
             raise ShapeError("model must be text")
         if call.request.get("tools"):
             call.request["tools"] = read_tools(call.request["tools"])
