@@ -36,6 +36,7 @@ class _Body(Struct, array_like=True):
 
 
 def add(connection: Connection, batch: Sequence[Trace]) -> list[Stored]:
+    """A conversation that was exported again later replaces itself. Anything else under its id is kept beside it."""
     packer = Packer()
     for trace in batch:
         trace.id = codec.as_name(trace.id)
@@ -47,12 +48,17 @@ def add(connection: Connection, batch: Sequence[Trace]) -> list[Stored]:
     for trace in batch:
         row = _row(trace, packer)
         outcome = Stored.NEW
-        if trace.id in digests and digests[trace.id] != row["digest"]:
+        while digests.get(trace.id, row["digest"]) != row["digest"]:
             [old] = [pending[trace.id][0]] if trace.id in pending else load(connection, [trace.id])
-            outcome = _relation(old, trace)
-        if outcome is Stored.RENAMED:
-            row["id"] = trace.id = f"{trace.id[: LONGEST_ID - 9]}~{row['digest'][:8]}"
-            digests |= _digests(connection, [trace.id])
+            if (parting := _parting_call(old, trace)) is None:
+                outcome = Stored.EXTENDED if len(trace.calls) >= len(old.calls) else Stored.KNOWN
+                break
+            # Named for where it parts from the other, a conversation finds itself again once it has grown.
+            mark = codec.fingerprint([trace.id, parting.request, parting.response])[:8]
+            row["id"] = trace.id = f"{trace.id[: LONGEST_ID - 9]}~{mark}"
+            if trace.id not in digests:
+                digests |= _digests(connection, [trace.id])
+            outcome = Stored.RENAMED
         if outcome is Stored.EXTENDED:
             connection.execute(sa.delete(traces).where(traces.c.id == trace.id))
         elif trace.id in digests:
@@ -71,11 +77,9 @@ def _digests(connection: Connection, ids: list[str]) -> dict[str, str]:
     return dict(connection.execute(sa.select(traces.c.id, traces.c.digest).where(traces.c.id.in_(ids))).all())
 
 
-def _relation(old: Trace, new: Trace) -> Stored:
-    """A conversation that was exported again later replaces itself. Anything else under its id is kept beside it."""
-    if any((a.request, a.response) != (b.request, b.response) for a, b in zip(old.calls, new.calls, strict=False)):
-        return Stored.RENAMED
-    return Stored.EXTENDED if len(new.calls) >= len(old.calls) else Stored.KNOWN
+def _parting_call(old: Trace, new: Trace) -> Call | None:
+    pairs = zip(old.calls, new.calls, strict=False)
+    return next((b for a, b in pairs if (a.request, a.response) != (b.request, b.response)), None)
 
 
 def _row(trace: Trace, packer: Packer) -> dict[str, Any]:
