@@ -30,9 +30,8 @@ def show_pinned(pinned: "Pinned") -> None:
     console, suite = terminal(), pinned.suite
     traffic = sum(stratum.traffic for stratum in suite.plan.strata)
     by = f", by {', '.join(suite.plan.axes)}" if suite.plan.axes else ""
-    console.print(
-        in_full(f"Pinned {suite.name}@{suite.version}: {suite.size:,} of {counted(traffic, 'turn')}{by}."), ""
-    )
+    console.print(in_full(f"Pinned {suite.name}@{suite.version}: {suite.size:,} of {counted(traffic, 'turn')}{by}."))
+    console.print()
     numbers = ("cases", "of the suite", "turns", "of traffic")
     rows = (
         (

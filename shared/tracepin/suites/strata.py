@@ -14,7 +14,7 @@ MISSING = "none"
 MOST_STRATA = 200
 LONGEST_VALUE = 80
 LATENCY_BANDS = ("fast", "slow", "slowest")  # up to the median, up to p90, beyond
-TOPIC_WORDS = ("intent", "topic", "category", "use_case", "feature", "route", "domain", "agent", "type")
+TOPIC_WORDS = ("intent", "topic", "category", "use_case", "feature", "route", "domain", "agent", "type")  # best first
 MOST_CHOSEN_VALUES = 20
 LEAST_COVERAGE = 0.8
 CASES_A_CHOSEN_STRATUM = 15
@@ -38,14 +38,17 @@ class Survey:
         self.turns = 0
         self.coverage: Counter[str] = Counter()
         self._values: dict[str, set[str]] = defaultdict(set)
-        latencies = array("f")
+        self._not_text: set[str] = set()
+        latencies = array("d")
         for turn in turns:
             self.turns += 1
             if turn.latency_ms is not None:
                 latencies.append(turn.latency_ms)
             for key, value in _flattened(turn.metadata):
                 self.coverage[key] += 1
-                if isinstance(value, str) and len(self._values[key]) <= MOST_CHOSEN_VALUES:
+                if not isinstance(value, str):
+                    self._not_text.add(key)
+                elif len(self._values[key]) <= MOST_CHOSEN_VALUES:
                     self._values[key].add(value)
         ordered = sorted(latencies)
         self._band_edges = [ordered[int(share * (len(ordered) - 1))] for share in (0.5, 0.9) if ordered]
@@ -83,11 +86,12 @@ class Survey:
         most = min(MOST_CHOSEN_VALUES, max(2, size // 3), size)
         usable = [
             key
-            for key, values in sorted(self._values.items())
-            if 2 <= len(values) <= most and self.coverage[key] >= LEAST_COVERAGE * self.turns
+            for key, values in self._values.items()
+            if key not in self._not_text
+            and self.coverage[key] >= LEAST_COVERAGE * self.turns
+            and 2 <= len(values) <= most - (self.coverage[key] < self.turns)  # turns without it make a stratum too
         ]
-        usable.sort(key=lambda key: (not any(word in key.lower() for word in TOPIC_WORDS), -len(self._values[key])))
-        return usable[:1]
+        return sorted(usable, key=lambda key: (_topic_rank(key), -len(self._values[key]), key))[:1]
 
     def _value(self, turn: TurnFacts, axis: str) -> str:
         if axis in self.coverage:
@@ -102,6 +106,10 @@ class Survey:
             case "model":
                 return _label(turn.model)
         return MISSING if turn.latency_ms is None else LATENCY_BANDS[bisect_left(self._band_edges, turn.latency_ms)]
+
+
+def _topic_rank(key: str) -> int:
+    return next((rank for rank, word in enumerate(TOPIC_WORDS) if word in key.lower()), len(TOPIC_WORDS))
 
 
 def _flattened(metadata: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
