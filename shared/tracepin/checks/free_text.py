@@ -1,17 +1,20 @@
 """Whether two pieces of free text in a tool's arguments say much the same."""
 
 import re
+import unicodedata
 
 from rapidfuzz import fuzz
 
 LEAST_SIMILARITY = 60
 MOST_WORDS_IN_A_NAME = 3
 MOST_WORDS_IN_A_PHRASE = 10
+MOST_LENGTH_RATIO = 4
 UNSPACED_SCRIPT = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
 WORD = re.compile(rf"{UNSPACED_SCRIPT.pattern}|[^\W{UNSPACED_SCRIPT.pattern[1:-1]}]+")
-TOKEN = re.compile(r"(?<!\w)-(?=\d)[\d.,]*\d|[a-z0-9_]+(?:[.,:/@+-]+[a-z0-9_]+)*|[<>=!]=|[<>=]")
+TOKEN = re.compile(r"(?<!\w)-(?=\d)[\d.,]*\d|[a-z\d_]+(?:[.,:/@+-]+[a-z\d_]+)*|[<>=!]=|[<>=]")
 FACT_MARK = re.compile(r"[\d@_<>=]|\w\w[./]+\w\w")
-NEGATION = re.compile(r"\b(?:not|no|never|without)\b|n['’]t\b|[不没别]")
+CODE = re.compile(r"(?<![A-Za-z])[A-Z]{3,}(?![A-Za-z])")
+NEGATION = re.compile(r"\b(?:not|cannot|no|never|without|nicht|kein\w*|pas|não|не)\b|n['’]t\b|[不没别]")
 
 
 def is_free_text(text: str) -> bool:
@@ -23,10 +26,15 @@ def is_free_text(text: str) -> bool:
 
 
 def says_the_same(expected: str, found: str) -> bool:
+    expected, found = (unicodedata.normalize("NFKC", text) for text in (expected, found))
+    if _has_own_code(expected, found) and _has_own_code(found, expected):
+        return False
     expected, found = expected.casefold(), found.casefold()
     words = WORD.findall(expected), WORD.findall(found)
-    if max(map(len, words)) > MOST_WORDS_IN_A_PHRASE:
-        if set(_facts(expected)) != set(_facts(found)):
+    fewer, more = sorted(map(len, words))
+    if more > MOST_WORDS_IN_A_PHRASE:
+        # A long text holds most of the words of any short one.
+        if more > MOST_LENGTH_RATIO * fewer or set(_facts(expected)) != set(_facts(found)):
             return False
     # In a short phrase the order of the numbers and a single "not" carry the meaning.
     elif _facts(expected) != _facts(found) or bool(NEGATION.search(expected)) != bool(NEGATION.search(found)):
@@ -35,6 +43,11 @@ def says_the_same(expected: str, found: str) -> bool:
     if len(shorter) <= MOST_WORDS_IN_A_NAME:  # "Joan Smith" is one letter from "John Smith"
         return shorter <= longer and (bool(shorter) or not longer)
     return fuzz.token_set_ratio(*map(" ".join, words)) >= LEAST_SIMILARITY
+
+
+def _has_own_code(text: str, other: str) -> bool:
+    """Capitals such as JFK. On one side alone they may be mere emphasis; on both, one took the other's place."""
+    return any(code not in other.upper() for code in CODE.findall(text))
 
 
 def _facts(text: str) -> list[str]:

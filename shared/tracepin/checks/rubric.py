@@ -78,7 +78,8 @@ class Judge(Struct):
             {"role": "system", "content": self.rubric.text},
             {"role": "user", "content": codec.encode_text(question)},
         ]
-        return {"model": self.model, "messages": messages, "response_format": RESPONSE_FORMAT} | self.parameters
+        request = {"model": self.model, "messages": messages, "response_format": RESPONSE_FORMAT} | self.parameters
+        return {key: value for key, value in request.items() if value is not None}
 
 
 class Comparison(Struct):

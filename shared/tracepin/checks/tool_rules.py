@@ -1,9 +1,9 @@
 """The `tools` block of the config: how strictly tool calls are compared."""
 
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from tracepin.settings import Settings
 
@@ -12,7 +12,14 @@ class NumericTolerance(Settings):
     tolerance: float = Field(ge=0)
 
 
-ArgumentRule = Literal["exact", "loose", "ignored"] | NumericTolerance
+def _name_every_choice(rule: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(rule)
+    except ValidationError:
+        raise ValueError("must be exact, loose, ignored or a tolerance such as {tolerance: 0.01}") from None
+
+
+ArgumentRule = Annotated[Literal["exact", "loose", "ignored"] | NumericTolerance, WrapValidator(_name_every_choice)]
 
 
 class ToolRules(Settings):
@@ -30,6 +37,10 @@ class ToolRules(Settings):
         return not any(fnmatchcase(tool, pattern) for pattern in self.ignore + self.read_only)
 
     def rule_for(self, path: str) -> ArgumentRule | None:
-        """The rule of the longest pattern that fits a path such as `book.flights.0.date`."""
-        fitting = [pattern for pattern in self.arguments if fnmatchcase(path, pattern)]
-        return self.arguments[max(fitting, key=len)] if fitting else None
+        """The rule for a path such as `book.flights.0.date`. A pattern also covers all that lies inside it."""
+        fitting = [each for each in self.arguments if fnmatchcase(path, each) or fnmatchcase(path, f"{each}.*")]
+        return self.arguments[max(fitting, key=_specificity)] if fitting else None
+
+
+def _specificity(pattern: str) -> tuple[int, int]:
+    return pattern.count("."), len(pattern.replace("*", ""))
