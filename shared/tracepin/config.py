@@ -48,8 +48,12 @@ class Provider(Limits):
     @field_validator("base_url")
     @classmethod
     def _plain_web_address(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        try:
+            parts = urlsplit(url)
+            is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:  # its message quotes what it took for a port, which may be a password
+            is_address = False
+        if not is_address:
             raise ValueError("must be a web address such as https://api.openai.com/v1")
         if parts.username or parts.password or parts.query:
             raise ValueError("must hold no credentials or query; name the key's variable in api_key_env")
@@ -161,9 +165,23 @@ def load_config() -> Config:
         raise UsageError(f"{path}: {describe(error)}") from None
 
 
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML would silently keep only the last of two equal keys."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        mapping = super().compose_mapping_node(anchor)
+        lines: dict[str, int] = {}
+        for key, _ in mapping.value:
+            if (name := str(key.value)) in lines:
+                problem = f"{name} is already set on line {lines[name]}"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            lines[name] = key.start_mark.line + 1
+        return mapping
+
+
 def _read_yaml(path: Path) -> dict[str, Any]:
     try:
-        given = yaml.safe_load(path.read_bytes()) or {}
+        given = yaml.load(path.read_bytes(), _UniqueKeyLoader) or {}
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}; check the path") from None
     except yaml.MarkedYAMLError as error:
