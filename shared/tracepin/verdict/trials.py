@@ -16,7 +16,8 @@ from tracepin.verdict.scores import Estimate, beyond, estimate, score
 BETS = np.array([[0.2], [0.4], [0.8]])  # shares of the wealth staked on each pair; the three bettors are averaged
 LARGEST_LOG_WEALTH = 50
 
-CASE_FIRST_BATCH, CASE_CAP, CASE_GIVE_UP_SCORE = 6, 54, 0.3
+# Most suspects are merely flaky, and four pairs show that; a broken case needs about eighteen.
+CASE_FIRST_BATCH, CASE_SECOND_BATCH, CASE_CAP, CASE_GIVE_UP_SCORE = 4, 14, 54, 0.3
 GROUP_BATCH, GROUP_LARGEST_FIRST_BATCH = 40, 250
 STRATUM_CAP, SUITE_CAP, MOST_PAIRS = 200, 1000, 4000
 CAP_A_CASE = 4
@@ -75,6 +76,9 @@ class Trial:
 
 
 class CaseTrial(Trial):
+    def _later_batch(self, done: int) -> int:
+        return max(CASE_SECOND_BATCH, 2 * done)
+
     def is_hopeless(self) -> bool:
         return self.at_cap or bool(self.harm.mean < CASE_GIVE_UP_SCORE)
 
