@@ -25,6 +25,7 @@ class Model:
     reply: Callable[[Request, random.Random], Message]
     latency_s: float = 0.02
     latency_spread: float = 0.15  # of its logarithm
+    served_as: str | None = None
 
 
 class Bucket:
@@ -125,7 +126,7 @@ class SimulatedProvider:
             "id": "simulated",
             "object": "chat.completion",
             "created": int(time.time()),
-            "model": request["model"],
+            "model": model.served_as or request["model"],
             "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
             "usage": usage | {"total_tokens": input_tokens + output_tokens},
         }

@@ -1,0 +1,113 @@
+"""Estimates, caps and the baseline cache."""
+
+import json
+
+import pytest
+
+from tracepin_console.demo.provider import Model
+from tracepin_console.demo.rail_desk import Desk
+
+PRICES = {"desk": {"input": 2, "output": 8}, "main:twin": {"input": 1, "output": 4}, "judge": {"input": 1, "output": 1}}
+RUN = ("run", "desk", "--model", "twin")
+
+
+def test_a_dry_run_makes_no_call_and_comes_close_to_the_first_round(project):
+    project.configure(prices=PRICES, main={"rpm": 600})
+    project.pin(200)
+    dry = project.tracepin(*RUN, "--dry-run")
+    assert not project.provider.served
+    assert not project.query("SELECT id FROM runs")
+    assert [line["label"] for line in dry.report["lines"]] == ["baseline", "twin", "judge"]
+    assert dry.report["seconds"] == pytest.approx(dry.report["total"]["calls"] / 10)
+
+    project.configure(main={"rpm": None})
+    spent = project.tracepin(*RUN).report
+    screen = [json.loads(evidence) for (evidence,) in project.query("SELECT evidence FROM replays WHERE round = 1")]
+    screen_calls = sum(len(each.get("tools", ())) + 1 + ("judgement" in each) for each in screen)
+    assert dry.report["first_round_calls"] == pytest.approx(screen_calls, rel=0.05)
+    assert spent["cost"] / 2.5 < dry.report["total"]["cost"] < spent["cost"] * 2.5
+    assert project.tracepin(*RUN, "--dry-run").report["first_round_calls"] < dry.report["first_round_calls"]
+
+
+def test_cost_follows_the_usage_and_an_unknown_price_is_shown_as_unknown(project):
+    project.configure(prices={"twin": PRICES["main:twin"]})
+    project.pin(50)
+    ended = project.tracepin(*RUN)
+    arm = ended.report["candidates"][0]["arm"]
+    assert arm["spent"]["cost"] == pytest.approx(
+        (arm["spent"]["input_tokens"] + 4 * arm["spent"]["output_tokens"]) / 1e6
+    )
+    assert 0 < arm["cost_per_case"] <= arm["spent"]["cost"] / 50
+    assert ended.report["cost"] is ended.report["baseline"]["cost_per_case"] is None
+    assert "baseline unknown" in ended.output
+
+
+def test_a_model_at_its_makers_address_has_its_list_price(project):
+    project.pin(50, model="gpt-4o")
+    (project.folder / "tracepin.yaml").unlink()
+    assert project.tracepin("run", "desk", "--model", "gpt-4o-mini", "--dry-run").report["total"]["cost"] > 0
+
+
+def test_a_call_cap_ends_the_run_inconclusive_and_a_higher_one_resumes_it(project):
+    project.pin(200, topic="luggage")
+    capped = project.tracepin(*RUN, "--max-calls", 300, expect=3)
+    assert project.provider.served.total() == 300
+    assert "tracepin resume 1 --max-calls 600" in capped.output
+    assert "--max-calls" in project.tracepin("resume", expect=2).output
+
+    report = project.tracepin("resume", "--max-calls", 50_000).report
+    assert sum(report["calls"].values()) == project.provider.served.total()
+    [(replays,)] = project.query("SELECT count(*) FROM replays WHERE arm = 1")
+    assert project.provider.served["twin"] == replays  # one call each, so none was paid for twice
+
+
+def test_a_cost_cap_holds(project):
+    project.configure(prices={model: {"input": 2, "output": 0.2} for model in PRICES}, budget={"max_cost": 0.2})
+    project.pin(200)
+    capped = project.tracepin(*RUN, expect=3)
+    assert 0.15 < capped.report["cost"] <= 0.2
+    assert "--max-cost 0.4" in capped.output
+
+
+def test_every_run_has_a_call_cap(project):
+    project.pin(50)
+    project.tracepin(*RUN)
+    [(cap,)] = project.query("SELECT max_calls FROM runs")
+    assert project.provider.served.total() < cap < 50_000
+
+
+def screened_baselines(project, run):
+    statement = f"SELECT count(*) FROM replays WHERE run_id = {run} AND arm = 0 AND purpose IN ('screen', 'refill')"
+    return project.query(statement)[0][0]
+
+
+def test_cached_baseline_replays_are_reused_and_spot_checked(project, database_url):
+    project.env["TRACEPIN_DATABASE"] = database_url
+    project.provider.models["desk"] = project.provider.models["twin"] = Model(Desk(wrong_figure=0))
+    project.pin(150, topic="luggage")
+    for _ in range(2):
+        project.tracepin(*RUN)
+    assert [screened_baselines(project, run) for run in (1, 2)] == [150, 20]
+
+    project.provider.models["desk"] = project.provider.models["twin"] = Model(Desk(wrong_figure=1))
+    assert "cached replays were discarded" in project.tracepin(*RUN).output
+    assert screened_baselines(project, 3) == 150
+    assert all(len(json.loads(outcomes)) == 1 for (outcomes,) in project.query("SELECT outcomes FROM baselines"))
+    assert not project.query("SELECT * FROM run_baselines")
+
+
+def test_the_cache_is_not_used_for_another_baseline_or_another_served_model(project):
+    project.pin(100, topic="luggage")
+    project.tracepin(*RUN)
+    project.tracepin(*RUN, "--baseline-model", "hasty")
+    project.provider.models["desk"].served_as = "desk-next"
+    project.tracepin(*RUN)
+    assert [screened_baselines(project, run) for run in (2, 3)] == [100, 100]
+
+
+@pytest.mark.parametrize(("model", "code"), [("twin", 0), ("hasty", 1)])
+def test_early_stop_reaches_the_verdict_on_part_of_a_large_suite(project, model, code):
+    project.pin(2000)
+    assert (
+        project.tracepin("run", "desk", "--model", model, "--early-stop", expect=code).report["cases_replayed"] < 1000
+    )
