@@ -1,4 +1,4 @@
-"""`tracepin scheduler`: chord bodies on a Celery queue, and the reconciler beside them."""
+"""`tracepin scheduler`: chord bodies on a Celery queue, with the reconciler and CI's triggers beside them."""
 
 import logging
 import threading
@@ -8,9 +8,12 @@ from tracepin import queues
 from tracepin.config import Config
 from tracepin.errors import Trouble
 from tracepin.logs import log_as_json
+from tracepin.metrics import Address, expose
 from tracepin.store import runs
 from tracepin.store.database import Database
+from tracepin_scheduler import metrics
 from tracepin_scheduler.reconciler import Reconciler
+from tracepin_scheduler.triggers import TriggerDesk
 
 THREADS = 4
 TICK_S = 0.5
@@ -18,7 +21,7 @@ TICK_S = 0.5
 log = logging.getLogger(__name__)
 
 
-def serve(config: Config) -> None:
+def serve(config: Config, metrics_at: Address | None) -> None:
     log_as_json()
     broker = config.require_broker()
     app, stopping = queues.celery_app(broker), threading.Event()
@@ -46,6 +49,7 @@ def serve(config: Config) -> None:
                 except Exception:
                     log.exception("a periodic job failed, and will be tried again")
 
-        for job in (reconciler.reconcile,):
+        expose(metrics_at, lambda: metrics.gather(config, database, client))
+        for job in (reconciler.reconcile, TriggerDesk(config, client, database).serve):
             threading.Thread(target=repeat, args=[job], daemon=True).start()
         queues.serve(app, client, queues.SCHEDULER_QUEUE, THREADS, stopping.set)

@@ -11,7 +11,9 @@ from tracepin import queues
 from tracepin.config import Config
 from tracepin.errors import Trouble, UsageError
 from tracepin.logs import log_as_json
+from tracepin.metrics import Address, expose
 from tracepin.store.database import Database, DatabaseTrouble
+from tracepin_workers import metrics
 from tracepin_workers.limits.schedule import RedisSchedule
 from tracepin_workers.tuning import tune_interpreter
 from tracepin_workers.worker import Worker, threads_for
@@ -21,18 +23,18 @@ PAUSE_AFTER_TROUBLE_S = 1
 log = logging.getLogger(__name__)
 
 
-def serve(config: Config, providers: Sequence[str]) -> None:
+def serve(config: Config, providers: Sequence[str], metrics_at: Address | None) -> None:
     """Each queue gets its own process, so that a slow or dead provider cannot take another's threads."""
     if unknown := [name for name in providers if name not in config.providers]:
         raise UsageError(f"there is no provider {unknown[0]!r}; the config has {', '.join(config.providers)}")
     names = list(dict.fromkeys(providers or config.providers))
     if len(names) == 1:
-        return _serve_queue(config, names[0])
+        return _serve_queue(config, names[0], metrics_at)
     with queues.connect(config.require_broker()), Database(config.database):
         pass  # say what is unreachable once, not in every child
-    children = [
-        multiprocessing.get_context("spawn").Process(target=_serve_queue, args=(config, name)) for name in names
-    ]
+    addresses = [metrics_at and metrics_at._replace(port=metrics_at.port + number) for number in range(len(names))]
+    new_process = multiprocessing.get_context("spawn").Process
+    children = [new_process(target=_serve_queue, args=(config, *own)) for own in zip(names, addresses, strict=True)]
     for child in children:
         child.start()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -48,7 +50,7 @@ def serve(config: Config, providers: Sequence[str]) -> None:
             child.join()
 
 
-def _serve_queue(config: Config, provider: str) -> None:
+def _serve_queue(config: Config, provider: str, metrics_at: Address | None) -> None:
     log_as_json()
     broker = config.require_broker()
     app = queues.celery_app(broker)
@@ -71,6 +73,7 @@ def _serve_queue(config: Config, provider: str) -> None:
                 return "nothing to do: the shard is held or finished, or its run has stopped"
             return f"{result.replays} replays stored; the shard is {result.state}"
 
+        expose(metrics_at, lambda: metrics.gather(worker.providers))
         tune_interpreter()
         threads = threads_for(config.providers[provider].max_in_flight)
         queues.serve(app, client, queues.replay_queue(provider), threads, worker.drain)

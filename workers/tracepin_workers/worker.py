@@ -44,7 +44,7 @@ def threads_for(max_in_flight: int) -> int:
 class Worker:
     def __init__(self, config: Config, database: Database, schedule: Schedule) -> None:
         self._config, self._database, self._schedule = config, database, schedule
-        self._providers: dict[str, Provider] = {}
+        self.providers: dict[str, Provider] = {}
         self._unfinished: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()  # by run
         self._at_work: set[ShardWork] = set()
         self._draining = False
@@ -120,18 +120,18 @@ class Worker:
         await work.run(self._unfinished.setdefault(lease.run_id, asyncio.Semaphore(most)))
 
     def _provider(self, name: str) -> Provider:
-        if name not in self._providers:
+        if name not in self.providers:
             if name not in self._config.providers:
                 raise Misconfigured("this worker's config has no such provider; give every worker the same providers")
-            self._providers[name] = Provider(name, self._config.providers[name], self._schedule)
-        return self._providers[name]
+            self.providers[name] = Provider(name, self._config.providers[name], self._schedule)
+        return self.providers[name]
 
     async def _close(self) -> None:
         leftovers = asyncio.all_tasks() - {asyncio.current_task()}
         for task in leftovers:
             task.cancel()
         await asyncio.gather(*leftovers, return_exceptions=True)
-        await asyncio.gather(self._schedule.close(), *(provider.close() for provider in self._providers.values()))
+        await asyncio.gather(self._schedule.close(), *(provider.close() for provider in self.providers.values()))
 
 
 def _given_up(lease: Lease, draw: Draw) -> list[Replay]:

@@ -1,25 +1,103 @@
-"""The cluster's processes."""
+"""The cluster: its processes, and the commands that look after it."""
+
+import secrets
+import sys
+from pathlib import Path
+from typing import Any
 
 import click
+
+from tracepin_console.cli.opening import opened
+from tracepin_console.cli.options import Command, make_request, run_options
+
+PORT = click.IntRange(1, 65535)
+
+
+def metrics_options(command: Command) -> Command:
+    host = click.option("--metrics-host", default="127.0.0.1", show_default=True)
+    return click.option("--metrics-port", type=PORT, metavar="PORT", help="Serve Prometheus metrics.")(host(command))
+
+
+@click.command()
+@run_options
+@click.option("--key", help="An idempotency key: a retried job with the same one attaches to its run.")
+@click.option("--pull-request", metavar="ID", help="Cancels this pull request's runs of older commits.")
+@click.option("--commit", metavar="SHA", help="The commit under test. Git's HEAD by default.")
+@click.option("--timeout", type=click.FloatRange(0, min_open=True), default=3600, show_default=True, metavar="SECONDS")
+def trigger(json_path: Path | None, key: str | None, timeout: float, **options: Any) -> None:
+    """Ask the cluster for a run, and wait for its verdict. For CI: it needs TRACEPIN_BROKER and nothing else."""
+    from tracepin.config import load_config
+    from tracepin.triggers import TriggerRequest
+    from tracepin_console import triggering
+    from tracepin_console.reports.output import Output
+
+    request, output = make_request(TriggerRequest, **options), Output(json_path)
+    broker = load_config().require_broker()
+    sys.exit(output.report(triggering.trigger(broker, key or secrets.token_hex(12), request, timeout)))
 
 
 @click.command()
 @click.option("--provider", "providers", multiple=True, metavar="NAME", help="Serve only this provider's queue.")
-def worker(providers: tuple[str, ...]) -> None:
+@metrics_options
+def worker(providers: tuple[str, ...], metrics_host: str, metrics_port: int | None) -> None:
     """Replay and judge shards from the broker, for every provider by default."""
     from tracepin.config import load_config
+    from tracepin.metrics import Address
     from tracepin_workers.service import serve
 
-    serve(load_config(), providers)
+    serve(load_config(), providers, Address(metrics_host, metrics_port) if metrics_port else None)
 
 
 @click.command()
-def scheduler() -> None:
-    """Close rounds, store verdicts and recover lost work."""
+@metrics_options
+def scheduler(metrics_host: str, metrics_port: int | None) -> None:
+    """Close rounds, take triggers and recover lost work."""
     from tracepin.config import load_config
+    from tracepin.metrics import Address
     from tracepin_scheduler.service import serve
 
-    serve(load_config())
+    serve(load_config(), Address(metrics_host, metrics_port) if metrics_port else None)
 
 
-COMMANDS = (worker, scheduler)
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback it needs FLOWER_BASIC_AUTH.")
+@click.option("--port", type=PORT, default=5555, show_default=True)
+def flower(host: str, port: int) -> None:
+    """Watch the cluster's tasks in a browser, read-only."""
+    from tracepin.config import load_config
+    from tracepin_console.flower import serve_flower
+
+    serve_flower(load_config().require_broker(), host, port)
+
+
+@click.command()
+def status() -> None:
+    """Show unfinished runs, queues, workers and the use of rate limits."""
+    from tracepin_console.reports.status import show_status
+
+    with opened() as (config, database):
+        show_status(config, database)
+
+
+@click.command()
+def doctor() -> None:
+    """Check the config, database, broker, workers and providers. It spends nothing."""
+    from tracepin.codec import as_name
+    from tracepin_console.doctor import examine
+
+    codes = []
+    for check in examine():
+        colour = {"ok": "green", "note": "yellow", "FAIL": "red"}[check.result]
+        click.echo(f"{click.style(f'{check.result:4}', colour)}  {check.part}: {as_name(check.detail)}")
+        codes.append(check.exit_code)
+    sys.exit(next(filter(None, codes), 0))
+
+
+@click.command()
+def migrate() -> None:
+    """Create or upgrade the database's schema now, as any other command would on first use."""
+    with opened() as (_, database):
+        click.echo(f"The database {database} is up to date.")
+
+
+COMMANDS = (trigger, worker, scheduler, flower, status, doctor, migrate)

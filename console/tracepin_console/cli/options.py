@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tracepin.requests import RunRequest
 
 Command = TypeVar("Command", bound=Callable[..., None])
+Request = TypeVar("Request", bound="RunRequest")
 FILE = click.Path(path_type=Path, dir_okay=False)
 
 
@@ -71,20 +72,25 @@ def run_options(command: Command) -> Command:
 
 
 def make_request(
-    *, system_prompt: Path | None = None, tools: Path | None = None, parameters: tuple[str, ...] = (), **plain: Any
-) -> "RunRequest":
+    kind: type[Request],
+    *,
+    system_prompt: Path | None = None,
+    tools: Path | None = None,
+    parameters: tuple[str, ...] = (),
+    commit: str | None = None,
+    **plain: Any,
+) -> Request:
     from pydantic import ValidationError
 
     from tracepin.config import read_text
-    from tracepin.requests import RunRequest
     from tracepin.settings import describe
 
     try:
-        return RunRequest(
+        return kind(
             system_prompt=read_text(system_prompt) if system_prompt else None,
             tools=_read_tools(tools) if tools else None,
             parameters=dict(map(_read_parameter, parameters)),
-            commit=_git_commit(),
+            commit=commit or _git_commit(),
             **plain,
         )
     except ValidationError as error:

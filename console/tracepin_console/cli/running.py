@@ -18,10 +18,11 @@ RUN_ID = click.IntRange(min=1)
 @click.option("--dry-run", is_flag=True, help="Estimate calls, tokens, cost and time, and make no call.")
 def run(json_path: Path | None, dry_run: bool, **options: Any) -> None:
     """Replay SUITE against a change, and give a verdict. It runs on the cluster if a broker is configured."""
+    from tracepin.requests import RunRequest
     from tracepin_console import driving
     from tracepin_console.reports.output import Output
 
-    request, output = make_request(**options), Output(json_path)
+    request, output = make_request(RunRequest, **options), Output(json_path)
     with opened() as (config, database):
         if dry_run:
             sys.exit(output.estimate(driving.estimate(config, database, request)))
@@ -67,10 +68,11 @@ def cancel(run: int) -> None:
 @budget_options
 def store_baseline(**options: Any) -> None:
     """Replay every case on a baseline that is about to be retired. `run --no-baseline` then compares with that."""
+    from tracepin.requests import RunRequest
     from tracepin_console import driving
     from tracepin_console.reports.output import Output
 
-    request = make_request(**options)
+    request = make_request(RunRequest, **options)
     with opened() as (config, database):
         run_id = driving.begin(config, database, request, store_baseline=True)
         sys.exit(Output(None).report(driving.finish(config, database, run_id)))

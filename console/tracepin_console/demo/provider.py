@@ -78,6 +78,7 @@ class SimulatedProvider:
         self._rng, self._loop = random.Random(self.seed), asyncio.new_event_loop()
         app = web.Application(client_max_size=2**26)
         app.router.add_post("/v1/chat/completions", self._complete)
+        app.router.add_get("/v1/models", self._list_models)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         self._loop.run_until_complete(self._runner.setup())
         self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=2048).start())
@@ -92,14 +93,23 @@ class SimulatedProvider:
         self._thread.join()
         self._loop.close()
 
+    def _refuse_key(self, incoming: web.Request) -> web.Response | None:
+        given = incoming.headers.get("Authorization", "").removeprefix("Bearer ")
+        wrong = self.key and given != self.key
+        return error_response(401, "invalid_api_key", f"Incorrect API key provided: {given}") if wrong else None
+
+    async def _list_models(self, incoming: web.Request) -> web.Response:
+        refusal = self._refuse_key(incoming)
+        return web.json_response({"data": [{"id": name} for name in self.models]}) if refusal is None else refusal
+
     async def _complete(self, incoming: web.Request) -> web.Response:
         try:
             body = await incoming.read()
         except ConnectionError:
             return web.Response(status=400)
-        request, given_key = codec.decode(body), incoming.headers.get("Authorization", "").removeprefix("Bearer ")
-        if self.key and given_key != self.key:
-            return error_response(401, "invalid_api_key", f"Incorrect API key provided: {given_key}")
+        request = codec.decode(body)
+        if (refusal := self._refuse_key(incoming)) is not None:
+            return refusal
         if (model := self.models.get(request.get("model"))) is None:
             return error_response(404, "model_not_found", f"There is no model {request.get('model')}.")
         if not _results_follow_calls(request["messages"]):

@@ -173,5 +173,6 @@ triggers = Table(
     Column("run_id", Integer, ForeignKey("runs.id"), nullable=False),
     Column("request_digest", Text, nullable=False),
     Column("pull_request", Text, index=True),
+    Column("commit", Text),
     Column("answered", Boolean, nullable=False, index=True),
 )

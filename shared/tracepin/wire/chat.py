@@ -15,6 +15,26 @@ INSTRUCTION_ROLES = ("system", "developer")
 ROLES = (*INSTRUCTION_ROLES, "user", "assistant", "tool")
 RESULT_PARTS = ("text", "image_url")
 LARGEST_NUMBER = 2**64
+NUMERIC_PARAMETERS = (
+    "temperature",
+    "top_p",
+    "top_k",
+    "seed",
+    "max_tokens",
+    "max_completion_tokens",
+    "frequency_penalty",
+    "presence_penalty",
+)
+DECODING_PARAMETERS = (
+    *NUMERIC_PARAMETERS,
+    "stop",
+    "logit_bias",
+    "response_format",
+    "reasoning_effort",
+    "verbosity",
+    "tool_choice",
+    "parallel_tool_calls",
+)
 
 
 class ShapeError(ValueError):

@@ -25,6 +25,10 @@ ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OP
 _sent_at: ContextVar[float] = ContextVar("sent_at")
 
 
+class KeyMissing(Misconfigured):
+    pass
+
+
 class _TimedRequest(aiohttp.ClientRequest):
     """Starts the clock once the connection stands, so that no handshake is timed."""
 
@@ -35,7 +39,7 @@ class _TimedRequest(aiohttp.ClientRequest):
 
 class ChatEndpoint:
     def __init__(self, settings: config.Provider) -> None:
-        self._url = URL(f"{settings.base_url}/chat/completions")
+        self._url, self._models_url = (URL(f"{settings.base_url}/{path}") for path in ("chat/completions", "models"))
         self._key = _read_key(settings.api_key_env)
         headers = {"Content-Type": "application/json", "Cache-Control": "no-cache, no-store", "User-Agent": "tracepin"}
         if self._key:
@@ -57,18 +61,18 @@ class ChatEndpoint:
     async def close(self) -> None:
         await self._session.close()
 
+    async def models(self) -> list[str] | None:
+        """What the endpoint lists, which costs nothing; none if it has no such list."""
+        response, raw, _ = await self._exchange("GET", self._models_url, None)
+        if response.status not in (200, 404, 405):
+            raise classify(response.status, self._detail(_parse(raw), raw), response.headers)
+        match _parse(raw):
+            case {"data": list(listed)}:
+                return [str(model.get("id")) for model in listed if isinstance(model, dict)]
+        return None
+
     async def post(self, body: bytes) -> tuple[Reply, Mapping[str, str]]:
-        try:
-            # A redirect would take the key and the trace to an address that nobody configured.
-            async with self._session.post(self._url, data=body, allow_redirects=False) as response:
-                raw = await response.read()
-                latency_ms = (time.perf_counter() - _sent_at.get()) * 1000
-        except TimeoutError:
-            raise Passing("no reply in time") from None
-        except aiohttp.ClientResponseError as error:  # its text may quote a proxy's password
-            raise Passing(f"a broken HTTP exchange, status {error.status}") from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise Passing(self._scrubbed(str(error) or type(error).__name__)) from None
+        response, raw, latency_ms = await self._exchange("POST", self._url, body)
         payload = _parse(raw)
         if response.status != 200:
             raise classify(response.status, self._detail(payload, raw), response.headers)
@@ -81,12 +85,24 @@ class ChatEndpoint:
         reply.latency_ms = round(latency_ms, 2)
         return reply, response.headers
 
+    async def _exchange(self, method: str, url: URL, body: bytes | None) -> tuple[aiohttp.ClientResponse, bytes, float]:
+        try:
+            # A redirect would take the key and the trace to an address that nobody configured.
+            async with self._session.request(method, url, data=body, allow_redirects=False) as response:
+                return response, await response.read(), (time.perf_counter() - _sent_at.get()) * 1000
+        except TimeoutError:
+            raise Passing("no reply in time") from None
+        except aiohttp.ClientResponseError as error:  # its text may quote a proxy's password
+            raise Passing(f"a broken HTTP exchange, status {error.status}") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise Passing(self._scrubbed(str(error) or type(error).__name__)) from None
+
     def _detail(self, payload: Any, otherwise: bytes) -> str:
         error = payload.get("error") if isinstance(payload, dict) else None
         if isinstance(error, dict):
             kinds = dict.fromkeys(error[key] for key in ("code", "type") if isinstance(error.get(key), str))
             error = " ".join([str(error.get("message")), *(f"[{kind}]" for kind in kinds)])
-        text = self._scrubbed(" ".join(str(error or otherwise.decode(errors="replace")).split()))
+        text = self._scrubbed(" ".join(str(error or otherwise.decode(errors="replace")).replace("”", '"').split()))
         return text if len(text) <= DETAIL_CHARS else f"{text[: DETAIL_CHARS - 80]} … {text[-80:]}"
 
     def _scrubbed(self, text: str) -> str:
@@ -97,7 +113,7 @@ class ChatEndpoint:
 def _read_key(variable: str | None) -> str:
     key = os.environ.get(variable, "").strip() if variable else ""
     if variable and not key:
-        raise Misconfigured(f"its key is missing; set {variable} where the replays run")
+        raise KeyMissing(f"its key is missing; set {variable} where the replays run")
     if not (key.isascii() and key.isprintable()):
         raise Misconfigured(f"{variable} holds characters that no key has; set it again")
     return key

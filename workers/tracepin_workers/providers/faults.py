@@ -50,7 +50,8 @@ class Unavailable(CallFault):
 
 
 def classify(status: int, detail: str, headers: Mapping[str, str]) -> CallFault:
-    said, wait_s = f"HTTP {status}: {detail}", retry_after_s(headers)
+    """The provider's own words go in curly quotes, so that they can be left out where trace text must be."""
+    said, wait_s = f"HTTP {status} “{detail}”", retry_after_s(headers)
     if NO_QUOTA.search(detail) or (status == 402 and wait_s is None):
         return Unavailable(f"its quota is exhausted ({said}); top the account up")
     if status in (402, 429):

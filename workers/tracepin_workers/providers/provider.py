@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from tracepin import codec, config
@@ -12,7 +12,7 @@ from tracepin_workers.limits.limiter import Limiter
 from tracepin_workers.limits.schedule import Schedule
 from tracepin_workers.limits.waiting import Slots, Urgency
 from tracepin_workers.providers.chat import ChatEndpoint
-from tracepin_workers.providers.faults import Passing, Throttled, Unavailable
+from tracepin_workers.providers.faults import CallFault, Passing, Throttled, Unavailable
 
 BYTES_A_TOKEN = 4
 ATTEMPTS = 7
@@ -46,6 +46,8 @@ class Provider:
         # By model: when the latest call that it answered was sent, and when a ping last ended.
         self.answered_at: dict[str, float] = defaultdict(float)
         self.checked_at: dict[str, float] = defaultdict(float)
+        self.attempts: Counter[str] = Counter()  # by how they ended
+        self.answering_s = 0.0
         self.health_check = asyncio.Lock()
         self._endpoint = ChatEndpoint(settings)
         self._limiter = Limiter(name, settings, schedule)
@@ -82,13 +84,17 @@ class Provider:
             call.in_flight, sent_at = True, time.monotonic()
             try:
                 reply, headers = await self._endpoint.post(call.body)
-            except Throttled as fault:
-                permit.lane.throttled(permit.tokens, fault.retry_after_s)
+            except CallFault as fault:
+                self.attempts["throttled" if isinstance(fault, Throttled) else "failed"] += 1
+                if isinstance(fault, Throttled):
+                    permit.lane.throttled(permit.tokens, fault.retry_after_s)
                 raise
         finally:
             call.in_flight = False
             self._slots.release()
         self.answered_at[call.model] = max(self.answered_at[call.model], sent_at)
+        self.attempts["answered"] += 1
+        self.answering_s += reply.latency_ms / 1000
         self._limiter.settle(permit, reply.usage, headers)
         return reply
 

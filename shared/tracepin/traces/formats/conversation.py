@@ -6,31 +6,21 @@ from typing import Any
 
 from tracepin import codec
 from tracepin.traces.schema import Call, Trace
-from tracepin.wire.chat import Message, Request, ShapeError, read_messages, read_number, read_tools, read_usage
+from tracepin.wire.chat import (
+    DECODING_PARAMETERS,
+    NUMERIC_PARAMETERS,
+    Message,
+    Request,
+    ShapeError,
+    read_messages,
+    read_number,
+    read_tools,
+    read_usage,
+)
 
 MAX_MESSAGES = 5000
-NUMERIC_PARAMETERS = (
-    "temperature",
-    "top_p",
-    "top_k",
-    "seed",
-    "max_tokens",
-    "max_completion_tokens",
-    "frequency_penalty",
-    "presence_penalty",
-)
-PARAMETERS = (
-    *NUMERIC_PARAMETERS,
-    "stop",
-    "logit_bias",
-    "response_format",
-    "reasoning_effort",
-    "verbosity",
-    "tool_choice",
-    "parallel_tool_calls",
-)
 TIME_KEYS = ("timestamp", "created_at", "created")
-READ_KEYS = {"id", "model", "messages", "tools", "functions", "usage", "latency_ms", "metadata", *PARAMETERS}
+READ_KEYS = {"id", "model", "messages", "tools", "functions", "usage", "latency_ms", "metadata", *DECODING_PARAMETERS}
 LATEST_EPOCH_S = 1e11  # a larger number counts milliseconds
 
 
@@ -66,7 +56,7 @@ def read(record: dict[str, Any]) -> Trace:
 
 
 def _settings(record: dict[str, Any]) -> Request:
-    settings = {key: record[key] for key in ("model", *PARAMETERS) if record.get(key) is not None}
+    settings = {key: record[key] for key in ("model", *DECODING_PARAMETERS) if record.get(key) is not None}
     if not isinstance(settings.get("model", ""), str):
         raise ShapeError("model must be text")
     if tools := record.get("tools") or record.get("functions"):

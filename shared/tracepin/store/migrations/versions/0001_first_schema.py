@@ -180,6 +180,7 @@ def upgrade() -> None:
         sa.Column("run_id", sa.Integer(), nullable=False),
         sa.Column("request_digest", sa.Text(), nullable=False),
         sa.Column("pull_request", sa.Text(), nullable=True),
+        sa.Column("commit", sa.Text(), nullable=True),
         sa.Column("answered", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["run_id"],

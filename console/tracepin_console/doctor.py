@@ -1,0 +1,107 @@
+"""`tracepin doctor`: check each part in turn, without spending anything."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Literal, NamedTuple
+
+import redis
+
+from tracepin import config, queues
+from tracepin.config import Config
+from tracepin.errors import Exit, TracepinError, Trouble, UsageError
+from tracepin.store import suites
+from tracepin.store.database import Database
+from tracepin_console.reports.text import counted
+from tracepin_workers.providers.chat import ChatEndpoint, KeyMissing
+from tracepin_workers.providers.faults import CallFault, Misconfigured
+
+
+class Check(NamedTuple):
+    part: str
+    result: Literal["ok", "note", "FAIL"]
+    detail: str
+    exit_code: Exit = Exit.PASS
+
+
+class _Note(Exception):
+    """Worth knowing, and no fault."""
+
+
+def examine() -> Iterator[Check]:
+    try:
+        settings = config.load_config()
+    except UsageError as error:
+        yield Check("config", "FAIL", str(error), error.exit_code)
+        return
+    yield Check("config", "ok", f"providers: {', '.join(settings.providers)}")
+    yield _check("database", partial(_database, settings))
+    yield (broker := _check("broker", partial(_broker, settings)))
+    if settings.broker and broker.result != "FAIL":
+        yield _check("scheduler", partial(_served, settings.broker, queues.SCHEDULER_QUEUE, "scheduler"))
+        for name in settings.providers:
+            queue, command = queues.replay_queue(name), f"worker --provider {name}"
+            yield _check(f"workers of {name}", partial(_served, settings.broker, queue, command))
+    for name in settings.providers:
+        yield _check(f"provider {name}", partial(_provider, settings, name))
+
+
+def _check(part: str, examine_part: Callable[[], str]) -> Check:
+    try:
+        return Check(part, "ok", examine_part())
+    except _Note as note:
+        return Check(part, "note", str(note))
+    except TracepinError as error:
+        return Check(part, "FAIL", str(error), error.exit_code)
+
+
+def _database(settings: Config) -> str:
+    with Database(settings.database) as database, database.read() as connection:
+        found = f"{database}, with {counted(len(suites.latest(connection)), 'suite')}"
+        if settings.broker and database.is_sqlite:
+            raise _Note(f"{found}; SQLite serves only a cluster on this one machine, so set database to Postgres")
+    return found
+
+
+def _broker(settings: Config) -> str:
+    if not settings.broker:
+        return "none, so runs happen in one process"
+    address = queues.public_address(settings.broker)
+    with queues.connect(settings.broker) as client, suppress(redis.ResponseError):  # some hosts forbid INFO
+        if (policy := client.info("memory").get("maxmemory_policy", "noeviction")) != "noeviction":
+            raise _Note(f"{address} may evict queued work ({policy}); set maxmemory-policy to noeviction")
+    return address
+
+
+def _served(broker: str, queue: str, command: str) -> str:
+    with queues.connect(broker) as client, queues.explained(broker):
+        if names := queues.consumers(client, queue):
+            return f"{len(names)} on the queue {queue}"
+    raise Trouble(f"nothing serves the queue {queue}; start `tracepin {command}`")
+
+
+def _provider(settings: Config, name: str) -> str:
+    provider = settings.providers[name]
+
+    async def list_models() -> list[str] | None:
+        endpoint = ChatEndpoint(provider)
+        try:
+            return await endpoint.models()
+        finally:
+            await endpoint.close()
+
+    try:
+        models = asyncio.run(list_models())
+    except CallFault as fault:
+        if isinstance(fault, KeyMissing) and settings.broker:
+            raise _Note(f"{provider.api_key_env} is not set here; run doctor beside a worker to check it") from None
+        raise (UsageError if isinstance(fault, Misconfigured) else Trouble)(f"{provider.base_url}: {fault}") from None
+    if models is None:
+        raise _Note(f"{provider.base_url} answers but lists no models, so only a run's probe can check the key")
+    named = (
+        settings.locate(model) for model in (settings.judge and settings.judge.model, settings.baseline.model) if model
+    )
+    if unlisted := [model for owner, model in named if owner == name and model not in models]:
+        raise _Note(f"{provider.base_url} does not list {unlisted[0]}; check the name")
+    return f"{provider.base_url} lists {counted(len(models), 'model')}"

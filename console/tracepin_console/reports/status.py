@@ -1,0 +1,66 @@
+"""What `status` prints."""
+
+import time
+from collections.abc import Iterator
+
+import redis
+
+from tracepin import queues
+from tracepin.config import Config
+from tracepin.store.database import Database
+from tracepin_console.reports.text import counted, table, terminal
+from tracepin_scheduler.status import RunStatus, lane_states, queue_states, unfinished_runs
+
+SAMPLE_S = 1.0
+
+
+def show_status(config: Config, database: Database) -> None:
+    console = terminal()
+    with database.read() as connection:
+        runs = unfinished_runs(connection)
+    columns = ("run", "suite", "status", "round", "replays", "calls", "reason")
+    console.print(
+        table(columns, map(_run, runs), numbers=("run", "round", "calls")) if runs else "No run is unfinished."
+    )
+    if not config.broker:
+        console.print("There is no broker, so runs happen in one process.")
+        return
+    with queues.connect(config.broker) as client, queues.explained(config.broker):
+        with database.read() as connection:
+            states = queue_states(connection, client, config.providers)
+        numbers = ("workers", "messages", "queued shards", "running shards")
+        rows = (
+            (
+                queues.replay_queue(own.provider),
+                *map(str, (len(own.workers), own.messages, own.queued_shards, own.running_shards)),
+            )
+            for own in states
+        )
+        schedulers = counted(len(queues.consumers(client, queues.SCHEDULER_QUEUE)), "scheduler")
+        console.print(f"\n{schedulers}.", table(("queue", *numbers), rows, numbers=numbers), sep="\n")
+        if lanes := list(_lanes(client)):
+            console.print("", table(("limit", "requests a minute", "tokens a minute"), lanes))
+
+
+def _run(run: RunStatus) -> list[str]:
+    own = run.progress
+    progress = (str(own.round), f"{own.finished:,} of {own.planned:,}") if own else ("", "")
+    return [str(run.run), run.suite, run.status, *progress, f"{run.calls:,}", run.reason or ""]
+
+
+def _lanes(client: redis.Redis) -> Iterator[tuple[str, str, str]]:
+    """Use is measured over a moment."""
+    if before := lane_states(client):
+        time.sleep(SAMPLE_S)
+    for name, lane in lane_states(client).items():
+        earlier = before.get(name, lane)
+        per_minute = 60 / max(lane.now - earlier.now, SAMPLE_S / 2)
+        requests = _use((lane.sent - earlier.sent) * per_minute, lane.rpm)
+        if not lane.rpm and lane.guess_per_s:
+            requests += f"; its 429s suggest {60 * lane.guess_per_s:,.0f}"
+        yield name, requests, _use((lane.sent_tokens - earlier.sent_tokens) * per_minute, lane.tpm)
+
+
+def _use(used: float, limit: float) -> str:
+    used = max(0, used)
+    return f"{used:,.0f} of {limit:,.0f} ({used / limit:.0%})" if limit else f"{used:,.0f} of an unknown limit"

@@ -1,0 +1,155 @@
+"""Take CI's requests off the Redis stream, and answer each until its run ends."""
+
+import logging
+import re
+import time
+
+import redis
+from msgspec.structs import replace
+from pydantic import ValidationError
+
+from tracepin import codec
+from tracepin.config import Budget, Config
+from tracepin.errors import Exit, UsageError
+from tracepin.report import Ending
+from tracepin.runs import Status
+from tracepin.settings import describe
+from tracepin.store import runs, shards, triggers
+from tracepin.store.database import TRIGGER_LOCK, Connection, Database, DatabaseTrouble, drop_if_frozen, lock
+from tracepin.store.triggers import Trigger
+from tracepin.triggers import KEY_PATTERN, MOST_REQUEST_BYTES, REQUESTS, Reply, TriggerRequest, replies
+from tracepin_scheduler import lifecycle
+from tracepin_scheduler.freezing import freeze
+from tracepin_scheduler.watching import hindrance
+
+REQUESTS_A_TICK = 50
+REPLY_EVERY_S = 1
+REPLIES_KEPT, REPLIES_KEPT_S = 20, 86400
+PROVIDERS_WORDS = re.compile(r" ?“[^”]*”")
+
+# The oldest entry's id, key and request, cut just past their limits so that a huge one never leaves Redis.
+OLDEST_REQUEST = """
+local entry = redis.call('XRANGE', KEYS[1], '-', '+', 'COUNT', 1)[1]
+if not entry then return nil end
+local fields = {key = '', request = ''}
+for i = 1, #entry[2], 2 do fields[entry[2][i]] = entry[2][i + 1] end
+return {entry[1], string.sub(fields.key, 1, 201), string.sub(fields.request, 1, ARGV[1] + 1)}
+"""
+
+log = logging.getLogger(__name__)
+
+
+class TriggerDesk:
+    """An entry leaves the stream only once its run is stored. Taking it twice is harmless, since it has a key."""
+
+    def __init__(self, config: Config, client: redis.Redis, database: Database) -> None:
+        self._config, self._client, self._database = config, client, database
+        self._oldest = client.register_script(OLDEST_REQUEST)
+        self._reported_at = 0.0
+
+    def serve(self) -> None:
+        for _ in range(REQUESTS_A_TICK):
+            if not (entry := self._oldest([REQUESTS], [MOST_REQUEST_BYTES])):
+                break
+            self._take(*entry)
+        self._answer()
+
+    def _take(self, entry_id: bytes, given_key: bytes, body: bytes) -> None:
+        key = given_key.decode(errors="replace")
+        try:
+            if not re.fullmatch(KEY_PATTERN, key):
+                key = entry_id.decode()
+                raise UsageError(f"the field key must match {KEY_PATTERN}")
+            request = _read(body)
+            with self._database.write() as connection:
+                drop_if_frozen(connection)
+                lock(connection, TRIGGER_LOCK)
+                self._start_or_attach(connection, key, request)
+        except UsageError as error:
+            log.info("a request was refused", extra={"trigger": key})
+            self._reply(key, Reply(ending=Ending(Exit.USAGE, str(error))))
+        except DatabaseTrouble:
+            raise
+        except Exception:  # left on the stream, it would block every later request
+            log.exception("a request could not be handled", extra={"trigger": key})
+            self._reply(key, Reply(ending=Ending(Exit.UNFINISHED, "the scheduler failed on this request; see its log")))
+        self._client.xdel(REQUESTS, entry_id)
+
+    def _start_or_attach(self, connection: Connection, key: str, request: TriggerRequest) -> None:
+        digest = codec.fingerprint(request.model_dump(exclude_defaults=True))
+        if known := triggers.find(connection, key):
+            if known.request_digest != digest:
+                raise UsageError(f"the key {key} belongs to run {known.run_id}, which differs; give this one its own")
+            if runs.get(connection, known.run_id).status is Status.STOPPED:
+                lifecycle.resume(connection, self._config, known.run_id, Budget())
+            return triggers.mark(connection, key, answered=False)
+
+        suite, spec = freeze(connection, self._config, request)
+        # CI may lower the operator's caps, and never raise them.
+        most_calls, most_cost = lifecycle.call_cap(self._config, suite, spec, Budget()), self._config.budget.max_cost
+        budget = Budget.model_construct(
+            max_calls=min(most_calls, request.max_calls or most_calls),
+            max_cost=min(filter(None, (most_cost, request.max_cost)), default=None),
+        )
+        run_id = lifecycle.start(connection, self._config, suite, spec, budget)
+        trigger = Trigger(
+            key, run_id, digest, request.pull_request and codec.as_name(request.pull_request), spec.commit
+        )
+        _cancel_older_commits(connection, trigger)
+        log.info("a request became a run", extra={"trigger": key, "run": run_id})
+        return triggers.add(connection, trigger)
+
+    def _answer(self) -> None:
+        report_progress = time.monotonic() - self._reported_at >= REPLY_EVERY_S
+        with self._database.read() as connection:
+            answers = [
+                (each.key, self._news(connection, each.run_id, report_progress))
+                for each in triggers.unanswered(connection)
+            ]
+        for key, reply in answers:
+            if reply:
+                self._reply(key, reply)
+            if reply and reply.ending:
+                with self._database.write() as connection:
+                    triggers.mark(connection, key, answered=True)
+        if report_progress:
+            self._reported_at = time.monotonic()
+
+    def _news(self, connection: Connection, run_id: int, report_progress: bool) -> Reply | None:
+        run = runs.get(connection, run_id)
+        if run.status is not Status.RUNNING:
+            ending = lifecycle.ending(connection, run)
+            return Reply(run_id, ending=ending if self._config.cluster.trace_text_in_replies else _bare(ending))
+        if not report_progress:
+            return None
+        progress = None if run.round is None else shards.progress(connection, run_id, run.round)
+        return Reply(run_id, progress, waiting=hindrance(connection, self._client, run_id))
+
+    def _reply(self, key: str, reply: Reply) -> None:
+        pipeline = self._client.pipeline()
+        pipeline.xadd(replies(key), {"reply": codec.encode(reply)}, maxlen=REPLIES_KEPT, approximate=False)
+        pipeline.expire(replies(key), REPLIES_KEPT_S)
+        pipeline.execute(raise_on_error=False)
+
+
+def _read(body: bytes) -> TriggerRequest:
+    if len(body) > MOST_REQUEST_BYTES:
+        raise UsageError("the request is over the limit of 1 MiB; shorten its prompt or its tools")
+    try:
+        return TriggerRequest.model_validate_json(body)
+    except ValidationError as error:
+        raise UsageError(f"the request is malformed: {describe(error)[:500]}") from None
+
+
+def _cancel_older_commits(connection: Connection, new: Trigger) -> None:
+    """Commits are ordered by when each was first seen, so an old job that is run again cancels nothing newer."""
+    for old in triggers.of_pull_request(connection, new.pull_request) if new.pull_request else ():
+        if old.commit == new.commit:
+            break
+        lifecycle.cancel(connection, old.run_id, f"for the newer commit {new.commit}, which is run {new.run_id}")
+
+
+def _bare(ending: Ending) -> Ending:
+    """Without trace text, which a provider's error may quote too."""
+    report = ending.report and ending.report.without_trace_text()
+    return replace(ending, message=PROVIDERS_WORDS.sub("", ending.message), report=report)

@@ -1,0 +1,44 @@
+"""A Prometheus endpoint whose figures are gathered when it is scraped."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from prometheus_client import REGISTRY, start_http_server
+from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from tracepin.errors import UsageError
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+
+def family(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
+    """`values` is keyed by tuples of the labels' values."""
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    made = kind(f"tracepin_{name}", meaning, labels=labels)
+    for label_values, value in values.items():
+        made.add_metric(label_values, value)
+    return made
+
+
+@dataclass(eq=False)
+class _OnDemand(Collector):
+    gather: Callable[[], Iterable[Metric]]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.gather()
+
+
+def expose(address: Address | None, gather: Callable[[], Iterable[Metric]]) -> None:
+    if address:
+        REGISTRY.register(_OnDemand(gather))
+        try:
+            start_http_server(address.port, address.host)
+        except OSError as error:
+            raise UsageError(
+                f"cannot listen on {address.host}:{address.port} ({error}); give another --metrics-port"
+            ) from None

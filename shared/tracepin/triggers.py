@@ -1,0 +1,43 @@
+"""The messages between CI and the scheduler. They are JSON, on Redis streams."""
+
+from typing import Self
+
+from msgspec import Struct
+from pydantic import model_validator
+
+from tracepin.report import Ending
+from tracepin.requests import Name, RunRequest
+from tracepin.runs import Progress
+from tracepin.wire.chat import DECODING_PARAMETERS
+
+REQUESTS = "tracepin:requests"
+KEY_PATTERN = r"[A-Za-z0-9_.:/#@+=-]{1,200}"
+MOST_REQUEST_BYTES = 2**20
+
+
+def replies(key: str) -> str:
+    return f"tracepin:replies:{key}"
+
+
+class TriggerRequest(RunRequest):
+    pull_request: Name | None = None
+
+    @model_validator(mode="after")
+    def _reaches_nothing_unconfigured(self) -> Self:
+        """Gateways take addresses and keys as parameters, and some tools name a server."""
+        if unknown := sorted(self.parameters.keys() - set(DECODING_PARAMETERS)):
+            raise ValueError(f"a trigger cannot set {unknown[0][:40]!r}; it can set {', '.join(DECODING_PARAMETERS)}")
+        if any(tool.get("type") != "function" or tool.keys() - {"type", "function"} for tool in self.tools or ()):
+            raise ValueError("a trigger can define only function tools")
+        if self.pull_request and not self.commit:
+            raise ValueError("pull_request needs a commit, to tell the newer run from the older; give --commit")
+        return self
+
+
+class Reply(Struct, omit_defaults=True):
+    """The last one has an `ending`."""
+
+    run: int | None = None
+    progress: Progress | None = None
+    waiting: str | None = None
+    ending: Ending | None = None
