@@ -25,5 +25,6 @@ def log_as_json() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
+    logging.captureWarnings(True)
     for chatty in ("celery", "kombu", "alembic"):
         logging.getLogger(chatty).setLevel(logging.WARNING)

@@ -107,6 +107,7 @@ class Outcome(Struct, omit_defaults=True):
     rank: int | None = None
     departure: ToolSequence | None = None  # the tool calls, if they differ from the reference
     only_read_only: bool = False  # they differ in read-only tools alone
+    had_no_tools: bool = False  # the candidate could call none and was to call none, so there is nothing to check
     erred: bool = False
     rejoined: bool = False
     latency_ms: float | None = None

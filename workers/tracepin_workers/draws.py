@@ -7,7 +7,7 @@ from typing import Literal
 from tracepin.checks.arguments import CallComparer
 from tracepin.checks.rubric import Judge, Judgement, read_judgement, same_text
 from tracepin.checks.tool_diff import diff_tools
-from tracepin.runs import JUDGE, Draw, Evidence, Outcome, Replay, RunSpec
+from tracepin.runs import BASELINE, JUDGE, Draw, Evidence, Outcome, Replay, RunSpec
 from tracepin.suites.cases import Case, Reference
 from tracepin.wire.chat import INSTRUCTION_ROLES, Request, text_of, tool_schemas
 from tracepin_workers.caller import Caller
@@ -76,6 +76,7 @@ class DrawRunner:
         outcome = Outcome(
             departure=transcript.tools if any_difference else None,
             only_read_only=bool(any_difference) and not blocking,
+            had_no_tools=arm != BASELINE and not (expected or transcript.tools or "tools" in request),
             erred=transcript.error is not None,
             rejoined=transcript.rejoined,
             latency_ms=round(sum(reply.latency_ms for reply in transcript.replies), 2),

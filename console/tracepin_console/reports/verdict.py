@@ -135,6 +135,8 @@ def _left_open(measure: str, cell: Cell) -> str:
     harm = math.ceil(100 * (cell.not_ruled_out or 0)) / 100
     if measure in RATIOS:
         claim = f"{measure.replace('_', ' ')} grew by less than about {harm:.0%}"
+    elif harm >= 1:
+        claim = f"too few cases to bound {measure.replace('_', ' ')}"
     else:
         kind = "became slow" if measure == "latency_p95" else f"became worse on {measure.replace('_', ' ')}"
         claim = f"fewer than {harm:.0%} of cases {kind}"

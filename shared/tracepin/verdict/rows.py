@@ -31,8 +31,9 @@ class RowMaker:
             return row
         row[Measure.ANSWER] = math.nan if outcome.rank is None else outcome.rank
         blocking = None if outcome.only_read_only else outcome.departure
-        row[Measure.TOOLS] = self._number(case, blocking, read_only_too=False)
-        if self._comparer.rules.read_only:
+        if not outcome.had_no_tools:
+            row[Measure.TOOLS] = self._number(case, blocking, read_only_too=False)
+        if not outcome.had_no_tools and self._comparer.rules.read_only:
             row[Measure.READ_ONLY_TOOLS] = self._number(case, outcome.departure, read_only_too=True)
         row[Measure.LATENCY_P95] = row[Measure.LATENCY_P50] = _log(outcome.latency_ms)
         row[Measure.INPUT_TOKENS], row[Measure.OUTPUT_TOKENS] = _log(outcome.input_tokens), _log(outcome.output_tokens)

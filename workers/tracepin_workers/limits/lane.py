@@ -41,9 +41,11 @@ class Lane:
         self._news.owed_tokens += owed_tokens
 
     def throttled(self, tokens: int, retry_after_s: float | None) -> None:
-        self.pace.throttled()
         self._take_back(tokens)
-        self._paused_until = max(self._paused_until, time.monotonic() + (retry_after_s or 0))
+        self._pause(max(retry_after_s or 0, self.pace.throttled()))
+
+    def _pause(self, seconds: float) -> None:
+        self._paused_until = max(self._paused_until, time.monotonic() + seconds)
 
     def _take_back(self, tokens: int) -> None:
         self._news.throttled += 1
@@ -57,8 +59,6 @@ class Lane:
             booking.ahead_s = LEAST_AHEAD_S + AHEAD_A_PRIORITY_S * (LOWEST_PRIORITY - waiters[0].urgency.priority)
             booking.pause_s = max(0, self._paused_until - time.monotonic())
             self.pace.fill_in(booking)
-            if booking.guess_per_s:
-                self._paused_until = time.monotonic() + booking.pause_s
             try:
                 waits, state = await self._schedule.book(self._name, booking)
             except ScheduleDown as error:

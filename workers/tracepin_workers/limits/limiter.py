@@ -9,6 +9,7 @@ from tracepin import codec, config
 from tracepin.wire.chat import Usage
 from tracepin_workers.limits.headers import read_headroom
 from tracepin_workers.limits.lane import Lane
+from tracepin_workers.limits.others import OwnUse
 from tracepin_workers.limits.pace import Pace
 from tracepin_workers.limits.schedule import LearntLimits, Schedule
 from tracepin_workers.limits.waiting import Urgency
@@ -32,6 +33,7 @@ class Permit(NamedTuple):
     tokens: int
     input_estimate: int
     output_cap: int
+    own_use: tuple[OwnUse, OwnUse]
 
 
 class Limiter:
@@ -46,9 +48,9 @@ class Limiter:
         """Wait until a call may start, and reserve its estimated tokens."""
         model = self._models.get(model_name) or await self._meet(model_name)
         tokens = round(input_estimate * model.input_scale + (output_cap or model.output_tokens))
-        permit = Permit(model, model.lane, tokens, input_estimate, output_cap)
-        await permit.lane.admit(tokens, urgency)
-        return permit
+        lane = model.lane
+        await lane.admit(tokens, urgency)
+        return Permit(model, lane, tokens, input_estimate, output_cap, lane.pace.own_use(tokens))
 
     def settle(self, permit: Permit, usage: Usage | None, headers: Mapping[str, str]) -> None:
         model = permit.model
@@ -60,7 +62,7 @@ class Limiter:
         requests, tokens = read_headroom(headers, "requests"), read_headroom(headers, "tokens")
         if not (requests or tokens):
             return
-        permit.lane.pace.see_headroom(requests, tokens, permit.tokens)
+        permit.lane.pace.see_headroom((requests, tokens), permit.own_use)
         learnt = (requests.per_minute if requests else 0, tokens.per_minute if tokens else 0)
         if learnt != model.learnt:
             model.learnt, model.lane = learnt, self._lane(model.name, learnt)

@@ -2,9 +2,11 @@
 
 import math
 from collections import deque
+from collections.abc import Iterable
 
 from tracepin.lanes import LaneState
 from tracepin_workers.limits.headers import Headroom
+from tracepin_workers.limits.others import OtherTraffic, OwnUse
 from tracepin_workers.limits.schedule import Booking
 
 MARGIN = 0.995
@@ -15,13 +17,11 @@ RAMP_START_PER_S, RAMP_PER_CALL, RAMP_RESTARTS_AFTER_S = 200, 10, 30
 
 # 429s cut the rate only when they come thick: a few at random say nothing about it.
 THROTTLES_TO_CUT, FORGIVEN_A_CALL = 4, 0.15
-CUT_TO, DEEPEST_CUT, CUTS_APART_S, PAUSE_AFTER_CUT_S = 0.85, 0.5, 0.5, 0.1
-CALLS_TO_DOUBLE = 400
+CUT_TO, DEEPEST_CUT, CUTS_APART_S, PAUSE_AFTER_CUT_S = 0.9, 0.5, 0.5, 0.1
+CALLS_TO_DOUBLE = 700
 LEAST_GUESS_PER_S, LEAST_FIRST_GUESS_PER_S = 1 / 60, 1
 CALLS_TO_MEASURE = 20
 
-# A bucket that is emptier than our own bursts explain is being drawn on by others.
-OWN_DEFICIT_S, FULL_YIELD_DEFICIT_S = 0.5, 0.9
 LEAST_ROOM, ROOM_REGAINED_A_S = 0.05, 0.25
 HISTORY_S, HISTORY_STEP_S = 60, 0.1
 
@@ -33,12 +33,14 @@ class Pace:
         self._history: deque[LaneState] = deque()
         self._sent_before_ramp = 0.0
         self._pressure = 0.0
+        self._others = OtherTraffic(), OtherTraffic()
         self._room = 1.0  # the part of the limit that other traffic leaves
 
     def observe(self, state: LaneState) -> None:
         elapsed_s, sent = state.now - self._state.now, state.sent - self._state.sent
-        if sent < -CALLS_TO_MEASURE and state.sent < self._sent_before_ramp + CALLS_TO_MEASURE:  # Redis lost the lane
+        if state.sent < self._state.sent / 2:  # Redis lost the lane, and counts from 0 again
             self._history.clear()
+            self._sent_before_ramp = 0
         if elapsed_s > RAMP_RESTARTS_AFTER_S:
             self._sent_before_ramp = state.sent
         self._pressure = max(0, self._pressure - FORGIVEN_A_CALL * max(0, sent))
@@ -49,8 +51,10 @@ class Pace:
         while state.now - self._history[0].now > HISTORY_S:
             self._history.popleft()
 
-    def throttled(self) -> None:
+    def throttled(self) -> float:
+        """Count a 429. Returns the seconds for which to hold back what is already booked."""
         self._pressure += 1
+        return PAUSE_AFTER_CUT_S if self._pressure >= THROTTLES_TO_CUT else 0
 
     def fill_in(self, booking: Booking) -> None:
         """Set the booking's rates, and a new guess if the 429s call for one."""
@@ -59,7 +63,6 @@ class Pace:
             self._pressure = 0
             if self._state.now - self._state.guessed_at >= CUTS_APART_S:
                 booking.guess_per_s = per_s = self._cut(per_s, booking.throttled)
-                booking.pause_s = max(booking.pause_s, PAUSE_AFTER_CUT_S)
         booking.request_s = 1 / per_s
         booking.token_s = 1 / self._allowed_per_s(self.tpm)
         booking.burst_s = max(0, BURST_S - booking.request_s) if self.rpm or self.tpm else 0.02
@@ -92,27 +95,16 @@ class Pace:
         through = (sent - since.sent) / max(1, state.now - since.now)
         return min(CUT_TO * per_s, max(CUT_TO * through, LEAST_FIRST_GUESS_PER_S))
 
-    def see_headroom(self, requests: Headroom | None, tokens: Headroom | None, call_tokens: int) -> None:
-        """Leave other traffic on the key its room."""
-        oldest = self._history[0]
-        if requests:
-            self._room = min(self._room, _room_left(requests, 1, self._state.sent - oldest.sent))
-        if tokens:
-            self._room = min(self._room, _room_left(tokens, call_tokens, self._state.sent_tokens - oldest.sent_tokens))
-        self._room = max(LEAST_ROOM, self._room)
+    def own_use(self, call_tokens: int) -> tuple[OwnUse, OwnUse]:
+        """In requests and in tokens, for `see_headroom` once the call that leaves now is answered."""
+        now, oldest = self._state, self._history[0]
+        return (
+            OwnUse(now.now, now.sent, now.sent - oldest.sent, 1),
+            OwnUse(now.now, now.sent_tokens, now.sent_tokens - oldest.sent_tokens, call_tokens),
+        )
 
-
-def _room_left(headroom: Headroom, own_call: float, own_minute: float) -> float:
-    limit, remaining, reset_s = headroom
-    if remaining is None or (reset_s or 0) > HISTORY_S + 1:  # a day's quota says nothing of this minute
-        return 1
-    per_s, used = limit / 60, limit - remaining
-    if reset_s is not None and abs(reset_s - used / per_s) <= 0.25 * reset_s + 1 / per_s:
-        # A bucket, which refills as it goes; unless all that is used is our own last minute, as in a sliding window.
-        if 0.8 * used <= own_minute <= 1.25 * used:
-            return 1
-        deficit_s = (used - 2 * own_call) / per_s
-        return 1 - (deficit_s - OWN_DEFICIT_S) / (FULL_YIELD_DEFICIT_S - OWN_DEFICIT_S)
-    if reset_s is not None and reset_s > 5:  # a window: alone and evenly paced, we would reach its end with enough
-        return 1 - 5 * (0.95 - (remaining + 2 * own_call) / (per_s * reset_s))
-    return 1 - 1.2 * max(0, used - own_minute - 2 * own_call) / limit
+    def see_headroom(self, headrooms: Iterable[Headroom | None], own: Iterable[OwnUse]) -> None:
+        """Give way to other traffic at once; the room comes back by degrees."""
+        for others, headroom, use in zip(self._others, headrooms, own, strict=True):
+            if headroom:
+                self._room = max(LEAST_ROOM, min(self._room, others.room_left(headroom, use)))
