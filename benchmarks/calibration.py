@@ -107,6 +107,11 @@ def reworded(harsh_share: float = 0.5, blind_share: float = 0, verbatim: float =
     return plant
 
 
+def reworded_and_broken(world: World) -> None:
+    reworded(2 / 3)(world)
+    breaks(3)(world)
+
+
 @dataclass(frozen=True)
 class Scenario:
     plant: Callable[[World], None]
@@ -136,7 +141,8 @@ SCENARIOS = {
     "Reworded; near-deterministic model, even judge": Scenario(reworded()),
     "Reworded; near-deterministic model, harsh judge": Scenario(reworded(2 / 3)),
     "Reworded; near-deterministic model, judge blind on 1%": Scenario(reworded(blind_share=0.01)),
-    "The same, `answer` tolerance 0.05": Scenario(reworded(blind_share=0.01), TOLERANT),
+    "Reworded; the same, with an `answer` tolerance of 0.05": Scenario(reworded(blind_share=0.01), TOLERANT),
+    "Reworded; near-deterministic model, and 3 cases break": Scenario(reworded_and_broken),
     "`--early-stop`, unchanged": Scenario(unchanged, early_stop=True, sizes=(*SIZES, 10_000)),
     "`--early-stop`, 3 cases break": Scenario(breaks(3), early_stop=True),
     "`--strict`, the suite drops 5 points": Scenario(suite_drops, {"strict": True}),

@@ -11,7 +11,7 @@ from tracepin.verdict.batch import Side
 from tracepin.verdict.cache import DEPTH
 from tracepin.verdict.cells import State
 from tracepin.verdict.gate import Gate
-from tracepin.verdict.measures import LATENCY, Floats, Ints, Measure, no_replays
+from tracepin.verdict.measures import LATENCY, Bools, Floats, Ints, Measure, no_replays
 from tracepin.verdict.rules import Rules
 
 STEADY, HOPELESS = 0.01, 0.99  # the chances that such a case goes wrong
@@ -52,6 +52,14 @@ class Result:
     gate: Gate
 
 
+@dataclass
+class Replayed:
+    rows: Floats
+    true_rank: Floats
+    was_judged: Bools
+    verbatim: Bools
+
+
 def stratum_sizes(cases: int) -> list[int]:
     """The first holds 5% of the suite and three are tiny; the others fall off as 1/rank."""
     strata = 6 if cases < 200 else 10 if cases < 1000 else 15 if cases < 10_000 else 20
@@ -85,8 +93,7 @@ class World:
     def some(self, count: float, among: Ints | None = None) -> Ints:
         return self.rng.choice(self.steady if among is None else among, round(count), replace=False)
 
-    def replay(self, agent: Agent, cases: Ints, judged: bool = True) -> tuple[Floats, int]:
-        """The replays, and the calls that they took."""
+    def replay(self, agent: Agent, cases: Ints, judged: bool = True) -> Replayed:
         rng, count = self.rng, len(cases)
 
         def happens(chance: Floats | float) -> Ints:
@@ -94,10 +101,10 @@ class World:
 
         rows = no_replays(count)
         erred, wrong = happens(ERROR_RATE), happens(agent.wrong_answer[cases])
-        asks_judge = judged & ~(erred | (happens(agent.verbatim) & ~wrong)).astype(bool)
+        rank, verbatim = agent.good_rank[cases] + wrong, happens(agent.verbatim) > wrong
+        was_judged = judged & ~verbatim & (erred == 0)
         if judged:
-            rank = agent.good_rank[cases] + wrong
-            rows[:, Measure.ANSWER] = np.where(asks_judge, self._as_judged(rank, cases), EQUIVALENT)
+            rows[:, Measure.ANSWER] = np.where(was_judged, self._as_judged(rank, cases), EQUIVALENT)
         astray = 1 + happens(0.3)  # a case that goes wrong mostly does so in the same way
         rows[:, Measure.TOOLS] = np.where(happens(agent.wrong_tools[cases]), astray, agent.usual_tools[cases])
         rows[:, Measure.ASSERTIONS] = happens(agent.failed_assertion[cases])
@@ -105,7 +112,14 @@ class World:
         time = agent.log_latency[cases] + rng.normal(0, 0.25, count) + np.log(3) * happens(SPIKE_RATE)
         rows[:, LATENCY] = (time + np.log(3.5) * happens(agent.stalls))[:, None]
         rows[:, Measure.INPUT_TOKENS :] = agent.log_tokens[cases] + rng.normal(0, (0.05, 0.15), (count, 2))
-        return rows, count + int(asks_judge.sum())
+        return Replayed(rows, rank, was_judged, verbatim)
+
+    def _confirm(self, own: Replayed, other: Replayed, cases: Ints) -> int:
+        """As a worker does in a trial, where the other arm repeated the recording. Returns the calls that it took."""
+        ranks = own.rows[:, Measure.ANSWER]
+        asked_again = own.was_judged & other.verbatim & (ranks != EQUIVALENT)
+        ranks[asked_again & (self._as_judged(own.true_rank, cases) != ranks)] = EQUIVALENT
+        return int(asked_again.sum())
 
     def _as_judged(self, rank: Floats, cases: Ints) -> Floats:
         slips = self.rng.random(len(rank)) < self.judge.error_rate
@@ -117,7 +131,7 @@ class World:
     def run(self, policy: Policy | None = None, early_stop: bool = False) -> Result:
         cached = no_replays(self.size, DEPTH)
         if self.when_cached:
-            cached = self.replay(self.when_cached, np.repeat(np.arange(self.size), DEPTH))[0].reshape(cached.shape)
+            cached = self.replay(self.when_cached, np.repeat(np.arange(self.size), DEPTH)).rows.reshape(cached.shape)
         names = [f"s{number}" for number in range(self.stratum.max() + 1)]
         gate = Gate(self.stratum, cached, Rules(policy or Policy(), names, early_stop=early_stop), self.rng)
         agents, calls, rounds = {Side.CANDIDATE: self.candidate, Side.BASELINE: self.baseline}, Counter[str](), 0
@@ -125,8 +139,10 @@ class World:
             results = []
             for batch in batches:
                 replayed = [self.replay(agents[side], batch.cases, batch.judged) for side in batch.sides]
-                calls[batch.purpose] += sum(paid for _, paid in replayed)
-                results.append([rows for rows, _ in replayed])
+                calls[batch.purpose] += sum(len(batch.cases) + int(own.was_judged.sum()) for own in replayed)
+                if batch.purpose == "trial" and any(own.verbatim.any() for own in replayed):
+                    calls["trial"] += sum(self._confirm(*pair, batch.cases) for pair in (replayed, replayed[::-1]))
+                results.append([own.rows for own in replayed])
             gate.read(batches, results)
             rounds += 1
         worst = gate.cells.worst_blocking()

@@ -114,6 +114,21 @@ def test_the_judge_sees_the_new_answer_first_or_second_and_never_equal_text(proj
     assert places.total() == 60
 
 
+def test_a_judge_that_slips_in_one_order_does_not_convict_a_rewording_of_a_verbatim_baseline(project):
+    records = list(rail_desk.conversations(60, topic="luggage"))
+    recorded = {each["messages"][1]["content"]: each["messages"][2] for each in records}
+    new = {"role": "assistant", "content": "New."}
+
+    def biased(request, _):
+        is_second = json.loads(request["messages"][1]["content"])["answer_b"] == "New."
+        return new | {"content": json.dumps({"verdict": "a_better" if is_second else "equivalent"})}
+
+    project.provider.models["desk"] = Model(lambda request, _: recorded.get(request["messages"][1]["content"], new))
+    project.provider.models |= {"new": Model(lambda *_: new), "judge": Model(biased)}
+    project.pin(records)
+    assert project.tracepin("run", "desk", "--model", "new").report["rounds"] > 1
+
+
 def test_every_turn_of_a_long_conversation_replays(project):
     project.pin(10, turns=6)
     report = project.tracepin("run", "desk", "--model", "twin").report

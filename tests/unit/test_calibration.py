@@ -16,6 +16,7 @@ RUNS = 150
         ("Unchanged, stale cache", 200),
         ("Unchanged, provider drifted", 200),
         ("Tool use steadier", 200),
+        ("Reworded; near-deterministic model, harsh judge", 1000),
         ("`--early-stop`, unchanged", 1000),
     ],
 )

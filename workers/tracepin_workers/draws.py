@@ -2,19 +2,18 @@
 
 import random
 from functools import partial
-from typing import Literal
 
 from tracepin.checks.arguments import CallComparer
-from tracepin.checks.rubric import Judge, Judgement, read_judgement, same_text
+from tracepin.checks.rubric import Judge, Judgement, Side
 from tracepin.checks.tool_diff import diff_tools
 from tracepin.runs import BASELINE, JUDGE, Draw, Evidence, Outcome, Replay, RunSpec
 from tracepin.suites.cases import Case, Reference
-from tracepin.wire.chat import INSTRUCTION_ROLES, Request, text_of, tool_schemas
+from tracepin.wire.chat import INSTRUCTION_ROLES, Request, tool_schemas
 from tracepin_workers.caller import Caller
+from tracepin_workers.judging import ask_judge
 from tracepin_workers.providers.faults import Refused, Stubborn
 from tracepin_workers.replay import replay
 
-JUDGE_ATTEMPTS = 4
 PROBE_QUESTION = {"role": "user", "content": "This is a connection test. Reply very briefly, in JSON if you must."}
 
 
@@ -49,7 +48,7 @@ class DrawRunner:
         """One cheap call with the arm's real settings, to find a wrong key, model or parameter."""
         if arm == JUDGE and self._spec.judge:
             question = Case("probe", {"messages": [PROBE_QUESTION]}, Reference([], ""))
-            await self._judge(self._spec.judge, question, "probe", "OK.", "Okay.")
+            await ask_judge(self._caller, self._spec.judge, question, "OK.", "Okay.", "probe", "A")
             return self._result(arm, Outcome(), Evidence())
         provider, request = self._spec.arms[arm].render(self._case)
         instructions = [message for message in request["messages"][:1] if message["role"] in INSTRUCTION_ROLES]
@@ -97,14 +96,15 @@ class DrawRunner:
         by_text: dict[str, list[Replay]] = {}
         for each in answered:
             by_text.setdefault((each.evidence.answer or "").strip(), []).append(each)
+        in_trial = self._draw.purpose == "trial"
         # A trial reads only the difference within its pair, and one answer for both arms has none.
-        needless = self._draw.purpose == "trial" and len(by_text) == 1
+        needless = in_trial and len(by_text) == 1
+        # An arm that repeats the recording escapes the judge, whose slips would then all fall on the other.
+        confirm = in_trial and reference.strip() in by_text
         for answer, alike in by_text.items():
             try:
-                if needless or same_text(answer, reference):
-                    judgement = None
-                else:
-                    judgement = await self._judge(judge, self._case, f"judge {alike[0].arm}", answer, reference)
+                skip = needless or answer == reference.strip()
+                judgement = None if skip else await self._judge(judge, alike[0].arm, answer, reference, confirm)
             except Refused as fault:
                 for each in alike:
                     each.outcome.unchecked = self._noted(fault)
@@ -112,17 +112,15 @@ class DrawRunner:
             for each in alike:
                 each.evidence.judgement, each.outcome.rank = judgement, judgement.rank if judgement else 0
 
-    async def _judge(self, judge: Judge, case: Case, topic: str, answer: str, reference: str) -> Judgement:
-        shown_as: Literal["A", "B"] = "A" if self._rng.getrandbits(1) else "B"
-        request = judge.request(case, *((answer, reference) if shown_as == "A" else (reference, answer)))
-        for _ in range(JUDGE_ATTEMPTS):
-            reply = await self._caller.ask(topic, JUDGE, judge.provider, request)
-            if reply.error:
-                raise Refused(f"the judge {judge.model} could not take the case: {reply.error}")
-            if judgement := read_judgement(text_of(reply.message), shown_as):
-                return judgement
-            self._caller.forget(topic)
-        raise Stubborn(
-            f"the judge {judge.model} gave no readable judgement in {JUDGE_ATTEMPTS} attempts; "
-            "set judge.model to one that follows a JSON schema"
-        )
+    async def _judge(self, judge: Judge, arm: int, answer: str, reference: str, confirm: bool) -> Judgement:
+        """To confirm, a ruling other than equivalent must also hold with the answers the other way round."""
+        ask = partial(ask_judge, self._caller, judge, self._case, answer, reference)
+        first: Side = "A" if self._rng.getrandbits(1) else "B"
+        judgement = await ask(f"judge {arm}", first)
+        if (
+            confirm
+            and judgement.rank
+            and (await ask(f"judge {arm} again", "B" if first == "A" else "A")).rank != judgement.rank
+        ):
+            return Judgement("equivalent", "The judge's ruling did not hold in the other order.", shown_as=first)
+        return judgement

@@ -10,6 +10,7 @@ from tracepin.suites.cases import Case
 from tracepin.wire.chat import Message, Request, text_of
 
 Preference = Literal["equivalent", "a_better", "b_better", "different"]
+Side = Literal["A", "B"]
 Aspect = Literal["none", "claims", "facts", "safety", "format"]
 
 MOST_CONTEXT_CHARS = 120_000
@@ -94,14 +95,14 @@ class Judgement(Struct, omit_defaults=True):
     outcome: Literal["better", "equivalent", "worse", "different"]
     reason: str = ""
     aspect: str = "none"
-    shown_as: Literal["A", "B"] | None = None  # what the reason calls the replay's answer
+    shown_as: Side | None = None  # what the reason calls the replay's answer
 
     @property
     def rank(self) -> int:
         return {"better": -1, "equivalent": 0}.get(self.outcome, 1)
 
 
-def read_judgement(reply: str, shown_as: Literal["A", "B"]) -> Judgement | None:
+def read_judgement(reply: str, shown_as: Side) -> Judgement | None:
     """None when the reply holds no comparison. Some models wrap theirs in prose or a code fence."""
     try:
         comparison = codec.decode(reply[reply.find("{") : reply.rfind("}") + 1], Comparison)
@@ -112,10 +113,6 @@ def read_judgement(reply: str, shown_as: Literal["A", "B"]) -> Judgement | None:
             return Judgement(comparison.verdict, comparison.reason, comparison.aspect, shown_as)
     won = comparison.verdict == f"{shown_as.lower()}_better"
     return Judgement("better" if won else "worse", comparison.reason, comparison.aspect, shown_as)
-
-
-def same_text(one: str, other: str) -> bool:
-    return one.strip() == other.strip()
 
 
 def _conversation(case: Case) -> list[dict[str, Any]]:
