@@ -105,6 +105,22 @@ class ClusterSettings(Settings):
     trace_text_in_replies: bool = False
 
 
+class Redaction(Settings):
+    patterns: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    detector: str | None = None
+
+    @field_validator("patterns")
+    @classmethod
+    def _compile(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        for number, pattern in enumerate(patterns, 1):
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"pattern {number} is no regular expression ({error.msg}); correct it") from None
+        return patterns
+
+
 class Config(Settings):
     database: str = "sqlite:///.tracepin/tracepin.db"
     broker: str | None = None
@@ -116,7 +132,9 @@ class Config(Settings):
     budget: Budget = Field(default_factory=Budget)
     prices: dict[str, Price] = Field(default_factory=dict)
     cluster: ClusterSettings = Field(default_factory=ClusterSettings)
-    redact: bool = True
+    redact: Redaction | None = Field(default_factory=Redaction)
+    retention_days: float | None = Field(default=None, gt=0, le=36_500)
+    refresh_days: Literal[False] | Annotated[float, Field(gt=0)] = 7
 
     @model_validator(mode="before")
     @classmethod
@@ -128,10 +146,10 @@ class Config(Settings):
     def _openai_by_default(cls, providers: Any) -> Any:
         return providers or {"openai": {}}
 
-    @field_validator("judge", mode="before")
+    @field_validator("judge", "redact", mode="before")
     @classmethod
-    def _judge_switch(cls, judge: Any) -> Any:
-        return ({} if judge else None) if isinstance(judge, bool) else judge
+    def _switch(cls, block: Any) -> Any:
+        return ({} if block else None) if isinstance(block, bool) else block
 
     @model_validator(mode="after")
     def _broker_is_redis(self) -> Self:

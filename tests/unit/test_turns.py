@@ -1,6 +1,7 @@
 import pytest
 
 from tests.chats import TOOLS, calls, cases_of, chat, result, says, system, trace_of, user
+from tracepin.traces.traits import traits_of
 from tracepin.traces.turns import turns_of
 
 LOOKED_UP = [user(), calls("find"), result("find")]
@@ -64,7 +65,7 @@ def test_a_retried_call_marks_its_turn_and_adds_no_step_or_time(failing):
     made = [call([user()], calls("find"), latency_ms=10), call(LOOKED_UP, says(), latency_ms=20)]
     made.insert(failing, made[failing] | {"response": None, "error": "429", "latency_ms": 900})
     [turn] = turns_of(trace_of(recorded(*made)))
-    assert (turn.erred, turn.gaps, len(turn.calls), turn.latency_ms) == (True, [], 2, 30)
+    assert (turn.had_failed_call, turn.gaps, len(turn.calls), turn.latency_ms) == (True, [], 2, 30)
 
 
 def test_a_call_that_never_succeeded_is_no_case():
@@ -94,4 +95,5 @@ def test_a_conversations_latency_serves_only_a_turn_that_is_all_of_it():
 )
 def test_errors_and_refusals_belong_to_their_own_turn(found, answer, erred, refused):
     record = chat(user(), calls("find"), result("find", found), says(answer), user(), says())
-    assert [(turn.erred, turn.refused) for turn in turns_of(trace_of(record))] == [(erred, refused), (False, False)]
+    traits = [traits_of(trace_of(record), turn) for turn in turns_of(trace_of(record))]
+    assert [(each.erred, each.refused) for each in traits] == [(erred, refused), (False, False)]

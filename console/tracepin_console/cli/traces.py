@@ -23,6 +23,7 @@ def import_(paths: tuple[Path, ...], skip_bad: bool) -> None:
     """
     from tracepin.codec import as_name
     from tracepin.traces.importing import import_files
+    from tracepin.traces.redaction.installed import installed_redactor
     from tracepin_console.reports.listings import import_summary
 
     bad_records = count()
@@ -31,8 +32,10 @@ def import_(paths: tuple[Path, ...], skip_bad: bool) -> None:
         if next(bad_records) < MOST_BAD_RECORDS_SHOWN:
             click.echo(as_name(fault), err=True)
 
-    with opened() as (_, database):
-        imported = import_files(database, paths, show)
+    with opened() as (config, database):
+        with database.write() as connection:
+            redactor = installed_redactor(config, connection)
+        imported = import_files(database, paths, show, redactor)
     if not (imported.stored or imported.skipped):
         raise UsageError(f"there are no records in {', '.join(map(str, paths))}; check that the export finished")
     click.echo(import_summary(imported))

@@ -47,7 +47,12 @@ turns = Table(
     Column("latency_ms", Double),
     Column("refused", Boolean, nullable=False),
     Column("erred", Boolean, nullable=False),
-    Column("replayable", Boolean, nullable=False),
+    Column("repaired", Boolean, nullable=False),
+    Column("pushback", Boolean, nullable=False),
+    Column("bad_feedback", Boolean, nullable=False),
+    Column("gist", BigInteger, nullable=False),
+    Column("source", Text),
+    Column("gaps", Text),  # null if it can be replayed
 )
 
 # A case is named by its content, so suite versions share it and a baseline replay stays true to it.
@@ -175,4 +180,18 @@ triggers = Table(
     Column("pull_request", Text, index=True),
     Column("commit", Text),
     Column("answered", Boolean, nullable=False, index=True),
+)
+
+installation = Table(
+    "installation",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+periodic_jobs = Table(
+    "periodic_jobs",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("done_s", Double, nullable=False),
 )

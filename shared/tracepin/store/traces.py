@@ -10,12 +10,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.store.database import CHUNK, Connection, insert_new, stream
+from tracepin.store.database import CHUNK, Connection, insert_new
 from tracepin.store.packing import Packer, Unpacker
 from tracepin.store.tables import traces, turns
-from tracepin.suites.strata import TurnFacts
+from tracepin.store.turns import turn_rows
 from tracepin.traces.schema import Call, Trace
-from tracepin.traces.turns import turns_of
 from tracepin.wire.chat import Message
 
 LONGEST_ID = 200
@@ -69,7 +68,7 @@ def add(connection: Connection, batch: Sequence[Trace]) -> list[Stored]:
     if pending:
         packer.save(connection)
     insert_new(connection, traces, [row for _, row in pending.values()])
-    insert_new(connection, turns, [row for trace, _ in pending.values() for row in _turn_rows(trace)])
+    insert_new(connection, turns, [row for trace, _ in pending.values() for row in turn_rows(trace)])
     return outcomes
 
 
@@ -111,21 +110,6 @@ def _with_response(history: list[Message], call: Call) -> list[Message]:
     return history if call.response is None else [*history, call.response]
 
 
-def _turn_rows(trace: Trace) -> Iterator[dict[str, Any]]:
-    for turn in turns_of(trace):
-        model = turn.calls[0].request.get("model")
-        yield {
-            "trace_id": trace.id,
-            "number": turn.number,
-            "model": codec.as_name(model) if model else None,
-            "tool_depth": turn.tool_depth,
-            "latency_ms": turn.latency_ms,
-            "refused": turn.refused,
-            "erred": turn.erred,
-            "replayable": not turn.gaps,
-        }
-
-
 def load(connection: Connection, ids: Collection[str]) -> list[Trace]:
     return _load(connection, sa.select(traces).where(traces.c.id.in_(ids)))
 
@@ -149,16 +133,3 @@ def _load(connection: Connection, query: sa.Select[*tuple[Any, ...]]) -> list[Tr
             before = _with_response(call.request["messages"], call)
         loaded.append(replace(body.trace, id=row.id, metadata=codec.decode(row.metadata)))
     return loaded
-
-
-def replayable_turns(connection: Connection) -> Iterator[TurnFacts]:
-    facts = turns.c["model", "tool_depth", "latency_ms", "refused", "erred"]
-    query = (
-        sa.select(turns.c.trace_id, turns.c.number, traces.c.metadata, *facts).join(traces).where(turns.c.replayable)
-    )
-    for trace_id, number, metadata, *rest in stream(connection, query):
-        yield TurnFacts(trace_id, number, codec.decode(metadata), *rest)
-
-
-def count_turns_with_gaps(connection: Connection) -> int:
-    return connection.execute(sa.select(sa.func.count()).where(~turns.c.replayable)).scalar_one()

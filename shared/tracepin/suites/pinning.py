@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tracepin.errors import UsageError
-from tracepin.store import suites, traces
+from tracepin.store import suites, traces, turns
 from tracepin.store.database import Connection, Database, chunked
 from tracepin.suites.cases import Case, case_from_turn, case_name
 from tracepin.suites.sampling import allocate, lot
@@ -28,7 +28,7 @@ def pin(database: Database, name: str, *, size: int | None, axes: Sequence[str] 
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise UsageError(f"{name!r} cannot name a suite; use up to 100 letters, digits, dots, dashes or underscores")
     with database.write() as connection:
-        survey, with_gaps = Survey(traces.replayable_turns(connection)), traces.count_turns_with_gaps(connection)
+        survey, with_gaps = Survey(turns.replayable(connection)), turns.count_with_gaps(connection)
         if not survey.turns:
             raise UsageError(
                 f"all {with_gaps} stored turns have gaps that stop a replay; `tracepin traces export` names them"
@@ -36,9 +36,9 @@ def pin(database: Database, name: str, *, size: int | None, axes: Sequence[str] 
                 else "there are no turns to pin; run `tracepin import PATH` first"
             )
         chosen = list(dict.fromkeys(map(survey.resolve, axes))) or survey.choose_axes(
-            traces.replayable_turns(connection), min(size or survey.turns, survey.turns)
+            turns.replayable(connection), min(size or survey.turns, survey.turns)
         )
-        labelled = ((turn, survey.stratum_of(turn, chosen)) for turn in traces.replayable_turns(connection))
+        labelled = ((turn, survey.stratum_of(turn, chosen)) for turn in turns.replayable(connection))
         strata, picks = _draw(labelled, size or survey.turns, seed)
         return Pinned(suites.add(connection, name, Plan(chosen, seed, strata), _cases(connection, picks)), with_gaps)
 

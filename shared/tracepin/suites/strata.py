@@ -29,6 +29,10 @@ class TurnFacts(NamedTuple):
     latency_ms: float | None
     refused: bool
     erred: bool
+    repaired: bool = False
+    pushback: bool = False
+    bad_feedback: bool = False
+    gist: int = 0
 
 
 class Survey:

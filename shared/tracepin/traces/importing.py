@@ -11,6 +11,7 @@ from tracepin.store.database import Database
 from tracepin.traces.audit import mark_gaps
 from tracepin.traces.formats import read_trace
 from tracepin.traces.records import Unreadable, find_files, read_records
+from tracepin.traces.redaction import Redactor
 from tracepin.traces.schema import Trace
 
 BATCH_TRACES, BATCH_CHARS = 500, 4 * 2**20
@@ -24,7 +25,9 @@ class Imported:
     skipped: int = 0
 
 
-def import_files(database: Database, paths: Iterable[Path], on_bad_record: Callable[[str], None]) -> Imported:
+def import_files(
+    database: Database, paths: Iterable[Path], on_bad_record: Callable[[str], None], redactor: Redactor | None = None
+) -> Imported:
     imported = Imported()
 
     def skip(path: Path, fault: Unreadable) -> None:
@@ -32,6 +35,9 @@ def import_files(database: Database, paths: Iterable[Path], on_bad_record: Calla
         on_bad_record(f"{path}, line {fault.line}: {fault.problem}")
 
     for batch in _batches(find_files(paths), skip):
+        if redactor:
+            for trace in batch:
+                redactor.trace(trace)
         with database.write() as connection:
             imported.stored.update(traces.add(connection, batch))
         for gaps in filter(None, (trace.gaps for trace in batch)):

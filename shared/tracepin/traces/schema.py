@@ -31,6 +31,9 @@ class Trace(Struct, omit_defaults=True):
     usage: Usage | None = None
     latency_ms: float | None = None
     notes: list[str] = []
+    source: str | None = None  # the format or instrumentation that it came from
+    partial: bool = False  # one call of a request log, still to be chained to the others by its history
+    redacted: str | None = None  # the mark of the redactor that it has been through
 
     @property
     def gaps(self) -> list[str]:

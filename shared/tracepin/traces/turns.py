@@ -1,18 +1,9 @@
 """Chain a trace's calls into turns: an input, and the tool calls and answer that followed."""
 
-import re
 from dataclasses import dataclass
 
 from tracepin.traces.schema import Call, Trace
-from tracepin.wire.chat import Message, Usage, text_of
-
-REFUSAL = re.compile(
-    r"\b(?:I(?: a|['’])m (?:not able|unable) to|I (?:can ?not|can['’]t|won['’]t)) "
-    r"(?:help|assist|provide|comply|do that|share|process|proceed)",
-    re.IGNORECASE,
-)
-TOOL_ERROR = re.compile(r"""\s*(?:\w*(?:error|exception)\b|traceback\b|\{\s*["']error["']\s*:\s*["'{t])""", re.I)
-OPENING_CHARS = 300
+from tracepin.wire.chat import Message, Usage
 
 
 @dataclass
@@ -30,22 +21,6 @@ class Turn:
     @property
     def gaps(self) -> list[str]:
         return list(dict.fromkeys(gap for call in self.calls for gap in call.gaps))
-
-    @property
-    def tool_depth(self) -> int:
-        return sum(len(response.get("tool_calls") or ()) for response in self.responses)
-
-    @property
-    def refused(self) -> bool:
-        return any(
-            last.get("refusal") or REFUSAL.search(text_of(last), 0, OPENING_CHARS) for last in self.responses[-1:]
-        )
-
-    @property
-    def erred(self) -> bool:
-        """A model call failed, or a tool reported an error."""
-        own = self.calls[-1].request["messages"][len(self.calls[0].request["messages"]) :]
-        return self.had_failed_call or any(m["role"] == "tool" and TOOL_ERROR.match(text_of(m)) for m in own)
 
 
 def turns_of(trace: Trace) -> list[Turn]:

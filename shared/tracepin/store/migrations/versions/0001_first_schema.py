@@ -17,6 +17,18 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_cases_trace_id"), "cases", ["trace_id"], unique=False)
     op.create_table(
+        "installation",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "periodic_jobs",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("done_s", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
         "shared_parts",
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
@@ -102,7 +114,12 @@ def upgrade() -> None:
         sa.Column("latency_ms", sa.Double(), nullable=True),
         sa.Column("refused", sa.Boolean(), nullable=False),
         sa.Column("erred", sa.Boolean(), nullable=False),
-        sa.Column("replayable", sa.Boolean(), nullable=False),
+        sa.Column("repaired", sa.Boolean(), nullable=False),
+        sa.Column("pushback", sa.Boolean(), nullable=False),
+        sa.Column("bad_feedback", sa.Boolean(), nullable=False),
+        sa.Column("gist", sa.BigInteger(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=True),
+        sa.Column("gaps", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["trace_id"], ["traces.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("trace_id", "number"),
     )

@@ -1,0 +1,24 @@
+"""What belongs to the installation as a whole."""
+
+import secrets
+
+import sqlalchemy as sa
+
+from tracepin.store.database import Connection, clock_s, insert_new
+from tracepin.store.tables import installation, periodic_jobs
+
+
+def redaction_secret(connection: Connection) -> str:
+    """Made on first use, so the connection must be one that writes."""
+    query = sa.select(installation.c.value).where(installation.c.name == "redaction_secret")
+    if connection.scalar(query) is None:
+        insert_new(connection, installation, [{"name": "redaction_secret", "value": secrets.token_hex(32)}])
+    return str(connection.scalar(query))
+
+
+def claim_if_due(connection: Connection, job: str, every_s: float, *, first_at_once: bool) -> bool:
+    """True for only one caller in each period."""
+    now_s = connection.execute(sa.select(clock_s(connection))).scalar_one()
+    insert_new(connection, periodic_jobs, [{"name": job, "done_s": 0 if first_at_once else now_s}])
+    due = periodic_jobs.c.name == job, periodic_jobs.c.done_s <= now_s - every_s
+    return connection.execute(sa.update(periodic_jobs).where(*due).values(done_s=now_s)).rowcount == 1

@@ -1,0 +1,39 @@
+"""The index of turns, which spares `pin` from opening any trace that it does not pick."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import sqlalchemy as sa
+
+from tracepin import codec
+from tracepin.store.database import Connection, stream
+from tracepin.store.tables import traces, turns
+from tracepin.suites.strata import TurnFacts
+from tracepin.traces.schema import Trace
+from tracepin.traces.traits import traits_of
+from tracepin.traces.turns import turns_of
+
+
+def turn_rows(trace: Trace) -> Iterator[dict[str, Any]]:
+    for turn in turns_of(trace):
+        model, gaps = turn.calls[0].request.get("model"), turn.gaps
+        yield {
+            "trace_id": trace.id,
+            "number": turn.number,
+            "model": codec.as_name(model) if model else None,
+            "source": trace.source,
+            "latency_ms": turn.latency_ms,
+            "gaps": codec.encode_text(gaps) if gaps else None,
+            **traits_of(trace, turn)._asdict(),
+        }
+
+
+def replayable(connection: Connection) -> Iterator[TurnFacts]:
+    facts = (turns.c[name] for name in TurnFacts._fields[3:])
+    query = sa.select(turns.c.trace_id, turns.c.number, traces.c.metadata, *facts).join(traces)
+    for trace_id, number, metadata, *rest in stream(connection, query.where(turns.c.gaps.is_(None))):
+        yield TurnFacts(trace_id, number, codec.decode(metadata), *rest)
+
+
+def count_with_gaps(connection: Connection) -> int:
+    return connection.execute(sa.select(sa.func.count()).where(turns.c.gaps.is_not(None))).scalar_one()

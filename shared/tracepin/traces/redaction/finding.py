@@ -1,0 +1,98 @@
+"""Where a text holds keys, e-mail addresses, phone numbers and card numbers. Order numbers and other ids are left."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from tracepin.traces.redaction.stand_ins import digits_of, passes_luhn
+
+Kind = Literal["key", "secret", "email", "phone", "card", "other"]
+
+
+class Found(NamedTuple):
+    start: int
+    end: int
+    kind: Kind
+
+
+# After a backslash, n, r and t belong to an escape in text that was logged twice over.
+START = r"(?:(?<![A-Za-z0-9_\\])|(?<=\\[nrt]))"
+KEYS = {  # by a string that the text must hold, which is far quicker to look for
+    ("sk-", "sk_", "rk_", "gsk_", "xai-"): rf"{START}((?:sk-|[sr]k_(?:live|test)_|gsk_|xai-)[A-Za-z0-9_-]{{16,}})",
+    ("ghp_", "gho_", "ghs_", "ghu_", "github_pat_"): r"(gh[pous]_[A-Za-z0-9]{20,}|github_pat_\w{20,})",
+    ("glpat-", "hf_", "npm_", "xox"): rf"{START}((?:glpat-|hf_|npm_|xox[abprs]-)(?=[\w-]*[A-Z0-9])[A-Za-z0-9-]{{20,}})",
+    ("AKIA", "ASIA", "AIza"): r"((?:AKIA|ASIA)[A-Z0-9]{16}|AIza[A-Za-z0-9_-]{35})",
+    ("eyJ",): rf"{START}(eyJ[A-Za-z0-9_-]{{8,}}\.[A-Za-z0-9_-]{{8,}}\.[A-Za-z0-9_-]*)",
+    ("PRIVATE KEY-----",): r"BEGIN[ A-Z]* PRIVATE KEY-----(?:\\n)?([^-]{20,})",
+}
+SECRETS = {  # the same, in lower case; these are secret only because of what stands before them
+    ("bearer ", "basic "): r"(?:bearer|authorization\W{1,5}basic) ((?=[\w.~+/=-]*[\d=])[\w.~+/=-]{12,})",
+    ("://",): r"://[^\s:/@]{0,100}:([^\s/@]{1,200})@",
+    ("passw", "secret", "token", "key"): (
+        r"""(?:passw(?:or)?d|secret|token|(?:api|access|secret)[ _-]?key)(?:\\?["']? ?[:=] ?| is )\\?["']?"""
+        r"""((?=[^\s"',;&\\]*[\d!#$%^*+@])[^\s"',;&\\<>{}\[\]()]{5,200}[^\s"',;&\\<>{}\[\]().])"""
+    ),
+}
+KEY_RULES = [(hints, re.compile(pattern)) for hints, pattern in KEYS.items()]
+SECRET_RULES = [(hints, re.compile(pattern, re.IGNORECASE)) for hints, pattern in SECRETS.items()]
+
+LETTERS = r"A-Za-z0-9\u00c0-\u024f"
+DOMAIN = re.compile(rf"@(?:[{LETTERS}-]{{1,63}}\.)+(?!(?:png|jpe?g|gif|svg|webp)\b)[A-Za-z]{{2,24}}(?![A-Za-z0-9])")
+MAILBOX = re.compile(rf"{START}[{LETTERS}_](?:[{LETTERS}._%+-]|'(?<=[A-Za-z]'))*$")
+LONGEST_MAILBOX = 64
+
+NUMBER = re.compile(r"[0-9][0-9 ().\u00a0-]{5,}[0-9]")
+CARD = re.compile(
+    r"(?<![\w.+-])(?:[3-6]\d{3}|2[2-7]\d\d)(?:\d{9,15}|([ -])\d{4}\1\d{4}\1\d{4}|([ -])\d{6}\2\d{4,5})(?![\w-]|\.\d)",
+    re.ASCII,
+)
+PHONE = re.compile(
+    r"(?<![\w+./#-])(?:"
+    r"\+[1-9](?:[ .\u00a0-]?\(?\d\)?){7,13}\d"  # international
+    r"|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}"  # North American
+    r"|\(?0[1-9]\d{1,3}\)?[ -](?:\d{3,4}[ -]\d{4}|\d{6,8})|0[1-9](?:[ .]\d\d){4}"  # with a trunk prefix
+    r"|1[3-9]\d[ -]\d{4}[ -]\d{4}"  # Chinese mobile
+    r")(?![\w-]|\.\d)",
+    re.ASCII,
+)
+BARE_PHONE = re.compile(r"(?<![\w.-])(?:\d{7,15}|\d{3}-\d{4})(?![\w-]|\.\d)", re.ASCII)
+SAYS_PHONE = re.compile(
+    r"(?:phone|mobile|\bcell|\btel\b|\bfax|whatsapp|(?:call|text|reach) (?:me|us)|my number|电话|手机|電話)\D{0,16}$",
+    re.I,
+)
+SAYS_ID = re.compile(
+    r"(?:order|invoice|tracking|ticket|booking|reference|\bref|\bid|_id|sku|订单)[^\w\n]{0,4}(?:(?:number|no|id|is|号)[^\w\n]{0,4}){0,2}$",
+    re.I,
+)
+CONTEXT_CHARS = 32
+
+
+def find(text: str, field: str = "") -> Iterator[Found]:
+    """`field` is the name under which JSON holds the text. Finds may overlap."""
+    for hints, pattern in KEY_RULES:
+        if any(hint in text for hint in hints):
+            yield from (Found(*found.span(1), "key") for found in pattern.finditer(text))
+    lowered = text.lower()
+    for hints, pattern in SECRET_RULES:
+        if any(hint in lowered for hint in hints):
+            yield from (Found(*found.span(1), "secret") for found in pattern.finditer(text))
+    for domain in DOMAIN.finditer(text) if "@" in text else ():
+        if mailbox := MAILBOX.search(text, max(0, domain.start() - LONGEST_MAILBOX), domain.start()):
+            yield Found(mailbox.start(), domain.end(), "email")
+    for run in NUMBER.finditer(text):
+        yield from _numbers(text, run.start(), run.end(), field)
+
+
+def _numbers(text: str, start: int, end: int, field: str) -> Iterator[Found]:
+    before = field + " " + text[max(0, start - CONTEXT_CHARS) : start].rstrip("+(")
+    if SAYS_ID.search(before):
+        return
+    # The run alone, so that an escaped line break before it is no letter; and a little after, to see how it ends.
+    offset = max(0, start - 2)
+    around = text[offset : end + 2]
+    around = "  " + around[2:] if around.startswith(("\\n", "\\t")) else around
+    for card in CARD.finditer(around):
+        if passes_luhn(digits_of(card[0])):
+            yield Found(offset + card.start(), offset + card.end(), "card")
+    for pattern in (PHONE, BARE_PHONE) if SAYS_PHONE.search(before) else (PHONE,):
+        yield from (Found(offset + phone.start(), offset + phone.end(), "phone") for phone in pattern.finditer(around))
