@@ -14,6 +14,7 @@ Request = dict[str, Any]
 INSTRUCTION_ROLES = ("system", "developer")
 ROLES = (*INSTRUCTION_ROLES, "user", "assistant", "tool")
 RESULT_PARTS = ("text", "image_url")
+ANTHROPIC_EXTRAS, RESPONSES_EXTRAS = PROVIDER_EXTRAS = ("x_anthropic", "x_responses")
 LARGEST_NUMBER = 2**64
 NUMERIC_PARAMETERS = (
     "temperature",
@@ -90,6 +91,18 @@ def tool_schemas(request: Request) -> dict[str, Any]:
 
 def instructions_of(messages: Iterable[Message]) -> Message | None:
     return next((message for message in messages if message["role"] in INSTRUCTION_ROLES), None)
+
+
+def without_provider_extras(request: Request) -> Request:
+    """The request as a Chat Completions endpoint takes it, less what other APIs added. The original is unchanged."""
+    lists = {key: [_plain(each) for each in request[key]] for key in ("messages", "tools") if request.get(key)}
+    return _plain(request) | lists
+
+
+def _plain(fields: dict[str, Any]) -> dict[str, Any]:
+    if fields.keys().isdisjoint(PROVIDER_EXTRAS):
+        return fields
+    return {key: value for key, value in fields.items() if key not in PROVIDER_EXTRAS}
 
 
 def read_number(value: Any) -> float | None:
