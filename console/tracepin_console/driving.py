@@ -22,7 +22,7 @@ POLL_S = 0.2
 
 
 def estimate(config: Config, database: Database, request: RunRequest) -> estimating.Estimate:
-    with database.read() as connection:
+    with database.write() as connection:
         suite, spec = freeze(connection, config, request)
         return estimating.estimate(connection, config, suite, spec, lifecycle.call_cap(config, suite, spec, request))
 

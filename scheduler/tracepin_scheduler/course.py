@@ -50,7 +50,7 @@ class Roster:
 
 @dataclass
 class Tally:
-    """What the verdict's rows leave out of one arm's screen."""
+    """What the verdict's rows leave out of one arm's screen, and its cases that went unchecked in any round."""
 
     replays: int = 0
     rejoined: int = 0
@@ -59,9 +59,10 @@ class Tally:
     served_models: set[str] = field(default_factory=set)
     unchecked: set[int] = field(default_factory=set)
 
-    def count(self, case: int, outcome: Outcome) -> None:
-        if outcome.unchecked is not None:
+    def count(self, case: int, outcome: Outcome, in_screen: bool) -> None:
+        if outcome.unchecked or outcome.unjudged:
             self.unchecked.add(case)
+        if outcome.unchecked or not in_screen:
             return
         self.replays += 1
         self.rejoined += outcome.rejoined
@@ -131,8 +132,7 @@ class Course:
             if slot >= len(planned) or self.roster.positions[case := int(planned.case[slot])] != position:
                 raise Trouble(f"run {self.run.id} was planned by another version of tracepin; start a new run")
             rows[arm, slot] = self._rows.row(case, outcome)
-            if planned.purpose(slot) in ("screen", "refill", "store"):
-                self.tallies[arm].count(case, outcome)
+            self.tallies[arm].count(case, outcome, in_screen=planned.purpose(slot) in ("screen", "refill"))
         for arm, gate in self.gates.items():
             if arm in planned.batches:
                 gate.read(planned.batches[arm], planned.results(arm, rows))

@@ -15,6 +15,8 @@ from tracepin.store import runs, suites
 from tracepin.store.database import Connection
 from tracepin.suites.selecting import select
 from tracepin.suites.suite import Suite
+from tracepin.traces.redaction import SECRET_VARIABLE
+from tracepin.traces.redaction.installed import installed_redactor
 
 SMOKE_CASES = 5
 
@@ -32,6 +34,7 @@ def freeze(
         config.tools if policy.preset == "model-migration" else config.tools.model_copy(update={"read_only": ()})
     )
     arms = _arms(config, request, suite)[: 1 if store_baseline else None]
+    _redact(connection, config, suite, arms)
     replayed = arms[1:] if mode is Mode.NO_BASELINE else arms
     targets = {target for arm in replayed for target in _targets(arm, suite)}
     judge = _judge(config, suite, arms) if policy.action("answer") != "off" else None
@@ -64,21 +67,35 @@ def _arms(config: Config, request: RunRequest, suite: Suite) -> list[Arm]:
         parameters=configured.parameters,
     )
     replaces_prompt = request.system_prompt is not None or production.system_prompt is not None
-    # After a partial accept the prompts differ, but only by the change that is being tested.
-    if replaces_prompt and suite.contents.system_prompts > 1 and suite.plan.accepted_run is None:
+    if replaces_prompt and suite.contents.system_prompts > 1:
         raise UsageError(
             f"the cases of {suite.name} have different system prompts, and one file in their place would erase what "
             "each was filled in with; use --append-prompt, or pin traces that share one prompt"
         )
-    recorded = " / ".join(each.model or "no model" for each in suite.contents.models[:3])
-    baseline_label = Change(model=production.model or recorded, parameters=production.parameters).describe()
-    arms = [Arm(baseline_label, config.default_provider, production, Change())]
+    arms = [baseline := Arm("", config.default_provider, production, Change())]
+    models = dict.fromkeys(baseline.target(recorded)[1] or "no model" for recorded in suite.contents.models)
+    baseline.label = Change(model=" / ".join(list(models)[:3]), parameters=production.parameters).describe()
     for model in dict.fromkeys(request.models) or [None]:
         change = Change(
             *_located(config, model), request.system_prompt, request.append_prompt, request.parameters, request.tools
         )
         arms.append(Arm(change.describe() or "no change", config.default_provider, production, change))
     return arms
+
+
+def _redact(connection: Connection, config: Config, suite: Suite, arms: list[Arm]) -> None:
+    """A new prompt must name the same stand-ins as the recordings do, or its answers would seem to differ."""
+    changes = [change for change in (arms[BASELINE].production, *(arm.change for arm in arms)) if any(change.texts)]
+    if not (changes and suite.contents.redacted_with and (redactor := installed_redactor(config, connection))):
+        return
+    for change in changes:
+        texts = redactor.value(change.texts)
+        if texts != change.texts and suite.contents.redacted_with != [redactor.secret_id]:
+            raise UsageError(
+                f"the new prompt or tools hold a value that is redacted, and {suite.name} was redacted with another "
+                f"secret; set {SECRET_VARIABLE} to what `tracepin traces secret` prints where it was pinned"
+            )
+        change.system_prompt, change.append_prompt, change.tools = texts
 
 
 def _located(config: Config, model: str | None) -> tuple[str | None, str | None]:
@@ -89,11 +106,9 @@ def _targets(arm: Arm, suite: Suite) -> list[tuple[str, str]]:
     """The providers and models that an arm calls, the commonest first."""
     targets = []
     for recorded in suite.contents.models:
-        provider, model = arm.target(recorded.provider, recorded.model)
+        provider, model = arm.target(recorded)
         if model is None:
-            raise UsageError(
-                f"{recorded.cases} cases of {suite.name} were recorded with no model; give --baseline-model"
-            )
+            raise UsageError(f"{recorded.cases} cases have no recorded model; set --baseline-model or baseline.model")
         targets.append((provider, model))
     return targets
 

@@ -6,7 +6,7 @@ from tracepin.config import Budget, Config
 from tracepin.errors import Exit, UsageError
 from tracepin.report import EXIT_CODES, Ending
 from tracepin.runs import RESUMABLE, Run, RunSpec, Status
-from tracepin.store import baselines, replays, runs, shards
+from tracepin.store import baselines, replays, runs, shards, suites
 from tracepin.store.database import Connection
 from tracepin.suites.suite import Suite
 
@@ -14,6 +14,7 @@ from tracepin.suites.suite import Suite
 SIZE_CLASSES, PRIORITIES = (300, 3000), (1, 3, 5)
 # With no cap given, a run may replay and judge each case this often, and a small suite still has room for its trials.
 DEFAULT_REPLAYS_A_CASE, DEFAULT_SPARE_REPLAYS = 10, 8000
+LEAST_STORED_SHARE = 0.9
 
 
 def start(connection: Connection, config: Config, suite: Suite, spec: RunSpec, asked: Budget) -> int:
@@ -87,7 +88,12 @@ def ending(connection: Connection, run: Run) -> Ending:
         return Ending(EXIT_CODES[report.verdict], report=report)
     match run.status:
         case Status.FINISHED:
-            return Ending(Exit.PASS, f"Run {run.id} stored the baseline's replays; `run --no-baseline` now uses them.")
+            stored = len(baselines.cached_positions(connection, run.suite_id, runs.spec(connection, run.id).cache_key))
+            size = suites.get(connection, run.suite_id).size
+            summary = f"Run {run.id} stored the baseline's replays of {stored:,} of {size:,} cases"
+            if stored < LEAST_STORED_SHARE * size:
+                return Ending(Exit.INCONCLUSIVE, f"{summary}; `tracepin runs show {run.id} --case NAME` says why.")
+            return Ending(Exit.PASS, f"{summary}; `run --no-baseline` now compares with them.")
         case Status.CAPPED:
             return Ending(
                 Exit.INCONCLUSIVE, f"The budget is spent; go on with `{raise_budget_command(connection, run)}`."

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 
 import redis
 from celery import Celery
@@ -17,6 +18,7 @@ from tracepin_scheduler.rounds import advance
 
 MARKER = "tracepin:marker"  # gone when Redis has been emptied
 LOST_AFTER_S = 5  # for a queued shard whose queue is empty
+RENEWAL_GRACE_S = 4  # after an outage of the database, in which no lease could be renewed
 
 log = logging.getLogger(__name__)
 
@@ -24,14 +26,17 @@ log = logging.getLogger(__name__)
 class Reconciler:
     def __init__(self, app: Celery, client: redis.Redis, database: Database) -> None:
         self._app, self._client, self._database = app, client, database
+        self._database_back_at: float | None = None
         self._advancing: set[int] = set()
         self._lock = threading.Lock()
 
     def reconcile(self) -> None:
         emptied = not self._client.exists(MARKER)
+        back_at, self._database_back_at = self._database_back_at, None
         with self._database.write() as connection:
             drop_if_frozen(connection)
-            for shard_id in shards.requeue_expired(connection):
+            back_at = back_at or time.monotonic()
+            for shard_id in shards.requeue_expired(connection) if time.monotonic() - back_at > RENEWAL_GRACE_S else ():
                 log.warning("a lease ran out, so its shard is queued again", extra={"shard": shard_id})
             if emptied:
                 shards.unpublish(connection)
@@ -39,6 +44,7 @@ class Reconciler:
                 if state is ShardState.QUEUED and not queues.queue_length(self._client, queues.replay_queue(provider)):
                     shards.unpublish(connection, provider, LOST_AFTER_S)
             running = [run.id for run in runs.newest(connection, statuses=[Status.RUNNING]) if run.on_cluster]
+        self._database_back_at = back_at
         if emptied:
             self._client.set(MARKER, 1)
         publish(self._app, self._database)

@@ -99,7 +99,11 @@ class _Reporter:
             yield "no signal that can block was checked; see the policy"
         if _mostly_erred(results.sample):
             yield "most replays erred, so little else was compared; `tracepin runs show RUN --case CASE` says how"
-        unchecked = self._course.tallies[arm].unchecked | self._course.tallies[BASELINE].unchecked
+        yield from results.unchecked_bounds
+        of_candidate, of_baseline = (self._course.tallies[each].unchecked for each in (arm, BASELINE))
+        if self._spec.mode is Mode.PAIRED and (alone := len(of_candidate - of_baseline)):
+            yield f"{alone} of the cases could be checked on the baseline and not on the candidate"
+        unchecked = of_candidate | of_baseline
         stratum, size = self._roster.stratum, len(self._roster.strata)
         lost = np.bincount(stratum[list(unchecked)], minlength=size)
         tried = np.bincount(stratum[list(unchecked.union(results.sample.case.tolist()))], minlength=size)

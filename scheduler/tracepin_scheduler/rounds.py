@@ -57,8 +57,10 @@ def _probes(suite: Suite, spec: RunSpec) -> Iterator[Draw]:
     positions: dict[tuple[int, tuple[str, str | None]], int] = {}
     for arm in spec.candidates if spec.mode is Mode.NO_BASELINE else range(len(spec.arms)):
         for recorded in suite.contents.models:
-            positions.setdefault((arm, spec.arms[arm].target(recorded.provider, recorded.model)), recorded.position)
-    probes = [(arm, position) for (arm, _), position in positions.items()] + [(JUDGE, 0)] * (spec.judge is not None)
+            positions.setdefault((arm, spec.arms[arm].target(recorded)), recorded.position)
+    probes = [(arm, position) for (arm, _), position in positions.items()] + [
+        (JUDGE, suite.contents.models[0].position)
+    ] * (spec.judge is not None)
     return (Draw(slot, position, "probe", (arm,), False) for slot, (arm, position) in enumerate(probes))
 
 
@@ -70,7 +72,7 @@ def _open(connection: Connection, run: Run, spec: RunSpec, number: int, draws: I
 
 def _into_shards(spec: RunSpec, draws: Iterable[Draw]) -> Iterator[tuple[str, list[Draw]]]:
     """A draw goes on the queue of its first candidate."""
-    providers = [arm.target()[0] for arm in spec.arms]
+    providers = [arm.provider for arm in spec.arms]
     first_candidate = next(iter(spec.candidates), BASELINE)
     filling: dict[str, list[Draw]] = {}
     sizes: dict[str, int] = {}

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from tracepin import codec
 from tracepin.suites.cases import Case
+from tracepin.suites.suite import RecordedModel
 from tracepin.wire.chat import Message, Request, instructions_of, text_of
 
 # These shape the delivery of a reply, or leave something behind at the provider; no replay wants them.
@@ -19,6 +20,10 @@ class Change(Struct, omit_defaults=True):
     append_prompt: str | None = None
     parameters: dict[str, Any] = {}  # a null removes the recorded parameter
     tools: list[dict[str, Any]] | None = None
+
+    @property
+    def texts(self) -> list[Any]:
+        return [self.system_prompt, self.append_prompt, self.tools]
 
     def apply(self, request: Request) -> Request:
         changed = request | self.parameters
@@ -62,18 +67,27 @@ class Arm(Struct):
     def fingerprint(self) -> str:
         return codec.fingerprint([self.default_provider, self.production, self.change])
 
-    def target(self, provider: str | None = None, model: str | None = None) -> tuple[str, str | None]:
-        """The provider and model that serve a case recorded on these."""
-        for change in (self.change, self.production):
-            if change.model:
-                return change.provider or self.default_provider, change.model
-        return provider or self.default_provider, model
+    @property
+    def provider(self) -> str:
+        """The one whose queue its replays go on."""
+        return self.change.provider or self.production.provider or self.default_provider
+
+    def target(self, recorded: RecordedModel) -> tuple[str, str | None]:
+        """The provider and model that serve the cases recorded on a model."""
+        provider, model = recorded.provider or self.default_provider, recorded.model
+        for change in self._changes(recorded.supersedes):
+            provider, model = change.provider or provider, change.model or model
+        return provider, model
+
+    def _changes(self, superseded: str | None) -> tuple[Change, ...]:
+        """An accepted candidate outranks the baseline that it was accepted over."""
+        is_outranked = superseded is not None and superseded == codec.fingerprint(self.production)
+        return (self.change,) if is_outranked else (self.production, self.change)
 
     def render(self, case: Case) -> tuple[str, Request]:
         """The provider to ask, and the first request of the case."""
-        superseded = case.supersedes is not None and case.supersedes == codec.fingerprint(self.production)
         provider, request = case.provider or self.default_provider, case.request
-        for change in (self.change,) if superseded else (self.production, self.change):
+        for change in self._changes(case.supersedes):
             provider, request = change.provider or provider, change.apply(request)
         unsent = NEVER_SENT if request.get("tools") else (*NEVER_SENT, "tools", "tool_choice", "parallel_tool_calls")
         return provider, {key: value for key, value in request.items() if value is not None and key not in unsent}

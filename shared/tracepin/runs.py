@@ -115,7 +115,8 @@ class Outcome(Struct, omit_defaults=True):
     output_tokens: int | None = None
     cost: float | None = None
     served_model: str | None = None
-    unchecked: str | None = None  # why the replay or its judgement could not be had
+    unchecked: str | None = None  # why the replay could not be had
+    unjudged: str | None = None  # why its answer could not be judged
 
 
 class Evidence(Struct, omit_defaults=True):

@@ -115,13 +115,15 @@ def test_a_postgres_restart(project, broker):
     postgres.start()
     try:
         cluster = Cluster(project, broker, postgres.url())
-        _, worker = cluster.up()
+        cluster.worker()
+        scheduler, _ = cluster.up()
         running = begin(cluster)
         postgres.stop()
-        wait_for(lambda: "results wait in memory" in worker.output, "the worker to notice")
+        wait_for(lambda: scheduler.output.count("cannot use the database") > 16, "every lease to run out")
         postgres.start()
         ended = assert_ends_well(cluster, running)
         assert sum(ended.report["calls"].values()) == project.provider.served.total()
+        assert paid_twice(cluster) == 0
     finally:
         project.close()
         postgres.remove()

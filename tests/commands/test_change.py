@@ -53,6 +53,23 @@ def test_an_accepted_prompt_outranks_the_configured_baseline_and_is_not_appended
     assert {prompt for model, prompt in prompts if model == "desk"} == {expected}
 
 
+def test_an_accepted_model_is_the_one_that_is_priced_and_named(project):
+    project.configure(
+        baseline={"model": "desk"}, prices={name: {"input": 1, "output": 1} for name in ("desk", "judge")}
+    )
+    project.tracepin("run", "desk", "--model", "twin")
+    project.tracepin("accept", 1, "--reason", "Intended.")
+    assert "price of twin" in project.tracepin("run", "desk", "--model", "desk", "--max-cost", 1, expect=2).output
+    assert project.tracepin("run", "desk", "--model", "desk").report["baseline"]["label"] == "twin"
+
+
+def test_accepting_an_older_run_does_not_undo_a_later_accept(project):
+    for options in (("--model", "twin"), ("--append-prompt", "Smile.")):
+        project.tracepin("run", "desk", *options)
+    project.tracepin("accept", 1, "--reason", "Intended.")
+    assert "has changed since run 2" in project.tracepin("accept", 2, "--reason", "Too.", expect=2).output
+
+
 def test_several_models_share_the_baseline_and_end_in_a_table(project):
     ended = project.tracepin("run", "desk", "--model", "twin", "--model", "hasty", expect=1)
     assert [(own["arm"]["label"], own["verdict"]) for own in ended.report["candidates"]] == [

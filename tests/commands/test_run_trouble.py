@@ -111,7 +111,12 @@ def test_calls_in_flight_stay_under_the_cap(project):
 
 @pytest.mark.parametrize(
     ("status", "code", "reason"),
-    [(429, "insufficient_quota", "quota"), (401, "invalid_api_key", "key"), (503, "down", "has not answered")],
+    [
+        (429, "insufficient_quota", "quota"),
+        (400, "limit", "refuses every"),
+        (401, "invalid_api_key", "key"),
+        (503, "down", "has not answered"),
+    ],
 )
 def test_lasting_trouble_stops_the_run_which_resumes_without_paying_twice(project, status, code, reason):
     provider = project.provider
@@ -152,20 +157,40 @@ def test_a_judge_that_stops_making_sense_stops_the_run(project):
     assert "no readable judgement" in one_line(project.tracepin(*ONE_PASS, expect=4))
 
 
-def refuse(project, status, bookings):
+def refuse(project, status, bookings, models=("desk", "twin")):
     def intercept(request):
-        poisoned = request["model"] == "twin" and any(booking in str(request["messages"]) for booking in bookings)
+        poisoned = request["model"] in models and any(booking in str(request["messages"]) for booking in bookings)
         return error_response(status, "bad", "Cannot read this.") if poisoned else None
 
     project.provider.intercept = intercept
 
 
-def test_one_refused_case_is_reported_and_the_rest_give_the_verdict(project):
-    refuse(project, 400, ["R10007"])
+@pytest.mark.parametrize("status", [400, 403])
+def test_one_refused_case_is_reported_and_the_rest_give_the_verdict(project, status):
+    refuse(project, status, ["R10007"])
     ended = project.tracepin("run", "desk", "--model", "twin")
     assert ended.report["cases_replayed"] == 199
     assert "tracepin runs show 1 --case chat-7" in ended.output
     assert "Cannot read this." in project.tracepin("runs", "show", 1, "--case", "chat-7").output
+
+
+def test_a_case_that_only_the_candidate_is_refused_does_not_pass(project):
+    refuse(project, 400, ["R10007"], models=["twin"])
+    assert "not on the candidate" in project.tracepin("run", "desk", "--model", "twin", expect=3).output
+
+
+def test_an_answer_that_cannot_be_judged_still_has_its_tools_checked(project):
+    project.pin(50, name="mixed", topic="refund", seed=1, model="twin")
+    refusal = (400, "content_filter", "No.")
+    project.provider.intercept = lambda r: (
+        error_response(*refusal) if r["model"] == "judge" and "euros" in str(r) else None
+    )
+    assert "tools" in project.tracepin("run", "mixed", "--model", "hasty", "--stratum", "refund", expect=1).regressed
+
+
+def test_a_bound_that_cannot_be_checked_does_not_pass(project):
+    project.configure(judge=False, policy={"signals": {"latency": "off"}, "bounds": [{"lowest_quality": 0.9}]})
+    assert "bound on answer" in project.tracepin(*ONE_PASS, expect=3).output
 
 
 def test_a_run_that_could_check_little_does_not_pass(project):

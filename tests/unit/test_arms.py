@@ -6,6 +6,7 @@ from tests.chats import TOOLS, says, system, user
 from tracepin import codec
 from tracepin.arms import Arm, Change
 from tracepin.suites.cases import Case, Reference
+from tracepin.suites.suite import RecordedModel
 
 
 def case(*messages, **request):
@@ -29,7 +30,8 @@ def test_the_change_goes_on_top_of_production_and_leaves_the_case_alone():
 
     request = {"model": "new", "messages": [system("Live.\n\nMore."), user()], "top_p": 0.5}
     assert candidate.render(recorded) == ("other", request)
-    assert (candidate.target(None, "old"), arm(production).target(None, "old")) == (("other", "new"), ("main", "live"))
+    old = RecordedModel(None, "old", None, 1, 0)
+    assert (candidate.target(old), arm(production).target(old)) == (("other", "new"), ("main", "live"))
     assert recorded == before
 
 

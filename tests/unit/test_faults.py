@@ -10,9 +10,9 @@ from tracepin_workers.providers import faults
     ("status", "detail", "kind"),
     [
         (429, "Rate limit reached [rate_limit_exceeded]", faults.Throttled),
-        (429, "You exceeded your quota [insufficient_quota]", faults.Unavailable),
+        (429, "You exceeded your quota [insufficient_quota]", faults.OutOfQuota),
         (429, "Request too large for the model [rate_limit_exceeded]", faults.Refused),
-        (402, "Buy credits", faults.Unavailable),
+        (402, "Buy credits", faults.OutOfQuota),
         (500, "Oops", faults.Passing),
         (529, "Overloaded", faults.Passing),
         (408, "", faults.Passing),

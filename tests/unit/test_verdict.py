@@ -10,6 +10,7 @@ from tracepin.policy import Policy
 from tracepin.runs import Outcome
 from tracepin.verdict.batch import PAIR, Batch, Side
 from tracepin.verdict.cache import BaselineCache
+from tracepin.verdict.gate import Gate
 from tracepin.verdict.measures import RECORDED, SUITE, Measure, no_replays
 from tracepin.verdict.results import Results
 from tracepin.verdict.rows import RowMaker
@@ -114,6 +115,17 @@ def test_the_same_seed_and_results_give_the_same_course():
 
 def test_a_small_suite_is_repeated_up_to_fifty_pairs():
     assert len(world(size=20).run().gate.sample().case) == 60
+
+
+def test_a_run_that_is_cut_short_does_not_pass_a_cell_with_a_suspect():
+    made, policy = world(calibration.breaks(3)), Policy()
+    names, agents = [f"s{n}" for n in range(10)], {Side.CANDIDATE: made.candidate, Side.BASELINE: made.baseline}
+    gate = Gate(made.stratum, no_replays(200, 3), Rules(policy, names), made.rng)
+    batches = gate.next_round()
+    gate.read(batches, [[made.replay(agents[side], batch.cases).rows for side in batch.sides] for batch in batches])
+    broken = {names[made.stratum[case]] for case in np.flatnonzero(made.candidate.wrong_answer == 1)}
+    strata = Results(gate, policy, names, str).signals["answer"].strata
+    assert {strata[name].verdict for name in broken} == {"inconclusive"}
 
 
 def test_a_conviction_blames_its_own_stratum():

@@ -10,7 +10,16 @@ from tracepin.config import Price
 from tracepin.wire.chat import Reply, Request, Usage
 from tracepin_workers.allowance import Allowance
 from tracepin_workers.limits.waiting import Urgency
-from tracepin_workers.providers.faults import CallFault, CausedByArm, Passing, Refused, Stubborn, Unavailable
+from tracepin_workers.providers.faults import (
+    CallFault,
+    CausedByArm,
+    Misconfigured,
+    OutOfQuota,
+    Passing,
+    Refused,
+    Stubborn,
+    Unavailable,
+)
 from tracepin_workers.providers.provider import Outgoing, Provider
 
 RESERVED_OUTPUT_TOKENS, INPUT_MARGIN = 4096, 1.5  # for a cost cap, which must hold before the usage is known
@@ -68,11 +77,21 @@ class Caller:
         return price.of(usage.input_tokens, usage.output_tokens, usage.cached_tokens) if price and usage else None
 
     async def _persist(self, arm: int, name: str, request: Request) -> Reply:
-        """Tell a request that always fails from an outage, by whether the model answers anything else."""
+        """Tell trouble with one request from trouble with all, by whether the model answers anything else."""
         provider, began, failed_alone = self._account.provider_named(name), time.monotonic(), False
         while True:
             try:
                 return await self._pay(arm, name, request)
+            except (Refused, Misconfigured, OutOfQuota) as fault:
+                if self._account.is_probe:
+                    raise
+                if await self._answers_others(arm, name, request["model"]):
+                    # A ping may fit a nearly spent balance, so many such refusals must still stop the run.
+                    kind = Refused if isinstance(fault, Refused) else Stubborn
+                    raise kind(f"it refuses this request, and not others: {fault}") from None
+                if isinstance(fault, Refused):
+                    raise Unavailable(f"it refuses every request ({fault}); check the account") from None
+                raise
             except Passing as fault:
                 if self._account.is_probe:
                     raise Unavailable(f"it does not answer ({fault}); check base_url, and that it is up") from None
@@ -88,9 +107,10 @@ class Caller:
         provider, asked_at = self._account.provider_named(name), time.monotonic()
         async with provider.health_check:
             if provider.answered_at[model] < asked_at and provider.checked_at[model] < asked_at:
-                with suppress(Passing, Refused):
+                sent_at = time.monotonic()
+                with suppress(CallFault):
                     await self._pay(arm, name, {"model": model, "messages": PING})
-                provider.checked_at[model] = time.monotonic()
+                provider.checked_at[model] = sent_at
         return provider.answered_at[model] >= asked_at
 
     async def _pay(self, arm: int, name: str, request: Request) -> Reply:
@@ -101,7 +121,10 @@ class Caller:
         reserved = 0.0
         if account.caps_cost:
             most = Usage(int(INPUT_MARGIN * call.input_tokens), call.output_cap or RESERVED_OUTPUT_TOKENS)
-            reserved = self.cost_of(name, call.model, most) or 0
+            if (
+                reserved := self.cost_of(name, call.model, most) or 0
+            ) == 0 and f"{name}:{call.model}" not in account.prices:
+                raise Unavailable("its price is unknown, so the cost cap cannot hold; start a run with --max-calls")
         await account.allowance.reserve(reserved)
         try:
             reply = await account.provider_named(name).complete(call)

@@ -107,7 +107,7 @@ class DrawRunner:
                 judgement = None if skip else await self._judge(judge, alike[0].arm, answer, reference, confirm)
             except Refused as fault:
                 for each in alike:
-                    each.outcome.unchecked = self._noted(fault)
+                    each.outcome.unjudged = self._noted(fault)
                 continue
             for each in alike:
                 each.evidence.judgement, each.outcome.rank = judgement, judgement.rank if judgement else 0

@@ -49,7 +49,7 @@ def show_run(connection: Connection, run_id: int, output: Output) -> None:
     facts = [
         ("suite", f"{suite.name}@{suite.version}{accepted}"),
         *(
-            (_role(spec, n), f"{arm.label} (on {arm.target()[0]}; {arm.fingerprint[:12]})")
+            (_role(spec, n), f"{arm.label} (on {arm.provider}; {arm.fingerprint[:12]})")
             for n, arm in enumerate(spec.arms)
         ),
         (
@@ -115,5 +115,7 @@ def _replay(replay: Replay) -> Iterator[str]:
     judged = judgement and f"{judgement.outcome} ({judgement.shown_as} is this answer): {judgement.reason}"
     parts = {"answer": evidence.answer, "tools differ": evidence.difference, "judged": judged, "error": evidence.error}
     yield from (
-        f"{label}: {part}" for label, part in (parts | {"not checked": replay.outcome.unchecked}).items() if part
+        f"{label}: {part}"
+        for label, part in (parts | {"not checked": replay.outcome.unchecked or replay.outcome.unjudged}).items()
+        if part
     )

@@ -181,4 +181,5 @@ def _footer(report: Report, with_arms: bool) -> Iterator[str]:
     if example := next((each for own in report.candidates for each in own.examples), None):
         yield f"See a case: tracepin runs show {report.run} --case {shlex.quote(example.case)}"
     if report.verdict == "regression":
-        yield f'If it is intended: tracepin accept {report.run} --reason "..."'
+        which = " --model M" * (len(report.candidates) > 1)
+        yield f'If it is intended: tracepin accept {report.run}{which} --reason "..."'

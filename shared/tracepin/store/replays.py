@@ -50,7 +50,8 @@ def cacheable(connection: Connection, run_id: int) -> Iterator[tuple[int, Outcom
     for position, stored in stream(
         connection, query.order_by(replays.c.position, replays.c.round.desc(), replays.c.slot)
     ):
-        if (outcome := codec.decode(stored, Outcome)).unchecked is None:
+        outcome = codec.decode(stored, Outcome)
+        if not (outcome.unchecked or outcome.unjudged):
             yield position, outcome
 
 

@@ -76,7 +76,11 @@ def _members(
         current = suites.load_cases(connection, latest.id, [member.position for member in chunk])
         for member, (_, case) in zip(chunk, current, strict=True):
             if (position := chosen.get(member.name)) is not None:
-                case = _accepted(as_run[position], arm, usable[position])
+                before, case = case, _accepted(as_run[position], arm, usable[position])
+                if before not in (as_run[position], case):
+                    raise UsageError(
+                        f"{member.name} has changed since run {run.id}; run the change again, and accept that"
+                    )
                 tally[bool(usable[position])] += 1
             yield member.stratum, case
 

@@ -42,6 +42,7 @@ class Case(Struct, omit_defaults=True):
     trace_id: str | None = None
     recorded_at: datetime | None = None
     metadata: dict[str, Any] = {}
+    redacted_with: str | None = None  # which secret its stand-ins were made with
     provider: str | None = None  # set with an accepted model; otherwise the default provider serves the case
     supersedes: str | None = None  # the fingerprint of the configured baseline that an accepted change replaced
 
@@ -69,4 +70,5 @@ def case_from_turn(trace: Trace, turn: Turn) -> Case:
         latency_ms=turn.latency_ms,
     )
     name = case_name(trace.id, turn.number)
-    return Case(name, turn.calls[0].request, reference, trace.id, trace.started_at, trace.metadata)
+    secret_id = trace.redacted and trace.redacted.partition("/")[2]
+    return Case(name, turn.calls[0].request, reference, trace.id, trace.started_at, trace.metadata, secret_id)

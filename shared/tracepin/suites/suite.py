@@ -18,6 +18,7 @@ class Stratum(Struct):
 class RecordedModel(Struct):
     provider: str | None
     model: str | None
+    supersedes: str | None
     cases: int
     position: int  # of one case that uses it
 
@@ -28,6 +29,7 @@ class Contents(Struct):
     models: list[RecordedModel]
     system_prompts: int
     calls: int
+    redacted_with: list[str]
 
 
 class Plan(Struct, omit_defaults=True):
@@ -56,17 +58,21 @@ class Census:
     """Gathers a suite's `Contents` as its cases stream by."""
 
     def __init__(self) -> None:
-        self._models: dict[tuple[str | None, str | None], RecordedModel] = {}
-        self._prompts: set[int] = set()
+        self._models: dict[tuple[str | None, ...], RecordedModel] = {}
+        # Counted apart for accepted cases, whose prompt may differ from the others' by just the accepted change.
+        self._prompts: dict[bool, set[int]] = {False: set(), True: set()}
+        self._secrets: set[str] = set()
         self._calls = 0
 
     def count(self, position: int, case: Case) -> None:
-        key = case.provider, case.request.get("model")
+        key = case.provider, case.request.get("model"), case.supersedes
         self._models.setdefault(key, RecordedModel(*key, 0, position)).cases += 1
         self._calls += len(case.reference.steps) + (case.reference.answer is not None)
-        if len(self._prompts) < MOST_PROMPTS_COUNTED:
-            self._prompts.add(hash(codec.encode(instructions_of(case.request["messages"]))))
+        if len(prompts := self._prompts[case.supersedes is not None]) < MOST_PROMPTS_COUNTED:
+            prompts.add(hash(codec.encode(instructions_of(case.request["messages"]))))
+        if case.redacted_with:
+            self._secrets.add(case.redacted_with)
 
     def contents(self) -> Contents:
         commonest_first = sorted(self._models.values(), key=lambda model: -model.cases)
-        return Contents(commonest_first, len(self._prompts), self._calls)
+        return Contents(commonest_first, max(map(len, self._prompts.values())), self._calls, sorted(self._secrets))

@@ -11,8 +11,8 @@ from tracepin.verdict.sample import Sample, figure
 class Breach(NamedTuple):
     group: int
     measure: Measure
-    value: float
-    summary: str
+    value: float | None = None  # none if there is nothing to hold against the bound
+    summary: str = ""
 
 
 def breaches(bounds: Sequence[Bound], sample: Sample, strata: Sequence[str]) -> Iterator[Breach]:
@@ -21,6 +21,13 @@ def breaches(bounds: Sequence[Bound], sample: Sample, strata: Sequence[str]) -> 
             continue
         group = SUITE if bound.stratum is None else strata.index(bound.stratum)
         replays = sample.of_group(group).candidate
+
+        bounded = {
+            Measure.LATENCY_P95: bound.p95_latency_ms,
+            Measure.INPUT_TOKENS: bound.tokens_per_case,
+            Measure.ANSWER: bound.lowest_quality,
+        }
+        yield from (Breach(group, each) for each, limit in bounded.items() if limit and figure(replays, each) is None)
 
         p95 = figure(replays, Measure.LATENCY_P95)
         if bound.p95_latency_ms and p95 and p95 > bound.p95_latency_ms:

@@ -65,6 +65,14 @@ class Gate:
             self.suspects.name(wave)
             self._accuse_or_clear()
 
+    def final_states(self) -> Ints:
+        """Where a run is cut short, a cell with a case still under suspicion has not passed."""
+        states = self.cells.state.copy()
+        cells = [(self.stratum[case], measure) for case, measure in self.suspects.unsettled()]
+        for cell in cells + [(trial.group, trial.measure) for trial in self._trials]:
+            states[cell] = max(states[cell], State.ON_TRIAL)
+        return states
+
     def sample(self) -> Sample:
         return self.screen.sample()
 

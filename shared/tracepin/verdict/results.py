@@ -26,6 +26,8 @@ class Results:
     ) -> None:
         self._gate, self._strata, self._case_name = gate, strata, case_name
         self.sample = gate.sample()
+        self.unchecked_bounds: list[str] = []
+        self._states = gate.final_states() if isinstance(gate, Gate) else gate.cells.state
         self._cells = {key: cell for group in (SUITE, *range(len(strata))) for key, cell in self._cells_of(group)}
         self.regressions: list[Finding] = []
         self.warnings: list[Finding] = []
@@ -43,7 +45,7 @@ class Results:
         sample = self.sample.of_group(group)
         effect = estimate(sample.scores)
         for measure in Measure:
-            state = State(self._gate.cells.state[group, measure])
+            state = State(self._states[group, measure])
             if state is State.UNCHECKED or not (effect.count[measure] or state is State.REGRESSION):
                 continue
             cases = len(np.unique(sample.case[~np.isnan(sample.scores[:, measure])]))
@@ -101,7 +103,11 @@ class Results:
 
     def _breaches(self, policy: Policy) -> Iterator[tuple[Measure, Finding]]:
         for group, measure, value, summary in breaches(policy.bounds, self.sample, self._strata):
-            if self._gate.rules.checked[measure]:
+            if value is None or not self._gate.rules.checked[measure]:
+                self.unchecked_bounds.append(
+                    f"a bound on {SIGNAL_OF[measure]} could not be checked: that signal is off or unmeasured"
+                )
+            else:
                 for each in (group, SUITE):
                     self._cells.setdefault((each, measure), Cell("pass", 0, None, value)).verdict = "regression"
                 yield measure, Finding(SIGNAL_OF[measure], measure.name.lower(), self._stratum_name(group), summary)

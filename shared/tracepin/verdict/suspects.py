@@ -42,6 +42,11 @@ class Suspects:
             batches.append(Batch("retry", cases, (Side.CANDIDATE,), partial(self._read_retries, draws), judged))
         return batches
 
+    def unsettled(self) -> list[tuple[int, Measure]]:
+        """The cases, with their measures, that are yet to be retried or tried."""
+        pending = [(int(self._screen.case[draw]), Measure(measure)) for draw, measure in np.argwhere(self._pending)]
+        return [*pending, *self.awaiting_trial]
+
     def _read_retries(self, draws: Ints, candidate: Floats) -> None:
         again = self._looks_worse(np.tile(draws, RETRIES), candidate).reshape(RETRIES, len(draws), -1).all(axis=0)
         for index, measure in np.argwhere(self._pending[draws] & again):

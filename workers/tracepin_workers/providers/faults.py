@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-NO_QUOTA = re.compile(r"insufficient_quota|credit.balance|spend_limit|billing_hard_limit", re.I)
+NO_QUOTA = re.compile(r"insufficient_quota|credit.balance|spend_limit|billing_hard_limit|usage limits", re.I)
 OVER_WHOLE_LIMIT = re.compile(r"request too large", re.I)
 OVERFLOW = re.compile(
     r"context.(length|window|size)|maximum context|prompt is too long|exceeds.* maximum.* tokens", re.I
@@ -49,11 +49,15 @@ class Unavailable(CallFault):
     """The quota is spent or the outage lasts: stop, and resume later."""
 
 
+class OutOfQuota(Unavailable):
+    pass
+
+
 def classify(status: int, detail: str, headers: Mapping[str, str]) -> CallFault:
     """The provider's own words go in curly quotes, so that they can be left out where trace text must be."""
     said, wait_s = f"HTTP {status} “{detail}”", retry_after_s(headers)
     if NO_QUOTA.search(detail) or (status == 402 and wait_s is None):
-        return Unavailable(f"its quota is exhausted ({said}); top the account up")
+        return OutOfQuota(f"its quota is exhausted ({said}); top the account up")
     if status in (402, 429):
         return Refused(said) if OVER_WHOLE_LIMIT.search(detail) else Throttled(said, wait_s)
     if status in (408, 409) or status >= 500:
@@ -62,6 +66,8 @@ def classify(status: int, detail: str, headers: Mapping[str, str]) -> CallFault:
         return Misconfigured(f"it does not accept the key ({said}); check the variable that api_key_env names")
     if status in (404, 405) or status < 400 or NO_MODEL.search(detail):
         return Misconfigured(f"it does not serve that model or address ({said}); check the model's name and base_url")
+    if "tool_use_failed" in detail:
+        return CausedByArm("the provider could not parse the model's tool call")
     if OVERFLOW.search(detail):
         return CausedByArm("the context overflowed")
     return CausedByArm("the provider's content filter stopped it") if FILTERED.search(detail) else Refused(said)

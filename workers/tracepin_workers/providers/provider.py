@@ -43,7 +43,7 @@ class Outgoing:
 class Provider:
     def __init__(self, name: str, settings: config.Provider, schedule: Schedule) -> None:
         self.settings = settings
-        # By model: when the latest call that it answered was sent, and when a ping last ended.
+        # By model: when the latest call that it answered was sent, and when the latest ping was.
         self.answered_at: dict[str, float] = defaultdict(float)
         self.checked_at: dict[str, float] = defaultdict(float)
         self.attempts: Counter[str] = Counter()  # by how they ended

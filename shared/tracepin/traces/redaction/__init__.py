@@ -30,7 +30,7 @@ LONG_TEXT, TEXTS_REMEMBERED = 400, 128
 
 
 class _Learnt(dict[str, str]):
-    """Values that were recognised by their surroundings, with their stand-ins, to be replaced wherever else they are."""
+    """Values that were recognised by their surroundings, with their stand-ins, to be replaced everywhere."""
 
 
 class Redactor:
@@ -96,7 +96,8 @@ class Redactor:
         if text[:1] in '{["' and (inner := _parsed(text)) is not None:
             changed = _mapped(inner, field, lambda part, name: self._text(part, name, learnt))
             return text if changed == inner else json.dumps(changed, ensure_ascii=text.isascii()), learnt
-        pieces, position = [], 0
+        pieces: list[str] = []
+        position = 0
         for start, end, kind in sorted(self._finds(text, field), key=lambda found: (found.start, -found.end)):
             if start >= position and (original := text[start:end]).lower() not in self._keep:
                 pieces += text[position:start], (stand_in := self._stand_in(original, kind))
