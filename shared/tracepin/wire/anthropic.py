@@ -25,6 +25,7 @@ from tracepin.wire.reading import (
     count,
     expecting,
     given,
+    objects_in,
     picked,
     text_or_none,
     text_part,
@@ -47,19 +48,15 @@ FINISH_REASONS = {
 
 def is_request(body: dict[str, Any]) -> bool:
     """A body with none of these signs reads the same as Chat Completions."""
-    messages, choice = _objects(body.get("messages")), body.get("tool_choice")
-    blocks = (block for each in messages if each.get("role") != "tool" for block in _objects(each.get("content")))
+    messages, choice = objects_in(body.get("messages")), body.get("tool_choice")
+    blocks = (block for each in messages if each.get("role") != "tool" for block in objects_in(each.get("content")))
     return (
         (bool(body.get("system")) and all(message.get("role") != "system" for message in messages))
         or any(body.get(key) for key in ("stop_sequences", "output_config", "thinking"))
         or (isinstance(choice, dict) and choice.get("type") in (*TOOL_CHOICES, "tool"))
-        or any("input_schema" in tool or _is_dated(tool) for tool in _objects(body.get("tools")))
+        or any("input_schema" in tool or _is_dated(tool) for tool in objects_in(body.get("tools")))
         or any(block.get("type") in OWN_BLOCKS or "source" in block or "cache_control" in block for block in blocks)
     )
-
-
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def _is_dated(tool: dict[str, Any]) -> bool:
@@ -151,7 +148,7 @@ def _inputs(role: str, blocks: list[Part]) -> list[Message]:
 def _result(block: Part) -> Message:
     head = {"role": "tool", "tool_call_id": block.get("tool_use_id")}
     extras, content = {"is_error": block.get("is_error") or None}, block.get("content")
-    if isinstance(content, str | None) or (content and _objects(content) == content and "type" in content[0]):
+    if isinstance(content, str | None) or (content and objects_in(content) == content and "type" in content[0]):
         return _message(head, _blocks(content), extras)
     return with_extras(head | {"content": content}, ANTHROPIC_EXTRAS, extras)  # logged as the tool's own JSON value
 

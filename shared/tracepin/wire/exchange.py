@@ -51,7 +51,7 @@ def read_response(body: Any) -> Reply:
         return RESPONSE_READERS[api](body)
 
 
-def _read_chat_request(body: dict[str, Any]) -> Request:
+def read_chat_request(body: dict[str, Any]) -> Request:
     request = picked(body, "model", "messages", *DECODING_PARAMETERS)
     if forced := body.get("function_call"):
         request["tool_choice"] = forced if isinstance(forced, str) else {"type": "function", "function": forced}
@@ -80,7 +80,7 @@ def gaps_of(request: Request) -> list[str]:
 
 
 REQUEST_READERS: dict[Api, Callable[[Any], Request]] = {
-    "openai-chat": _read_chat_request,
+    "openai-chat": read_chat_request,
     "openai-responses": responses.read_request,
     "anthropic": anthropic.read_request,
 }

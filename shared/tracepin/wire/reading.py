@@ -25,6 +25,10 @@ def given(fields: Mapping[str, Any], *, but: Collection[str] = ()) -> dict[str, 
     return {key: value for key, value in fields.items() if value is not None and key not in but}
 
 
+def objects_in(value: Any) -> list[dict[str, Any]]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
 def picked(fields: Mapping[str, Any], *keys: str) -> dict[str, Any]:
     return {key: fields[key] for key in keys if fields.get(key) is not None}
 

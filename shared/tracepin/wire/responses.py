@@ -19,6 +19,7 @@ from tracepin.wire.reading import (
     error_of,
     expecting,
     given,
+    objects_in,
     picked,
     text_or_none,
     text_part,
@@ -31,12 +32,25 @@ Item = dict[str, Any]
 STORED_HISTORY = ("previous_response_id", "conversation")
 OWN_PARAMETERS = (*STORED_HISTORY, "prompt", "include", "truncation", "max_tool_calls", "context_management")
 TEXT_PARTS = ("input_text", "output_text", "text")
+OWN_PARTS = ("input_text", "output_text", "input_image", "input_file")
 TOOL_CREDENTIALS = ("authorization", "headers")
 INCOMPLETE_REASONS = {"max_output_tokens": "length"}
 
 
 def is_request(body: dict[str, Any]) -> bool:
     return "messages" not in body and any(body.get(key) is not None for key in ("input", "prompt", *STORED_HISTORY))
+
+
+def are_items(messages: Any) -> bool:
+    """Whether a list that was logged as messages holds this API's items."""
+    return any(
+        item.get("type") == "function_call"
+        or (
+            item.get("role") != "tool"
+            and any(part.get("type") in OWN_PARTS for part in objects_in(item.get("content")))
+        )
+        for item in objects_in(messages)
+    )
 
 
 def read_request(body: Any) -> Request:
@@ -106,7 +120,8 @@ def _messages(items: list[Item]) -> list[Message]:
     """The items of one response, its reasoning, text and parallel calls, make one assistant message."""
     messages: list[Message] = []
     for from_the_model, run in groupby(items, _is_from_the_model):
-        messages += [_assistant(list(run))] if from_the_model else map(_input, run)
+        together = list(run)
+        messages += [_assistant(together)] if from_the_model else map(_input, together)
     return messages
 
 
@@ -149,7 +164,7 @@ def _input(item: Item) -> Message:
 
 
 def _is_input_part(value: Any) -> bool:
-    return isinstance(value, dict) and value.get("type") in (*TEXT_PARTS, "input_image", "input_file")
+    return isinstance(value, dict) and value.get("type") in OWN_PARTS
 
 
 def _part(part: Part, *, takes_files: bool) -> Part | None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tracepin.traces.formats import conversation, exported
+from tracepin.traces.formats import conversation, exported, finetuning, plain, request_log
 from tracepin.traces.schema import Trace
 from tracepin.wire.chat import ShapeError
 
@@ -13,6 +13,11 @@ def read_trace(record: Any) -> Trace:
         raise ShapeError("the record is not a JSON object")
     if "calls" in record:
         return exported.read(record)
+    if plain.is_recording(record):
+        return plain.read(record)
+    if request_log.is_exchange(record):
+        return request_log.read(record)
+    record = finetuning.as_conversation(record) or record
     if "messages" in record:
         return conversation.read(record)
-    raise ShapeError('the record has no "messages"')
+    raise ShapeError('the record has no "messages" or "request"')

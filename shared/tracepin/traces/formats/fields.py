@@ -1,0 +1,59 @@
+"""The fields that logs of every shape put beside their messages."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from tracepin import codec
+from tracepin.wire.chat import ShapeError, read_number
+
+TIME_KEYS = ("timestamp", "created_at", "created", "started_at", "start_time", "time", "@timestamp")
+LATEST_EPOCH_S = 1e11  # a larger number counts milliseconds
+
+
+def digest_id(record: dict[str, Any]) -> str:
+    return codec.fingerprint(record)[:16]
+
+
+def id_of(record: dict[str, Any]) -> str:
+    return digest_id(record) if record.get("id") in (None, "") else str(record["id"])
+
+
+def start_of(record: dict[str, Any]) -> tuple[str | None, datetime | None]:
+    """The key that gives the time, and that time. One that cannot be read stays in the metadata."""
+    for key in TIME_KEYS:
+        with suppress(ValueError, OverflowError, OSError):
+            value = record.get(key)
+            number = read_number(value) if value else None
+            if number and number > 1e8:  # a smaller one is a duration or a date without its dashes
+                return key, datetime.fromtimestamp(number / 1000 if number > LATEST_EPOCH_S else number, UTC)
+            if isinstance(value, str):
+                time = datetime.fromisoformat(value)
+                return key, time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    return None, None
+
+
+def metadata_of(record: dict[str, Any], *, read: Collection[str | None]) -> dict[str, Any]:
+    """The record's `metadata`, over every key that was not read as something else."""
+    metadata = unwrapped(record.get("metadata")) or {}
+    if not isinstance(metadata, dict):
+        raise ShapeError("metadata must be an object")
+    return {key: value for key, value in record.items() if key not in read and key != "metadata"} | metadata
+
+
+def latency_of(value: Any) -> float | None:
+    number = None if value is None else read_number(value)
+    return float(number) if number and number > 0 else None
+
+
+def first_of(fields: dict[str, Any], *keys: str) -> Any:
+    return next((fields[key] for key in keys if fields.get(key) is not None), None)
+
+
+def unwrapped(value: Any) -> Any:
+    """An object or list that was logged as JSON text. Anything else comes back as it is."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return codec.decode(value)
+    return value

@@ -1,0 +1,102 @@
+"""A request log: one HTTP exchange with any of the three APIs a line, in whichever envelope the logger put round it."""
+
+import re
+from typing import Any
+
+from tracepin.traces.formats.conversation import READ_KEYS as BODY_KEYS
+from tracepin.traces.formats.fields import digest_id, first_of, latency_of, metadata_of, start_of, unwrapped
+from tracepin.traces.schema import Call, Trace
+from tracepin.wire import exchange, streams
+from tracepin.wire.chat import Request, ShapeError, read_number
+from tracepin.wire.reading import error_of
+
+REQUEST_KEYS = ("request", "request_body", "requestBody")
+RESPONSE_KEYS = ("response", "response_body", "responseBody")
+STREAM_KEYS = ("chunks", "events", "stream_events")
+STATUS_KEYS = ("status_code", "statusCode", "status")
+LATENCY_KEYS = ("latency_ms", "duration_ms", "elapsed_ms", "response_time_ms")
+READ_KEYS = {*REQUEST_KEYS, *RESPONSE_KEYS, *STREAM_KEYS, *STATUS_KEYS, *LATENCY_KEYS, "error", "id"}
+MAY_HOLD_A_KEY = re.compile(r"header|authorization|api[_-]?key|cookie|^ur[li]$", re.IGNORECASE)
+ERROR_CHARS = 1000
+CUT_RESPONSE = "the response was logged cut short"
+
+
+def is_exchange(record: dict[str, Any]) -> bool:
+    if "messages" in record:  # gateways log the request's own keys beside the response
+        return exchange.api_of_response(_body(first_of(record, *RESPONSE_KEYS))) is not None
+    return any(key in record for key in REQUEST_KEYS)
+
+
+def read(record: dict[str, Any]) -> Trace:
+    body, read_keys = _request_body(record)
+    answer = unwrapped(first_of(record, *RESPONSE_KEYS, *STREAM_KEYS))
+    envelope = answer if isinstance(answer, dict) else {}
+    response = _body(answer)
+    call = _call(exchange.read_request(body), response, _failure(record, envelope, response))
+    call.latency_ms = latency_of(first_of(record, *LATENCY_KEYS) or first_of(envelope, *LATENCY_KEYS))
+    time_key, started_at = start_of(record)
+    if started_at is None and isinstance(response, dict):
+        _, started_at = start_of(response)
+    own = body["metadata"] if isinstance(body.get("metadata"), dict) else {}
+    metadata = own | metadata_of(record, read={*read_keys, time_key})
+    if record.get("id") is not None:
+        metadata.setdefault("log_id", record["id"])  # may name the call or its whole conversation
+    return Trace(
+        id=digest_id(record),
+        calls=[call],
+        started_at=started_at,
+        metadata={key: value for key, value in metadata.items() if not MAY_HOLD_A_KEY.search(key)},
+        source=f"{exchange.api_of_response(response) or exchange.api_of_request(body)} log",
+        partial=True,
+    )
+
+
+def _request_body(record: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
+    if "messages" in record:
+        parameters = record.get("model_parameters")
+        body = (parameters if isinstance(parameters, dict) else {}) | record
+        return body, {*READ_KEYS, *BODY_KEYS, "system", "model_parameters"}
+    body = _body(first_of(record, *REQUEST_KEYS))
+    if not isinstance(body, dict):
+        raise ShapeError("the request is not a JSON object, or was logged cut short")
+    if "messages" not in body and exchange.api_of_request(body) != "openai-responses":
+        raise ShapeError('the request has no "messages" or "input"')
+    return body, READ_KEYS
+
+
+def _body(logged: Any) -> Any:
+    logged = unwrapped(logged)
+    if isinstance(logged, dict) and (inner := first_of(logged, "body", *STREAM_KEYS)) is not None:
+        return unwrapped(inner)
+    return logged
+
+
+def _failure(record: dict[str, Any], envelope: dict[str, Any], response: Any) -> str | None:
+    statuses = (read_number(fields.get(key)) for fields in (record, envelope) for key in STATUS_KEYS if key in fields)
+    status = next(filter(None, statuses), 200)
+    said = error_of(response) or error_of(envelope)
+    if said is None and exchange.api_of_response(response) is None:  # beside an answer, an error is the app's own
+        said = error_of(record)
+    return f"HTTP {status:.0f}{f': {said}' if said else ''}" if status >= 400 else said
+
+
+def _call(request: Request, response: Any, error: str | None) -> Call:
+    gaps = exchange.gaps_of(request)
+    if not error and response and (isinstance(response, list) or streams.is_event_text(response)):
+        try:
+            response = streams.assemble(response)
+        except streams.StreamCutShort:
+            return Call(request, None, gaps=[*gaps, CUT_RESPONSE])
+        error = error_of(response)
+    if error:
+        return Call(request, None, error[:ERROR_CHARS], gaps=gaps)
+    if not response:
+        return Call(request, None, gaps=gaps)
+    if isinstance(response, str) and response.lstrip().startswith(("{", "[")):
+        return Call(request, None, gaps=[*gaps, CUT_RESPONSE])
+    if isinstance(response, str):
+        return Call(request, {"role": "assistant", "content": response}, gaps=gaps)
+    reply = exchange.read_response(response)
+    if reply.finish_reason == "error":
+        return Call(request, None, reply.error or "the response broke off with an error", gaps=gaps)
+    return Call(request, reply.message, None, reply.served_model, reply.finish_reason, reply.usage, gaps=gaps)

@@ -1,0 +1,150 @@
+"""CSV with named columns: each row becomes a record that `read_trace` takes."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any, TextIO
+
+from tracepin.traces.formats.cells import number_in, time_in
+from tracepin.traces.formats.fields import unwrapped
+from tracepin.wire import exchange, streams
+from tracepin.wire.chat import NUMERIC_PARAMETERS, ShapeError
+from tracepin.wire.reading import given
+
+DELIMITERS = ",;\t|"
+HEADER_WITHIN_LINES = 20
+MAX_CELL_CHARS = 64 * 2**20
+SPELLINGS = {
+    "input": "input prompt question query request user_input user_message user_prompt request_body",
+    "output": "output response answer completion reply assistant assistant_message assistant_response actual_output"
+    " response_body",
+    "messages": "messages conversation",
+    "system_prompt": "system_prompt system system_message instructions",
+    "context": "context contexts retrieved_context retrieved_contexts retrieval_context",
+    "model": "model model_name",
+    "id": "id",
+    "session_id": "session_id conversation_id thread_id session",
+    "timestamp": "timestamp created_at start_time started_at datetime date",
+    "latency_ms": "latency_ms duration_ms response_time_ms",
+    "input_tokens": "input_tokens prompt_tokens",
+    "output_tokens": "output_tokens completion_tokens",
+    "tokens_used": "tokens_used total_tokens",
+}
+FIELDS = {spelling: field for field, spellings in SPELLINGS.items() for spelling in spellings.split()}
+COUNTS = ("input_tokens", "output_tokens", "tokens_used", "max_tokens", "max_completion_tokens", "seed")
+NUMBERS = (*COUNTS, *NUMERIC_PARAMETERS, "latency_ms")
+JSON_LISTS = ("messages", "tools", "tool_calls")
+ABSENT = ("null", "none", "nan", "n/a", "na", "#n/a", "-", "\\n")
+UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
+NO_HEADER = "no row names the columns; head them input and output, or messages"
+
+
+def looks_like_table(first_line: str) -> bool:
+    """A header, or a title as a spreadsheet pads it. A broken line of JSON is neither."""
+    if first_line.lstrip().startswith(("{", "[")) or '":' in first_line:
+        return False
+    return any(mark in first_line for mark in DELIMITERS) or _delimiter_of_header(first_line) is not None
+
+
+def read_rows(text: TextIO) -> Iterator[tuple[int, dict[str, Any] | str]]:
+    """Each row's first line, with its record or its problem in words."""
+    csv.field_size_limit(MAX_CELL_CHARS)
+    lines = iter(lambda: text.readline(MAX_CELL_CHARS), "")
+    for above, line in enumerate(islice(lines, HEADER_WITHIN_LINES)):
+        if delimiter := _delimiter_of_header(line):
+            yield from _rows(chain([line], lines), delimiter, above)
+            return
+    yield 1, NO_HEADER
+
+
+def _name(heading: str) -> str:
+    """`Latency (ms)` and `latencyMs` are both `latency_ms`."""
+    return re.sub(r"\W+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", heading)).strip("_").lower()
+
+
+def _delimiter_of_header(line: str) -> str | None:
+    for delimiter in DELIMITERS:
+        fields = {FIELDS.get(_name(heading)) for heading in line[:10_000].split(delimiter)}
+        if {"input", "output"} <= fields or "messages" in fields:
+            return delimiter
+    return None
+
+
+def _columns(header: list[str]) -> list[str]:
+    """A field's own name wins over its other spellings, which then stay metadata."""
+    names = [_name(heading) for heading in header]
+    columns = [name if FIELDS.get(name) in names else FIELDS.get(name, name) for name in names]
+    for column in filter(None, columns):
+        if columns.count(column) > 1:
+            rivals = " and ".join(repr(header[n].strip()) for n, other in enumerate(columns) if other == column)
+            raise ShapeError(f"the columns {rivals} could each be the {column}; rename one")
+    return columns
+
+
+def _rows(lines: Iterator[str], delimiter: str, above: int) -> Iterator[tuple[int, dict[str, Any] | str]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = above + 1
+    try:
+        columns = _columns(header := next(reader))
+        line = above + reader.line_num + 1
+        for row in reader:
+            if any(map(str.strip, row)) and row != header:
+                yield line, _record_or_problem(columns, row, delimiter)
+            line = above + reader.line_num + 1
+    except csv.Error as error:
+        yield line, f"the row is not valid CSV ({error}), so nothing from here on was read; check its quotes"
+    except ShapeError as error:
+        yield line, str(error)
+
+
+def _record_or_problem(columns: list[str], row: list[str], delimiter: str) -> dict[str, Any] | str:
+    if any(map(UNDECODED_BYTE.search, row)):
+        return "the text is not UTF-8; save the file as CSV UTF-8"
+    if any(map(str.strip, row[len(columns) :])):
+        return f"the row has {len(row)} cells under {len(columns)} columns; quote the cells that hold {delimiter!r}"
+    cells: dict[str, Any] = {}
+    for column, cell in zip(columns, map(str.strip, row), strict=False):
+        try:
+            cells[column] = _value(column, cell, delimiter) if column and cell else None
+        except ShapeError as error:
+            return f"{column} {cell[:40]!r} {error}"
+    cells = given(cells)
+    if "messages" not in cells and "input" not in cells:
+        return "the row has no input; fill it in or remove the row"
+    if cells.keys().isdisjoint(("messages", "output", "tool_calls", "error")):
+        return "the row has no output; fill it in or remove the row"
+    return _record(cells)
+
+
+def _value(column: str, cell: str, delimiter: str) -> Any:
+    if column in (*NUMBERS, *JSON_LISTS, "timestamp", "score", "error", "model") and cell.lower() in ABSENT:
+        return None
+    if column in NUMBERS or (column == "score" and re.fullmatch(r"-?\d+([.,]\d+)?", cell)):
+        return number_in(cell, is_count=column in COUNTS, delimiter=delimiter)
+    if column == "timestamp":
+        return time_in(cell)
+    if column in JSON_LISTS and not isinstance(unwrapped(cell), list):
+        raise ShapeError("is not a JSON list; write it as JSON, with double quotes, and check that it is whole")
+    return unwrapped(cell) if column in (*JSON_LISTS, "context", "metadata", "tags") else cell
+
+
+def _record(cells: dict[str, Any]) -> dict[str, Any]:
+    def take(*columns: str) -> dict[str, Any]:
+        return {column: cells.pop(column) for column in columns if column in cells}
+
+    asked, answer = unwrapped(cells.get("input")), unwrapped(cells.get("output"))
+    if isinstance(asked, dict) and (exchange.api_of_response(answer) or streams.is_event_text(answer)):
+        return given(cells, but=("input", "output")) | {"request": asked, "response": answer}
+    tokens = take("input_tokens", "output_tokens")
+    if "messages" in cells and "input" not in cells and "output" not in cells:
+        prompt = {"system": cells.pop("system_prompt")} if "system_prompt" in cells else {}
+        return cells | prompt | ({"usage": tokens} if tokens else {})
+    request = take("input", "context") | {"config": take("model", "system_prompt", "tools", *NUMERIC_PARAMETERS)}
+    if isinstance(asked, list) or (isinstance(asked, dict) and "messages" in asked):
+        request["input"] = asked
+    if "messages" in cells:
+        said = [{"role": "user", "content": request["input"]}] if "input" in request else []
+        request["input"] = [*cells.pop("messages"), *said]
+    response = take("output", "tool_calls", "latency_ms", "tokens_used") | ({"tokens_used": tokens} if tokens else {})
+    return cells | {"request": request, "response": response}
