@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from pathlib import Path
 
 from tracepin.config import Config
 from tracepin.errors import Trouble
@@ -12,7 +13,8 @@ from tracepin.report import Ending
 from tracepin.requests import RunRequest
 from tracepin.runs import Status
 from tracepin.store import runs, shards
-from tracepin.store.database import Database
+from tracepin.store.database import Connection, Database
+from tracepin.suites import files
 from tracepin_console.reports.progress import ProgressDisplay
 from tracepin_scheduler import estimating, lifecycle
 from tracepin_scheduler.freezing import freeze
@@ -23,7 +25,7 @@ POLL_S = 0.2
 
 def estimate(config: Config, database: Database, request: RunRequest) -> estimating.Estimate:
     with database.write() as connection:
-        suite, spec = freeze(connection, config, request)
+        suite, spec = freeze(connection, config, _stored(connection, request))
         return estimating.estimate(connection, config, suite, spec, lifecycle.call_cap(config, suite, spec, request))
 
 
@@ -33,8 +35,16 @@ def begin(config: Config, database: Database, request: RunRequest, *, store_base
 
         queues.connect(config.broker).close()  # so that no run is left behind for a broker that is not there
     with database.write() as connection:
-        suite, spec = freeze(connection, config, request, store_baseline=store_baseline)
+        suite, spec = freeze(connection, config, _stored(connection, request), store_baseline=store_baseline)
         return lifecycle.start(connection, config, suite, spec, request)
+
+
+def _stored(connection: Connection, request: RunRequest) -> RunRequest:
+    """A suite file is run from the database too. Only the console reads files: a trigger can name none."""
+    if not request.suite.endswith(".json"):
+        return request
+    suite = files.load(connection, Path(request.suite), under_own_name=False)
+    return request.model_copy(update={"suite": f"{suite.name}@{suite.version}"})
 
 
 def finish(config: Config, database: Database, run_id: int) -> Ending:

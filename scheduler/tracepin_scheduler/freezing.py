@@ -25,6 +25,8 @@ def freeze(
     connection: Connection, config: Config, request: RunRequest, *, store_baseline: bool = False
 ) -> tuple[Suite, RunSpec]:
     suite = suites.find(connection, request.suite)
+    if not suite.size:
+        raise UsageError(f"every case of {suite.name}@{suite.version} was erased; pin it again")
     mode = Mode.STORE_BASELINE if store_baseline else Mode.NO_BASELINE if request.no_baseline else Mode.PAIRED
     policy = config.policy.model_copy(
         update={"preset": request.preset or config.policy.preset, "strict": request.strict or config.policy.strict}

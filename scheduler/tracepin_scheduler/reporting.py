@@ -41,7 +41,7 @@ class _Reporter:
         verdict = worst(candidate.verdict for candidate in candidates)
         deciding = next(candidate for candidate in candidates if candidate.verdict == verdict)
         sample = next(iter(results.values())).sample
-        traffic = sum(stratum.traffic for stratum in course.suite.plan.strata)
+        traffic = max(1, sum(stratum.traffic for stratum in course.suite.plan.strata))
         sizes = np.bincount(self._roster.stratum)
         return Report(
             verdict=verdict,

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from functools import partial
 
 from tracepin import queues
 from tracepin.config import Config
@@ -12,11 +13,12 @@ from tracepin.metrics import Address, expose
 from tracepin.store import runs
 from tracepin.store.database import Database
 from tracepin_scheduler import metrics
+from tracepin_scheduler.periodic import keep_up
 from tracepin_scheduler.reconciler import Reconciler
 from tracepin_scheduler.triggers import TriggerDesk
 
 THREADS = 4
-TICK_S = 0.5
+TICK_S, UPKEEP_TICK_S = 0.5, 5
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +41,8 @@ def serve(config: Config, metrics_at: Address | None) -> None:
                 return f"left to the reconciler: {error}"
             return f"{now.status}, " + (f"verdict {now.verdict}" if now.verdict else f"in round {now.round}")
 
-        def repeat(job: Callable[[], None]) -> None:
-            while not stopping.wait(TICK_S):
+        def repeat(job: Callable[[], None], every_s: float) -> None:
+            while not stopping.wait(every_s):
                 try:
                     with queues.explained(broker):
                         job()
@@ -50,6 +52,11 @@ def serve(config: Config, metrics_at: Address | None) -> None:
                     log.exception("a periodic job failed, and will be tried again")
 
         expose(metrics_at, lambda: metrics.gather(config, database, client))
-        for job in (reconciler.reconcile, TriggerDesk(config, client, database).serve):
-            threading.Thread(target=repeat, args=[job], daemon=True).start()
+        jobs = (
+            (reconciler.reconcile, TICK_S),
+            (TriggerDesk(config, client, database).serve, TICK_S),
+            (partial(keep_up, config, database), UPKEEP_TICK_S),
+        )
+        for job in jobs:
+            threading.Thread(target=repeat, args=job, daemon=True).start()
         queues.serve(app, client, queues.SCHEDULER_QUEUE, THREADS, stopping.set)

@@ -149,6 +149,14 @@ class Report(Struct):
 
         return replace(self, candidates=[bare(candidate) for candidate in self.candidates])
 
+    def without_cases(self, names: set[str]) -> "Report":
+        def rest(candidate: CandidateResult) -> CandidateResult:
+            examples = [example for example in candidate.examples if example.case not in names]
+            failed_cases = [name for name in candidate.failed_cases if name not in names]
+            return replace(candidate, examples=examples, failed_cases=failed_cases)
+
+        return replace(self, candidates=[rest(candidate) for candidate in self.candidates])
+
 
 class Ending(Struct):
     """How a run ended: with a report, or with a message and its exit code."""

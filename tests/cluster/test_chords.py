@@ -1,6 +1,7 @@
 import json
 
 from tests.support.servers import wait_for
+from tracepin_console.demo import rail_desk
 
 
 def task_results(broker):
@@ -53,3 +54,15 @@ def test_only_workers_need_the_key_and_it_never_reaches_redis_or_a_log(project, 
     for text in (everything, worker.output, scheduler.output):
         assert key not in text
         assert "booking" not in text
+
+
+def test_the_scheduler_refreshes_a_suite_that_is_due_and_deletes_old_traces(project, cluster):
+    old = [each | {"timestamp": "2020-01-01"} for each in rail_desk.conversations(20, topic="luggage")]
+    project.pin(old)
+    project.tracepin(
+        "import", project.write_traces(each | {"id": f"new-{each['id']}", "timestamp": None} for each in old)
+    )
+    project.configure(refresh_days=1e-9, retention_days=30)
+    scheduler = cluster.scheduler()
+    wait_for(lambda: "deleted 20 traces" in scheduler.output, "the upkeep")
+    assert project.query("SELECT count(*) FROM case_facts WHERE version = 2 AND case_name LIKE 'new-%'") == [(2,)]

@@ -16,7 +16,7 @@ def test_pin_shows_each_stratum_with_its_share_of_the_suite_and_of_traffic(proje
         "faq 30 75.0% 90 90.0%",
         "[red]退款 10 25.0% 10 10.0%",
         "",
-        "Left out 1 turn with gaps; `tracepin traces export` names them.",
+        "Left out 1 turn with gaps; `tracepin traces audit` says what they lack.",
     ]
 
 

@@ -1,8 +1,11 @@
 """Make and change suites."""
 
+from pathlib import Path
+
 import click
 
 from tracepin_console.cli.opening import opened
+from tracepin_console.cli.options import FILE
 
 
 @click.command()
@@ -17,7 +20,8 @@ from tracepin_console.cli.opening import opened
     help="A metadata key, or tool_depth, latency_band, refusal, error or model. Chosen for you if left out.",
 )
 @click.option("--seed", default=0, show_default=True, help="The same seed and traces give the same suite.")
-def pin(suite: str, size: int | None, everything: bool, axes: tuple[str, ...], seed: int) -> None:
+@click.option("--where", metavar="SQL", help="Draw only turns that meet this condition on the view turn_facts.")
+def pin(suite: str, size: int | None, everything: bool, axes: tuple[str, ...], seed: int, where: str | None) -> None:
     """Draw a stratified sample of the traces as the next version of SUITE."""
     if everything == (size is not None):
         raise click.UsageError("give either --size N or --all")
@@ -25,7 +29,7 @@ def pin(suite: str, size: int | None, everything: bool, axes: tuple[str, ...], s
     from tracepin_console.reports.listings import show_pinned
 
     with opened() as (_, database):
-        show_pinned(pinning.pin(database, suite, size=size, axes=axes, seed=seed))
+        show_pinned(pinning.pin(database, suite, size=size, axes=axes, seed=seed, where=where))
 
 
 @click.command()
@@ -46,4 +50,90 @@ def accept(run: int, cases: tuple[str, ...], strata: tuple[str, ...], model: str
         click.echo(f"{accepted.without_replay} of them had no usable replay, so they keep their old reference.")
 
 
-COMMANDS = (pin, accept)
+@click.command()
+@click.argument("suite")
+@click.option(
+    "--share", type=click.FloatRange(0, 1, min_open=True), default=0.1, show_default=True, help="Of each stratum."
+)
+def refresh(suite: str, share: float) -> None:
+    """Replace SUITE's oldest cases with newly imported traces, as its next version."""
+    from tracepin.suites import living
+
+    with opened() as (_, database):
+        revised, replaced = living.refresh(database, suite, share)
+    unchanged = f"{revised.name}@{revised.version} stays: no trace for its strata was imported since it was drawn."
+    click.echo(
+        f"Replaced {replaced} of {revised.size} cases, as {revised.name}@{revised.version}." if replaced else unchanged
+    )
+
+
+@click.group("suite")
+def suite_group() -> None:
+    """Look at suites, add incidents, and move suites as files."""
+
+
+@suite_group.command("list")
+def list_() -> None:
+    """List each suite's latest version."""
+    from tracepin_console.reports.suites import show_suites
+
+    with opened() as (_, database), database.read() as connection:
+        show_suites(connection)
+
+
+@suite_group.command()
+@click.argument("suite")
+@click.option(
+    "--days", type=click.FloatRange(0, 36_500, min_open=True), default=7, show_default=True, help="Of traffic."
+)
+def show(suite: str, days: float) -> None:
+    """Show SUITE's strata beside recent traffic, with those that are new or starved."""
+    from tracepin.store import suites
+    from tracepin_console.reports.suites import show_suite
+
+    with opened() as (_, database), database.read() as connection:
+        show_suite(database, connection, suites.find(connection, suite), days)
+
+
+@suite_group.command()
+@click.argument("suite")
+@click.argument("traces", nargs=-1, required=True, metavar="TRACE...")
+@click.option("--reason", help="Kept with the new version.")
+def add(suite: str, traces: tuple[str, ...], reason: str | None) -> None:
+    """Pin an incident for good: every turn of a trace, or with TRACE#2 its second."""
+    from tracepin.suites import living
+
+    with opened() as (_, database):
+        revised, added = living.add_for_good(database, suite, traces, reason)
+    click.echo(f"Pinned {added} for good; {revised.name}@{revised.version} has {revised.size} cases.")
+
+
+@suite_group.command()
+@click.argument("suite")
+@click.argument("file", type=FILE)
+def export(suite: str, file: Path) -> None:
+    """Write SUITE to a JSON file that can be reviewed and committed. `tracepin run FILE` runs it."""
+    from tracepin.store import suites
+    from tracepin.suites import files
+    from tracepin_console.reports.suites import export_warning
+
+    if file.suffix != ".json":
+        raise click.UsageError("FILE must end in .json, by which `run` tells it from a suite's name")
+    with opened() as (config, database), database.read() as connection:
+        files.export(connection, found := suites.find(connection, suite), file)
+    click.echo(f"Wrote the {found.size} cases of {found.name}@{found.version} to {file}.")
+    click.echo(export_warning(found, bool(config.redact and config.redact.detector)))
+
+
+@suite_group.command("import")
+@click.argument("file", type=FILE)
+def import_(file: Path) -> None:
+    """Store a suite file as the next version of its suite."""
+    from tracepin.suites import files
+
+    with opened() as (_, database), database.write() as connection:
+        loaded = files.load(connection, file, under_own_name=True)
+    click.echo(f"{file} is {loaded.name}@{loaded.version}, with {loaded.size} cases.")
+
+
+COMMANDS = (pin, refresh, suite_group, accept)

@@ -48,15 +48,4 @@ def traces() -> None:
     """Work with the stored traces."""
 
 
-@traces.command()
-def export() -> None:
-    """Write every trace to standard output as JSON Lines, which `import` reads again."""
-    from tracepin.store.traces import load_all
-    from tracepin.traces.formats import exported
-
-    with opened() as (_, database), database.read() as connection:
-        sys.stdout.buffer.writelines(exported.write(trace) + b"\n" for trace in load_all(connection))
-        sys.stdout.buffer.flush()
-
-
 COMMANDS = (import_, traces)

@@ -1,6 +1,7 @@
 """What `runs list` and `runs show` print."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from rich.text import Text
 
@@ -8,15 +9,12 @@ from tracepin import codec
 from tracepin.runs import BASELINE, Replay, RunSpec, Status
 from tracepin.store import replays, runs, shards, suites
 from tracepin.store.database import Connection
-from tracepin.suites.cases import ToolSequence
 from tracepin.suites.selecting import select
-from tracepin.wire.chat import INSTRUCTION_ROLES, Message, text_of, tool_calls_of
+from tracepin_console.reports.messages import call_lines, message_lines, print_section
 from tracepin_console.reports.output import Output
 from tracepin_console.reports.text import counted, in_full, one_line, table, terminal
 from tracepin_console.reports.verdict import STYLES
 from tracepin_scheduler.lifecycle import ending
-
-INDENT = "    "
 
 
 def show_runs(connection: Connection, suite_name: str | None, limit: int) -> None:
@@ -44,7 +42,7 @@ def show_run(connection: Connection, run_id: int, output: Output) -> None:
     else:
         console.print(in_full(ended.message), soft_wrap=True)
 
-    accepted = f", accepted from run {suite.plan.accepted_run}: {suite.plan.reason}" if suite.plan.reason else ""
+    accepted = f", accepted from run {suite.plan.accepted_run}: {suite.plan.reason}" if suite.plan.accepted_run else ""
     judge = spec.judge
     facts = [
         ("suite", f"{suite.name}@{suite.version}{accepted}"),
@@ -70,14 +68,15 @@ def show_case(connection: Connection, run_id: int, name: str) -> None:
     [(_, case)] = suites.load_cases(connection, run.suite_id, [member.position])
     reference = case.reference
 
-    def section(title: str, lines: Iterator[str] | list[str]) -> None:
-        console.print("", one_line(title, "bold"), in_full("\n".join(lines), INDENT), sep="\n", soft_wrap=True)
+    section = partial(print_section, console)
 
     console.print(one_line(f"{name}, in {member.stratum}", "bold"))
-    section("Input", (line for message in case.request["messages"] for line in _message(message)))
-    recorded = [line for step in reference.steps for each in (step.message, *step.results) for line in _message(each)]
+    section("Input", (line for message in case.request["messages"] for line in message_lines(message)))
+    recorded = [
+        line for step in reference.steps for each in (step.message, *step.results) for line in message_lines(each)
+    ]
     if reference.accepted_tools is not None:
-        recorded += ["accepted in place of those calls:", *_calls(reference.accepted_tools)]
+        recorded += ["accepted in place of those calls:", *call_lines(reference.accepted_tools)]
     section("Reference", recorded + [f"answer: {reference.answer}"] * (reference.answer is not None))
     stored = replays.of_cases(connection, run_id, [member.position])
     for each in stored:
@@ -89,19 +88,6 @@ def _role(spec: RunSpec, arm: int) -> str:
     return "baseline" if arm == BASELINE else "candidate" if len(spec.candidates) == 1 else f"candidate {arm}"
 
 
-def _message(message: Message) -> Iterator[str]:
-    text = text_of(message)
-    if message["role"] in INSTRUCTION_ROLES:
-        yield f"{message['role']}: {' '.join(text.split())[:100]}… ({counted(len(text), 'character')})"
-    elif text:
-        yield f"{message['role']}: {text}"
-    yield from _calls([tool_calls_of(message)])
-
-
-def _calls(sequence: ToolSequence) -> Iterator[str]:
-    return (f"calls {call.name}({codec.encode_text(call.arguments)})" for batch in sequence for call in batch)
-
-
 def _amounts(replay: Replay) -> str:
     outcome = replay.outcome
     time = f", {outcome.latency_ms:,.0f} ms" if outcome.latency_ms else ""
@@ -111,7 +97,7 @@ def _amounts(replay: Replay) -> str:
 
 def _replay(replay: Replay) -> Iterator[str]:
     evidence, judgement = replay.evidence, replay.evidence.judgement
-    yield from _calls(evidence.tools)
+    yield from call_lines(evidence.tools)
     judged = judgement and f"{judgement.outcome} ({judgement.shown_as} is this answer): {judgement.reason}"
     parts = {"answer": evidence.answer, "tools differ": evidence.difference, "judged": judged, "error": evidence.error}
     yield from (

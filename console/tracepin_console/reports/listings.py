@@ -45,6 +45,5 @@ def show_pinned(pinned: "Pinned") -> None:
     )
     console.print(table(("stratum", *numbers), rows, numbers=numbers))
     if pinned.left_out_for_gaps:
-        console.print(
-            f"\nLeft out {counted(pinned.left_out_for_gaps, 'turn')} with gaps; `tracepin traces export` names them."
-        )
+        left_out = counted(pinned.left_out_for_gaps, "turn")
+        console.print(f"\nLeft out {left_out} with gaps; `tracepin traces audit` says what they lack.")

@@ -16,9 +16,9 @@ def redaction_secret(connection: Connection) -> str:
     return str(connection.scalar(query))
 
 
-def claim_if_due(connection: Connection, job: str, every_s: float, *, first_at_once: bool) -> bool:
+def claim_if_due(connection: Connection, job: str, every_s: float) -> bool:
     """True for only one caller in each period."""
     now_s = connection.execute(sa.select(clock_s(connection))).scalar_one()
-    insert_new(connection, periodic_jobs, [{"name": job, "done_s": 0 if first_at_once else now_s}])
+    insert_new(connection, periodic_jobs, [{"name": job, "done_s": 0}])
     due = periodic_jobs.c.name == job, periodic_jobs.c.done_s <= now_s - every_s
     return connection.execute(sa.update(periodic_jobs).where(*due).values(done_s=now_s)).rowcount == 1

@@ -12,7 +12,7 @@ from tracepin.wire.chat import INSTRUCTION_ROLES, Request
 
 class Packer:
     def __init__(self) -> None:
-        self._parts: dict[str, bytes] = {}
+        self.parts: dict[str, bytes] = {}
         self._latest: dict[str, tuple[Any, str]] = {}
 
     def pack(self, request: Request) -> Request:
@@ -23,7 +23,7 @@ class Packer:
         return packed
 
     def save(self, connection: Connection) -> None:
-        rows = [{"digest": digest, "body": body.decode()} for digest, body in sorted(self._parts.items())]
+        rows = [{"digest": digest, "body": body.decode()} for digest, body in sorted(self.parts.items())]
         insert_new(connection, shared_parts, rows)
 
     def _name(self, kind: str, part: Any) -> str:
@@ -31,7 +31,7 @@ class Packer:
         if latest is None or latest[0] is not part:  # the calls of one trace share the very same object
             body = codec.encode(part)
             latest = self._latest[kind] = part, codec.digest(body)
-            self._parts[latest[1]] = body
+            self.parts[latest[1]] = body
         return latest[1]
 
 

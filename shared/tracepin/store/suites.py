@@ -31,7 +31,7 @@ def add(connection: Connection, name: str, plan: Plan, members: Iterable[tuple[s
     for chunk in chunked(enumerate(members)):
         packer, case_rows, member_rows = Packer(), [], []
         for position, (stratum, case) in chunk:
-            census.count(position, case)
+            census.count(position, stratum, case)
             body = codec.encode(replace(case, request=packer.pack(case.request)))
             digest = codec.digest(body)
             case_rows.append({"digest": digest, "trace_id": case.trace_id, "body": body.decode()})
@@ -41,9 +41,28 @@ def add(connection: Connection, name: str, plan: Plan, members: Iterable[tuple[s
         packer.save(connection)
         insert_new(connection, cases, case_rows)
         connection.execute(sa.insert(suite_cases), member_rows)
-    contents = census.contents()
-    connection.execute(sa.update(suites).where(suites.c.id == suite_id).values(contents=codec.encode_text(contents)))
-    return Suite(suite_id, name, version, plan, contents)
+    return _describe(connection, suite_id, plan, census)
+
+
+def recount(connection: Connection, suite_id: int) -> None:
+    """After erasure, the one thing that changes a version."""
+    census, plan, names = Census(), get(connection, suite_id).plan, set()
+    for member, case in members_with_cases(connection, suite_id):
+        census.count(member.position, member.stratum, case)
+        names.add(member.name)
+    _describe(connection, suite_id, replace(plan, kept=[name for name in plan.kept if name in names]), census)
+
+
+def _describe(connection: Connection, suite_id: int, plan: Plan, census: Census) -> Suite:
+    texts = {"plan": codec.encode_text(census.sized(plan)), "contents": codec.encode_text(census.contents())}
+    connection.execute(sa.update(suites).where(suites.c.id == suite_id).values(**texts))
+    return get(connection, suite_id)
+
+
+def versions(connection: Connection, name: str) -> list[Suite]:
+    """Newest first."""
+    query = sa.select(suites).where(suites.c.name == name).order_by(suites.c.version.desc())
+    return [_suite(row) for row in connection.execute(query)]
 
 
 def find(connection: Connection, reference: str) -> Suite:
@@ -91,3 +110,9 @@ def load_cases(connection: Connection, suite_id: int, positions: Iterable[int]) 
             case = codec.decode(bodies[position], Case)
             case.request = unpacker.unpack(case.request)
             yield position, case
+
+
+def members_with_cases(connection: Connection, suite_id: int) -> Iterator[tuple[Member, Case]]:
+    for chunk in chunked(list(members(connection, suite_id))):
+        loaded = load_cases(connection, suite_id, [member.position for member in chunk])
+        yield from ((member, case) for member, (_, case) in zip(chunk, loaded, strict=True))

@@ -1,12 +1,14 @@
 """The index of turns, which spares `pin` from opening any trace that it does not pick."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from tracepin import codec
 from tracepin.store.database import Connection, stream
+from tracepin.store.dataset import TRACE_TIME
 from tracepin.store.tables import traces, turns
 from tracepin.suites.strata import TurnFacts
 from tracepin.traces.schema import Trace
@@ -28,9 +30,15 @@ def turn_rows(trace: Trace) -> Iterator[dict[str, Any]]:
         }
 
 
-def replayable(connection: Connection) -> Iterator[TurnFacts]:
+def replayable(
+    connection: Connection, imported_after: datetime | None = None, since: datetime | None = None
+) -> Iterator[TurnFacts]:
     facts = (turns.c[name] for name in TurnFacts._fields[3:])
     query = sa.select(turns.c.trace_id, turns.c.number, traces.c.metadata, *facts).join(traces)
+    if imported_after:
+        query = query.where(traces.c.imported_at > imported_after)
+    if since:
+        query = query.where(since <= TRACE_TIME)
     for trace_id, number, metadata, *rest in stream(connection, query.where(turns.c.gaps.is_(None))):
         yield TurnFacts(trace_id, number, codec.decode(metadata), *rest)
 

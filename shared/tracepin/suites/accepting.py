@@ -47,7 +47,9 @@ def accept(
         latest = suites.find(connection, suites.get(connection, run.suite_id).name)
         tally: Counter[bool] = Counter()
         members = _members(connection, latest, run, spec.arms[arm], arm, chosen, tally)
-        suite = suites.add(connection, latest.name, replace(latest.plan, accepted_run=run_id, reason=reason), members)
+        suite = suites.add(
+            connection, latest.name, replace(latest.plan, accepted_run=run_id, file_digest=None, reason=reason), members
+        )
         if not tally:
             raise UsageError(
                 f"{latest.name} was pinned anew, and has none of these cases; run it again, and accept that"

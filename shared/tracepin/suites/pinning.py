@@ -1,20 +1,22 @@
 """Draw a new suite version from the stored traces."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import chain
 
 from tracepin.errors import UsageError
-from tracepin.store import suites, traces, turns
-from tracepin.store.database import Connection, Database, chunked
-from tracepin.suites.cases import Case, case_from_turn, case_name
-from tracepin.suites.sampling import allocate, lot
-from tracepin.suites.strata import MOST_STRATA, Survey, TurnFacts
+from tracepin.store import suites, turns
+from tracepin.store.database import Connection, Database
+from tracepin.suites.cases import Case, case_name
+from tracepin.suites.sampling import Pool, allocate
+from tracepin.suites.strata import MOST_STRATA
 from tracepin.suites.suite import Plan, Stratum, Suite
-from tracepin.traces.turns import turns_of
+from tracepin.suites.traffic import Pick, Traffic
 
-Pick = tuple[str, int, str]  # a trace's id, a turn's number, its stratum
+KEPT_STRATUM = "incidents"  # for a case that is pinned for good, once its trace is gone
 
 
 @dataclass(frozen=True)
@@ -23,48 +25,69 @@ class Pinned:
     left_out_for_gaps: int
 
 
-def pin(database: Database, name: str, *, size: int | None, axes: Sequence[str] = (), seed: int = 0) -> Pinned:
-    """Pin `size` cases, or every replayable turn."""
-    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name) or name.endswith(".json"):
         raise UsageError(f"{name!r} cannot name a suite; use up to 100 letters, digits, dots, dashes or underscores")
+
+
+def pin(
+    database: Database,
+    name: str,
+    *,
+    size: int | None,
+    axes: Sequence[str] = (),
+    seed: int = 0,
+    where: str | None = None,
+) -> Pinned:
+    """Pin `size` cases, or every replayable turn."""
+    check_name(name)
     with database.write() as connection:
-        survey, with_gaps = Survey(turns.replayable(connection)), turns.count_with_gaps(connection)
-        if not survey.turns:
-            raise UsageError(
-                f"all {with_gaps} stored turns have gaps that stop a replay; `tracepin traces export` names them"
-                if with_gaps
-                else "there are no turns to pin; run `tracepin import PATH` first"
-            )
-        chosen = list(dict.fromkeys(map(survey.resolve, axes))) or survey.choose_axes(
-            turns.replayable(connection), min(size or survey.turns, survey.turns)
+        drawn_at, traffic, with_gaps = (
+            datetime.now(UTC),
+            Traffic(database, connection, where),
+            turns.count_with_gaps(connection),
         )
-        labelled = ((turn, survey.stratum_of(turn, chosen)) for turn in turns.replayable(connection))
-        strata, picks = _draw(labelled, size or survey.turns, seed)
-        return Pinned(suites.add(connection, name, Plan(chosen, seed, strata), _cases(connection, picks)), with_gaps)
+        survey = traffic.survey
+        if not survey.turns:
+            raise UsageError(_why_no_turns(where, with_gaps))
+        size = min(size or survey.turns, survey.turns)
+        chosen = list(dict.fromkeys(map(survey.resolve, axes))) or survey.choose_axes(traffic.turns(), size)
+        earlier = next(iter(suites.versions(connection, name)), None)
+        kept = earlier.plan.kept if earlier else []
+        kept_strata: dict[str, str] = {}
+
+        pools: dict[str, Pool] = defaultdict(lambda: Pool(size, seed))
+        for turn in traffic.turns():
+            pools[stratum := survey.stratum_of(turn, chosen)].offer(turn)
+            if kept and (own_name := case_name(turn.trace_id, turn.number)) in kept:
+                kept_strata[own_name] = stratum
+            if len(pools) > MOST_STRATA:
+                raise UsageError(f"these axes give over {MOST_STRATA} strata; pin --by keys that have fewer values")
+        if size < len(pools):
+            raise UsageError(f"{size} cases cannot cover {len(pools)} strata; raise --size, or pin --by fewer axes")
+        quota = allocate({stratum: pool.turns for stratum, pool in pools.items()}, size)
+        picks = [
+            Pick(e.trace_id, e.number, stratum) for stratum, pool in pools.items() for e in pool.draw(quota[stratum])
+        ]
+        drawn = traffic.cases(pick for pick in picks if case_name(pick.trace_id, pick.number) not in kept)
+
+        strata = [Stratum(stratum, 0, pool.turns) for stratum, pool in pools.items()]
+        plan = Plan(chosen, seed, strata, where=where, latency_bands=survey.band_edges, drawn_at=drawn_at, kept=kept)
+        carried = _kept_cases(connection, earlier, kept_strata) if earlier else ()
+        return Pinned(suites.add(connection, name, plan, chain(drawn, carried)), with_gaps)
 
 
-def _draw(turns: Iterable[tuple[TurnFacts, str]], size: int, seed: int) -> tuple[list[Stratum], list[Pick]]:
-    traffic: Counter[str] = Counter()
-    pools: dict[str, list[tuple[int, str, int]]] = defaultdict(list)
-    for turn, stratum in turns:
-        traffic[stratum] += 1
-        pool = pools[stratum]
-        pool.append((lot(seed, case_name(turn.trace_id, turn.number)), turn.trace_id, turn.number))
-        if len(pool) > 2 * size:
-            pool[:] = sorted(pool)[:size]
-        if len(traffic) > MOST_STRATA:
-            raise UsageError(f"these axes give over {MOST_STRATA} strata; pin --by keys that have fewer values")
-    if size < len(traffic):
-        raise UsageError(f"{size} cases cannot cover {len(traffic)} strata; raise --size, or pin --by fewer axes")
-    quota = allocate(traffic, size)
-    strata = [Stratum(name, quota[name], traffic[name]) for name in sorted(traffic, key=lambda n: (-traffic[n], n))]
-    picks = [(trace, number, name) for name, pool in pools.items() for _, trace, number in sorted(pool)[: quota[name]]]
-    return strata, sorted(picks)
+def _why_no_turns(where: str | None, with_gaps: int) -> str:
+    if where:
+        return "no replayable turn meets --where; try it with `tracepin traces list --where`"
+    if with_gaps:
+        return f"all {with_gaps} stored turns have gaps that stop a replay; `tracepin traces audit` says what they lack"
+    return "there are no turns to pin; run `tracepin import PATH` first"
 
 
-def _cases(connection: Connection, picks: list[Pick]) -> Iterator[tuple[str, Case]]:
-    for chunk in chunked(picks):
-        loaded = {trace.id: (trace, turns_of(trace)) for trace in traces.load(connection, {pick[0] for pick in chunk})}
-        for trace_id, number, stratum in chunk:
-            trace, turns = loaded[trace_id]
-            yield stratum, case_from_turn(trace, turns[number - 1])
+def _kept_cases(connection: Connection, earlier: Suite, strata: dict[str, str]) -> Iterator[tuple[str, Case]]:
+    positions = [
+        member.position for member in suites.members(connection, earlier.id) if member.name in earlier.plan.kept
+    ]
+    for _, case in suites.load_cases(connection, earlier.id, positions):
+        yield strata.get(case.name, KEPT_STRATUM), case

@@ -3,9 +3,14 @@
 import hashlib
 import heapq
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from tracepin.suites.cases import case_name
+from tracepin.suites.strata import TurnFacts
 
 FLOOR = 10
+DEEP_TOOL_USE = 4
 
 
 def allocate(traffic: Mapping[str, int], size: int) -> dict[str, int]:
@@ -25,6 +30,52 @@ def allocate(traffic: Mapping[str, int], size: int) -> dict[str, int]:
     return quota
 
 
-def lot(seed: int, case_name: str) -> int:
-    """A case's place in the draw. It depends on no other case, so the order of import changes nothing."""
-    return int.from_bytes(hashlib.blake2b(f"{seed}/{case_name}".encode(), digest_size=7).digest())
+def lot(seed: int, turn: TurnFacts) -> float:
+    """A turn's place in the draw; lower is sooner. It depends on no other turn, nor on the order of import.
+
+    Each mark of the long tail doubles a turn's chance of being drawn next.
+    """
+    marks = (
+        turn.tool_depth >= DEEP_TOOL_USE,
+        turn.refused,
+        turn.erred,
+        turn.repaired,
+        turn.pushback,
+        turn.bad_feedback,
+    )
+    hashed = hashlib.blake2b(f"{seed}/{case_name(turn.trace_id, turn.number)}".encode(), digest_size=6).digest()
+    return -math.log((int.from_bytes(hashed) + 1) / 2**48) / (1 << sum(marks))
+
+
+class Entry(NamedTuple):
+    lot: float
+    trace_id: str
+    number: int
+    gist: int
+
+
+class Pool:
+    """One stratum's best turns so far. A near-duplicate of an earlier one is drawn only when nothing else is left."""
+
+    def __init__(self, most: int, seed: int, taken_gists: Collection[int] = ()) -> None:
+        self._most, self._seed, self._taken_gists = most, seed, taken_gists
+        self._entries: list[Entry] = []
+        self.turns = 0
+
+    def offer(self, turn: TurnFacts) -> None:
+        self.turns += 1
+        self._entries.append(Entry(lot(self._seed, turn), turn.trace_id, turn.number, turn.gist))
+        if len(self._entries) > 4 * self._most:
+            self._entries = [entry for kind in self._distinct_and_alike() for entry in kind[: self._most]]
+
+    def draw(self, count: int) -> list[Entry]:
+        distinct, alike = self._distinct_and_alike()
+        return (distinct + alike)[:count]
+
+    def _distinct_and_alike(self) -> tuple[list[Entry], list[Entry]]:
+        seen = set(self._taken_gists)
+        kinds: tuple[list[Entry], list[Entry]] = [], []
+        for entry in sorted(self._entries):
+            kinds[entry.gist in seen].append(entry)
+            seen.add(entry.gist)
+        return kinds

@@ -48,14 +48,14 @@ class Survey:
             self.turns += 1
             if turn.latency_ms is not None:
                 latencies.append(turn.latency_ms)
-            for key, value in _flattened(turn.metadata):
+            for key, value in flattened(turn.metadata):
                 self.coverage[key] += 1
                 if not isinstance(value, str):
                     self._not_text.add(key)
                 elif len(self._values[key]) <= MOST_CHOSEN_VALUES:
                     self._values[key].add(value)
         ordered = sorted(latencies)
-        self._band_edges = [ordered[int(share * (len(ordered) - 1))] for share in (0.5, 0.9) if ordered]
+        self.band_edges = [ordered[int(share * (len(ordered) - 1))] for share in (0.5, 0.9) if ordered]
 
     def resolve(self, axis: str) -> str:
         """The axis as it is spelt here. A metadata key goes before a derived axis of the same name."""
@@ -99,7 +99,7 @@ class Survey:
 
     def _value(self, turn: TurnFacts, axis: str) -> str:
         if axis in self.coverage:
-            return _label(turn.metadata[axis] if axis in turn.metadata else dict(_flattened(turn.metadata)).get(axis))
+            return _label(turn.metadata[axis] if axis in turn.metadata else dict(flattened(turn.metadata)).get(axis))
         match axis:
             case "tool_depth":
                 return ("no-tools", "1-tool", "2-3-tools", "2-3-tools", "4+tools")[min(turn.tool_depth, 4)]
@@ -109,17 +109,19 @@ class Survey:
                 return "error" if turn.erred else "clean"
             case "model":
                 return _label(turn.model)
-        return MISSING if turn.latency_ms is None else LATENCY_BANDS[bisect_left(self._band_edges, turn.latency_ms)]
+            case "latency_band" if turn.latency_ms is not None:
+                return LATENCY_BANDS[bisect_left(self.band_edges, turn.latency_ms)]
+        return MISSING
 
 
 def _topic_rank(key: str) -> int:
     return next((rank for rank, word in enumerate(TOPIC_WORDS) if word in key.lower()), len(TOPIC_WORDS))
 
 
-def _flattened(metadata: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(metadata: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in metadata.items():
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from flattened(value, f"{prefix}{key}.")
         elif value is not None:
             yield prefix + key, value
 

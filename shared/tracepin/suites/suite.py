@@ -1,6 +1,10 @@
 """A suite: a named, versioned, immutable set of cases."""
 
+from collections import Counter
+from datetime import datetime
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tracepin import codec
 from tracepin.suites.cases import Case
@@ -30,6 +34,7 @@ class Contents(Struct):
     system_prompts: int
     calls: int
     redacted_with: list[str]
+    unredacted: int
 
 
 class Plan(Struct, omit_defaults=True):
@@ -38,6 +43,11 @@ class Plan(Struct, omit_defaults=True):
     axes: list[str]
     seed: int
     strata: list[Stratum]
+    where: str | None = None
+    latency_bands: list[float] = []
+    drawn_at: datetime | None = None  # when it was pinned or last refreshed
+    kept: list[str] = []  # the cases that are pinned for good
+    file_digest: str | None = None  # of the file that it was read from
     accepted_run: int | None = None
     reason: str | None = None
 
@@ -62,9 +72,12 @@ class Census:
         # Counted apart for accepted cases, whose prompt may differ from the others' by just the accepted change.
         self._prompts: dict[bool, set[int]] = {False: set(), True: set()}
         self._secrets: set[str] = set()
-        self._calls = 0
+        self._calls = self._unredacted = 0
+        self._sizes: Counter[str] = Counter()
 
-    def count(self, position: int, case: Case) -> None:
+    def count(self, position: int, stratum: str, case: Case) -> None:
+        self._sizes[stratum] += 1
+        self._unredacted += case.redacted_with is None
         key = case.provider, case.request.get("model"), case.supersedes
         self._models.setdefault(key, RecordedModel(*key, 0, position)).cases += 1
         self._calls += len(case.reference.steps) + (case.reference.answer is not None)
@@ -75,4 +88,12 @@ class Census:
 
     def contents(self) -> Contents:
         commonest_first = sorted(self._models.values(), key=lambda model: -model.cases)
-        return Contents(commonest_first, max(map(len, self._prompts.values())), self._calls, sorted(self._secrets))
+        return Contents(
+            commonest_first, max(map(len, self._prompts.values())), self._calls, sorted(self._secrets), self._unredacted
+        )
+
+    def sized(self, plan: Plan) -> Plan:
+        """The plan with the strata that have cases, the busiest first."""
+        traffic = {stratum.name: stratum.traffic for stratum in plan.strata}
+        strata = [Stratum(name, size, traffic.get(name, 0)) for name, size in self._sizes.items()]
+        return replace(plan, strata=sorted(strata, key=lambda stratum: (-stratum.traffic, stratum.name)))

@@ -207,3 +207,44 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_triggers_answered"), "triggers", ["answered"], unique=False)
     op.create_index(op.f("ix_triggers_pull_request"), "triggers", ["pull_request"], unique=False)
+    _create_views()
+
+
+def _create_views() -> None:
+    """What users query, so that the tables beneath stay free to change."""
+
+    def parsed(column: str) -> str:
+        if op.get_bind().dialect.name == "sqlite":
+            return column
+        # jsonb refuses NUL and lone surrogates, so the view shows the replacement character for them.
+        return rf"regexp_replace({column}, '\\u(0000|d[89a-f][0-9a-f][0-9a-f])', '\\ufffd', 'g')::jsonb"
+
+    def number(name: str, kind: str = "INTEGER") -> str:
+        return f"CAST({parsed('p.outcome')} ->> '{name}' AS {kind}) AS {name}"
+
+    def has(name: str) -> str:
+        return f"{parsed('p.outcome')} ->> '{name}' IS NOT NULL"
+
+    views = {
+        "trace_facts": f"SELECT id AS trace_id, started_at, imported_at, {parsed('metadata')} AS metadata FROM traces",
+        "turn_facts": f"""
+            SELECT u.trace_id, u.number AS turn, t.started_at, t.imported_at, {parsed("t.metadata")} AS metadata,
+                u.model, u.source, u.tool_depth, u.latency_ms, u.refused, u.erred, u.repaired, u.pushback,
+                u.bad_feedback, u.gaps IS NULL AS replayable, u.gaps
+            FROM turns u JOIN traces t ON t.id = u.trace_id""",
+        "case_facts": """
+            SELECT s.name AS suite, s.version, m.name AS case_name, m.stratum, c.trace_id
+            FROM suite_cases m JOIN suites s ON s.id = m.suite_id JOIN cases c ON c.digest = m.digest""",
+        "run_facts": """
+            SELECT r.id AS run, s.name AS suite, s.version, r.status, r.verdict, r.created_at AS started_at
+            FROM runs r JOIN suites s ON s.id = r.suite_id""",
+        "replay_facts": f"""
+            SELECT p.run_id AS run, p.round, p.purpose, p.arm, m.name AS case_name, m.stratum, {number("rank")},
+                {has("departure")} AS tools_differ, {has("erred")} AS erred, {has("rejoined")} AS rejoined,
+                {number("latency_ms", "REAL")}, {number("input_tokens")}, {number("output_tokens")}
+            FROM replays p JOIN runs r ON r.id = p.run_id
+                JOIN suite_cases m ON m.suite_id = r.suite_id AND m.position = p.position
+            WHERE p.round > 0""",
+    }
+    for name, query in views.items():
+        op.get_bind().exec_driver_sql(f"CREATE VIEW {name} AS {query}")

@@ -1,0 +1,150 @@
+"""Look at the stored traces, and delete them."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tracepin.errors import UsageError
+from tracepin_console.cli.opening import opened
+from tracepin_console.cli.traces import traces
+
+if TYPE_CHECKING:
+    from tracepin.store.database import Database
+    from tracepin.traces.finding import Filter
+
+
+def _time(text: str) -> datetime:
+    time = datetime.fromisoformat(text)
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def filter_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = (
+        click.option("--id", "ids", multiple=True, help="This trace."),
+        click.option("--meta", multiple=True, metavar="KEY=VALUE", help="With this metadata."),
+        click.option("--contains", metavar="TEXT", help="With this text anywhere, in any case."),
+        click.option("--since", type=_time, metavar="DATE", help="From this ISO date or time, in UTC."),
+        click.option("--until", type=_time, metavar="DATE", help="Before this one."),
+        click.option("--where", metavar="SQL", help="With a turn that meets this condition on turn_facts."),
+        click.option("--gaps", "with_gaps", is_flag=True, help="With a gap."),
+    )
+    return functools.reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
+@contextmanager
+def _filtered(ids: tuple[str, ...], meta: tuple[str, ...] = (), **rest: Any) -> Iterator[tuple["Database", "Filter"]]:
+    from tracepin.traces.finding import Filter
+    from tracepin.traces.redaction.installed import installed_redactor
+
+    if not all("=" in each for each in meta) or "" in rest.values():
+        raise UsageError("a filter is empty or lacks its value; write it as --meta plan=pro, or leave it out")
+    chosen = Filter(frozenset(ids), dict(each.split("=", 1) for each in meta), **rest)
+    with opened() as (config, database):
+        with database.write() as connection:
+            redactor = installed_redactor(config, connection)
+        yield database, chosen.seeing_through(redactor)
+
+
+@traces.command("list")
+@filter_options
+@click.option("--limit", type=click.IntRange(min=1), default=20, show_default=True)
+def list_(limit: int, **filters: Any) -> None:
+    """List traces, newest first."""
+    from tracepin_console.reports.dataset import show_traces
+
+    with _filtered(**filters) as (database, chosen):
+        show_traces(database, chosen, limit)
+
+
+@traces.command()
+@click.argument("trace_id", metavar="ID")
+def show(trace_id: str) -> None:
+    """Show one trace, turn by turn."""
+    from tracepin_console.reports.dataset import show_trace
+
+    with _filtered((trace_id,)) as (database, chosen):
+        show_trace(database, chosen)
+
+
+@traces.command()
+@filter_options
+def export(**filters: Any) -> None:
+    """Write traces to standard output as JSON Lines, which `import` reads again."""
+    from tracepin.store.database import chunked
+    from tracepin.store.traces import load
+    from tracepin.traces.formats import exported
+
+    with _filtered(**filters) as (database, chosen), database.read() as connection:
+        for ids in chunked(sorted(chosen.trace_ids(database, connection))):
+            found = sorted(load(connection, ids), key=lambda trace: trace.id)
+            sys.stdout.buffer.writelines(exported.write(trace) + b"\n" for trace in found)
+        sys.stdout.buffer.flush()
+
+
+@traces.command()
+def audit() -> None:
+    """Say how many traces can be replayed, what the rest lack, and how to record it."""
+    from tracepin_console.reports.audit import show_audit
+
+    with opened() as (_, database), database.read() as connection:
+        show_audit(connection)
+
+
+@traces.command()
+@filter_options
+@click.option("--yes", is_flag=True, help="Delete. Without it, only count.")
+def delete(yes: bool, **filters: Any) -> None:
+    """Erase traces for good, from suites and results too."""
+    from tracepin.traces.finding import erase
+    from tracepin_console.reports.text import counted
+
+    with _filtered(**filters) as (database, chosen):
+        if not chosen:
+            raise UsageError("give a filter, such as --id, --meta or --until")
+        erased = erase(database, chosen, for_real=yes)
+    amounts = f"{counted(erased.traces, 'trace')} and {counted(erased.cases, 'pinned case')}"
+    if any(erased) and not yes:
+        raise UsageError(f"this would erase {amounts} for good, with their replays; add --yes to do so")
+    click.echo(f"Erased {amounts}.")
+
+
+@traces.command()
+@click.option("--days", type=click.FloatRange(0, 36_500, min_open=True), help="The age; retention_days by default.")
+def prune(days: float | None) -> None:
+    """Delete old traces. Pinned cases stay."""
+    from tracepin.traces import finding
+    from tracepin_console.reports.text import counted
+
+    with opened() as (config, database):
+        if not (days := days or config.retention_days):
+            raise UsageError("give --days, or set retention_days in tracepin.yaml")
+        click.echo(f"Deleted {counted(finding.prune(database, days), 'trace')} older than {days:g} days.")
+
+
+@traces.command()
+def secret() -> None:
+    """Print the secret behind this installation's stand-ins, for TRACEPIN_REDACTION_SECRET elsewhere."""
+    from tracepin.traces.redaction.installed import installed_secret
+
+    with opened() as (_, database), database.write() as connection:
+        click.echo(installed_secret(connection))
+
+
+@click.command()
+@click.argument("statement")
+@click.option("--format", "form", type=click.Choice(["table", "csv", "jsonl"]), default="table", show_default=True)
+def sql(statement: str, form: str) -> None:
+    """Run one read-only SELECT over trace_facts, turn_facts, case_facts, run_facts and replay_facts."""
+    from tracepin.store.dataset import query
+    from tracepin_console.reports.dataset import write_rows
+
+    with opened() as (_, database), query(database, statement) as rows:
+        write_rows(rows, form)
+
+
+COMMANDS = (sql,)

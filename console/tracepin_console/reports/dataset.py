@@ -1,0 +1,97 @@
+"""What `traces list`, `traces show` and `sql` print."""
+
+import csv
+import json
+import sys
+from itertools import islice
+from typing import Any
+
+from tracepin import codec
+from tracepin.errors import UsageError
+from tracepin.store import traces
+from tracepin.store.database import Database
+from tracepin.store.dataset import Rows
+from tracepin.suites.cases import case_name
+from tracepin.traces.finding import Filter
+from tracepin.traces.schema import Trace
+from tracepin.traces.turns import turns_of
+from tracepin.wire.chat import text_of
+from tracepin_console.reports.messages import message_lines, print_section
+from tracepin_console.reports.text import counted, in_full, one_line, table, terminal
+
+MOST_TABLE_ROWS, OPENING_CHARS = 1000, 50
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def show_traces(database: Database, chosen: Filter, limit: int) -> None:
+    with database.read() as connection:
+        ids = list(chosen.trace_ids(database, connection))
+        found = {trace.id: trace for trace in traces.load(connection, ids[:limit])}
+    console, columns = terminal(), ("id", "started (UTC)", "model", "turns", "gaps", "asked")
+    if ids:
+        console.print(table(columns, (_summary(found[each]) for each in ids[:limit]), numbers=("turns", "gaps")))
+    console.print(f"{len(found):,} of {counted(len(ids), 'trace')}.")
+
+
+def _summary(trace: Trace) -> list[str]:
+    request = trace.calls[0].request
+    asked = " ".join(next((text_of(each) for each in request["messages"] if each["role"] == "user"), "").split())
+    started = f"{trace.started_at:%Y-%m-%d %H:%M}" if trace.started_at else "-"
+    counts = str(len(turns_of(trace))), str(len(trace.gaps) or "")
+    return [
+        trace.id,
+        started,
+        request.get("model") or "-",
+        *counts,
+        asked[:OPENING_CHARS] + "…" * (len(asked) > OPENING_CHARS),
+    ]
+
+
+def show_trace(database: Database, chosen: Filter) -> None:
+    with database.read() as connection:
+        found = traces.load(connection, [codec.as_name(each) for each in chosen.ids])
+    if not found:
+        raise UsageError("there is no such trace; `tracepin traces list` shows their ids")
+    console, trace = terminal(), found[0]
+    console.print(one_line(trace.id, "bold"))
+    facts = {
+        "started": trace.started_at,
+        "source": trace.source,
+        "metadata": trace.metadata and codec.encode_text(trace.metadata),
+    }
+    lines = [f"{name}: {value}" for name, value in facts.items() if value] + [f"note: {note}" for note in trace.notes]
+    lines += [f"failed call: {call.error}" for call in trace.calls if call.error]
+    console.print(in_full("\n".join(lines)), soft_wrap=True)
+    shown: list[Any] = []
+    for turn in turns_of(trace):
+        request = turn.calls[-1].request
+        messages = [*request["messages"], *turn.responses[-1:]]
+        new = messages[len(shown) :] if messages[: len(shown)] == shown else messages
+        lines = [line for message in new for line in message_lines(message)] + [f"GAP: {gap}" for gap in turn.gaps]
+        print_section(
+            console, f"{case_name(trace.id, turn.number)}, on {request.get('model') or 'no recorded model'}", lines
+        )
+        shown = messages
+
+
+def write_rows(rows: Rows, form: str) -> None:
+    if form == "jsonl":
+        sys.stdout.writelines(
+            json.dumps(dict(zip(rows.columns, row, strict=True)), default=str) + "\n" for row in rows.values
+        )
+    elif form == "csv":
+        writer = csv.writer(sys.stdout)
+        writer.writerow(map(_inert, rows.columns))
+        writer.writerows(map(_inert, row) for row in rows.values)
+    else:
+        shown = [["" if value is None else str(value) for value in row] for row in islice(rows.values, MOST_TABLE_ROWS)]
+        terminal().print(table(map(codec.as_name, rows.columns), shown))
+        if next(rows.values, None) is not None:
+            terminal().print(f"Only the first {MOST_TABLE_ROWS:,} rows are shown; --format csv gives them all.")
+
+
+def _inert(value: Any) -> Any:
+    """Text that a spreadsheet will not run as a formula."""
+    if isinstance(value, dict | list):
+        return codec.encode_text(value)
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value

@@ -1,0 +1,58 @@
+"""What `suite list`, `suite show` and `suite export` print."""
+
+from tracepin.store import suites
+from tracepin.store.database import Connection, Database
+from tracepin.suites.living import drift
+from tracepin.suites.suite import Suite
+from tracepin_console.reports.text import counted, in_full, table, terminal
+
+
+def show_suites(connection: Connection) -> None:
+    rows = [
+        (own.name, str(own.version), f"{own.size:,}", str(len(own.plan.strata)), ", ".join(own.plan.axes))
+        for own in suites.latest(connection)
+    ]
+    numbers = ("version", "cases", "strata")
+    terminal().print(table(("suite", *numbers, "by"), rows, numbers=numbers) if rows else "No suites yet.")
+
+
+def show_suite(database: Database, connection: Connection, suite: Suite, days: float) -> None:
+    console, plan, moved = terminal(), suite.plan, drift(database, connection, suite, days)
+    lines = [f"{suite.name}@{suite.version}: {counted(suite.size, 'case')}, by {', '.join(plan.axes) or 'no axis'}."]
+    lines += (
+        [f"Drawn on {plan.drawn_at:%Y-%m-%d}" + (f", where {plan.where}." if plan.where else ".")]
+        if plan.drawn_at
+        else []
+    )
+    lines += [f"Pinned for good: {', '.join(plan.kept)}."] if plan.kept else []
+    lines += [f"Why this version: {plan.reason}"] if plan.reason else []
+    console.print(in_full("\n".join(lines)), end="\n\n", soft_wrap=True)
+
+    numbers = ("cases", "traffic then", "traffic now")
+    rows = (
+        (
+            own.name,
+            f"{own.cases:,}",
+            f"{own.share_then:.1%}",
+            *((f"{own.share_now:.1%}", own.remark) if moved.turns else ()),
+        )
+        for own in moved.strata
+    )
+    console.print(table(("stratum", *numbers, ""), rows, numbers=numbers))
+    if not moved.turns:
+        console.print("\nThere is no stored traffic to compare it with.")
+        return
+    console.print(
+        f"\nDrift: {moved.moved:.0%} of traffic has moved between strata, "
+        f"by the last {days:g} days stored ({counted(moved.turns, 'turn')})."
+    )
+    if any(own.remark in ("new", "starved") for own in moved.strata):
+        console.print("A refresh keeps each stratum's size; pin the suite again to cover new and starved ones.")
+
+
+def export_warning(suite: Suite, has_detector: bool) -> str:
+    if not suite.contents.redacted_with or suite.contents.unredacted:
+        return "It holds conversations that were NOT redacted. Read it before you share or commit it."
+    rest = "whatever your detector missed" if has_detector else "names, postal addresses, dates of birth, account ids"
+    covered = "Keys, e-mail addresses, phone and card numbers are stand-ins."
+    return f"{covered} NOT covered: {rest}, images. Read it before you commit it."

@@ -1,0 +1,98 @@
+"""A suite as a file that can be reviewed, committed, and run with an empty database."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tracepin import codec
+from tracepin.config import read_text
+from tracepin.errors import UsageError
+from tracepin.store import suites
+from tracepin.store.database import Connection
+from tracepin.store.packing import Packer
+from tracepin.suites.cases import Case
+from tracepin.suites.pinning import check_name
+from tracepin.suites.suite import Plan, Suite
+from tracepin.wire.chat import ShapeError, read_message, read_messages, read_tools
+
+FORMAT = 1
+FROM_FILE = ".file"  # ends the name under which a file is run, so that it never becomes the stored suite's latest
+
+
+class _Member(Struct):
+    stratum: str
+    case: Case
+
+
+class _File(Struct):
+    format: int
+    name: str
+    plan: Plan
+    shared: dict[str, Any]  # system prompts and tool lists, which cases name by digest
+    cases: list[_Member]
+
+
+def export(connection: Connection, suite: Suite, path: Path) -> None:
+    packer = Packer()
+    members = [
+        _Member(member.stratum, replace(case, request=packer.pack(case.request)))
+        for member, case in suites.members_with_cases(connection, suite.id)
+    ]
+    shared = {digest: codec.decode(body) for digest, body in packer.parts.items()}
+    # With no SQL in it, a file can bring none into a database.
+    plan = replace(suite.plan, accepted_run=None, file_digest=None, where=None)
+    document = msgspec.to_builtins(_File(FORMAT, suite.name.removesuffix(FROM_FILE), plan, shared, members))
+    try:
+        path.write_text(json.dumps(document, indent=1, ensure_ascii=False) + "\n", "utf-8", "backslashreplace")
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}; give another path") from None
+
+
+def load(connection: Connection, path: Path, *, under_own_name: bool) -> Suite:
+    """Store the file's suite, unless a version with just this content is there."""
+    try:
+        given = codec.decode(read_text(path))
+        if isinstance(given, dict) and given.get("format", FORMAT) != FORMAT:
+            raise UsageError(f"{path} has format {given['format']!r}, which needs a newer tracepin")
+        file = msgspec.convert(given, _File)
+        members = list(_members(file))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(
+            f"{path} is not a suite file ({error}); correct it, or write it with `tracepin suite export`"
+        ) from None
+    name, digest = file.name + ("" if under_own_name else FROM_FILE), codec.fingerprint(file)
+    check_name(name)
+    versions = suites.versions(connection, name)[: 1 if under_own_name else None]
+    known = next((each for each in versions if each.plan.file_digest == digest and each.size == len(members)), None)
+    return known or suites.add(connection, name, replace(file.plan, file_digest=digest, where=None), members)
+
+
+def _members(file: _File) -> Iterator[tuple[str, Case]]:
+    """People edit these files, so each case is checked as a trace would be."""
+
+    def part(given: Any) -> Any:
+        if isinstance(given, str) and given not in file.shared:
+            raise ShapeError(f"{given[:40]} is not under shared")
+        return file.shared[given] if isinstance(given, str) else given
+
+    if len({member.case.name for member in file.cases}) != len(file.cases) or not file.cases:
+        raise ShapeError("it needs at least one case, and no two of one name")
+    for member in file.cases:
+        case, messages = replace(member.case, name=codec.as_name(member.case.name)), member.case.request.get("messages")
+        try:
+            case.request = case.request | {
+                "messages": read_messages(list(map(part, messages)) if isinstance(messages, list) else None)
+            }
+            if "tools" in case.request:
+                case.request["tools"] = read_tools(part(case.request["tools"]))
+            for step in case.reference.steps:
+                if len(read_message(step.message).get("tool_calls") or ()) < max(1, len(step.results)):
+                    raise ShapeError("a step has fewer tool calls than results")
+        except ShapeError as error:
+            raise ShapeError(f"case {case.name}: {error}") from None
+        yield codec.as_name(member.stratum), case

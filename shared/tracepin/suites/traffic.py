@@ -1,0 +1,44 @@
+"""The stored turns that a suite draws on."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from tracepin.store import dataset, traces, turns
+from tracepin.store.database import Connection, Database, chunked
+from tracepin.suites.cases import Case, case_from_turn
+from tracepin.suites.strata import Survey, TurnFacts
+from tracepin.suites.suite import Plan
+from tracepin.traces.turns import turns_of
+
+
+class Pick(NamedTuple):
+    trace_id: str
+    number: int
+    stratum: str
+
+
+class Traffic:
+    def __init__(self, database: Database, connection: Connection, where: str | None) -> None:
+        self._connection = connection
+        self._allowed = dataset.turns_where(database, where) if where else None
+        self.survey = Survey(self.turns())
+
+    @classmethod
+    def of_plan(cls, database: Database, connection: Connection, plan: Plan) -> "Traffic":
+        """As a suite sees it: its strata mean what they meant when it was pinned."""
+        traffic = cls(database, connection, plan.where)
+        traffic.survey.band_edges = plan.latency_bands
+        return traffic
+
+    def turns(self, *, imported_after: datetime | None = None, since: datetime | None = None) -> Iterator[TurnFacts]:
+        found = turns.replayable(self._connection, imported_after, since)
+        return found if (allowed := self._allowed) is None else (t for t in found if (t.trace_id, t.number) in allowed)
+
+    def cases(self, picks: Iterable[Pick]) -> Iterator[tuple[str, Case]]:
+        for chunk in chunked(sorted(picks)):
+            stored = traces.load(self._connection, {pick.trace_id for pick in chunk})
+            loaded = {trace.id: (trace, turns_of(trace)) for trace in stored}
+            for trace_id, number, stratum in chunk:
+                trace, own_turns = loaded[trace_id]
+                yield stratum, case_from_turn(trace, own_turns[number - 1])

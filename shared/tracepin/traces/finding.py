@@ -1,0 +1,122 @@
+"""Choose stored traces by filter, and erase them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from tracepin import codec
+from tracepin.store import dataset, erasing, traces
+from tracepin.store.database import Connection, Database, chunked
+from tracepin.suites.cases import Case
+from tracepin.suites.strata import flattened
+from tracepin.traces.redaction import Redactor
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Every part that is set must hold."""
+
+    ids: frozenset[str] = frozenset()
+    metadata: dict[str, str] = field(default_factory=dict)
+    contains: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    where: str | None = None
+    with_gaps: bool = False
+    spellings: Callable[[str, str], set[str]] = lambda text, _: {text}
+
+    def __bool__(self) -> bool:
+        return any((self.ids, self.metadata, self.contains, self.since, self.until, self.where, self.with_gaps))
+
+    def seeing_through(self, redactor: Redactor | None) -> "Filter":
+        """Someone who asks for an e-mail address means its stand-in too."""
+        if redactor is None:
+            return self
+        ids = self.ids | {redactor.value(each) for each in self.ids}
+        return replace(self, ids=ids, spellings=lambda text, key: {text, *redactor.value({key: text}).values()})
+
+    def _fits_metadata(self, metadata: dict[str, Any]) -> bool:
+        def fits(key: str, wanted: str, found: Any) -> bool:
+            texts = (each if isinstance(each, str) else codec.encode_text(each) for each in _as_list(found))
+            return not self.spellings(wanted, key.rpartition(".")[2]).isdisjoint(texts)
+
+        flat = dict(flattened(metadata)) if self.metadata else {}
+        return all(key in flat and fits(key, wanted, flat[key]) for key, wanted in self.metadata.items())
+
+    def _fits_content(self, content: Any) -> bool:
+        if not self.contains:
+            return True
+        text = codec.encode_text(content).lower()
+        return any(codec.encode_text(each)[1:-1].lower() in text for each in self.spellings(self.contains, "phone"))
+
+    def fits_case(self, case: Case) -> bool:
+        """For a case whose trace is gone. SQL and gaps are about traces, so they choose no such case."""
+        time = case.recorded_at
+        in_time = all(bound is None or (time and before(time, bound)) for bound, before in self._time_bounds())
+        named = not self.ids or case.trace_id in self.ids
+        return (
+            not (self.where or self.with_gaps)
+            and named
+            and in_time
+            and self._fits_metadata(case.metadata)
+            and self._fits_content(case)
+        )
+
+    def _time_bounds(self) -> Iterator[tuple[datetime | None, Callable[[datetime, datetime], bool]]]:
+        yield self.since, datetime.__ge__
+        yield self.until, datetime.__lt__
+
+    def trace_ids(self, database: Database, connection: Connection) -> Iterator[str]:
+        """Newest first."""
+        by_sql = {trace_id for trace_id, _ in dataset.turns_where(database, self.where)} if self.where else None
+        found = (
+            trace_id
+            for trace_id, metadata in dataset.summaries(connection, self.since, self.until, self.with_gaps)
+            if (not self.ids or trace_id in self.ids)
+            and (by_sql is None or trace_id in by_sql)
+            and self._fits_metadata(metadata)
+        )
+        for chunk in chunked(found):
+            if self.contains:
+                fitting = {trace.id for trace in traces.load(connection, chunk) if self._fits_content(trace)}
+                chunk = [trace_id for trace_id in chunk if trace_id in fitting]
+            yield from chunk
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+class Erased(NamedTuple):
+    traces: int
+    cases: int
+
+
+def erase(database: Database, chosen: Filter, *, for_real: bool) -> Erased:
+    """Delete traces, the cases that were made of them, and every result that quotes those."""
+    with database.read() as connection:
+        ids = set(chosen.trace_ids(database, connection))
+    with database.write() as connection:
+        cases = {
+            digest: case.name
+            for digest, case in erasing.all_cases(connection)
+            if case.trace_id in ids or chosen.fits_case(case)
+        }
+        if for_real:
+            erasing.delete_cases(connection, cases)
+            erasing.delete_traces(connection, ids)
+            erasing.delete_unused_parts(connection)
+    if for_real:
+        erasing.scrub(database)
+    return Erased(len(ids), len(set(cases.values())))
+
+
+def prune(database: Database, days: float) -> int:
+    """Delete traces by age. Pinned cases hold their own copies, and stay."""
+    with database.write() as connection:
+        if deleted := erasing.delete_traces_before(connection, datetime.now(UTC) - timedelta(days=days)):
+            erasing.delete_unused_parts(connection)
+    if deleted:
+        erasing.scrub(database)
+    return deleted
