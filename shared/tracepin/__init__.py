@@ -1,1 +1,19 @@
-"""A regression gate for LLM apps and agents."""
+"""A regression gate for LLM apps and agents.
+
+The recorder's functions load on first use, so that importing any other part costs nothing for them.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tracepin.sdk import feedback, flush, record, score, session
+
+__all__ = ["feedback", "flush", "record", "score", "session"]
+
+if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'tracepin' has no attribute {name!r}")
+        return getattr(import_module("tracepin.sdk"), name)

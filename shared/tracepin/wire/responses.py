@@ -80,6 +80,12 @@ def read_request(body: Any) -> Request:
         return checked_request(with_extras(request, RESPONSES_EXTRAS, extras))
 
 
+def continued(earlier: dict[str, Any], answer: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """The later body, with the exchange that its `previous_response_id` names written out in its place."""
+    items = [*_items(earlier.get("input")), *answer.get("output", ()), *_items(later.get("input"))]
+    return later | {"input": items} | {key: earlier.get(key) for key in STORED_HISTORY}
+
+
 def read_response(body: Any) -> Reply:
     with expecting("the Responses response"):
         message = read_message(_assistant(list(body["output"])))

@@ -7,7 +7,7 @@ from tracepin.traces.formats.conversation import READ_KEYS as BODY_KEYS
 from tracepin.traces.formats.fields import digest_id, first_of, latency_of, metadata_of, start_of, unwrapped
 from tracepin.traces.schema import Call, Trace
 from tracepin.wire import exchange, streams
-from tracepin.wire.chat import Request, ShapeError, read_number
+from tracepin.wire.chat import ShapeError, read_number
 from tracepin.wire.reading import error_of
 
 REQUEST_KEYS = ("request", "request_body", "requestBody")
@@ -32,7 +32,7 @@ def read(record: dict[str, Any]) -> Trace:
     answer = unwrapped(first_of(record, *RESPONSE_KEYS, *STREAM_KEYS))
     envelope = answer if isinstance(answer, dict) else {}
     response = _body(answer)
-    call = _call(exchange.read_request(body), response, _failure(record, envelope, response))
+    call = call_of(body, response, _failure(record, envelope, response))
     call.latency_ms = latency_of(first_of(record, *LATENCY_KEYS) or first_of(envelope, *LATENCY_KEYS))
     time_key, started_at = start_of(record)
     if started_at is None and isinstance(response, dict):
@@ -74,13 +74,18 @@ def _body(logged: Any) -> Any:
 def _failure(record: dict[str, Any], envelope: dict[str, Any], response: Any) -> str | None:
     statuses = (read_number(fields.get(key)) for fields in (record, envelope) for key in STATUS_KEYS if key in fields)
     status = next(filter(None, statuses), 200)
-    said = error_of(response) or error_of(envelope)
-    if said is None and exchange.api_of_response(response) is None:  # beside an answer, an error is the app's own
-        said = error_of(record)
+    is_answer = exchange.api_of_response(response) is not None  # beside one, the record's error is the app's own
+    return failure(status, next(filter(error_of, (response, envelope, None if is_answer else record)), None))
+
+
+def failure(status: float, response: Any) -> str | None:
+    said = error_of(response)
     return f"HTTP {status:.0f}{f': {said}' if said else ''}" if status >= 400 else said
 
 
-def _call(request: Request, response: Any, error: str | None) -> Call:
+def call_of(body: Any, response: Any, error: str | None) -> Call:
+    """The response is a body, a stream's events, or bare text."""
+    request = exchange.read_request(body)
     gaps = exchange.gaps_of(request)
     if not error and response and (isinstance(response, list) or streams.is_event_text(response)):
         try:

@@ -1,0 +1,49 @@
+"""Recorded bytes as calls, through the reader of request logs."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from tracepin import codec
+from tracepin.sdk.events import Exchange
+from tracepin.traces.formats import request_log
+from tracepin.traces.formats.fields import unwrapped
+from tracepin.traces.schema import Call
+from tracepin.wire import responses, streams
+
+# Inside a JSON string these quotes would be escaped, so no answer's text matches.
+ERROR_IN_BODY = re.compile(rb'"error"\s*:\s*[{"]|"type"\s*:\s*"error"')
+
+
+def has_failed(exchange: Exchange) -> bool:
+    """Judged without parsing, since most of what is not sampled is never read."""
+    return bool(exchange.error or exchange.status >= 400 or ERROR_IN_BODY.search(exchange.response))
+
+
+def call_of(exchange: Exchange, session: Sequence[Exchange] = ()) -> Call:
+    request = _with_stored_history(codec.decode(exchange.request), session)
+    response = unwrapped(_text(exchange))
+    call = request_log.call_of(request, response, exchange.error or request_log.failure(exchange.status, response))
+    call.latency_ms = round(exchange.latency_ms, 2)
+    return call
+
+
+def _text(exchange: Exchange) -> str:
+    return exchange.response.decode(errors="replace")
+
+
+def _with_stored_history(request: dict[str, Any], session: Sequence[Exchange]) -> dict[str, Any]:
+    """Put the session's own earlier calls in the place of `previous_response_id`."""
+    for earlier in reversed(session):
+        if not (wanted := request.get("previous_response_id")):
+            break
+        if str(wanted).encode() not in earlier.response:
+            continue
+        try:
+            text = _text(earlier)
+            answer = streams.assemble(text) if streams.is_event_text(text) else codec.decode(text)
+        except ValueError:
+            continue
+        if answer.get("id") == wanted:
+            request = responses.continued(codec.decode(earlier.request), answer, request)
+    return request

@@ -1,0 +1,39 @@
+"""What the app's threads hand to the recorder's."""
+
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+Labels = dict[str, Any]  # a trace's metadata; never changed once made
+
+OVERHEAD_BYTES = 1000  # roughly what the objects round the bodies take
+
+
+@dataclass(slots=True)
+class Exchange:
+    """One attempt at a call. The bodies are the bytes on the wire, which the app cannot change afterwards."""
+
+    labels: Labels
+    started_at_s: float
+    request: bytes
+    response: bytes = b""
+    status: int = 0
+    error: str | None = None
+    latency_ms: float = 0.0
+
+    @property
+    def size(self) -> int:
+        return len(self.request) + len(self.response) + OVERHEAD_BYTES
+
+
+@dataclass(slots=True)
+class Rating:
+    session_id: str
+    labels: Labels
+    size = OVERHEAD_BYTES
+
+
+@dataclass(slots=True)
+class Flush:
+    done: threading.Event = field(default_factory=threading.Event)
+    complete: bool = True

@@ -1,0 +1,56 @@
+"""The session, tags and prompt version that a call is made under."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+from uuid import uuid4
+
+import msgspec
+
+from tracepin.sdk.events import Labels
+from tracepin.sdk.warning import warn
+
+_current: ContextVar[Labels | None] = ContextVar("tracepin_labels", default=None)
+
+
+@contextmanager
+def session(
+    session_id: object = None, *, tags: Iterable[str] = (), prompt_version: str | None = None, **metadata: Any
+) -> Iterator[str]:
+    """Put the calls made inside under one session, and give its id. Further keywords become metadata.
+
+    With no id, it goes on with the enclosing session, or begins a new one.
+    """
+    outer = _current.get()
+    name = str((outer or {}).get("session_id") or uuid4().hex if session_id is None else session_id)
+    _current.set(merged(outer or {}, labels_of(session_id=name, tags=tags, prompt_version=prompt_version, **metadata)))
+    try:
+        yield name
+    finally:
+        _current.set(outer)  # not by token: a framework may end a generator in another context than it began in
+
+
+def current_labels() -> Labels:
+    return _current.get() or {}
+
+
+def labels_of(*, tags: Iterable[str], **others: Any) -> Labels:
+    """A copy in JSON's types."""
+    labels: Labels = {}
+    for key, value in (others | {"tags": tags or None}).items():
+        try:
+            if key == "tags" and value:
+                value = [value] if isinstance(value, str) else [str(tag) for tag in value]
+            if value is not None:
+                labels[key] = msgspec.to_builtins(value, str_keys=True, enc_hook=str)
+        except Exception as error:
+            warn("a label was left out", f"{key} cannot be written as JSON ({type(error).__name__}); pass plain data")
+    return labels
+
+
+def merged(earlier: Labels, later: Labels) -> Labels:
+    """Tags add up; for the rest, the later wins."""
+    if "tags" in earlier and "tags" in later:
+        return earlier | later | {"tags": list(dict.fromkeys([*earlier["tags"], *later["tags"]]))}
+    return earlier | later

@@ -1,0 +1,165 @@
+"""Listen to a client where it sends HTTP.
+
+Every way of making a call ends there: create, parse, the stream helpers, raw responses, and copies made by
+`with_options`. The bodies are bytes by then, so keeping them costs no copy, and each attempt is timed alone.
+"""
+
+import inspect
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing, closing
+from typing import Any
+
+from tracepin.errors import UsageError
+from tracepin.sdk.events import Exchange, Labels
+from tracepin.sdk.labels import current_labels, merged
+from tracepin.sdk.warning import warn
+
+Submit = Callable[[Exchange], None]
+
+MODEL_PATHS = ("/chat/completions", "/responses", "/v1/messages")
+KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+SHORTEST_KEY = 8  # local servers are given keys such as "x", which any message holds
+
+
+def tap(client: Any, submit: Submit, labels: Labels) -> None:
+    http: Any = getattr(client, "_client", None)
+    if not callable(getattr(http, "send", None)):
+        raise UsageError(f"cannot record a {type(client).__name__}; pass an OpenAI or Anthropic client")
+    if listener := getattr(http, "_tracepin_listener", None):
+        listener.submit, listener.labels = submit, labels  # tapped twice, it would record each call twice
+        return
+    http._tracepin_listener = listener = _Listener(http.send, submit, labels)
+    http.send = listener.send_async if inspect.iscoroutinefunction(inspect.unwrap(http.send)) else listener.send
+
+
+class _Listener:
+    def __init__(self, send: Callable[..., Any], submit: Submit, labels: Labels) -> None:
+        self._send, self.submit, self.labels = send, submit, labels
+
+    def send(self, request: Any, **options: Any) -> Any:
+        if (attempt := self._begin(request)) is None:
+            return self._send(request, **options)
+        try:
+            response = self._send(request, **options)
+        except Exception as error:
+            attempt.finish(error)
+            raise
+        attempt.follow(response)
+        return response
+
+    async def send_async(self, request: Any, **options: Any) -> Any:
+        if (attempt := self._begin(request)) is None:
+            return await self._send(request, **options)
+        try:
+            response = await self._send(request, **options)
+        except Exception as error:
+            attempt.finish(error)
+            raise
+        attempt.follow(response)
+        return response
+
+    def _begin(self, request: Any) -> "_Attempt | None":
+        try:
+            if request.method == "POST" and request.url.path.endswith(MODEL_PATHS):
+                return _Attempt(request, merged(self.labels, current_labels()), self.submit)
+        except Exception as error:
+            warn("a call was not recorded", type(error).__name__)
+        return None
+
+
+class _Attempt:
+    def __init__(self, request: Any, labels: Labels, submit: Submit) -> None:
+        self._exchange = Exchange(labels, time.time(), request.content)
+        self._headers, self._submit = request.headers, submit
+        self._chunks: list[bytes] = []
+        self._is_reading = self._is_finished = False
+        self._sent_at = time.perf_counter()
+
+    def follow(self, response: Any) -> None:
+        try:
+            self._exchange.status = response.status_code
+            if response.is_closed:
+                self._chunks.append(response.content)
+                self.finish()
+            else:
+                self._follow_stream(response)
+        except Exception as error:
+            warn("a call was not recorded", type(error).__name__)
+
+    def _follow_stream(self, response: Any) -> None:
+        """The app reads at its own pace, and may stop early."""
+        read, read_async, close, close_async = (
+            response.iter_bytes,
+            response.aiter_bytes,
+            response.close,
+            response.aclose,
+        )
+
+        def on_close() -> None:
+            self._closed()
+            close()
+
+        async def on_close_async() -> None:
+            self._closed()
+            await close_async()
+
+        response.iter_bytes = lambda *args, **options: self._copied(read(*args, **options))
+        response.aiter_bytes = lambda *args, **options: self._copied_async(read_async(*args, **options))
+        response.close, response.aclose = on_close, on_close_async
+
+    def _closed(self) -> None:
+        if not self._is_reading:  # a response also closes itself, just before it gives its last bytes
+            self.finish()
+
+    def _copied(self, chunks: Any) -> Iterator[bytes]:
+        try:
+            with closing(chunks):
+                self._is_reading = True
+                for chunk in chunks:
+                    self._chunks.append(chunk)
+                    self._is_reading = False
+                    yield chunk
+                    self._is_reading = True
+        except Exception as error:
+            self.finish(error)
+            raise
+        finally:
+            self.finish()
+
+    async def _copied_async(self, chunks: Any) -> AsyncIterator[bytes]:
+        try:
+            async with aclosing(chunks):
+                self._is_reading = True
+                async for chunk in chunks:
+                    self._chunks.append(chunk)
+                    self._is_reading = False
+                    yield chunk
+                    self._is_reading = True
+        except Exception as error:
+            self.finish(error)
+            raise
+        finally:
+            self.finish()
+
+    def finish(self, failure: Exception | None = None) -> None:
+        if self._is_finished:
+            return
+        self._is_finished, exchange = True, self._exchange
+        try:
+            exchange.latency_ms = (time.perf_counter() - self._sent_at) * 1000
+            exchange.error = type(failure).__name__ if failure else None  # its text may quote a proxy's password
+            exchange.response = b"".join(self._chunks)
+            self._chunks.clear()
+            if exchange.status >= 400:
+                exchange.response = self._without_key(exchange.response)
+            self._submit(exchange)
+        except Exception as error:
+            warn("a call was not recorded", type(error).__name__)
+
+    def _without_key(self, body: bytes) -> bytes:
+        """Some providers quote the key that they reject."""
+        for header in KEY_HEADERS:
+            if len(key := self._headers.get(header, "").removeprefix("Bearer ")) >= SHORTEST_KEY:
+                body = body.replace(key.encode(), b"[key]")
+        return body
