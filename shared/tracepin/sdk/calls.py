@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from tracepin import codec
@@ -21,7 +22,9 @@ def has_failed(exchange: Exchange) -> bool:
 
 
 def call_of(exchange: Exchange, session: Sequence[Exchange] = ()) -> Call:
-    request = _with_stored_history(codec.decode(exchange.request), session)
+    request = codec.decode(exchange.request)
+    if request.get("previous_response_id"):
+        request = _with_stored_history(request, list(takewhile(lambda each: each is not exchange, session)))
     response = unwrapped(_text(exchange))
     call = request_log.call_of(request, response, exchange.error or request_log.failure(exchange.status, response))
     call.latency_ms = round(exchange.latency_ms, 2)
@@ -32,9 +35,9 @@ def _text(exchange: Exchange) -> str:
     return exchange.response.decode(errors="replace")
 
 
-def _with_stored_history(request: dict[str, Any], session: Sequence[Exchange]) -> dict[str, Any]:
+def _with_stored_history(request: dict[str, Any], before: Sequence[Exchange]) -> dict[str, Any]:
     """Put the session's own earlier calls in the place of `previous_response_id`."""
-    for earlier in reversed(session):
+    for earlier in reversed(before):
         if not (wanted := request.get("previous_response_id")):
             break
         if str(wanted).encode() not in earlier.response:

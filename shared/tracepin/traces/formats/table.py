@@ -109,7 +109,7 @@ def _record_or_problem(columns: list[str], row: list[str], delimiter: str) -> di
             cells[column] = _value(column, cell, delimiter) if column and cell else None
         except ShapeError as error:
             return f"{column} {cell[:40]!r} {error}"
-    cells = given(cells)
+    cells = given(dict(sorted(cells.items())))  # a row's id must not depend on the order of the columns
     if "messages" not in cells and "input" not in cells:
         return "the row has no input; fill it in or remove the row"
     if cells.keys().isdisjoint(("messages", "output", "tool_calls", "error")):
