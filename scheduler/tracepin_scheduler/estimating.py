@@ -103,7 +103,8 @@ def estimate(connection: Connection, config: Config, suite: Suite, spec: RunSpec
 
     times = {"the slowest replays of each round": longest_s * (2 * USUAL_ROUNDS if paired else 1)}
     for name, work in ledger.by_provider.items():
-        settings = config.providers[name]
+        if (settings := config.provider(name)) is None:
+            continue
         times[f"{name}'s max_in_flight"] = work.seconds / settings.max_in_flight
         tokens = work.input_tokens + work.output_tokens
         for unit, amount, limit in (("rpm", work.calls, settings.rpm), ("tpm", tokens, settings.tpm)):

@@ -4,7 +4,6 @@ import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
 import yaml
 from pydantic import Field, ValidationError, field_validator, model_validator
@@ -12,59 +11,13 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from tracepin.checks.tool_rules import ToolRules
 from tracepin.errors import UsageError
 from tracepin.policy import Policy
+from tracepin.provider_settings import VENDORS, Provider, with_address
 from tracepin.settings import Settings, describe
 
 FILE_NAME = "tracepin.yaml"
-OPENAI_URL = "https://api.openai.com/v1"
 OVERRIDES = {"database": "TRACEPIN_DATABASE", "broker": "TRACEPIN_BROKER"}
 
 ProviderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,60}$")]
-
-
-class Limits(Settings):
-    rpm: float | None = Field(default=None, gt=0)
-    tpm: float | None = Field(default=None, gt=0)
-
-
-class Provider(Limits):
-    api: Literal["openai-chat"] = "openai-chat"
-    base_url: str
-    api_key_env: str | None = None
-    share: float = Field(default=1.0, gt=0, le=1)
-    models: dict[str, Limits] = Field(default_factory=dict)
-    max_in_flight: int = Field(default=256, ge=1, le=10_000)
-    timeout_s: float = Field(default=180, gt=0)
-    outage_s: float = Field(default=60, gt=0)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _openai_unless_addressed(cls, given: Any) -> Any:
-        """OpenAI's key goes only to OpenAI's address, never to one that was given without a key."""
-        if isinstance(given, dict) and "base_url" not in given:
-            address = os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
-            return {"base_url": address, "api_key_env": "OPENAI_API_KEY"} | given
-        return given
-
-    @field_validator("base_url")
-    @classmethod
-    def _plain_web_address(cls, url: str) -> str:
-        try:
-            parts = urlsplit(url)
-            is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:  # its message quotes what it took for a port, which may be a password
-            is_address = False
-        if not is_address:
-            raise ValueError("must be a web address such as https://api.openai.com/v1")
-        if parts.username or parts.password or parts.query:
-            raise ValueError("must hold no credentials or query; name the key's variable in api_key_env")
-        return url.rstrip("/")
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _name_not_key(cls, name: str | None) -> str | None:
-        if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", name):
-            raise ValueError("must be the name of an environment variable, such as MAIN_API_KEY, not the key itself")
-        return name
 
 
 class JudgeSettings(Settings):
@@ -144,7 +97,10 @@ class Config(Settings):
     @field_validator("providers", mode="before")
     @classmethod
     def _openai_by_default(cls, providers: Any) -> Any:
-        return providers or {"openai": {}}
+        providers = providers or {"openai": {}}
+        if not isinstance(providers, dict):
+            return providers
+        return {name: with_address({} if given is None else given, name) for name, given in providers.items()}
 
     @field_validator("judge", "redact", mode="before")
     @classmethod
@@ -161,10 +117,19 @@ class Config(Settings):
     def default_provider(self) -> str:
         return next(iter(self.providers))
 
+    def provider(self, name: str) -> Provider | None:
+        """A configured one, else a vendor known by that name. A cluster has workers only for the configured ones."""
+        if name in self.providers or self.broker or name not in VENDORS:
+            return self.providers.get(name)
+        try:
+            return Provider.model_validate(with_address({}, name))
+        except ValidationError as error:
+            raise UsageError(f"{VENDORS[name].url_env}: {describe(error)}") from None
+
     def locate(self, model: str) -> tuple[str, str]:
         """Split `PROVIDER:MODEL`. A colon after anything else is part of the name, as in `llama3:8b`."""
         prefix, _, rest = model.partition(":")
-        return (prefix, rest) if rest and prefix in self.providers else (self.default_provider, model)
+        return (prefix, rest) if rest and self.provider(prefix) else (self.default_provider, model)
 
     def require_broker(self) -> str:
         if not self.broker:

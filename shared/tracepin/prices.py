@@ -10,11 +10,11 @@ SAMPLE = 1000  # tokens; few enough to fall in a model's first price tier
 def price_of(config: Config, provider: str, model: str) -> Price | None:
     if configured := config.prices.get(f"{provider}:{model}") or config.prices.get(model):
         return configured
-    if provider not in config.providers:
+    if (settings := config.provider(provider)) is None:
         return None
 
     def per_million(**tokens: int) -> float:
-        usage, address = genai_prices.Usage(**tokens), config.providers[provider].base_url
+        usage, address = genai_prices.Usage(**tokens), settings.base_url
         return float(genai_prices.calc_price(usage, model, provider_api_url=address).total_price) * 1e6 / SAMPLE
 
     try:

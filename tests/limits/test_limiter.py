@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from tracepin import config
+from tracepin import provider_settings
 from tracepin_console.demo.provider import Bucket, error_response
 from tracepin_workers.limits.waiting import Slots, Urgency
 from tracepin_workers.providers.provider import Outgoing, Provider
@@ -21,7 +21,7 @@ def call(provider, with_schedule):
 
     def run(calls, **settings):
         async def scenario(schedule):
-            own = config.Provider(base_url=provider.base_url, **settings)
+            own = provider_settings.Provider(base_url=provider.base_url, **settings)
             workers, order = [Provider("main", own, schedule) for _ in range(2)], []
 
             async def one(worker, model, urgency):

@@ -1,7 +1,8 @@
 import pytest
 
-from tracepin.config import OPENAI_URL, load_config
+from tracepin.config import load_config
 from tracepin.errors import UsageError
+from tracepin.provider_settings import OPENAI_URL
 
 KEY = "sk-live-0123456789"
 

@@ -121,9 +121,9 @@ class Worker:
 
     def _provider(self, name: str) -> Provider:
         if name not in self.providers:
-            if name not in self._config.providers:
+            if (settings := self._config.provider(name)) is None:
                 raise Misconfigured("this worker's config has no such provider; give every worker the same providers")
-            self.providers[name] = Provider(name, self._config.providers[name], self._schedule)
+            self.providers[name] = Provider(name, settings, self._schedule)
         return self.providers[name]
 
     async def _close(self) -> None:

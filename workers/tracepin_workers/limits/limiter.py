@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tracepin import codec, config
+from tracepin import codec, provider_settings
 from tracepin.wire.chat import Usage
 from tracepin_workers.limits.headers import read_headroom
 from tracepin_workers.limits.lane import Lane
@@ -37,7 +37,7 @@ class Permit(NamedTuple):
 
 
 class Limiter:
-    def __init__(self, provider: str, settings: config.Provider, schedule: Schedule) -> None:
+    def __init__(self, provider: str, settings: provider_settings.Provider, schedule: Schedule) -> None:
         self._provider, self._settings, self._schedule = provider, settings, schedule
         self._lanes: dict[str, Lane] = {}
         self._models: dict[str, _Model] = {}

@@ -14,7 +14,7 @@ import aiohttp
 from aiohttp.connector import Connection
 from yarl import URL
 
-from tracepin import codec, config
+from tracepin import codec, provider_settings
 from tracepin.wire.chat import Reply, read_completion
 from tracepin_workers.providers.faults import Misconfigured, Passing, classify
 
@@ -38,7 +38,7 @@ class _TimedRequest(aiohttp.ClientRequest):
 
 
 class ChatEndpoint:
-    def __init__(self, settings: config.Provider) -> None:
+    def __init__(self, settings: provider_settings.Provider) -> None:
         self._url, self._models_url = (URL(f"{settings.base_url}/{path}") for path in ("chat/completions", "models"))
         self._key = _read_key(settings.api_key_env)
         headers = {"Content-Type": "application/json", "Cache-Control": "no-cache, no-store", "User-Agent": "tracepin"}

@@ -6,7 +6,7 @@ import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from tracepin import codec, config
+from tracepin import codec, provider_settings
 from tracepin.wire.chat import Reply, Request
 from tracepin_workers.limits.limiter import Limiter
 from tracepin_workers.limits.schedule import Schedule
@@ -41,7 +41,7 @@ class Outgoing:
 
 
 class Provider:
-    def __init__(self, name: str, settings: config.Provider, schedule: Schedule) -> None:
+    def __init__(self, name: str, settings: provider_settings.Provider, schedule: Schedule) -> None:
         self.settings = settings
         # By model: when the latest call that it answered was sent, and when the latest ping was.
         self.answered_at: dict[str, float] = defaultdict(float)
