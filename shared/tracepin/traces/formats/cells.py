@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from datetime import datetime
 
-from tracepin.traces.formats.fields import start_of
+from tracepin.traces.formats.fields import in_utc, start_of
 from tracepin.wire.chat import ShapeError, read_number
 
 GROUPING = re.compile(r"(?<=\d)[\s'’](?=\d{3})")
@@ -15,7 +15,7 @@ CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
 
 
 def number_in(cell: str, *, is_count: bool, delimiter: str) -> float:
-    text = GROUPING.sub("", cell).removeprefix("+")
+    text = GROUPING.sub("", cell.strip()).removeprefix("+")
     if grouped := GROUPED.fullmatch(text):
         if is_count or grouped["more"] or grouped["fraction"]:
             text = text.replace(grouped["mark"], "")
@@ -23,7 +23,7 @@ def number_in(cell: str, *, is_count: bool, delimiter: str) -> float:
             raise ShapeError("could be a decimal or thousands; save the column with no thousands separator")
     if (number := read_number(text.replace(",", "."))) is None:
         raise ShapeError("is not a number; write it in digits alone")
-    return number
+    return int(number) if number == int(number) else number
 
 
 def time_in(cell: str) -> str:
@@ -38,6 +38,6 @@ def time_in(cell: str) -> str:
         day, month = (month, day) if month > 12 else (day, month)
         text = f"{year}-{month}-{day}{text[found.end() :]}"
     for layout in (date + clock for date in DATES for clock in CLOCKS):
-        with suppress(ValueError):
-            return datetime.strptime(text.replace(",", ""), layout).isoformat()  # noqa: DTZ007 (read as UTC later)
+        with suppress(ValueError, OverflowError):
+            return in_utc(datetime.strptime(text.replace(",", ""), layout)).isoformat()  # noqa: DTZ007
     raise ShapeError("is not a time; format the column as 2026-12-31 09:30")

@@ -1,11 +1,11 @@
 """tracepin's own format, as `traces export` writes it."""
 
-from datetime import UTC
 from typing import Any
 
 import msgspec
 
 from tracepin import codec
+from tracepin.traces.formats.fields import in_utc
 from tracepin.traces.schema import SCHEMA_VERSION, Trace
 from tracepin.wire.chat import ShapeError, read_message, read_messages, read_tools
 
@@ -22,7 +22,7 @@ def read(record: dict[str, Any]) -> Trace:
     if not trace.calls:
         raise ShapeError("the record has no calls")
     if time := trace.started_at:
-        trace.started_at = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+        trace.started_at = in_utc(time)
     for call in trace.calls:
         call.request["messages"] = read_messages(call.request.get("messages"))
         if not isinstance(call.request.get("model"), str | None):

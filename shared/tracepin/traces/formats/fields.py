@@ -20,6 +20,10 @@ def id_of(record: dict[str, Any]) -> str:
     return digest_id(record) if record.get("id") in (None, "") else str(record["id"])
 
 
+def in_utc(time: datetime) -> datetime:
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
 def start_of(record: dict[str, Any]) -> tuple[str | None, datetime | None]:
     """The key that gives the time, and that time. One that cannot be read stays in the metadata."""
     for key in TIME_KEYS:
@@ -29,8 +33,7 @@ def start_of(record: dict[str, Any]) -> tuple[str | None, datetime | None]:
             if number and number > 1e8:  # a smaller one is a duration or a date without its dashes
                 return key, datetime.fromtimestamp(number / 1000 if number > LATEST_EPOCH_S else number, UTC)
             if isinstance(value, str):
-                time = datetime.fromisoformat(value)
-                return key, time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+                return key, in_utc(datetime.fromisoformat(value))
     return None, None
 
 

@@ -121,7 +121,9 @@ def _value(column: str, cell: str, delimiter: str) -> Any:
     if column in (*NUMBERS, *JSON_LISTS, "timestamp", "score", "error", "model") and cell.lower() in ABSENT:
         return None
     if column in NUMBERS or (column == "score" and re.fullmatch(r"-?\d+([.,]\d+)?", cell)):
-        return number_in(cell, is_count=column in COUNTS, delimiter=delimiter)
+        return number_in(
+            cell.removesuffix("ms") if column == "latency_ms" else cell, is_count=column in COUNTS, delimiter=delimiter
+        )
     if column == "timestamp":
         return time_in(cell)
     if column in JSON_LISTS and not isinstance(unwrapped(cell), list):
