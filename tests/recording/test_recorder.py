@@ -226,6 +226,14 @@ def exchange_in(session):
     )
 
 
+def test_a_response_that_only_mentions_an_error_does_not_defeat_sampling():
+    sessions, exchange = Sessions(0, (traces := []).append), exchange_in("fine")
+    exchange.response = json.dumps(CHAT_RESPONSE | {"tools": [{"properties": {"error": {"type": "string"}}}]}).encode()
+    sessions.add(exchange, now_s=0)
+    sessions.write_all()
+    assert traces == []
+
+
 def test_sessions_are_sampled_whole_and_written_once_they_pause():
     sessions = Sessions(0.2, (traces := []).append)
     for number in [*range(500)] * 2:

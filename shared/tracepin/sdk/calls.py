@@ -12,13 +12,17 @@ from tracepin.traces.formats.fields import unwrapped
 from tracepin.traces.schema import Call
 from tracepin.wire import responses, streams
 
-# Inside a JSON string these quotes would be escaped, so no answer's text matches.
 ERROR_IN_BODY = re.compile(rb'"error"\s*:\s*[{"]|"type"\s*:\s*"error"')
 
 
 def has_failed(exchange: Exchange) -> bool:
-    """Judged without parsing, since most of what is not sampled is never read."""
-    return bool(exchange.error or exchange.status >= 400 or ERROR_IN_BODY.search(exchange.response))
+    """Parses only a suspect body, since most of what is not sampled is never read."""
+    if exchange.error or exchange.status >= 400:
+        return True
+    try:
+        return bool(ERROR_IN_BODY.search(exchange.response) and call_of(exchange).error)
+    except ValueError:
+        return True
 
 
 def call_of(exchange: Exchange, session: Sequence[Exchange] = ()) -> Call:
