@@ -66,6 +66,7 @@ def test_a_gateway_log_with_the_request_at_the_top_keeps_its_response():
 def test_two_sendings_of_one_request_have_two_ids_which_a_second_reading_repeats():
     ids = [read_trace({"request": CHAT_REQUEST, "response": CHAT_RESPONSE | {"id": name}}).id for name in "aba"]
     assert ids[0] == ids[2] != ids[1]
+    assert read_trace({"response": json.dumps(CHAT_RESPONSE | {"id": "a"}), "request": CHAT_REQUEST}).id == ids[0]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ from tracepin.wire.chat import NUMERIC_PARAMETERS, Message, Request, ShapeError,
 
 Part = dict[str, Any]
 
+WHOLE_NUMBERS = ("max_tokens", "max_completion_tokens", "seed", "top_k")  # data frames write them as 1024.0
+
 
 @contextmanager
 def expecting(what: str) -> Iterator[None]:
@@ -75,7 +77,7 @@ def checked_request(fields: Request) -> Request:
         if key in request:
             if (number := read_number(request[key])) is None:
                 raise ShapeError(f"{key} is {str(request[key])[:40]!r}, which is not a number")
-            request[key] = number
+            request[key] = int(number) if key in WHOLE_NUMBERS else number
     return request | {"tools": read_tools(fields["tools"])} if fields.get("tools") else request
 
 

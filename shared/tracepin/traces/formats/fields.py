@@ -12,8 +12,8 @@ TIME_KEYS = ("timestamp", "created_at", "created", "started_at", "start_time", "
 LATEST_EPOCH_S = 1e11  # a larger number counts milliseconds
 
 
-def digest_id(record: dict[str, Any]) -> str:
-    return codec.fingerprint(record)[:16]
+def digest_id(value: Any) -> str:
+    return codec.fingerprint(value)[:16]
 
 
 def id_of(record: dict[str, Any]) -> str:

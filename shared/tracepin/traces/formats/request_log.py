@@ -7,7 +7,7 @@ from tracepin.traces.formats.conversation import READ_KEYS as BODY_KEYS
 from tracepin.traces.formats.fields import digest_id, first_of, latency_of, metadata_of, start_of, unwrapped
 from tracepin.traces.schema import Call, Trace
 from tracepin.wire import exchange, streams
-from tracepin.wire.chat import ShapeError, read_number
+from tracepin.wire.chat import ShapeError, read_number, text_of
 from tracepin.wire.reading import error_of
 
 REQUEST_KEYS = ("request", "request_body", "requestBody")
@@ -42,13 +42,21 @@ def read(record: dict[str, Any]) -> Trace:
     if record.get("id") is not None:
         metadata.setdefault("log_id", record["id"])  # may name the call or its whole conversation
     return Trace(
-        id=digest_id(record),
+        id=_id(record, response, call, [started_at, call.latency_ms, sorted(metadata.items())]),
         calls=[call],
         started_at=started_at,
         metadata={key: value for key, value in metadata.items() if not MAY_HOLD_A_KEY.search(key)},
         source=f"{exchange.api_of_response(response) or exchange.api_of_request(body)} log",
         partial=True,
     )
+
+
+def _id(record: dict[str, Any], response: Any, call: Call, circumstances: list[Any]) -> str:
+    """From what was read, so that it survives reformatting. A response's id alone will not do: caches repeat it."""
+    if not (isinstance(response, dict) and response.get("id")):
+        return digest_id(record)
+    texts = [text_of(message) for message in (*call.request["messages"], call.response or {})]
+    return digest_id([response["id"], call.request.get("model"), texts, circumstances])
 
 
 def _request_body(record: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
