@@ -77,9 +77,13 @@ def test_cells_may_hold_messages_or_whole_bodies():
     assert traces[0].usage == Usage(1200, 9)
 
 
-@pytest.mark.parametrize("line", ['{"input": 1, "output": 2}', "[", 'ages": [1, 2]}', "not json"])
+@pytest.mark.parametrize("line", ['{"input": 1, "output": 2}', "[", 'ages": [1, 2]}', "not json", "# Monday, late\n{}"])
 def test_json_is_no_table_even_when_broken(line):
     assert not looks_like_table(line)
+
+
+def test_a_header_is_found_under_a_bare_title():
+    assert looks_like_table(f"Support log\n\n{CLEAN}")
 
 
 def test_a_damaged_file_gives_records_or_problems():

@@ -40,11 +40,15 @@ UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 NO_HEADER = "no row names the columns; head them input and output, or messages"
 
 
-def looks_like_table(first_line: str) -> bool:
-    """A header, or a title as a spreadsheet pads it. A broken line of JSON is neither."""
-    if first_line.lstrip().startswith(("{", "[")) or '":' in first_line:
-        return False
-    return any(mark in first_line for mark in DELIMITERS) or _delimiter_of_header(first_line) is not None
+def looks_like_table(opening: str) -> bool:
+    """From a file's first line or, better, its first few, since a title may stand above the header."""
+    lines = opening.splitlines()[:HEADER_WITHIN_LINES]
+    for line in lines:
+        if line.lstrip().startswith(("{", "[")) or '":' in line:
+            return False
+        if _delimiter_of_header(line):
+            return True
+    return any(mark in line for line in lines[:1] for mark in DELIMITERS)
 
 
 def read_rows(text: TextIO) -> Iterator[tuple[int, dict[str, Any] | str]]:
