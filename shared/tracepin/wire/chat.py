@@ -48,6 +48,7 @@ class Usage(Struct, omit_defaults=True, gc=False):
     input_tokens: int
     output_tokens: int
     cached_tokens: int = 0
+    reasoning_tokens: int = 0
 
 
 class Reply(Struct, omit_defaults=True):
@@ -57,6 +58,8 @@ class Reply(Struct, omit_defaults=True):
     usage: Usage | None = None
     latency_ms: float = 0.0
     error: str | None = None  # the request itself could not be served: too long, or filtered
+    adaptations: list[str] = []  # how the request was altered to suit the model, in fixed phrases
+    raw: str | None = None  # the response as it came, for a call that was relayed
 
 
 class ToolCall(Struct, array_like=True):
