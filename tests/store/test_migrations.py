@@ -8,7 +8,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from tracepin.errors import UsageError
-from tracepin.store import migrations, tables
+from tracepin.store import migrations, staging, tables
 from tracepin.store.database import REVISION, Database
 
 OPEN_ON_CUE = """
@@ -22,6 +22,7 @@ Database(sys.argv[1])
 
 
 def test_the_migrated_schema_is_the_one_that_the_tables_describe(database):
+    assert staging.sighting_groups.metadata is tables.metadata
     with database.read() as connection:
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
 

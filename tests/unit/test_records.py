@@ -6,6 +6,7 @@ import pytest
 from tests.chats import chat, says, user
 from tracepin.traces import records
 from tracepin.traces.records import Record, read_records
+from tracepin.traces.sources import find_sources
 
 CHATS = [chat(user(f"Café\u2028你好 [{n}]"), says(), id=f"t{n}") for n in range(3)]
 LINES = [json.dumps(record, ensure_ascii=False) for record in CHATS]
@@ -26,7 +27,7 @@ def read(tmp_path):
     def read(data):
         """The values, and the faults as `LINE: PROBLEM`."""
         (path := tmp_path / "log").write_bytes(data.encode() if isinstance(data, str) else data)
-        found = list(read_records(path))
+        found = list(read_records(*find_sources([path])))
         faults = [f"{each.line}: {each.problem}" for each in found if not isinstance(each, Record)]
         return [each.value for each in found if isinstance(each, Record)], faults
 

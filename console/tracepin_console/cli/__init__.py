@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from tracepin.errors import Exit, TracepinError
-from tracepin_console.cli import cluster, dataset, history, running, suites, traces
+from tracepin_console.cli import cluster, dataset, history, running, serving, suites, traces
 
 
 class _Main(click.Group):
@@ -55,6 +55,6 @@ def demo() -> None:
     show()
 
 
-for module in (traces, dataset, suites, running, history, cluster):
+for module in (traces, serving, dataset, suites, running, history, cluster):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -2,7 +2,6 @@
 
 import sys
 from itertools import count
-from pathlib import Path
 
 import click
 
@@ -13,13 +12,13 @@ MOST_BAD_RECORDS_SHOWN = 10
 
 
 @click.command("import")
-@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, allow_dash=True))
+@click.argument("paths", nargs=-1, required=True, type=click.Path(allow_dash=True, readable=False))
 @click.option("--skip-bad", is_flag=True, help="Exit with 0 even if some records had to be skipped.")
-def import_(paths: tuple[Path, ...], skip_bad: bool) -> None:
-    """Store traces from JSON Lines files, plain or gzip, or from folders of them.
+def import_(paths: tuple[str, ...], skip_bad: bool) -> None:
+    """Store traces from files, folders, - for standard input, or URLs such as s3://bucket/traces.
 
-    A line is one conversation in OpenAI chat shape. A JSON array or indented objects also do, up to 64 MiB a file.
-    Importing a file again changes nothing.
+    The format is recognised by content: conversation and request logs, CSV, OTLP, Jaeger, and the exports of
+    Langfuse, LangSmith and MLflow, plain or gzip. Importing a file again changes nothing.
     """
     from tracepin.codec import as_name
     from tracepin.traces.importing import import_files
@@ -36,6 +35,8 @@ def import_(paths: tuple[Path, ...], skip_bad: bool) -> None:
         with database.write() as connection:
             redactor = installed_redactor(config, connection)
         imported = import_files(database, paths, show, redactor)
+    if imported.spans and not (imported.stored or imported.skipped):
+        raise UsageError(f"none of the {imported.spans:,} spans is a model call; check that the LLM client is traced")
     if not (imported.stored or imported.skipped):
         raise UsageError(f"there are no records in {', '.join(map(str, paths))}; check that the export finished")
     click.echo(import_summary(imported))

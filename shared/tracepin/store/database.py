@@ -19,12 +19,12 @@ __all__ = ["Connection", "Database", "DatabaseTrouble", "chunked"]
 
 T = TypeVar("T")
 
-REVISION = "0001"
+REVISION = "0002"
 CHUNK = 500
 CONNECT_TIMEOUT_S, SQLITE_WAIT_S = 5, 120
 POSTGRES_OPTIONS = {"connect_timeout": CONNECT_TIMEOUT_S, "keepalives_idle": 10, "keepalives_interval": 5}
 FROZEN_CLIENT_S = 10
-MIGRATION_LOCK, TRIGGER_LOCK = 0x7ACE_0001, 0x7ACE_0002
+MIGRATION_LOCK, TRIGGER_LOCK, ASSEMBLY_LOCK = 0x7ACE_0001, 0x7ACE_0002, 0x7ACE_0003
 
 
 class DatabaseTrouble(Trouble):

@@ -1,69 +1,87 @@
-"""Stream files into the store, in batches, losing nothing to a bad record."""
+"""Stream sources into the store, in batches, losing nothing to a bad record."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from tracepin.codec import as_name
-from tracepin.store import traces
 from tracepin.store.database import Database
-from tracepin.traces.audit import mark_gaps
-from tracepin.traces.formats import read_trace
-from tracepin.traces.records import Unreadable, find_files, read_records
+from tracepin.store.traces import Stored
+from tracepin.traces.assembly import Outcome
+from tracepin.traces.intake import Intake
+from tracepin.traces.records import Unreadable, read_records
 from tracepin.traces.redaction import Redactor
-from tracepin.traces.schema import Trace
+from tracepin.traces.sources import Source, find_sources
 
-BATCH_TRACES, BATCH_CHARS = 500, 4 * 2**20
+TRACES_REMEMBERED = 100_000
 
 
 @dataclass
 class Imported:
-    stored: Counter[traces.Stored] = field(default_factory=Counter)
-    with_gaps: int = 0
-    first_gap: str | None = None
+    stored: Counter[Stored] = field(default_factory=Counter)
+    gaps: Counter[str] = field(default_factory=Counter)  # traces, by their first gap
     skipped: int = 0
+    spans: int = 0
+    _counted: dict[str, tuple[Stored, str | None]] = field(default_factory=dict)
+
+    @property
+    def with_gaps(self) -> int:
+        return self.gaps.total()
+
+    @property
+    def first_gap(self) -> str | None:
+        return next(iter(+self.gaps), None)
+
+    def count(self, outcome: Outcome) -> None:
+        """A trace that is assembled over several batches counts once, as what it was in the end."""
+        stored, gap = outcome.stored, next(map(as_name, outcome.trace.gaps), None)
+        for earlier in filter(None, (self._counted.pop(trace_id, None) for trace_id in outcome.replaces or ())):
+            self._tally(*earlier, -1)
+            stored = stored if earlier[0] is Stored.KNOWN else earlier[0]
+        self._tally(stored, gap, 1)
+        if outcome.replaces is not None:
+            if len(self._counted) >= TRACES_REMEMBERED:
+                self._counted.clear()
+            self._counted[outcome.trace.id] = stored, gap
+
+    def _tally(self, stored: Stored, gap: str | None, step: int) -> None:
+        self.stored[stored] += step
+        if gap:
+            self.gaps[gap] += step
 
 
 def import_files(
-    database: Database, paths: Iterable[Path], on_bad_record: Callable[[str], None], redactor: Redactor | None = None
+    database: Database,
+    places: Iterable[Path | str],
+    on_bad_record: Callable[[str], None],
+    redactor: Redactor | None = None,
 ) -> Imported:
-    imported = Imported()
+    return import_sources(database, find_sources(places), on_bad_record, redactor)
 
-    def skip(path: Path, fault: Unreadable) -> None:
+
+def import_sources(
+    database: Database, sources: Iterable[Source], on_bad_record: Callable[[str], None], redactor: Redactor | None
+) -> Imported:
+    imported, intake = Imported(), Intake(database, redactor)
+
+    def skip(source: Source, line: int, problem: str) -> None:
         imported.skipped += 1
-        on_bad_record(f"{path}, line {fault.line}: {fault.problem}")
+        on_bad_record(f"{source.name}, line {line}: {problem}")
 
-    for batch in _batches(find_files(paths), skip):
-        if redactor:
-            for trace in batch:
-                redactor.trace(trace)
-        with database.write() as connection:
-            imported.stored.update(traces.add(connection, batch))
-        for gaps in filter(None, (trace.gaps for trace in batch)):
-            imported.with_gaps += 1
-            imported.first_gap = imported.first_gap or as_name(gaps[0])
-    return imported
+    def store() -> None:
+        for outcome in intake.store():
+            imported.count(outcome)
 
-
-def _batches(files: list[Path], skip: Callable[[Path, Unreadable], None]) -> Iterator[list[Trace]]:
-    batch: list[Trace] = []
-    size = 0
-    for path in files:
-        for record in read_records(path):
+    for source in sources:
+        for record in read_records(source):
             if isinstance(record, Unreadable):
-                skip(path, record)
+                skip(source, record.line, record.problem)
                 continue
-            try:
-                trace = read_trace(record.value)
-            except (ValueError, OverflowError) as error:
-                skip(path, Unreadable(record.line, f"{error}; correct or remove the record"))
-                continue
-            mark_gaps(trace)
-            batch.append(trace)
-            size += record.size
-            if len(batch) >= BATCH_TRACES or size >= BATCH_CHARS:
-                yield batch
-                batch, size = [], 0
-    if batch:
-        yield batch
+            intake.add(record.value, record.size, partial(skip, source, record.line))
+            if intake.is_full:
+                store()
+    store()
+    imported.stored, imported.spans = +imported.stored, intake.spans
+    return imported

@@ -1,27 +1,30 @@
-"""Files in, JSON values out, one at a time."""
+"""Bytes in, JSON values out, one at a time."""
 
 import gzip
 import io
 import json
 import re
-import sys
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TextIO, cast
+from typing import IO, Any, TextIO
 
 from tracepin import codec
-from tracepin.errors import UsageError
+from tracepin.traces.formats import table
+from tracepin.traces.sources import MOST_INFLATION, InflatesTooFar, Source, unpacked
+from tracepin.traces.spans.envelopes import protobuf
+from tracepin.wire.chat import ShapeError
 
 MAX_RECORD_CHARS = 64 * 2**20
-GZIP_MAGIC = b"\x1f\x8b"
-SUFFIXES = (".jsonl", ".ndjson", ".json")
-STANDARD_INPUT = Path("-")
+MAX_VALUES = 4_000_000  # a value of two characters takes some sixty bytes once it is parsed
+MAX_DEPTH = 200
 OPENS_DOCUMENT = re.compile(r"\s*(?:\[\s*\{|[\[{]\s*$)")
 OPENS_RECORD = re.compile(r"[^\s,\[\]]")
-TOO_LARGE = "the JSON is over the limit of 64 MiB; write one conversation a line, as `jq -c '.[]'` does for an array"
+ONE_A_LINE = "write one conversation a line, as `jq -c '.[]'` does for an array"
+TOO_LARGE = f"the JSON is over the limit of 64 MiB; {ONE_A_LINE}"
+TOO_MANY = f"the JSON is over the limit of {MAX_VALUES:,} values; {ONE_A_LINE}"
+TOO_DEEP = f"the JSON is nested too deeply, over the limit of {MAX_DEPTH} levels; flatten the record"
+INFLATES = f"the gzip data grows over {MOST_INFLATION} times, which is the limit; if it is sound, unpack it first"
 NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8"
 
 
@@ -38,67 +41,106 @@ class Unreadable:
     problem: str
 
 
-def find_files(paths: Iterable[Path]) -> list[Path]:
-    files: list[Path] = []
-    for path in paths:
-        if path.is_dir():
-            found = sorted(
-                each for each in path.rglob("*") if each.is_file() and _is_trace_file(each.relative_to(path))
-            )
-            if not found:
-                raise UsageError(f"{path} holds no {', '.join(SUFFIXES)} file; name the files to import")
-            files += found
-        elif path == STANDARD_INPUT or path.exists():
-            files.append(path)
-        else:
-            raise UsageError(f"{path} does not exist; check the path")
-    return files
-
-
-def _is_trace_file(path: Path) -> bool:
-    hidden = any(part.startswith(".") for part in path.parts)
-    return not hidden and path.name.lower().removesuffix(".gz").endswith(SUFFIXES)
-
-
-def read_records(path: Path) -> Iterator[Record | Unreadable]:
-    """JSON Lines are streamed. An array, or objects spread over lines, must fit the limit as a whole."""
-    line, is_first = 0, True
+def read_records(source: Source) -> Iterator[Record | Unreadable]:
+    line = 0
     try:
-        with _open_text(path) as text:
-            while raw := text.readline(MAX_RECORD_CHARS + 1):
-                line += 1
-                if raw.isspace():
-                    continue
-                is_document, is_first = is_first and OPENS_DOCUMENT.match(raw), False
-                if is_document:
-                    raw += text.read(MAX_RECORD_CHARS + 1 - len(raw))
-                if len(raw) > MAX_RECORD_CHARS:
-                    yield Unreadable(line, TOO_LARGE)
-                    return
-                yield from _parse_document(line, raw) if is_document else [_parse_line(line, raw)]
+        with source.open() as file:
+            for record in _read(unpacked(file)):
+                line = record.line
+                yield record
     except (EOFError, zlib.error, gzip.BadGzipFile):
         yield Unreadable(line + 1, "the gzip data is cut short or damaged from here on; copy the file again")
+    except InflatesTooFar:
+        yield Unreadable(line + 1, INFLATES)
     except UnicodeError:
         yield Unreadable(line + 1, NOT_UTF8)
+    except ShapeError as error:
+        yield Unreadable(line + 1, f"{error}; export the file again")
     except OSError as error:
-        yield Unreadable(line + 1, f"{error.strerror}; check the file")
+        yield Unreadable(line + 1, f"{error.strerror or error}; check the file")
 
 
-def _parse_line(line: int, raw: str) -> Record | Unreadable:
+def _read(stream: io.BufferedReader) -> Iterator[Record | Unreadable]:
+    head = stream.peek(1)
+    if protobuf.recognises(head[: protobuf.HEAD_BYTES]):
+        return _read_protobuf(stream)
+    encoding = json.detect_encoding(head[:4])
+    first_line = head.decode(encoding, "replace").lstrip().partition("\n")[0]
+    # Undecodable bytes are kept as surrogates, so that they fail their own line and not the file.
+    text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+    if table.looks_like_table(first_line):
+        text.reconfigure(newline="")
+        return _read_table(text)
+    return _read_json(text)
+
+
+def _read_protobuf(stream: IO[bytes]) -> Iterator[Record]:
+    """Its batches stand in for lines."""
+    for number, data in enumerate(protobuf.split(stream, MAX_RECORD_CHARS), 1):
+        yield Record(number, protobuf.decode(data), len(data))
+
+
+def _read_table(text: TextIO) -> Iterator[Record | Unreadable]:
+    for line, row in table.read_rows(text):
+        yield Unreadable(line, row) if isinstance(row, str) else _checked(line, row, codec.encode(row))
+
+
+def _read_json(text: TextIO) -> Iterator[Record | Unreadable]:
+    """JSON Lines are streamed. An array, or objects spread over lines, must fit the limits as a whole."""
+    line, is_first = 0, True
+    while raw := text.readline(MAX_RECORD_CHARS + 1):
+        line += 1
+        if raw.isspace():
+            continue
+        is_document, is_first = is_first and OPENS_DOCUMENT.match(raw), False
+        if is_document:
+            raw += text.read(MAX_RECORD_CHARS + 1 - len(raw))
+        if len(raw) > MAX_RECORD_CHARS:
+            yield Unreadable(line, TOO_LARGE)
+            if is_document:
+                return
+            while raw and not raw.endswith("\n"):
+                raw = text.readline(2**20)
+        else:
+            yield from _parse_document(line, raw) if is_document else [read_value(raw, line)]
+
+
+def _has_too_many_values(text: str) -> bool:
+    return len(text) > MAX_VALUES and sum(map(text.count, ",[{")) > MAX_VALUES
+
+
+def _checked(line: int, value: Any, data: bytes) -> Record | Unreadable:
+    """Whatever walks a record later may then recurse freely."""
+    level = [value] if data.count(b"{") + data.count(b"[") > MAX_DEPTH and isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        if not level:
+            return Record(line, value, len(data))
+        inner = (each for outer in level for each in (outer.values() if isinstance(outer, dict) else outer))
+        level = [each for each in inner if type(each) in (dict, list)]
+    return Unreadable(line, TOO_DEEP)
+
+
+def read_value(raw: str, line: int = 1) -> Record | Unreadable:
+    if _has_too_many_values(raw):
+        return Unreadable(line, TOO_MANY)
     try:
-        return Record(line, codec.decode(raw.rstrip().encode()), len(raw))
+        data = raw.rstrip().encode()
+        return _checked(line, codec.decode(data), data)
     except (ValueError, RecursionError) as error:
         return _explain(line, error, "write one whole JSON object a line")
 
 
 def _parse_document(line: int, text: str) -> Iterator[Record | Unreadable]:
+    if _has_too_many_values(text):
+        yield Unreadable(line, TOO_MANY)
+        return
     decoder, start, end = json.JSONDecoder(), 0, 0
     while opening := OPENS_RECORD.search(text, end):
         line += text.count("\n", start, opening.start())
         start = opening.start()
         try:
             value, end = decoder.raw_decode(text, start)
-            yield Record(line, value, len(text[start:end].encode()))  # encoding fails on undecodable bytes
+            yield _checked(line, value, text[start:end].encode())  # encoding fails on undecodable bytes
         except (ValueError, RecursionError) as error:
             faulty_line = line + text.count("\n", start, getattr(error, "pos", start))
             if (following := _next_record(text, start)) is None:
@@ -122,14 +164,6 @@ def _explain(line: int, error: ValueError | RecursionError, remedy: str) -> Unre
     if isinstance(error, UnicodeError):
         return Unreadable(line, NOT_UTF8)
     if isinstance(error, RecursionError):
-        return Unreadable(line, "the JSON is nested too deeply; flatten the record")
+        return Unreadable(line, TOO_DEEP)
     detail = f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else str(error)
     return Unreadable(line, f"not valid JSON ({detail}); {remedy}")
-
-
-@contextmanager
-def _open_text(path: Path) -> Iterator[TextIO]:
-    with cast(io.BufferedReader, sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
-        stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file
-        # Undecodable bytes are kept as surrogates, so that they fail their own line and not the file.
-        yield io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), errors="surrogateescape")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tracepin.traces.schema import Call, Trace
-from tracepin.wire.chat import Message, Usage
+from tracepin.wire.chat import Message, Usage, text_of
 
 
 @dataclass
@@ -64,9 +64,14 @@ def _continues(earlier: Call, later: Call) -> bool:
     return (
         all(message["role"] == "tool" for message in results)
         and _called(said) == _called(earlier.response)
-        and after[: len(before)] == before
+        and all(one == other or gist_of(one) == gist_of(other) for one, other in zip(before, after, strict=False))
         and all(earlier.request.get(key) == later.request.get(key) for key in ("model", "tools"))
     )
+
+
+def gist_of(message: Message) -> tuple[str, ...]:
+    """What stays the same when a message is sent again, though cache marks move and readers spell it otherwise."""
+    return message["role"], text_of(message), *(call["id"] for call in message.get("tool_calls") or ())
 
 
 def _called(message: Message) -> list[str]:

@@ -1,0 +1,51 @@
+"""The application, and its life as a process."""
+
+import asyncio
+import logging
+import signal
+from functools import partial
+
+from aiohttp import web
+
+from tracepin.errors import Trouble, UsageError
+from tracepin.store.database import Database
+from tracepin.traces.redaction import Redactor
+from tracepin_console.web.ingest import Ingest
+
+log = logging.getLogger(__name__)
+
+
+def make_runner(database: Database, redactor: Redactor | None, token: str | None) -> web.AppRunner:
+    app, ingest = web.Application(), Ingest(database, redactor, token)
+    app.add_routes([web.get("/healthz", partial(_health, database)), *ingest.routes()])
+    app.on_cleanup.append(ingest.close)
+    return web.AppRunner(app, access_log=None, auto_decompress=False)  # bodies are unpacked under a limit
+
+
+async def serve(runner: web.AppRunner, host: str, port: int) -> None:
+    """Until SIGINT or SIGTERM, after which the requests under way are finished."""
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    await runner.setup()
+    try:
+        try:
+            await (site := web.TCPSite(runner, host, port)).start()
+        except OSError as error:
+            raise UsageError(f"cannot listen on {host}:{port} ({error.strerror}); change --host or --port") from None
+        log.info("taking traces at %s", site.name)
+        await stop.wait()
+    finally:
+        await runner.cleanup()
+
+
+async def _health(database: Database, _: web.Request) -> web.Response:
+    def connect() -> None:
+        with database.read():
+            pass
+
+    try:
+        await asyncio.to_thread(connect)
+    except Trouble:
+        return web.Response(status=503, text="the database cannot be used\n")
+    return web.Response(text="ok\n")

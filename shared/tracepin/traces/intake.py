@@ -1,0 +1,107 @@
+"""Records of any kind on their way into the store, for files and the server alike."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tracepin import codec
+from tracepin.store import traces
+from tracepin.store.database import Database
+from tracepin.store.staging import Groups
+from tracepin.traces.assembly import Outcome, assemble
+from tracepin.traces.audit import mark_gaps
+from tracepin.traces.formats import read_trace
+from tracepin.traces.records import TOO_DEEP
+from tracepin.traces.redaction import Redactor
+from tracepin.traces.schema import Trace
+from tracepin.traces.spans.envelopes import spans_in
+from tracepin.traces.spans.reading import read_span
+from tracepin.traces.spans.sighting import Sighting
+
+FULL_COUNT, FULL_CHARS = 500, 4 * 2**20
+
+
+class Intake:
+    """Holds what has been read and redacted, until `store` writes it in one transaction."""
+
+    def __init__(self, database: Database, redactor: Redactor | None) -> None:
+        self._database, self._redactor = database, redactor
+        self._whole: list[Trace] = []
+        self._groups: Groups = defaultdict(list)
+        self._chars = 0
+        self.spans = 0  # read so far, of whatever kind
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._whole) + len(self._groups) >= FULL_COUNT or self._chars >= FULL_CHARS
+
+    def add(self, record: Any, size: int, on_problem: Callable[[str], None]) -> None:
+        """A bad span loses none of the others in its record."""
+        self._chars += size
+        with _reporting(on_problem, "the record"):
+            if (spans := spans_in(record)) is None:
+                self._add_trace(read_trace(record))
+            for span in spans or ():
+                self.spans += 1
+                with _reporting(on_problem, f"the span {span.span_id[:40]}".strip()):
+                    if seen := read_span(span):
+                        self._groups[codec.fingerprint(seen.trace_id)].append(self._redacted(seen))
+
+    def store(self) -> list[Outcome]:
+        whole, groups = self._whole, self._groups
+        self._whole, self._groups, self._chars = [], defaultdict(list), 0
+        if not (whole or groups):
+            return []
+        with self._database.write() as connection:
+            assembled = assemble(connection, groups) if groups else []
+            return assembled + list(map(Outcome, whole, traces.add(connection, whole) if whole else ()))
+
+    def _add_trace(self, trace: Trace) -> None:
+        is_line = trace.partial and len(trace.calls) == 1
+        group_id = codec.fingerprint([trace.id, trace.started_at, trace.calls]) if is_line else None
+        mark_gaps(trace)
+        if self._redactor:
+            self._redactor.trace(trace)
+        if group_id:
+            self._groups[group_id].append(_as_sighting(trace, group_id))
+        else:
+            self._whole.append(trace)
+
+    def _redacted(self, seen: Sighting) -> Sighting:
+        if self._redactor:
+            self._redactor.trace(trace := Trace(seen.trace_id, [seen.as_call()], metadata=seen.metadata))
+            seen.take_content(trace.calls[0])
+            seen.trace_id, seen.metadata, seen.redacted = trace.id, trace.metadata, trace.redacted
+        return seen
+
+
+def _as_sighting(line: Trace, key: str) -> Sighting:
+    [call] = line.calls
+    seen = Sighting(
+        "logged",
+        key,
+        line.id,
+        start_ns=round(line.started_at.timestamp() * 1e6) * 1000 if line.started_at else 0,
+        source=line.source,
+        served_model=call.served_model,
+        finish_reason=call.finish_reason,
+        usage=call.usage or line.usage,
+        latency_ms=call.latency_ms or line.latency_ms,
+        gaps=call.gaps,
+        notes=line.notes,
+        metadata=line.metadata,
+        redacted=line.redacted,
+    )
+    seen.take_content(call)
+    return seen
+
+
+@contextmanager
+def _reporting(on_problem: Callable[[str], None], what: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OverflowError) as error:
+        on_problem(f"{error}; correct or remove {what}")
+    except RecursionError:
+        on_problem(TOO_DEEP)

@@ -1,0 +1,1 @@
+"""Spans into sightings, in two layers: an envelope gives spans, and the dialects read their attributes."""

@@ -1,0 +1,8 @@
+"""The attribute conventions. Each says what kind of span it sees, and gives its views of a model call.
+
+One span may speak several, so all are asked, in order of trust.
+"""
+
+from tracepin.traces.spans.dialects import genai, openinference, openllmetry, vendors
+
+DIALECTS = (openinference, genai, openllmetry, vendors)

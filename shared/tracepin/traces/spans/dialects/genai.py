@@ -1,0 +1,144 @@
+"""OpenTelemetry's GenAI conventions: attributes from version 1.37, and the events that came before."""
+
+from typing import Any
+
+from tracepin.traces.spans.messages import CALL_PARTS, RESULT_PARTS, instructions, to_chat, to_tools
+from tracepin.traces.spans.sighting import Kind, Sighting
+from tracepin.traces.spans.span import Attributes, Event, Span, as_list, as_object, as_text, first, objects, under
+from tracepin.traces.spans.values import (
+    is_cut,
+    one_reply,
+    read_counts,
+    read_exchange,
+    read_plain,
+    read_settings,
+    with_instructions,
+)
+from tracepin.wire.chat import Message
+
+KINDS: dict[str, Kind] = {
+    "chat": "model",
+    "text_completion": "model",
+    "generate_content": "model",
+    "execute_tool": "tool",
+    "invoke_agent": "agent",
+}
+DETAILS = "gen_ai.client.inference.operation.details"
+CHOICE = "gen_ai.choice"
+ROLES = {f"gen_ai.{role}.message": role for role in ("system", "developer", "user", "assistant", "tool")}
+OLDEST_EVENTS = ("gen_ai.content.prompt", "gen_ai.content.completion")
+CONTENT = {
+    "gen_ai.input.messages": "messages",
+    "gen_ai.system_instructions": "messages",
+    "gen_ai.output.messages": "response",
+    "gen_ai.tool.definitions": "tools",
+}
+SOURCE = "genai"
+
+
+def kind_of(span: Span) -> Kind | None:
+    named = span.attributes.get("gen_ai.operation.name")
+    return KINDS.get(as_text(named), "context") if named else None
+
+
+def looks_like_call(span: Span) -> bool:
+    """For producers that name no operation."""
+    keys = ("gen_ai.request.model", "gen_ai.input.messages", "gen_ai.prompt.0.content")
+    return bool(first(span.attributes, *keys)) and "gen_ai.tool.name" not in span.attributes
+
+
+def views(span: Span) -> list[Sighting]:
+    attributes = dict(span.attributes)
+    for event in span.events:
+        if event.name in (DETAILS, *OLDEST_EVENTS):
+            attributes |= event.attributes
+    if not under(attributes, "gen_ai."):
+        return []
+    found = [_from_attributes(attributes), _from_events(span)]
+    if given := attributes.get("gen_ai.prompt"):
+        made = attributes.get("gen_ai.completion")
+        found += [read_exchange(given, made), read_plain(given, made)]
+    for view in found:
+        view.source = SOURCE
+        view.messages = view.messages and with_instructions(view.messages, system_prompt(attributes))
+    return found
+
+
+def system_prompt(attributes: Attributes) -> list[Message]:
+    return instructions(first(attributes, "gen_ai.system_instructions", "system_prompt"))
+
+
+def offered_tools(attributes: Attributes) -> list[dict[str, Any]] | None:
+    pydantic = as_object(attributes.get("model_request_parameters"))
+    return to_tools(
+        first(attributes, "gen_ai.tool.definitions", "gen_ai.request.tools", "ai.prompt.tools")
+        or [*as_list(pydantic.get("function_tools")), *as_list(pydantic.get("output_tools"))]
+    )
+
+
+def _from_attributes(attributes: Attributes) -> Sighting:
+    made = objects(attributes.get("gen_ai.output.messages"))
+    reasons = attributes.get("gen_ai.response.finish_reasons")
+    reasons = [*(as_list(reasons) or [reasons]), *(message.get("finish_reason") for message in made)]
+    return Sighting(
+        messages=to_chat(as_list(attributes.get("gen_ai.input.messages"))) or None,
+        tools=offered_tools(attributes),
+        settings=read_settings(under(attributes, "gen_ai.openai.request.") | under(attributes, "gen_ai.request.")),
+        response=one_reply(made),
+        served_model=as_text(attributes.get("gen_ai.response.model")) or None,
+        finish_reason=next((as_text(reason) for reason in reasons if reason), None),
+        usage=read_counts(under(attributes, "gen_ai.usage.")),
+        response_id=as_text(attributes.get("gen_ai.response.id")) or None,
+        cut=[part for key, part in CONTENT.items() if is_cut(attributes.get(key))],
+    )
+
+
+def _from_events(span: Span) -> Sighting:
+    # Logfire keeps the events in an attribute.
+    kept = [Event(as_text(fields.get("event.name")), fields) for fields in objects(span.attributes.get("events"))]
+    said = [view for event in (*span.events, *kept) if (view := read_event(event))]
+    seen = joined(said)
+    seen.cut += ["messages"] * (span.dropped_events and bool(said))
+    return seen
+
+
+def read_event(event: Event) -> Sighting | None:
+    """One message of the history, or the first choice. A message that was recorded without its content is cut."""
+    fields = event.attributes | as_object(event.attributes.get("gen_ai.event.content"))
+    if event.name == CHOICE and fields.get("index") in (None, 0, "0"):
+        message = as_object(fields.get("message"))
+        if not message.keys() & {"role", "content", "tool_calls"}:
+            message = {"content": fields.get("message") or None}
+        reason = as_text(fields.get("finish_reason")) or None
+        response = one_reply([_with_blocks(message)]) if _has_content(message) else None
+        return Sighting("message", response=response, finish_reason=reason, cut=["response"] * (not response))
+    if role := ROLES.get(event.name):
+        messages = to_chat([_with_blocks(fields) | {"role": fields.get("role") or role}])
+        return Sighting("message", messages=messages, cut=["messages"] * (not _has_content(fields)))
+    return None
+
+
+def _has_content(message: dict[str, Any]) -> bool:
+    calls = objects(message.get("tool_calls"))
+    return message.get("content") is not None or any("arguments" in as_object(call.get("function")) for call in calls)
+
+
+def _with_blocks(message: dict[str, Any]) -> dict[str, Any]:
+    """A span event cannot hold structure, so content in blocks comes as JSON."""
+    blocks = objects(message.get("content"))
+    is_blocks = blocks and all(len(block) == 1 for block in blocks)
+    known = is_blocks and any(block.keys() & {"text", *CALL_PARTS, *RESULT_PARTS} for block in blocks)
+    return message | {"content": blocks} if known else message
+
+
+def joined(said: list[Sighting]) -> Sighting:
+    """The call that these events make up."""
+    choice = next((each for each in said if each.messages is None), Sighting())
+    return Sighting(
+        source=SOURCE,
+        messages=[message for each in said for message in each.messages or ()] or None,
+        response=choice.response,
+        finish_reason=choice.finish_reason,
+        terse=True,
+        cut=["messages"] * any("messages" in each.cut for each in said),
+    )

@@ -1,0 +1,15 @@
+"""The containers that spans come in, recognised by content. None of them knows what the attributes mean."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tracepin.traces.spans.envelopes import jaeger, langfuse, langsmith, mlflow, otlp
+from tracepin.traces.spans.span import Span
+
+
+def spans_in(record: Any) -> Iterator[Span] | None:
+    """None for a record of some other kind."""
+    if not isinstance(record, dict) or "messages" in record or "calls" in record:
+        return None
+    envelope = next((each for each in (otlp, jaeger, mlflow, langfuse, langsmith) if each.recognises(record)), None)
+    return envelope.read(record) if envelope else None

@@ -1,0 +1,149 @@
+"""The ways in which conventions and frameworks spell messages and tools, brought to chat shape."""
+
+from typing import Any
+
+from tracepin.traces.spans.span import as_list, as_object, as_text, first, objects, parsed
+from tracepin.wire.chat import Message, ShapeError, read_tools
+
+ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
+CALL_PARTS = ("tool_call", "tool-call", "tool_use", "function_call", "functionCall", "toolUse")
+RESULT_PARTS = (
+    *("tool_call_response", "tool-result", "tool_result"),
+    *("function_response", "functionResponse", "toolResult"),
+)
+TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
+THOUGHT_PARTS = ("reasoning", "thinking", "redacted_thinking", "reasoningContent", "cachePoint")
+CHAT_PARTS = ("image_url", "input_audio")
+ID_KEYS = ("tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "call_id", "id")
+SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "json_schema")
+LOST_PART = "unrecorded"  # stands for an attachment whose content the producer left out
+
+
+def to_chat(given: list[Any]) -> list[Message]:
+    """Tool calls may still lack their ids, which `read_messages` gives them."""
+    messages: list[Message] = []
+    for message in (message for each in given for message in _convert(_unwrapped(each))):
+        last = messages[-1] if messages else {}
+        if last.get("role") == message["role"] == "assistant" and "tool_calls" in (last | message):
+            # The Responses API gives each call of one batch as an item of its own.
+            last["content"] = last["content"] or message["content"]
+            last["tool_calls"] = [*last.get("tool_calls", ()), *message.get("tool_calls", ())]
+        else:
+            messages.append(message)
+    return messages
+
+
+def _unwrapped(message: Any) -> dict[str, Any]:
+    """LangChain nests a message in `kwargs` or `data`, and may name its role only by its class."""
+    match parsed(message):
+        case [str(role), content]:
+            return {"role": role, "content": content}
+        case {"kwargs": dict(fields), "id": [*_, str(name)]}:
+            return {"type": name} | fields
+        case {"type": str(name), "data": dict(fields)}:
+            return {"type": name} | fields
+        case dict(fields):
+            return fields
+    raise ShapeError("a message is not an object")
+
+
+def _convert(fields: dict[str, Any]) -> list[Message]:
+    name = as_text(first(fields, "role", "type")).lower().removesuffix("chunk").removesuffix("message")
+    role, content = ROLES.get(name, name), fields.get("parts", fields.get("content"))
+    parts = [_part(part) for part in content] if isinstance(content, list) else []
+    results = [_result(part) for kind, part in parts if kind in RESULT_PARTS]
+    if role == "tool" and not results:
+        return [_result(fields | {"content": content})]
+    extra = as_object(fields.get("additional_kwargs")) | {key: value for key, value in fields.items() if value}
+    listed = objects(first(extra, "tool_calls", "toolCalls")) or objects([extra.get("function_call")])
+    calls = [_call(call) for call in listed or (part for kind, part in parts if kind in CALL_PARTS)]
+    if isinstance(content, list):
+        content = _content([(kind, part) for kind, part in parts if kind not in (*CALL_PARTS, *RESULT_PARTS)])
+    elif content is not None:
+        content = as_text(content)
+    if results and not content and not calls:
+        return results
+    message: Message = {"role": "user" if role == "tool" else role, "content": content or (None if calls else "")}
+    message |= {"tool_calls": calls} if calls else {}
+    message |= {"refusal": extra["refusal"]} if extra.get("refusal") else {}
+    return [*results, message]
+
+
+def _part(part: Any) -> tuple[str, dict[str, Any]]:
+    """A part's kind and fields. Gemini and Bedrock name the kind by a key."""
+    if not isinstance(part, dict):
+        return "text", {"text": as_text(part)}
+    if "type" in part:
+        return as_text(part["type"]), part
+    if kind := next((kind for kind in (*CALL_PARTS, *RESULT_PARTS, *THOUGHT_PARTS) if part.get(kind)), None):
+        return kind, as_object(part[kind])
+    return "reasoning" if part.get("thought") else "text" if part.get("text") is not None else "", part
+
+
+def _content(parts: list[tuple[str, dict[str, Any]]]) -> str | list[dict[str, Any]]:
+    read = [_content_part(kind, part) for kind, part in parts if kind not in THOUGHT_PARTS]
+    read = [part for part in read if part.get("text") != ""]
+    return read[0]["text"] if len(read) == 1 and read[0]["type"] == "text" else read
+
+
+def _content_part(kind: str, part: dict[str, Any]) -> dict[str, Any]:
+    if kind in TEXT_PARTS:
+        return {"type": "text", "text": as_text(first(part, "text", "content", "refusal"))}
+    if kind in (*CHAT_PARTS, "file") and isinstance(part.get(kind), dict):
+        return {"type": kind, kind: part[kind]}
+    media = as_text(first(part, "mime_type", "mediaType", "media_type"))
+    place = first(part, "uri", "url", "image", "image_url", "content", "data")
+    if isinstance(place, str) and "image" in f"{kind} {media} {part.get('modality')}":
+        return {"type": "image_url", "image_url": {"url": place if ":" in place else f"data:{media};base64,{place}"}}
+    return {"type": LOST_PART}
+
+
+def _call(call: dict[str, Any]) -> dict[str, Any]:
+    function = as_object(call.get("function")) or call
+    arguments = first(function, "arguments", "args", "input")
+    named = {"name": first(function, "name", "toolName"), "arguments": as_text(arguments or {})}
+    return {"id": first(call, *ID_KEYS), "type": "function", "function": named}
+
+
+def _result(part: dict[str, Any]) -> Message:
+    value = first(part, "response", "result", "output", "content")
+    return {"role": "tool", "tool_call_id": first(part, *ID_KEYS), "content": result_text(value)}
+
+
+def result_text(value: Any) -> str:
+    match value:
+        case {"type": "text" | "json" | "error-text" | "error-json", "value": inner}:
+            return as_text(inner)
+        case [_, *_] if all(isinstance(part, dict) and _is_text_part(part) for part in value):
+            return "".join(as_text(first(part, "text", "content", "json")) for part in value)
+    return as_text(value)
+
+
+def _is_text_part(part: dict[str, Any]) -> bool:
+    return part.get("type") in TEXT_PARTS or list(part) in (["text"], ["json"])
+
+
+def to_tools(given: Any) -> list[dict[str, Any]] | None:
+    tools = []
+    for tool in objects(given):
+        declared = objects(first(tool, "function_declarations", "functionDeclarations"))
+        tools += [_tool(each) for each in declared or [tool]]
+    return read_tools(tools) or None
+
+
+def _tool(tool: dict[str, Any]) -> dict[str, Any]:
+    fields = as_object(first(tool, "function", "toolSpec")) or tool
+    schema = as_object(first(fields, *SCHEMA_KEYS))
+    if not schema and tool.get("type") not in (None, "function", "custom"):
+        return {key: value for key, value in tool.items() if key != "name"}  # the provider's own, such as web search
+    function = {key: fields[key] for key in ("name", "description", "strict") if fields.get(key) is not None}
+    return {"type": "function", "function": function | ({"parameters": schema.get("json", schema)} if schema else {})}
+
+
+def instructions(value: Any) -> list[Message]:
+    """A system prompt that was recorded apart from the messages, as text or as parts."""
+    parts = objects(value) or as_list(as_object(value).get("parts"))
+    if parts and "role" in as_object(parts[0]):
+        return to_chat(parts)
+    texts = value if isinstance(value, list) and not parts else None
+    return to_chat([{"role": "system", "content": parts or texts or as_text(value)}]) if value else []

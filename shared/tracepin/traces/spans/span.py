@@ -1,0 +1,103 @@
+"""A span as every envelope gives it, and the small readers that its loosely typed values need."""
+
+import base64
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
+
+from tracepin import codec
+from tracepin.wire.chat import read_number
+
+Attributes = dict[str, Any]
+
+LATEST_NS = 2**63
+BASE64_ID = re.compile(r"[\w+/-]{11}=|[\w+/-]{22}==", re.ASCII)
+HEX_ID = re.compile(r"[0-9a-fA-F]{16}|[0-9a-fA-F]{32}")
+
+
+class Event(NamedTuple):
+    name: str
+    attributes: Attributes
+
+
+@dataclass
+class Span:
+    trace_id: str
+    span_id: str
+    parent_id: str = ""
+    name: str = ""
+    start_ns: int = 0
+    end_ns: int = 0
+    attributes: Attributes = field(default_factory=dict)
+    events: list[Event] = field(default_factory=list)
+    error: str | None = None
+    resource: Attributes = field(default_factory=dict)
+    scope: str = ""  # the instrumentation library
+    dropped_attributes: bool = False
+    dropped_events: bool = False
+    export: str | None = None  # the tool whose own format it came in
+    form: Literal["span", "log", "patch"] = "span"  # the last two add to the span that they name
+
+
+def parsed(value: Any) -> Any:
+    """Structured values travel as JSON text in some producers, and as they are in others."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
+        with suppress(ValueError):
+            return codec.decode(value)
+    return value
+
+
+def as_object(value: Any) -> dict[str, Any]:
+    value = parsed(value)
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    value = parsed(value)
+    return value if isinstance(value, list) else []
+
+
+def objects(value: Any) -> list[dict[str, Any]]:
+    return [each for each in map(parsed, as_list(value)) if isinstance(each, dict)]
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else codec.encode_text(value)
+
+
+def first(fields: dict[str, Any], *keys: str) -> Any:
+    return next((fields[key] for key in keys if fields.get(key) not in (None, "")), None)
+
+
+def under(attributes: Attributes, prefix: str) -> Attributes:
+    return {key.removeprefix(prefix): value for key, value in attributes.items() if key.startswith(prefix)}
+
+
+def indexed(attributes: Attributes, prefix: str) -> dict[int, Attributes]:
+    """`PREFIX.N.rest` keys, by N and in its order."""
+    found: dict[int, Attributes] = {}
+    for key, value in under(attributes, f"{prefix}.").items():
+        number, _, rest = key.partition(".")
+        if number.isdecimal():
+            found.setdefault(int(number), {})[rest] = value
+    return dict(sorted(found.items()))
+
+
+def read_id(value: Any) -> str:
+    """OTLP JSON has hex ids; Tempo, MLflow and stock protobuf printers have base64."""
+    text = as_text(value)
+    if BASE64_ID.fullmatch(text):
+        text = base64.urlsafe_b64decode(text).hex()
+    return (text.lower() if text.strip("0") else "") if HEX_ID.fullmatch(text) else text
+
+
+def read_time_ns(value: Any, unit_ns: int = 1) -> int:
+    """A count of units since 1970, or ISO 8601. Zero when it is neither."""
+    number = read_number(value)
+    if number is None and isinstance(value, str):
+        with suppress(ValueError, OverflowError):
+            time = datetime.fromisoformat(value)
+            number, unit_ns = round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1e6), 1000
+    return int(number * unit_ns) if number and 0 < number * unit_ns < LATEST_NS else 0

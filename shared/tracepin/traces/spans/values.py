@@ -1,0 +1,198 @@
+"""Raw inputs and outputs: a provider's own bodies, or a framework's rendering of them."""
+
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from tracepin.traces.spans.messages import CALL_PARTS, ID_KEYS, RESULT_PARTS, instructions, to_chat, to_tools
+from tracepin.traces.spans.sighting import Sighting
+from tracepin.traces.spans.span import as_list, as_object, as_text, first, objects, parsed
+from tracepin.wire import exchange
+from tracepin.wire.chat import (
+    DECODING_PARAMETERS,
+    INSTRUCTION_ROLES,
+    NUMERIC_PARAMETERS,
+    Message,
+    ShapeError,
+    Usage,
+    read_number,
+    read_usage,
+)
+
+WITHHELD = ("__REDACTED__", "<truncated due to size exceeding limit>")
+SPELLINGS = {
+    "model_name": "model",
+    "max_output_tokens": "max_tokens",
+    "maxOutputTokens": "max_tokens",
+    "maxTokens": "max_tokens",
+    "stop_sequences": "stop",
+    "topP": "top_p",
+    "toolChoice": "tool_choice",
+}
+FRAMEWORK_KEYS = {"parts", "kwargs", "data", "additional_kwargs", "toolCalls"}
+FRAMEWORK_PARTS = [kind for kind in (*CALL_PARTS, *RESULT_PARTS) if kind not in ("tool_use", "tool_result")]
+ECHOED = ("instructions", "tools", "temperature", "top_p", "max_output_tokens", "text", "previous_response_id")
+
+
+def is_cut(value: Any) -> bool:
+    """JSON that stops short, as a limit on an attribute's length leaves it, or a mark in place of content."""
+    if not isinstance(value, str):
+        return False
+    return value in WITHHELD or (value.startswith(('{"', '[{"', '[["', "[[{", "{\n", "[\n")) and parsed(value) is value)
+
+
+def read_settings(given: Any) -> dict[str, Any]:
+    fields = as_object(given)
+    fields = as_object(fields.get("extra_body")) | fields
+    fields = {SPELLINGS[key]: value for key, value in fields.items() if key in SPELLINGS} | fields
+    settings = {key: parsed(fields.get(key)) for key in DECODING_PARAMETERS}
+    settings |= {key: read_number(fields[key]) for key in NUMERIC_PARAMETERS if key in fields}
+    match settings["tool_choice"]:
+        case {"type": "auto" | "none" | "required" | "any" as mode}:
+            settings["tool_choice"] = "required" if mode == "any" else mode
+        case {"name": name} | {"toolName": name}:
+            settings["tool_choice"] = {"type": "function", "function": {"name": name}}
+    if not isinstance(settings["response_format"], dict):
+        del settings["response_format"]
+    settings = {"model": as_text(fields.get("model"))} | settings
+    return {key: value for key, value in settings.items() if value not in (None, "", [], {}, "None", "NOT_GIVEN")}
+
+
+def read_counts(given: Any) -> Usage | None:
+    fields = as_object(given)
+    counts = {
+        "input_tokens": first(fields, "input_tokens", "prompt_tokens", "prompt", "promptTokens", "inputTokens"),
+        "output_tokens": first(
+            fields, "output_tokens", "completion_tokens", "completion", "completionTokens", "outputTokens"
+        ),
+    }
+    details = as_object(first(fields, "prompt_tokens_details", "input_token_details")) | fields
+    names = ("cached_tokens", "cache_read", "cache_read.input_tokens", "cache_read_input_tokens")
+    cached = first(details, *names, "prompt_details.cache_read")
+    return read_usage(counts | {"prompt_tokens_details": {"cached_tokens": cached}})
+
+
+def read_exchange(given: Any, made: Any) -> Sighting:
+    seen = read_output(made)
+    if is_cut(given):
+        return replace(seen, cut=[*seen.cut, "messages"])
+    body, answer = parsed(given), as_object(made)
+    if answer.get("object") == "response" and isinstance(body, list | str):
+        # The Responses API repeats the request's other fields in its response.
+        body = {key: answer[key] for key in ECHOED if answer.get(key) is not None} | {"input": body}
+    if isinstance(body, list):
+        body = {"input" if any(map(_is_item, objects(body))) else "messages": body}
+    if isinstance(body, dict):
+        with suppress(ShapeError):
+            _read_input(body, seen)
+    return seen
+
+
+def _is_item(item: dict[str, Any]) -> bool:
+    kinds = [item.get("type"), *(part.get("type") for part in objects(item.get("content")))]
+    return any(kind in ("function_call", "function_call_output", "input_text", "output_text") for kind in kinds)
+
+
+def _read_input(body: dict[str, Any], seen: Sighting) -> None:
+    body = as_object(body.get("kwargs")) | as_object(body.get("config")) | body | as_object(body.get("extra_body"))
+    listed = as_list(first(body, "messages", "contents"))
+    if len(listed) == 1 and isinstance(listed[0], list) and objects(listed[0]):
+        listed = listed[0]  # LangChain takes a batch of conversations
+    offered = [message["content"] for message in listed if _is_definition(message)]
+    listed = [message for message in listed if not _is_definition(message)]
+    if "contents" not in body and all(map(_is_providers, listed)):
+        with suppress(ShapeError):
+            request = exchange.read_request(body | {"messages": listed} if listed else body)
+            seen.messages, seen.settings = request.pop("messages") or None, request
+            # A whole body with no tools had none. Bare messages do not tell.
+            seen.tools = request.pop("tools", None) or to_tools(offered) or ([] if "model" in body else None)
+            return
+    if not listed and isinstance(body.get("prompt"), str):
+        listed = [{"role": "user", "content": body["prompt"]}]
+    if listed:
+        system = first(body, "system", "system_instruction", "systemInstruction")
+        seen.messages = with_instructions(to_chat(listed), instructions(system))
+        seen.tools = to_tools(body.get("tools") or as_object(body.get("toolConfig")).get("tools") or offered)
+        seen.settings = read_settings(as_object(body.get("inferenceConfig")) | body)
+
+
+def _is_definition(message: Any) -> bool:
+    """Langfuse's LangChain handler lists each offered tool as a message."""
+    match message:
+        case {"role": "tool", "content": {"function": dict()} | {"input_schema": dict()}}:
+            return not first(message, *ID_KEYS)
+    return False
+
+
+def _is_providers(message: Any) -> bool:
+    if not isinstance(message, dict) or "role" not in message or FRAMEWORK_KEYS & message.keys():
+        return False
+    parts = message["content"] if isinstance(message.get("content"), list) else ()
+    return not any(as_object(part).get("type", CALL_PARTS[0]) in FRAMEWORK_PARTS for part in parts)
+
+
+def with_instructions(messages: list[Message], system: list[Message]) -> list[Message]:
+    return messages if any(message["role"] in INSTRUCTION_ROLES for message in messages) else system + messages
+
+
+def read_output(made: Any) -> Sighting:
+    if is_cut(made):
+        return Sighting(cut=["response"])
+    body = parsed(made)
+    fields = body if isinstance(body, dict) else {}
+    if "choices" in fields or isinstance(fields.get("output"), list) or "stop_reason" in fields:
+        with suppress(ShapeError):
+            reply = exchange.read_response(body)
+            seen = Sighting(response=reply.message, finish_reason=reply.finish_reason, served_model=reply.served_model)
+            usage = reply.usage or read_counts(fields.get("usage_metadata"))
+            return replace(seen, usage=usage, response_id=as_text(fields.get("id")) or None)
+    with suppress(ShapeError):
+        return _read_rendered(body)
+    return Sighting()
+
+
+def _read_rendered(body: Any) -> Sighting:
+    match body:
+        case {"generations": [[dict(generation), *_], *_]} | {"generations": [dict(generation), *_]}:
+            message = as_object(generation.get("message")) or {"role": "assistant", "content": generation.get("text")}
+            fields = as_object(message.get("kwargs")) or message
+            facts = as_object(generation.get("generation_info")) | as_object(fields.get("response_metadata"))
+            return Sighting(
+                response=one_reply([message]),
+                finish_reason=as_text(first(facts, "finish_reason", "stop_reason")) or None,
+                served_model=as_text(facts.get("model_name")) or None,
+                usage=read_counts(fields.get("usage_metadata")),
+            )
+        case {"choices": [dict(inner), *_]} | {"candidates": [dict(inner), *_]} | {"output": dict(inner)}:
+            return _read_rendered(inner)
+        case {"message": dict(inner)} | {"content": {"parts": _} as inner} | [{"message": dict(inner)}, *_]:
+            return Sighting(response=one_reply([inner]))
+        case {"role": _} | {"type": "ai"} | {"lc": _} | {"tool_calls": list()}:
+            return Sighting(response=one_reply([body]))
+        case [dict(), *_] if any(map(_is_item, objects(body))):
+            return Sighting(response=exchange.read_response({"object": "response", "output": body}).message)
+        case [{"role": _}, *_]:
+            return Sighting(response=one_reply(body))
+        case [{"toolName": _}, *_]:
+            return Sighting(response=one_reply([{"tool_calls": body}]))
+        case [{"type": "text" | "tool_use" | "thinking"}, *_]:
+            return Sighting(response=one_reply([{"content": body}]))
+    return Sighting()
+
+
+def one_reply(messages: list[dict[str, Any]]) -> Message | None:
+    """The first choice. Items that make up one answer are joined."""
+    replies = to_chat([message | {"role": "assistant"} if "lc" not in message else message for message in messages])
+    return replies[0] | {"role": "assistant"} if replies else None
+
+
+def read_plain(given: Any, made: Any) -> Sighting:
+    """The last resort: text that has no structure is the user's message, and the answer."""
+    seen = Sighting()
+    if isinstance(text := parsed(given), str) and text and not is_cut(text):
+        seen.messages = [{"role": "user", "content": text}]
+    if made not in (None, "") and not is_cut(made):
+        answer = parsed(made)
+        seen.response = {"role": "assistant", "content": answer if isinstance(answer, str) else as_text(made)}
+    return seen
