@@ -11,10 +11,12 @@ import redis
 from tracepin import config, queues
 from tracepin.config import Config
 from tracepin.errors import Exit, TracepinError, Trouble, UsageError
+from tracepin.provider_settings import Provider
 from tracepin.store import suites
 from tracepin.store.database import Database
 from tracepin_console.reports.text import counted
-from tracepin_workers.providers.chat import ChatEndpoint, KeyMissing
+from tracepin_workers.providers.addressing import KeyMissing
+from tracepin_workers.providers.endpoint import Endpoint
 from tracepin_workers.providers.faults import CallFault, Misconfigured
 
 
@@ -43,8 +45,9 @@ def examine() -> Iterator[Check]:
         for name in settings.providers:
             queue, command = queues.replay_queue(name), f"worker --provider {name}"
             yield _check(f"workers of {name}", partial(_served, settings.broker, queue, command))
-    for name in settings.providers:
-        yield _check(f"provider {name}", partial(_provider, settings, name))
+    for name in dict.fromkeys([*settings.providers, *(owner for owner, _ in _named_models(settings))]):
+        if provider := settings.provider(name):
+            yield _check(f"provider {name}", partial(_provider, settings, name, provider))
 
 
 def _check(part: str, examine_part: Callable[[], str]) -> Check:
@@ -81,11 +84,14 @@ def _served(broker: str, queue: str, command: str) -> str:
     raise Trouble(f"nothing serves the queue {queue}; start `tracepin {command}`")
 
 
-def _provider(settings: Config, name: str) -> str:
-    provider = settings.providers[name]
+def _named_models(settings: Config) -> list[tuple[str, str]]:
+    models = (settings.judge and settings.judge.model, settings.baseline.model)
+    return [settings.locate(model) for model in models if model]
 
+
+def _provider(settings: Config, name: str, provider: Provider) -> str:
     async def list_models() -> list[str] | None:
-        endpoint = ChatEndpoint(provider)
+        endpoint = Endpoint(provider)
         try:
             return await endpoint.models()
         finally:
@@ -99,9 +105,7 @@ def _provider(settings: Config, name: str) -> str:
         raise (UsageError if isinstance(fault, Misconfigured) else Trouble)(f"{provider.base_url}: {fault}") from None
     if models is None:
         raise _Note(f"{provider.base_url} answers but lists no models, so only a run's probe can check the key")
-    named = (
-        settings.locate(model) for model in (settings.judge and settings.judge.model, settings.baseline.model) if model
-    )
+    named = [] if provider.azure else _named_models(settings)  # Azure lists models, and is asked for deployments
     if unlisted := [model for owner, model in named if owner == name and model not in models]:
         raise _Note(f"{provider.base_url} does not list {unlisted[0]}; check the name")
     return f"{provider.base_url} lists {counted(len(models), 'model')}"

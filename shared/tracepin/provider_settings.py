@@ -65,6 +65,8 @@ class Capabilities(Settings):
     call_ids: Literal["any", "nine"] = "any"
     structured_output: Literal["schema", "prompt"] = "schema"
     forced_tools: bool = True
+    strict_tools: bool = True
+    earlier_reasoning: bool = True
     thought_signatures: bool = False
 
 

@@ -9,7 +9,8 @@ import pytest
 from tracepin import provider_settings
 from tracepin_console.demo.provider import Bucket, error_response
 from tracepin_workers.limits.waiting import Slots, Urgency
-from tracepin_workers.providers.provider import Outgoing, Provider
+from tracepin_workers.providers.outgoing import Outgoing
+from tracepin_workers.providers.provider import Provider
 
 BULK, URGENT = Urgency(5, True), Urgency(1, True)
 

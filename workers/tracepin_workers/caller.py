@@ -5,9 +5,11 @@ from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from tracepin.config import Price
 from tracepin.wire.chat import Reply, Request, Usage
+from tracepin.wire.exchange import Api
 from tracepin_workers.allowance import Allowance
 from tracepin_workers.limits.waiting import Urgency
 from tracepin_workers.providers.faults import (
@@ -19,10 +21,14 @@ from tracepin_workers.providers.faults import (
     Refused,
     Stubborn,
     Unavailable,
+    Untranslatable,
 )
-from tracepin_workers.providers.provider import Outgoing, Provider
+from tracepin_workers.providers.outgoing import Outgoing
+from tracepin_workers.providers.provider import Provider
+from tracepin_workers.providers.translator import Draft
 
 RESERVED_OUTPUT_TOKENS, INPUT_MARGIN = 4096, 1.5  # for a cost cap, which must hold before the usage is known
+MOST_REVISIONS = 12
 PING = [{"role": "user", "content": "Reply with OK."}]
 
 
@@ -46,9 +52,12 @@ class Account:
 
 
 class Caller:
-    def __init__(self, account: Account, journal: dict[str, list[Reply]]) -> None:
+    def __init__(
+        self, account: Account, journal: dict[str, list[Reply]], insisted: frozenset[str] = frozenset()
+    ) -> None:
+        """`insisted` names the parameters that the user set, which are never adapted away."""
         self.journal = journal
-        self._account = account
+        self._account, self._insisted = account, insisted
         self._asked: Counter[str] = Counter()
         self._latest: Outgoing | None = None
 
@@ -57,12 +66,23 @@ class Caller:
         return self._latest is not None and self._latest.in_flight
 
     async def ask(self, topic: str, arm: int, provider: str, request: Request) -> Reply:
+        """Send a request in chat shape on the provider's own API, adapted as the model needs."""
+        return await self._next(topic, arm, provider, request, None)
+
+    async def relay(self, topic: str, arm: int, provider: str, api: Api, body: dict[str, Any]) -> Reply:
+        """Send a body as it is. The reply has the response's text in `raw`, unless it has an `error`."""
+        if not isinstance(body.get("model"), str):
+            raise Untranslatable(f"provider {provider}: the request names no model")
+        return await self._next(topic, arm, provider, body, Draft(body, body, api))
+
+    async def _next(self, topic: str, arm: int, provider: str, request: Request, relayed: Draft | None) -> Reply:
         """The next reply on a topic: from the journal if an earlier attempt at this draw paid for it."""
         replies = self.journal.setdefault(topic, [])
         self._asked[topic] += 1
         if len(replies) < self._asked[topic]:
             try:
-                replies.append(await self._persist(arm, provider, request))
+                draft = relayed or self._account.provider_named(provider).translator.draft(request, self._insisted)
+                replies.append(await self._persist(arm, provider, draft))
             except CausedByArm as fault:
                 replies.append(Reply({"role": "assistant"}, error=str(fault)))
             except CallFault as fault:
@@ -76,16 +96,16 @@ class Caller:
         price = self._account.prices.get(f"{provider}:{model}")
         return price.of(usage.input_tokens, usage.output_tokens, usage.cached_tokens) if price and usage else None
 
-    async def _persist(self, arm: int, name: str, request: Request) -> Reply:
+    async def _persist(self, arm: int, name: str, draft: Draft) -> Reply:
         """Tell trouble with one request from trouble with all, by whether the model answers anything else."""
         provider, began, failed_alone = self._account.provider_named(name), time.monotonic(), False
         while True:
             try:
-                return await self._pay(arm, name, request)
+                return await self._negotiate(arm, name, draft)
             except (Refused, Misconfigured, OutOfQuota) as fault:
                 if self._account.is_probe:
                     raise
-                if await self._answers_others(arm, name, request["model"]):
+                if await self._answers_others(arm, name, draft.body["model"]):
                     # A ping may fit a nearly spent balance, so many such refusals must still stop the run.
                     kind = Refused if isinstance(fault, Refused) else Stubborn
                     raise kind(f"it refuses this request, and not others: {fault}") from None
@@ -95,7 +115,7 @@ class Caller:
             except Passing as fault:
                 if self._account.is_probe:
                     raise Unavailable(f"it does not answer ({fault}); check base_url, and that it is up") from None
-                if await self._answers_others(arm, name, request["model"]):
+                if await self._answers_others(arm, name, draft.body["model"]):
                     if failed_alone:
                         raise Stubborn(f"this request fails again and again, while others do not ({fault})") from None
                     failed_alone = True
@@ -109,15 +129,33 @@ class Caller:
             if provider.answered_at[model] < asked_at and provider.checked_at[model] < asked_at:
                 sent_at = time.monotonic()
                 with suppress(CallFault):
-                    await self._pay(arm, name, {"model": model, "messages": PING})
+                    await self._negotiate(arm, name, provider.translator.draft({"model": model, "messages": PING}))
                 provider.checked_at[model] = sent_at
         return provider.answered_at[model] >= asked_at
 
-    async def _pay(self, arm: int, name: str, request: Request) -> Reply:
+    async def _negotiate(self, arm: int, name: str, draft: Draft) -> Reply:
+        """Revise the body for as long as the provider's refusals name something that can be adapted."""
+        translator, revisions = self._account.provider_named(name).translator, 0
+        while True:
+            try:
+                reply = await self._pay(arm, name, draft)
+            except Refused as fault:
+                revisions += 1
+                if revisions > MOST_REVISIONS or not (revised := translator.revise(draft, fault.objection)):
+                    raise
+                draft = revised
+            else:
+                translator.accepted(draft)
+                reply.adaptations = draft.adaptations
+                return reply
+
+    async def _pay(self, arm: int, name: str, draft: Draft) -> Reply:
         account = self._account
         if account.halted:
             raise Halted
-        call = self._latest = Outgoing.of(request, Urgency(account.priority, is_first_call=self._latest is None))
+        urgency = Urgency(account.priority, is_first_call=self._latest is None)
+        call = self._latest = Outgoing.of(draft.body, urgency, draft.api)
+        call.is_relayed = draft.capabilities is None
         reserved = 0.0
         if account.caps_cost:
             most = Usage(int(INPUT_MARGIN * call.input_tokens), call.output_cap or RESERVED_OUTPUT_TOKENS)

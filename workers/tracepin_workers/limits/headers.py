@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h|$)")
 UNIT_S = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
+ANTHROPIC_ROUNDING = 500  # it gives the tokens that remain to the nearest thousand
 
 
 class Headroom(NamedTuple):
@@ -25,6 +26,19 @@ def read_headroom(headers: Mapping[str, str], unit: str) -> Headroom | None:
     parts = DURATION_PART.findall(reset) if not reset.startswith("-") else []
     reset_s = sum(float(amount) * UNIT_S[name] for amount, name in parts) if parts else None
     return Headroom(limit, _amount(headers.get(f"x-ratelimit-remaining-{unit}")), reset_s)
+
+
+def read_anthropic_headroom(headers: Mapping[str, str], unit: str) -> Headroom | None:
+    """Its buckets refill steadily, so the time until one is full follows from the amounts, with no clock to trust."""
+    limit, remaining = (_amount(headers.get(f"anthropic-ratelimit-{unit}-{part}")) for part in ("limit", "remaining"))
+    if not limit:
+        return None
+    if remaining is None:
+        return Headroom(limit, None, None)
+    if unit != "requests":
+        remaining += ANTHROPIC_ROUNDING  # or else what was rounded off would look like other traffic
+    remaining = min(limit, remaining)
+    return Headroom(limit, remaining, (limit - remaining) / limit * 60)
 
 
 def _amount(text: str | None) -> float | None:

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from tracepin import codec, provider_settings
 from tracepin.wire.chat import Usage
-from tracepin_workers.limits.headers import read_headroom
 from tracepin_workers.limits.lane import Lane
 from tracepin_workers.limits.others import OwnUse
 from tracepin_workers.limits.pace import Pace
 from tracepin_workers.limits.schedule import LearntLimits, Schedule
+from tracepin_workers.limits.tariff import AnthropicTariff, Tariff
 from tracepin_workers.limits.waiting import Urgency
 
 NOTHING_LEARNT: LearntLimits = (0, 0)
@@ -23,7 +23,8 @@ class _Model:
     name: str
     lane: Lane
     learnt: LearntLimits
-    input_scale: float = 1  # real input tokens to those estimated from the request's length
+    tariff: Tariff
+    input_scale: float = 1  # counted input tokens to those estimated from the request's length
     output_tokens: float = 0
 
 
@@ -47,7 +48,7 @@ class Limiter:
     async def admit(self, model_name: str, input_estimate: int, output_cap: int, urgency: Urgency) -> Permit:
         """Wait until a call may start, and reserve its estimated tokens."""
         model = self._models.get(model_name) or await self._meet(model_name)
-        tokens = round(input_estimate * model.input_scale + (output_cap or model.output_tokens))
+        tokens = model.tariff.expected(input_estimate * model.input_scale, model.output_tokens, output_cap)
         lane = model.lane
         await lane.admit(tokens, urgency)
         return Permit(model, lane, tokens, input_estimate, output_cap, lane.pace.own_use(tokens))
@@ -55,11 +56,11 @@ class Limiter:
     def settle(self, permit: Permit, usage: Usage | None, headers: Mapping[str, str]) -> None:
         model = permit.model
         if usage:
-            # OpenAI and Azure charge the output cap against the limit, used or not.
-            permit.lane.settle(usage.input_tokens + max(usage.output_tokens, permit.output_cap) - permit.tokens)
-            model.input_scale += USAGE_WEIGHT * (usage.input_tokens / max(1, permit.input_estimate) - model.input_scale)
+            permit.lane.settle(model.tariff.charged(usage, permit.output_cap) - permit.tokens)
+            scale = model.tariff.counted_input(usage) / max(1, permit.input_estimate)
+            model.input_scale += USAGE_WEIGHT * (scale - model.input_scale)
             model.output_tokens += USAGE_WEIGHT * (usage.output_tokens - model.output_tokens)
-        requests, tokens = read_headroom(headers, "requests"), read_headroom(headers, "tokens")
+        requests, tokens = model.tariff.headroom(headers)
         if not (requests or tokens):
             return
         permit.lane.pace.see_headroom((requests, tokens), permit.own_use)
@@ -74,7 +75,8 @@ class Limiter:
         async with self._meeting_a_model:
             if name not in self._models:
                 learnt = await self._schedule.recall(self._key(name)) or NOTHING_LEARNT
-                self._models[name] = _Model(name, self._lane(name, learnt), learnt)
+                tariff = AnthropicTariff() if self._settings.api == "anthropic" else Tariff()
+                self._models[name] = _Model(name, self._lane(name, learnt), learnt, tariff)
         return self._models[name]
 
     def _key(self, model: str) -> str:

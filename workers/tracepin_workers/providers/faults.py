@@ -32,6 +32,12 @@ class Passing(CallFault):
 class Refused(CallFault):
     """The provider will not take this request, though it takes others."""
 
+    objection = ""  # its own words, where it finds fault with the body
+
+
+class Untranslatable(Refused):
+    """No adaptation would let the provider take it, so it was never sent."""
+
 
 class Stubborn(Refused):
     """It fails again and again in a way that should pass. A few such requests are skipped; more are trouble."""
@@ -70,7 +76,11 @@ def classify(status: int, detail: str, headers: Mapping[str, str]) -> CallFault:
         return CausedByArm("the provider could not parse the model's tool call")
     if OVERFLOW.search(detail):
         return CausedByArm("the context overflowed")
-    return CausedByArm("the provider's content filter stopped it") if FILTERED.search(detail) else Refused(said)
+    if FILTERED.search(detail):
+        return CausedByArm("the provider's content filter stopped it")
+    refused = Refused(said)
+    refused.objection = detail if status in (400, 422) else ""
+    return refused
 
 
 def retry_after_s(headers: Mapping[str, str]) -> float | None:

@@ -4,40 +4,20 @@ import asyncio
 import random
 import time
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 
-from tracepin import codec, provider_settings
-from tracepin.wire.chat import Reply, Request
+from tracepin import provider_settings
+from tracepin.wire.chat import Reply
 from tracepin_workers.limits.limiter import Limiter
 from tracepin_workers.limits.schedule import Schedule
-from tracepin_workers.limits.waiting import Slots, Urgency
-from tracepin_workers.providers.chat import ChatEndpoint
+from tracepin_workers.limits.waiting import Slots
+from tracepin_workers.providers.endpoint import Endpoint
 from tracepin_workers.providers.faults import CallFault, Passing, Throttled, Unavailable
+from tracepin_workers.providers.outgoing import Outgoing
+from tracepin_workers.providers.translator import Translator
 
-BYTES_A_TOKEN = 4
 ATTEMPTS = 7
 FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 0.1, 4
 THROTTLE_PATIENCE = 5  # times `outage_s`, since a minute's wait is usual for a rate limit
-
-
-@dataclass(slots=True)
-class Outgoing:
-    """One call on its way out."""
-
-    model: str
-    body: bytes
-    output_cap: int
-    urgency: Urgency
-    in_flight: bool = False
-
-    @classmethod
-    def of(cls, request: Request, urgency: Urgency) -> "Outgoing":
-        cap = request.get("max_completion_tokens") or request.get("max_tokens")
-        return cls(request["model"], codec.encode(request), cap if isinstance(cap, int) else 0, urgency)
-
-    @property
-    def input_tokens(self) -> int:
-        return len(self.body) // BYTES_A_TOKEN
 
 
 class Provider:
@@ -49,7 +29,8 @@ class Provider:
         self.attempts: Counter[str] = Counter()  # by how they ended
         self.answering_s = 0.0
         self.health_check = asyncio.Lock()
-        self._endpoint = ChatEndpoint(settings)
+        self.translator = Translator(settings)
+        self._endpoint = Endpoint(settings)
         self._limiter = Limiter(name, settings, schedule)
         self._slots = Slots(settings.max_in_flight)
 
@@ -83,7 +64,7 @@ class Provider:
             permit = await self._limiter.admit(call.model, call.input_tokens, call.output_cap, call.urgency)
             call.in_flight, sent_at = True, time.monotonic()
             try:
-                reply, headers = await self._endpoint.post(call.body)
+                reply, headers = await self._endpoint.post(call)
             except CallFault as fault:
                 self.attempts["throttled" if isinstance(fault, Throttled) else "failed"] += 1
                 if isinstance(fault, Throttled):

@@ -1,13 +1,13 @@
-"""One attempt at an OpenAI-compatible Chat Completions endpoint.
+"""One attempt at a provider, on any of the three APIs.
 
 Bytes go straight to aiohttp: the OpenAI SDK spends several times the CPU on a call, and that would be timed as latency.
 """
 
-import os
 import time
 import urllib.request
 from collections.abc import Mapping
 from contextvars import ContextVar
+from functools import lru_cache, partial
 from typing import Any
 
 import aiohttp
@@ -15,18 +15,21 @@ from aiohttp.connector import Connection
 from yarl import URL
 
 from tracepin import codec, provider_settings
-from tracepin.wire.chat import Reply, read_completion
-from tracepin_workers.providers.faults import Misconfigured, Passing, classify
+from tracepin.wire import streams
+from tracepin.wire.chat import Reply, ShapeError
+from tracepin.wire.exchange import RESPONSE_READERS, Api
+from tracepin_workers.providers import addressing
+from tracepin_workers.providers.faults import Passing, classify
+from tracepin_workers.providers.outgoing import Outgoing
 
 CONNECT_TIMEOUT_S = 10
 DETAIL_CHARS = 300
-ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+INNER_STATUSES = {
+    **dict.fromkeys(("rate_limit_error", "rate_limit_exceeded"), 429),
+    **dict.fromkeys(("invalid_request_error", "invalid_prompt", "invalid_image", "context_length_exceeded"), 400),
+}
 
 _sent_at: ContextVar[float] = ContextVar("sent_at")
-
-
-class KeyMissing(Misconfigured):
-    pass
 
 
 class _TimedRequest(aiohttp.ClientRequest):
@@ -37,22 +40,17 @@ class _TimedRequest(aiohttp.ClientRequest):
         return await super().send(conn)
 
 
-class ChatEndpoint:
+class Endpoint:
     def __init__(self, settings: provider_settings.Provider) -> None:
-        self._url, self._models_url = (URL(f"{settings.base_url}/{path}") for path in ("chat/completions", "models"))
-        self._key = _read_key(settings.api_key_env)
+        self._api, self._models_url = settings.api, addressing.models_url(settings)
+        self._url_for = lru_cache(partial(addressing.call_url, settings))
+        self._key = addressing.read_key(settings.api_key_env)
         headers = {"Content-Type": "application/json", "Cache-Control": "no-cache, no-store", "User-Agent": "tracepin"}
-        if self._key:
-            headers["Authorization"] = f"Bearer {self._key}"
-        if settings.api_key_env == "OPENAI_API_KEY":
-            headers |= {
-                name: os.environ[variable] for name, variable in ACCOUNT_HEADERS.items() if variable in os.environ
-            }
-        direct = urllib.request.proxy_bypass(self._url.host or "")
+        direct = urllib.request.proxy_bypass(self._models_url.host or "")
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
-            headers=headers,
-            proxy=None if direct else urllib.request.getproxies().get(self._url.scheme),
+            headers=headers | addressing.account_headers(settings, self._key),
+            proxy=None if direct else urllib.request.getproxies().get(self._models_url.scheme),
             timeout=aiohttp.ClientTimeout(total=settings.timeout_s, sock_connect=CONNECT_TIMEOUT_S),
             cookie_jar=aiohttp.DummyCookieJar(),
             request_class=_TimedRequest,
@@ -63,7 +61,7 @@ class ChatEndpoint:
 
     async def models(self) -> list[str] | None:
         """What the endpoint lists, which costs nothing; none if it has no such list."""
-        response, raw, _ = await self._exchange("GET", self._models_url, None)
+        response, raw, _ = await self._exchange(self._api, self._models_url, None)
         if response.status not in (200, 404, 405):
             raise classify(response.status, self._detail(_parse(raw), raw), response.headers)
         match _parse(raw):
@@ -71,24 +69,32 @@ class ChatEndpoint:
                 return [str(model.get("id")) for model in listed if isinstance(model, dict)]
         return None
 
-    async def post(self, body: bytes) -> tuple[Reply, Mapping[str, str]]:
-        response, raw, latency_ms = await self._exchange("POST", self._url, body)
+    async def post(self, call: Outgoing) -> tuple[Reply, Mapping[str, str]]:
+        response, raw, latency_ms = await self._exchange(call.api, self._url_for(call.api, call.model), call.body)
         payload = _parse(raw)
         if response.status != 200:
             raise classify(response.status, self._detail(payload, raw), response.headers)
+        text = raw.decode(errors="replace") if call.is_relayed else None
         try:
-            reply = read_completion(payload)
+            if text and payload is None and streams.is_event_text(text):
+                payload = streams.assemble(text)
+            reply = RESPONSE_READERS[call.api](payload)
+            if reply.error:
+                raise ShapeError(reply.error)
         except ValueError:
             raise classify(_inner_status(payload), self._detail(payload, b"no completion"), response.headers) from None
         if reply.finish_reason == "error":
             raise Passing("the completion broke off with an error")
-        reply.latency_ms = round(latency_ms, 2)
+        reply.latency_ms, reply.raw = round(latency_ms, 2), text
         return reply, response.headers
 
-    async def _exchange(self, method: str, url: URL, body: bytes | None) -> tuple[aiohttp.ClientResponse, bytes, float]:
+    async def _exchange(self, api: Api, url: URL, body: bytes | None) -> tuple[aiohttp.ClientResponse, bytes, float]:
+        method, headers = "POST" if body else "GET", addressing.ANTHROPIC_VERSION if api == "anthropic" else None
         try:
             # A redirect would take the key and the trace to an address that nobody configured.
-            async with self._session.request(method, url, data=body, allow_redirects=False) as response:
+            async with self._session.request(
+                method, url, data=body, headers=headers, allow_redirects=False
+            ) as response:
                 return response, await response.read(), (time.perf_counter() - _sent_at.get()) * 1000
         except TimeoutError:
             raise Passing("no reply in time") from None
@@ -100,23 +106,17 @@ class ChatEndpoint:
     def _detail(self, payload: Any, otherwise: bytes) -> str:
         error = payload.get("error") if isinstance(payload, dict) else None
         if isinstance(error, dict):
-            kinds = dict.fromkeys(error[key] for key in ("code", "type") if isinstance(error.get(key), str))
-            error = " ".join([str(error.get("message")), *(f"[{kind}]" for kind in kinds)])
+            message, details = str(error.get("message")), error.get("details")
+            kinds = [error.get("code"), error.get("type"), isinstance(details, dict) and details.get("error_code")]
+            if str(error.get("param")) not in message:
+                kinds.append(error.get("param"))
+            error = " ".join([message, *dict.fromkeys(f"[{kind}]" for kind in kinds if isinstance(kind, str))])
         text = self._scrubbed(" ".join(str(error or otherwise.decode(errors="replace")).replace("”", '"').split()))
         return text if len(text) <= DETAIL_CHARS else f"{text[: DETAIL_CHARS - 80]} … {text[-80:]}"
 
     def _scrubbed(self, text: str) -> str:
         """Some providers quote the key that they reject."""
         return text.replace(self._key, "[key]") if self._key else text
-
-
-def _read_key(variable: str | None) -> str:
-    key = os.environ.get(variable, "").strip() if variable else ""
-    if variable and not key:
-        raise KeyMissing(f"its key is missing; set {variable} where the replays run")
-    if not (key.isascii() and key.isprintable()):
-        raise Misconfigured(f"{variable} holds characters that no key has; set it again")
-    return key
 
 
 def _parse(raw: bytes) -> Any:
@@ -128,8 +128,10 @@ def _parse(raw: bytes) -> Any:
 
 
 def _inner_status(payload: Any) -> int:
-    """Some gateways answer 200, and put the real status in the body."""
+    """A call can fail after its status was sent as 200."""
     match payload:
         case {"error": {"code": int(status)}} if 400 <= status < 600:
             return status
+        case {"error": dict(error)}:
+            return INNER_STATUSES.get(str(error.get("code"))) or INNER_STATUSES.get(str(error.get("type")), 502)
     return 502
