@@ -43,7 +43,7 @@ def _local(place: Path | str) -> list[Source]:
     files = [path]
     if path.is_dir():
         files = sorted(each for each in path.rglob("*") if each.is_file() and _is_trace_file(each.relative_to(path)))
-    return _some([Source(str(file), partial(file.open, "rb")) for file in files], str(path))
+    return _some([Source(str(file), partial(io.FileIO, file)) for file in files], str(path))
 
 
 def _remote(url: str) -> list[Source]:
@@ -111,7 +111,7 @@ class _Counted(io.RawIOBase):
         return len(data)
 
 
-def unpacked(file: IO[bytes]) -> io.BufferedReader:
+def unpacked(file: IO[bytes]) -> "io.BufferedReader[Any]":
     """The bytes, out of gzip if they are in it, in a stream that can peek."""
     stream = io.BufferedReader(raw := _Counted(file.read), BUFFER_BYTES)
     if stream.peek(2).startswith(GZIP_MAGIC):
