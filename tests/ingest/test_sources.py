@@ -46,6 +46,13 @@ def test_a_line_over_a_limit_is_refused_and_loses_no_other(sqlite_store, tmp_pat
     assert (len(sqlite_store.add_files(path)), sqlite_store.faults) == (2, [f"{path}, line 2: {problem}"])
 
 
+def test_protobuf_that_would_swell_in_memory_is_refused(sqlite_store, tmp_path):
+    empty_batches = b"\n\0" * 1_100_000
+    (path := tmp_path / "spans").write_bytes((len(SPANS) + len(empty_batches)).to_bytes(4) + SPANS + empty_batches)
+    assert sqlite_store.add_files(path) == []
+    assert "over the limit of 2,000,000 small fields" in sqlite_store.faults[0]
+
+
 def test_a_gzip_bomb_is_refused(sqlite_store, tmp_path):
     (path := tmp_path / "log").write_bytes(gzip.compress(GOOD) + gzip.compress(b" " * 2**22) * 1000)
     assert (len(sqlite_store.add_files(path)), sqlite_store.faults) == (1, [f"{path}, line 2: {records.INFLATES}"])

@@ -25,7 +25,7 @@ def read_request(body: bytes, content_type: str, signal: Signal) -> dict[str, An
         try:
             return protobuf.decode(body, signal)
         except ShapeError as error:
-            raise Refusal(400, f"{error}; check that this is the endpoint for {signal}") from None
+            raise Refusal(400, f"{error}; send {signal} only, in batches of the usual size") from None
     if content_type != JSON:
         raise Refusal(415, f"the Content-Type is not supported; send {PROTOBUF} or {JSON}")
     record = read_value(body.decode(errors="surrogateescape") or "{}")

@@ -24,7 +24,8 @@ def to_chat(given: list[Any]) -> list[Message]:
     messages: list[Message] = []
     for message in (message for each in given for message in _convert(_unwrapped(each))):
         last = messages[-1] if messages else {}
-        if last.get("role") == message["role"] == "assistant" and "tool_calls" in (last | message):
+        is_same_step = last.get("role") == message["role"] == "assistant" and "tool_calls" in (last | message)
+        if is_same_step and not (last["content"] and message["content"]):
             # The Responses API gives each call of one batch as an item of its own.
             last["content"] = last["content"] or message["content"]
             last["tool_calls"] = [*last.get("tool_calls", ()), *message.get("tool_calls", ())]
@@ -102,12 +103,16 @@ def _call(call: dict[str, Any]) -> dict[str, Any]:
     function = as_object(call.get("function")) or call
     arguments = first(function, "arguments", "args", "input")
     named = {"name": first(function, "name", "toolName"), "arguments": as_text(arguments or {})}
-    return {"id": first(call, *ID_KEYS), "type": "function", "function": named}
+    return {"id": _call_id(call), "type": "function", "function": named}
+
+
+def _call_id(fields: dict[str, Any]) -> str | None:
+    return as_text(first(fields, *ID_KEYS)) or None
 
 
 def _result(part: dict[str, Any]) -> Message:
     value = first(part, "response", "result", "output", "content")
-    return {"role": "tool", "tool_call_id": first(part, *ID_KEYS), "content": result_text(value)}
+    return {"role": "tool", "tool_call_id": _call_id(part), "content": result_text(value)}
 
 
 def result_text(value: Any) -> str:

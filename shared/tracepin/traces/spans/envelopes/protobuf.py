@@ -12,6 +12,8 @@ HEAD_BYTES = 512
 # A request opens with a newline, as text may. Only protobuf goes on to control characters.
 OPENS_REQUEST = re.compile(rb"\n[^\0][^\0]*?[\x01-\x08\x10-\x1a]", re.DOTALL)
 OPENS_FRAME = re.compile(rb"[\0-\3]...\n[^\0]", re.DOTALL)  # the collector's files put a length before each request
+# A small field takes a hundred times its size once it is parsed, and its length is one of these bytes.
+SMALL_LENGTHS, MAX_SMALL_FIELDS = bytes(range(32)), 2_000_000
 DAMAGED = "the OTLP protobuf is cut short or damaged"
 
 
@@ -43,6 +45,8 @@ def decode(data: bytes, signal: Signal | None = None) -> dict[str, Any]:
     from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
     from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
+    if len(data) - len(data.translate(None, SMALL_LENGTHS)) > MAX_SMALL_FIELDS:
+        raise ShapeError(f"the OTLP protobuf has a batch over the limit of {MAX_SMALL_FIELDS:,} small fields")
     try:
         if signal == "logs":
             return {"resourceLogs": []} | MessageToDict(LogsData.FromString(data))
