@@ -8,6 +8,9 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator
 
 from tracepin.settings import Settings
+from tracepin.wire import exchange
+
+Api = exchange.Api
 
 OPENAI_URL = "https://api.openai.com/v1"
 
@@ -16,7 +19,7 @@ class Vendor(NamedTuple):
     url: str
     key_env: str | None
     url_env: str | None = None  # as the vendor's own SDK reads it
-    api: str = "openai-chat"
+    api: Api = "openai-chat"
     max_in_flight: int = 256
 
 
@@ -71,7 +74,7 @@ class Capabilities(Settings):
 
 
 class Provider(Limits):
-    api: Literal["openai-chat", "openai-responses", "anthropic"] = "openai-chat"
+    api: Api = "openai-chat"
     base_url: str
     api_key_env: str | None = None
     azure: Azure | None = None
