@@ -1,6 +1,6 @@
 """A run's course so far, rebuilt from its stored replays."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -15,7 +15,7 @@ from tracepin.verdict.batch import Batch, Side
 from tracepin.verdict.cache import DEPTH
 from tracepin.verdict.gate import Gate
 from tracepin.verdict.measures import Floats, no_replays, took_place
-from tracepin.verdict.rows import RowMaker, recorded_outcome
+from tracepin.verdict.rows import RowMaker, recorded_outcome, tokenizers_differ
 from tracepin.verdict.rules import ALPHA, FEWEST_PAIRS, Rules
 from tracepin.verdict.unpaired import UnpairedGate
 from tracepin_scheduler.merging import Round
@@ -26,7 +26,8 @@ class Roster:
 
     def __init__(self, connection: Connection, suite: Suite, spec: RunSpec) -> None:
         number_of = {stratum.name: number for number, stratum in enumerate(suite.plan.strata)}
-        members = suites.members(connection, suite.id, spec.subset.positions if spec.subset else None)
+        includes = spec.includes()
+        members = (each for each in suites.members(connection, suite.id) if includes(each.position))
         pairs = np.fromiter(((each.position, number_of[each.stratum]) for each in members), np.dtype((np.int64, 2)))
         self.positions = pairs[:, 0].astype(np.int64)
         present, self.stratum = np.unique(pairs[:, 1], return_inverse=True)
@@ -54,6 +55,8 @@ class Tally:
 
     replays: int = 0
     rejoined: int = 0
+    stopped: int = 0
+    adaptations: Counter[str] = field(default_factory=Counter)
     priced: int = 0
     cost: float = 0
     served_models: set[str] = field(default_factory=set)
@@ -66,6 +69,9 @@ class Tally:
             return
         self.replays += 1
         self.rejoined += outcome.rejoined
+        self.stopped += outcome.stopped
+        for adaptation in outcome.adaptations:
+            self.adaptations[adaptation] += 1
         self.priced += outcome.cost is not None
         self.cost += outcome.cost or 0
         if outcome.served_model:
@@ -78,7 +84,9 @@ class Course:
         self.roster = Roster(connection, suite, spec)
         self.tallies: dict[int, Tally] = defaultdict(Tally)
         self.rounds_done = 0
-        self._rows = RowMaker(spec.tool_rules)
+        self._probes = [(arm, outcome) for _, arm, _, outcome in replays.outcomes(connection, run.id, PROBE_ROUND)]
+        self.compares_length = spec.mode is Mode.PAIRED and tokenizers_differ([outcome for _, outcome in self._probes])
+        self._rows = RowMaker(spec.tool_rules, by_length=self.compares_length)
         cached = self._load_cache()
         self.cached_cases = int(took_place(cached[:, 0]).sum())
         if spec.mode is Mode.NO_BASELINE and rounds_done:
@@ -91,8 +99,7 @@ class Course:
 
     def _load_cache(self) -> Floats:
         """A run that replays its baseline trusts only what the model that is served today gave."""
-        probes = replays.outcomes(self._connection, self.run.id, PROBE_ROUND)
-        served = {outcome.served_model for _, arm, _, outcome in probes if arm == BASELINE}
+        served = {outcome.served_model for arm, outcome in self._probes if arm == BASELINE}
         cached = no_replays(len(self.roster), DEPTH)
         for position, outcomes in baselines.frozen(self._connection, self.run.id):
             if (case := self.roster.case_at(position)) is not None:
@@ -107,7 +114,7 @@ class Course:
         lacking = np.flatnonzero(~took_place(controls[:, 0]))
         cases = suites.load_cases(self._connection, self.suite.id, map(int, self.roster.positions[lacking]))
         for number, (_, case) in zip(lacking.tolist(), cases, strict=True):
-            controls[number, 0] = self._rows.row(number, recorded_outcome(case.reference))
+            controls[number, 0] = self._rows.row(number, recorded_outcome(self.spec.view(case).reference))
 
     def _gate(self, cached: Floats) -> Gate | UnpairedGate:
         stratum, rules = self.roster.stratum, self.roster.rules(self.spec)

@@ -17,9 +17,10 @@ from tracepin.verdict.batch import Side
 from tracepin.verdict.cache import DEPTH
 from tracepin.verdict.gate import Gate
 from tracepin.verdict.measures import Floats, no_replays
+from tracepin.wire.chat import CHARACTERS_A_TOKEN
 from tracepin_scheduler.course import Roster
 
-BYTES_A_TOKEN, JUDGEMENT_TOKENS, ASSUMED_CALL_S = 4, 60, 2.0
+JUDGEMENT_TOKENS, ASSUMED_CALL_S = 60, 2.0
 MOST_CASES_READ = 2000
 # The retries and trials of a harmless change on a fairly noisy agent, as the calibration benchmark has them.
 FOLLOW_UP_PAIRS, FOLLOW_UP_PAIRS_A_CASE, MOST_FOLLOW_UP_A_CASE = 140, 0.35, 3
@@ -136,10 +137,10 @@ def _replaying(case: Case, request_bytes: int) -> _Work:
     reference = case.reference
     calls = len(reference.steps) + (reference.answer is not None)
     step_bytes = [len(codec.encode([step.message, step.results])) for step in reference.steps]
-    given = sum(request_bytes + sum(step_bytes[:call]) for call in range(calls)) / BYTES_A_TOKEN
-    made = len(codec.encode([[step.message for step in reference.steps], reference.answer])) / BYTES_A_TOKEN
+    given = sum(request_bytes + sum(step_bytes[:call]) for call in range(calls)) / CHARACTERS_A_TOKEN
+    made = len(codec.encode([[step.message for step in reference.steps], reference.answer])) / CHARACTERS_A_TOKEN
     if reference.usage:
-        change = calls * (request_bytes - len(codec.encode(case.request))) / BYTES_A_TOKEN
+        change = calls * (request_bytes - len(codec.encode(case.request))) / CHARACTERS_A_TOKEN
         given, made = reference.usage.input_tokens + change, reference.usage.output_tokens
     return _Work(calls, given, made, reference.latency_ms / 1000 if reference.latency_ms else calls * ASSUMED_CALL_S)
 
@@ -148,5 +149,5 @@ def _judging(spec: RunSpec, case: Case) -> _Work | None:
     answer = case.reference.answer
     if spec.judge is None or answer is None:
         return None
-    given = len(codec.encode(spec.judge.request(case, answer, answer))) / BYTES_A_TOKEN
+    given = len(codec.encode(spec.judge.request(case, answer, answer))) / CHARACTERS_A_TOKEN
     return _Work(1, given, JUDGEMENT_TOKENS, ASSUMED_CALL_S)

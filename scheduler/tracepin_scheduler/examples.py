@@ -23,6 +23,7 @@ AMOUNTS = {
 def example(connection: Connection, course: Course, arm: int, culprit: Culprit) -> Example:
     position, measure = int(course.roster.positions[culprit.case]), culprit.measure
     [(_, case)] = suites.load_cases(connection, course.suite.id, [position])
+    case = course.spec.view(case)
     stored = replays.of_cases(connection, course.run.id, [position])
     worst = max((each for each in stored if each.arm == arm), key=lambda each: _badness(each, measure))
     baseline = [each for each in stored if each.arm == BASELINE]

@@ -4,9 +4,11 @@ import secrets
 from collections import defaultdict
 from itertools import zip_longest
 
-from tracepin.arms import Arm, Change
+import msgspec
+
+from tracepin.arms import Arm
 from tracepin.checks.rubric import DEFAULT_RUBRIC, Judge
-from tracepin.config import Config, Price, read_text
+from tracepin.config import Config, Price
 from tracepin.errors import UsageError
 from tracepin.prices import price_of
 from tracepin.requests import RunRequest
@@ -15,8 +17,11 @@ from tracepin.store import runs, suites
 from tracepin.store.database import Connection
 from tracepin.suites.selecting import select
 from tracepin.suites.suite import Suite
+from tracepin.templates import Template
 from tracepin.traces.redaction import SECRET_VARIABLE
 from tracepin.traces.redaction.installed import installed_redactor
+from tracepin_scheduler.arming import make_arms
+from tracepin_scheduler.sifting import sift
 
 SMOKE_CASES = 5
 
@@ -35,7 +40,7 @@ def freeze(
     tool_rules = (
         config.tools if policy.preset == "model-migration" else config.tools.model_copy(update={"read_only": ()})
     )
-    arms = _arms(config, request, suite)[: 1 if store_baseline else None]
+    arms = make_arms(config, request, suite)[: 1 if store_baseline else None]
     _redact(connection, config, suite, arms)
     replayed = arms[1:] if mode is Mode.NO_BASELINE else arms
     targets = {target for arm in replayed for target in _targets(arm, suite)}
@@ -45,6 +50,10 @@ def freeze(
         raise UsageError("the judge defaults to the model being retired; set judge.model to one that will remain")
     if judge:
         targets.add((judge.provider, judge.model))
+    subset, has_agent = _subset(connection, suite, request), arms[BASELINE].agent is not None
+    if request.live and not has_agent:
+        raise UsageError("only an agent has real tools to run; drop --live, or give --agent")
+    sifted = sift(connection, suite, arms, subset)
     spec = RunSpec(
         mode=mode,
         arms=arms,
@@ -55,34 +64,16 @@ def freeze(
         prices=_prices(config, targets, required=bool(request.max_cost or config.budget.max_cost)),
         seed=secrets.randbelow(2**31) if request.seed is None else request.seed,
         early_stop=request.early_stop,
-        subset=_subset(connection, suite, request),
+        subset=subset,
+        unrecorded=request.unrecorded or config.replay.unrecorded or ("stop" if has_agent else "rejoin"),
+        live_tools=(*config.replay.live, *request.live) if has_agent else (),
+        recorded_tools=suite.contents.tools,
+        left_out=sifted.left_out,
+        notes=sifted.notes,
+        doubts=sifted.doubts,
         commit=request.commit,
     )
     return suite, spec
-
-
-def _arms(config: Config, request: RunRequest, suite: Suite) -> list[Arm]:
-    configured = config.baseline
-    production = Change(
-        *_located(config, request.baseline_model or configured.model),
-        system_prompt=read_text(configured.system_prompt) if configured.system_prompt else None,
-        parameters=configured.parameters,
-    )
-    replaces_prompt = request.system_prompt is not None or production.system_prompt is not None
-    if replaces_prompt and suite.contents.system_prompts > 1:
-        raise UsageError(
-            f"the cases of {suite.name} have different system prompts, and one file in their place would erase what "
-            "each was filled in with; use --append-prompt, or pin traces that share one prompt"
-        )
-    arms = [baseline := Arm("", config.default_provider, production, Change())]
-    models = dict.fromkeys(baseline.target(recorded)[1] or "no model" for recorded in suite.contents.models)
-    baseline.label = Change(model=" / ".join(list(models)[:3]), parameters=production.parameters).describe()
-    for model in dict.fromkeys(request.models) or [None]:
-        change = Change(
-            *_located(config, model), request.system_prompt, request.append_prompt, request.parameters, request.tools
-        )
-        arms.append(Arm(change.describe() or "no change", config.default_provider, production, change))
-    return arms
 
 
 def _redact(connection: Connection, config: Config, suite: Suite, arms: list[Arm]) -> None:
@@ -97,11 +88,8 @@ def _redact(connection: Connection, config: Config, suite: Suite, arms: list[Arm
                 f"the new prompt or tools hold a value that is redacted, and {suite.name} was redacted with another "
                 f"secret; set {SECRET_VARIABLE} to what `tracepin traces secret` prints where it was pinned"
             )
-        change.system_prompt, change.append_prompt, change.tools = texts
-
-
-def _located(config: Config, model: str | None) -> tuple[str | None, str | None]:
-    return config.locate(model) if model else (None, None)
+        change.system_prompt, change.append_prompt, change.tools, template = texts
+        change.template = template and msgspec.convert(template, Template)
 
 
 def _targets(arm: Arm, suite: Suite) -> list[tuple[str, str]]:

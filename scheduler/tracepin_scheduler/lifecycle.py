@@ -36,7 +36,7 @@ def call_cap(config: Config, suite: Suite, spec: RunSpec, asked: Budget) -> int:
 
 
 def _cases(suite: Suite, spec: RunSpec) -> int:
-    return len(spec.subset.positions) if spec.subset else suite.size
+    return (len(spec.subset.positions) if spec.subset else suite.size) - len(spec.left_out)
 
 
 def resume(connection: Connection, config: Config, run_id: int | None, asked: Budget) -> Run:

@@ -99,7 +99,12 @@ class _Reporter:
             yield "no signal that can block was checked; see the policy"
         if _mostly_erred(results.sample):
             yield "most replays erred, so little else was compared; `tracepin runs show RUN --case CASE` says how"
-        yield from results.unchecked_bounds
+        yield from (*results.unchecked_bounds, *self._spec.doubts)
+        control = self._course.tallies[BASELINE]
+        if 2 * control.stopped > control.replays:
+            yield "the baseline itself left the recording in most cases; record the agent again, or see --unrecorded"
+        if self._spec.arms[arm].agent and not self._spending([arm]).calls:
+            yield "the agent made no model call through tracepin; its client must follow OPENAI_BASE_URL or model_url"
         of_candidate, of_baseline = (self._course.tallies[each].unchecked for each in (arm, BASELINE))
         if self._spec.mode is Mode.PAIRED and (alone := len(of_candidate - of_baseline)):
             yield f"{alone} of the cases could be checked on the baseline and not on the candidate"
@@ -152,6 +157,16 @@ class _Reporter:
         course, spec = self._course, self._spec
         if spec.subset:
             yield f"This is no gate: it ran only {spec.subset.label}."
+        yield from spec.notes
+        if spec.live_tools:
+            yield f"These tools were allowed to run for real: {', '.join(spec.live_tools)}."
+        for arm, tally in sorted(course.tallies.items()):
+            if adapted := [
+                f"{what} ({count:,} of {tally.replays:,})" for what, count in tally.adaptations.most_common()
+            ]:
+                yield f"Adapted for {spec.arms[arm].label}: {'; '.join(adapted)}."
+        if course.compares_length:
+            yield "The models count tokens differently, so `tokens` compares length, at four characters each."
         if spec.mode is Mode.NO_BASELINE:
             stored = (
                 f"stored baseline replays ({course.cached_cases} cases)" if course.cached_cases else "the recording"

@@ -7,9 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tracepin.sdk import feedback, flush, record, score, session
+    from tracepin.sdk import agent, feedback, flush, record, score, session, tool
 
-__all__ = ["feedback", "flush", "record", "score", "session"]
+__all__ = ["agent", "feedback", "flush", "record", "score", "session", "tool"]
 
 if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
 

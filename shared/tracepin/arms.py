@@ -2,15 +2,30 @@
 
 from typing import Any
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tracepin import codec
 from tracepin.suites.cases import Case
 from tracepin.suites.suite import RecordedModel
+from tracepin.templates import Template
 from tracepin.wire.chat import Message, Request, instructions_of, text_of
 
 # These shape the delivery of a reply, or leave something behind at the provider; no replay wants them.
 NEVER_SENT = ("stream", "stream_options", "n", "store", "metadata")
+
+
+class Agent(Struct, frozen=True, omit_defaults=True):
+    """The user's own code: a configured target, or with a folder a Python function."""
+
+    name: str
+    folder: str | None = None
+    commit: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}@{self.commit[:8]}" if self.commit else self.name
 
 
 class Change(Struct, omit_defaults=True):
@@ -20,10 +35,22 @@ class Change(Struct, omit_defaults=True):
     append_prompt: str | None = None
     parameters: dict[str, Any] = {}  # a null removes the recorded parameter
     tools: list[dict[str, Any]] | None = None
+    template: Template | None = None
+    agent: Agent | None = None
 
     @property
     def texts(self) -> list[Any]:
-        return [self.system_prompt, self.append_prompt, self.tools]
+        return [
+            self.system_prompt,
+            self.append_prompt,
+            self.tools,
+            self.template and msgspec.to_builtins(self.template),
+        ]
+
+    @property
+    def identity(self) -> str:
+        """The same for the same change, whichever other versions of its template are known."""
+        return codec.fingerprint(replace(self, template=self.template and replace(self.template, known=[])))
 
     def apply(self, request: Request) -> Request:
         changed = request | self.parameters
@@ -31,8 +58,10 @@ class Change(Struct, omit_defaults=True):
             changed["model"] = self.model
         if self.tools is not None:
             changed["tools"] = self.tools
+        if self.template:
+            changed["messages"] = self.template.refill_messages(request["messages"]) or request["messages"]
         if self.system_prompt is not None or self.append_prompt:
-            changed["messages"] = self._with_prompt(request["messages"])
+            changed["messages"] = self._with_prompt(changed["messages"])
         return changed
 
     def _with_prompt(self, messages: list[Message]) -> list[Message]:
@@ -46,7 +75,9 @@ class Change(Struct, omit_defaults=True):
 
     def describe(self) -> str:
         parts = (
+            self.agent and self.agent.label,
             self.model,
+            self.template and "new template",
             self.system_prompt is not None and "new system prompt",
             self.append_prompt and "appended prompt",
             self.tools is not None and "new tools",
@@ -65,12 +96,16 @@ class Arm(Struct):
 
     @property
     def fingerprint(self) -> str:
-        return codec.fingerprint([self.default_provider, self.production, self.change])
+        return codec.fingerprint([self.default_provider, self.production.identity, self.change.identity])
 
     @property
     def provider(self) -> str:
         """The one whose queue its replays go on."""
         return self.change.provider or self.production.provider or self.default_provider
+
+    @property
+    def agent(self) -> Agent | None:
+        return self.change.agent or self.production.agent
 
     def target(self, recorded: RecordedModel) -> tuple[str, str | None]:
         """The provider and model that serve the cases recorded on a model."""
@@ -81,7 +116,7 @@ class Arm(Struct):
 
     def _changes(self, superseded: str | None) -> tuple[Change, ...]:
         """An accepted candidate outranks the baseline that it was accepted over."""
-        is_outranked = superseded is not None and superseded == codec.fingerprint(self.production)
+        is_outranked = superseded is not None and superseded == self.production.identity
         return (self.change,) if is_outranked else (self.production, self.change)
 
     def render(self, case: Case) -> tuple[str, Request]:

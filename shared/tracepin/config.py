@@ -8,15 +8,18 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import Field, ValidationError, field_validator, model_validator
 
+from tracepin import codec
 from tracepin.checks.tool_rules import ToolRules
 from tracepin.errors import UsageError
 from tracepin.policy import Policy
 from tracepin.provider_settings import VENDORS, Provider, with_address
 from tracepin.settings import Settings, describe
+from tracepin.wire.chat import read_tools
 
 FILE_NAME = "tracepin.yaml"
 OVERRIDES = {"database": "TRACEPIN_DATABASE", "broker": "TRACEPIN_BROKER"}
 
+Unrecorded = Literal["rejoin", "stop", "error"]
 ProviderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,60}$")]
 
 
@@ -25,12 +28,31 @@ class JudgeSettings(Settings):
     parameters: dict[str, Any] = Field(default_factory=dict)
 
 
-class BaselineSettings(Settings):
-    """What production runs now, where that is no longer what was recorded."""
+class ArmSettings(Settings):
+    """A candidate, or what production runs now where that is no longer what was recorded."""
 
     model: str | None = None
     system_prompt: Path | None = None
+    append_prompt: str | None = None
+    template: Path | None = None
     parameters: dict[str, Any] = Field(default_factory=dict)
+    tools: Path | None = None
+    agent: str | None = None
+    ref: str | None = None
+    folder: Path | None = None
+
+
+class TargetSettings(Settings):
+    url: str = Field(pattern=r"^https?://[^\s@]+$")
+    token_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+    max_in_flight: int = Field(default=8, ge=1, le=10_000)
+
+
+class ReplaySettings(Settings):
+    unrecorded: Unrecorded | None = None
+    live: tuple[str, ...] = ()
+    processes: int = Field(default=4, ge=1, le=256)
+    timeout_s: float = Field(default=60, gt=0)
 
 
 class Budget(Settings):
@@ -79,7 +101,11 @@ class Config(Settings):
     broker: str | None = None
     providers: dict[ProviderName, Provider] = Field(default_factory=dict, validate_default=True)
     judge: JudgeSettings | None = Field(default_factory=JudgeSettings)
-    baseline: BaselineSettings = Field(default_factory=BaselineSettings)
+    baseline: ArmSettings = Field(default_factory=ArmSettings)
+    baselines: dict[str, ArmSettings] = Field(default_factory=dict)
+    candidates: dict[str, ArmSettings] = Field(default_factory=dict)
+    targets: dict[ProviderName, TargetSettings] = Field(default_factory=dict)
+    replay: ReplaySettings = Field(default_factory=ReplaySettings)
     policy: Policy = Field(default_factory=Policy)
     tools: ToolRules = Field(default_factory=ToolRules)
     budget: Budget = Field(default_factory=Budget)
@@ -184,3 +210,11 @@ def read_text(path: Path) -> str:
         raise UsageError(f"{path}: {error.strerror}; check the path") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_tools_file(path: Path) -> list[dict[str, Any]]:
+    try:
+        tools = codec.decode(read_text(path))
+        return read_tools(tools.get("tools") if isinstance(tools, dict) else tools)
+    except ValueError as error:
+        raise UsageError(f"{path} is not a JSON list of tool definitions ({error}); correct it") from None

@@ -1,10 +1,11 @@
-"""A request for a run, as the command line or CI makes it. It holds text and names only: no path, address or key."""
+"""A request for a run, as the command line or CI makes it."""
 
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from tracepin.config import Budget
+from tracepin.config import Budget, Unrecorded
 from tracepin.policy import Preset
 from tracepin.wire.chat import read_tools
 
@@ -20,6 +21,18 @@ class RunRequest(Budget):
     append_prompt: str | None = None
     parameters: dict[str, Any] = Field(default_factory=dict)
     tools: list[dict[str, Any]] | None = None
+    template: str | None = None
+    old_template: str | None = None
+    earlier_templates: tuple[str, ...] = Field(default=(), max_length=200)
+    variables: dict[str, str] = Field(default_factory=dict)
+    candidates: tuple[Name, ...] = ()
+    agent: Name | None = None
+    unrecorded: Unrecorded | None = None
+    live: tuple[Name, ...] = ()
+    baseline: Name | None = None
+    baseline_agent: Name | None = None
+    baseline_ref: Name | None = None
+    baseline_folder: Path | None = None
     baseline_model: Name | None = None
     no_baseline: bool = False
     early_stop: bool = False
@@ -48,6 +61,10 @@ class RunRequest(Budget):
     def _options_agree(self) -> Self:
         if reserved := {"model", "messages", "tools"} & self.parameters.keys():
             raise ValueError(f"{reserved.pop()} is not a decoding parameter; it has an option of its own")
+        if max(1, len(self.models)) * max(1, len(self.candidates)) > MOST_CANDIDATES:
+            raise ValueError(f"a run compares at most {MOST_CANDIDATES} candidates; name fewer")
+        if self.template is not None and self.system_prompt is not None:
+            raise ValueError("--template and --system-prompt both replace the prompt; drop one")
         if self.no_baseline and (self.baseline_model or self.early_stop or self.strict):
             raise ValueError("--no-baseline cannot go with --baseline-model, --early-stop or --strict; drop one")
         return self

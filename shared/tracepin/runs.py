@@ -1,5 +1,6 @@
 """What a run freezes, what a worker is asked to do, and what comes back."""
 
+from collections.abc import Callable
 from datetime import datetime
 from enum import StrEnum
 from typing import Literal
@@ -11,9 +12,9 @@ from tracepin.arms import Arm
 from tracepin.checks.rubric import Judge, Judgement
 from tracepin.checks.tool_diff import Difference
 from tracepin.checks.tool_rules import ToolRules
-from tracepin.config import Price
+from tracepin.config import Price, Unrecorded
 from tracepin.policy import Policy
-from tracepin.suites.cases import ToolSequence
+from tracepin.suites.cases import Case, ToolSequence
 
 # Arms are numbered: the baseline, then the candidates from 1. The judge's calls are counted beside them.
 BASELINE, JUDGE = 0, -1
@@ -59,6 +60,21 @@ class RunSpec(Struct):
     early_stop: bool = False
     subset: Subset | None = None
     commit: str | None = None
+    unrecorded: Unrecorded = "rejoin"
+    live_tools: tuple[str, ...] = ()
+    recorded_tools: list[str] = []
+    left_out: list[int] = []  # the positions of cases that the change cannot be tried on
+    notes: list[str] = []
+    doubts: list[str] = []
+
+    def view(self, case: Case) -> Case:
+        """A case as this run's arms meet it."""
+        return case.for_agents() if self.arms[BASELINE].agent else case
+
+    def includes(self) -> Callable[[int], bool]:
+        """Whether the case at a position takes part."""
+        chosen, left_out = set(self.subset.positions) if self.subset else None, set(self.left_out)
+        return lambda position: position not in left_out and (chosen is None or position in chosen)
 
     @property
     def candidates(self) -> range:
@@ -68,7 +84,9 @@ class RunSpec(Struct):
     def cache_key(self) -> str:
         """With a case's digest, all that a baseline replay's scores depend on, bar the served model."""
         kept_apart = self.mode is not Mode.PAIRED  # stored on purpose, so later runs never overwrite them
-        return codec.fingerprint([self.arms[BASELINE].fingerprint, self.judge, self.tool_rules, kept_apart])
+        return codec.fingerprint(
+            [self.arms[BASELINE].fingerprint, self.judge, self.tool_rules, self.unrecorded, self.live_tools, kept_apart]
+        )
 
 
 class Run(Struct):
@@ -110,10 +128,14 @@ class Outcome(Struct, omit_defaults=True):
     had_no_tools: bool = False  # the candidate could call none and was to call none, so there is nothing to check
     erred: bool = False
     rejoined: bool = False
+    stopped: bool = False  # at a call with no recorded result, so it has no answer, time or tokens
     latency_ms: float | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    input_length: int | None = None  # in characters, which compare across tokenizers
+    output_length: int | None = None
     cost: float | None = None
+    adaptations: list[str] = []
     served_model: str | None = None
     unchecked: str | None = None  # why the replay could not be had
     unjudged: str | None = None  # why its answer could not be judged

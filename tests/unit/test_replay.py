@@ -33,10 +33,10 @@ REFUND = Reference([step("look"), step("check"), step("refund")], "Done.")
 class Script:
     """An arm that says these things in turn, and keeps what it was asked."""
 
-    def __init__(self, *said, reference=REFUND, request=REQUEST, **rules):
+    def __init__(self, *said, reference=REFUND, request=REQUEST, unrecorded="rejoin", **rules):
         self.requests, self._said = [], iter(said)
         comparer = CallComparer(ToolRules(**rules), {})
-        self.transcript = asyncio.run(replay(request, reference, comparer, self._ask))
+        self.transcript = asyncio.run(replay(request, reference, comparer, self._ask, unrecorded))
         self.difference = diff_tools(reference.tool_sequence(), self.transcript.tools, comparer, read_only_too=False)
 
     async def _ask(self, request):
@@ -129,3 +129,10 @@ def test_what_the_arm_itself_causes_is_an_error(said, error):
 def test_a_cut_off_answer_is_no_error_where_the_recording_was_cut_off_too():
     script = Script(Reply(says("Your"), finish_reason="length"), reference=Reference([], "Your", cut_off=True))
     assert script.transcript.error is None
+
+
+def test_an_unknown_call_can_stop_the_replay_or_get_an_error():
+    stopped = Script(calls("look"), calls("browse"), unrecorded="stop").transcript
+    assert (stopped.stopped, stopped.answer, stopped.error) == (True, None, None)
+    told = Script(calls("browse"), calls("look"), says("Sent."), unrecorded="error")
+    assert told.results == ["No result is available for this call. Carry on without it.", "from look"]

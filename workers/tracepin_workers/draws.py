@@ -5,21 +5,25 @@ from functools import partial
 
 from tracepin.checks.arguments import CallComparer
 from tracepin.checks.rubric import Judge, Judgement, Side
-from tracepin.checks.tool_diff import diff_tools
 from tracepin.runs import BASELINE, JUDGE, Draw, Evidence, Outcome, Replay, RunSpec
 from tracepin.suites.cases import Case, Reference
 from tracepin.wire.chat import INSTRUCTION_ROLES, Request, tool_schemas
+from tracepin_workers.agents.replaying import Agents
+from tracepin_workers.assessing import assess
 from tracepin_workers.caller import Caller
 from tracepin_workers.judging import ask_judge
 from tracepin_workers.providers.faults import Refused, Stubborn
-from tracepin_workers.replay import replay
+from tracepin_workers.replay import input_length, replay
 
 PROBE_QUESTION = {"role": "user", "content": "This is a connection test. Reply very briefly, in JSON if you must."}
 
 
 class DrawRunner:
-    def __init__(self, spec: RunSpec, round_number: int, draw: Draw, case: Case, caller: Caller) -> None:
-        self._spec, self._round, self._draw, self._case, self._caller = spec, round_number, draw, case, caller
+    def __init__(
+        self, spec: RunSpec, round_number: int, draw: Draw, case: Case, caller: Caller, agents: Agents
+    ) -> None:
+        self._spec, self._round, self._draw, self._case = spec, round_number, draw, spec.view(case)
+        self._caller, self._agents = caller, agents
         # Seeded, so that a resumed draw takes the same course as its journal.
         self._rng = random.Random(f"{spec.seed}/{round_number}/{draw.slot}")
         self.stubborn_fault: Stubborn | None = None
@@ -50,41 +54,36 @@ class DrawRunner:
             question = Case("probe", {"messages": [PROBE_QUESTION]}, Reference([], ""))
             await ask_judge(self._caller, self._spec.judge, question, "OK.", "Okay.", "probe", "A")
             return self._result(arm, Outcome(), Evidence())
+        if agent := self._spec.arms[arm].agent:
+            await self._agents.check(self._spec, agent)
+            return self._result(arm, Outcome(), Evidence())
         provider, request = self._spec.arms[arm].render(self._case)
         instructions = [message for message in request["messages"][:1] if message["role"] in INSTRUCTION_ROLES]
-        reply = await self._caller.ask("probe", arm, provider, request | {"messages": [*instructions, PROBE_QUESTION]})
-        return self._result(arm, Outcome(served_model=reply.served_model), Evidence())
+        request["messages"] = [*instructions, PROBE_QUESTION]
+        reply = await self._caller.ask("probe", arm, provider, request)
+        tokens = reply.usage.input_tokens if reply.usage else None
+        outcome = Outcome(served_model=reply.served_model, input_tokens=tokens, input_length=input_length(request))
+        return self._result(arm, outcome, Evidence())
 
     async def _replay(self, arm: int, seed: int) -> Replay:
-        reference = self._case.reference
-        provider, request = self._spec.arms[arm].render(self._case)
+        spec, own, caller = self._spec, self._spec.arms[arm], self._caller
+        provider, request = own.render(self._case)
         if "seed" in request:
             request["seed"] = seed
-        comparer = CallComparer(self._spec.tool_rules, self._schemas(request))
+        comparer = CallComparer(spec.tool_rules, self._schemas(request))
         try:
-            transcript = await replay(
-                request, reference, comparer, partial(self._caller.ask, f"arm {arm}", arm, provider)
-            )
+            if own.agent:
+                transcript = await self._agents.replay(spec, arm, self._case, comparer, caller)
+            else:
+                ask = partial(caller.ask, f"arm {arm}", arm, provider)
+                transcript = await replay(request, self._case.reference, comparer, ask, spec.unrecorded)
         except Refused as fault:
             return self.unchecked(arm, self._noted(fault))
-
-        expected, usage = reference.tool_sequence(), transcript.usage
-        any_difference = blocking = diff_tools(expected, transcript.tools, comparer)
-        if any_difference and comparer.rules.read_only:
-            blocking = diff_tools(expected, transcript.tools, comparer, read_only_too=False)
-        outcome = Outcome(
-            departure=transcript.tools if any_difference else None,
-            only_read_only=bool(any_difference) and not blocking,
-            had_no_tools=arm != BASELINE and not (expected or transcript.tools or "tools" in request),
-            erred=transcript.error is not None,
-            rejoined=transcript.rejoined,
-            latency_ms=round(sum(reply.latency_ms for reply in transcript.replies), 2),
-            input_tokens=usage.input_tokens if usage else None,
-            output_tokens=usage.output_tokens if usage else None,
-            cost=self._caller.cost_of(provider, request["model"], usage),
-            served_model=transcript.replies[0].served_model,
-        )
-        evidence = Evidence(transcript.tools, transcript.answer, blocking or any_difference, error=transcript.error)
+        outcome, evidence = assess(transcript, self._case.reference, comparer)
+        outcome.had_no_tools &= arm != BASELINE and "tools" not in request
+        if not own.agent:  # an agent's models may change from call to call
+            outcome.served_model = transcript.replies[0].served_model
+            outcome.cost = caller.cost_of(provider, request["model"], transcript.usage)
         return self._result(arm, outcome, evidence)
 
     def _schemas(self, request: Request) -> dict[str, object]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from tracepin.checks.arguments import CallComparer
 from tracepin.checks.tool_diff import match_calls
+from tracepin.config import Unrecorded
 from tracepin.suites.cases import Reference
 from tracepin.wire.chat import Message, ToolCall, tool_calls_of
 
@@ -22,8 +23,8 @@ class _Recorded:
 
 
 class Recording:
-    def __init__(self, reference: Reference, comparer: CallComparer) -> None:
-        self._reference, self._comparer = reference, comparer
+    def __init__(self, reference: Reference, comparer: CallComparer, unrecorded: Unrecorded) -> None:
+        self._reference, self._comparer, self._unrecorded = reference, comparer, unrecorded
         self._calls = [
             _Recorded(number, call, written, result or NO_RESULT)
             for number, step in enumerate(reference.steps)
@@ -31,7 +32,7 @@ class Recording:
                 tool_calls_of(step.message), step.message["tool_calls"], step.results
             )
         ]
-        self.rejoined = False
+        self.rejoined = self.stopped = False
         self.idle_calls = 0  # repeats, and calls that the rules let by with no result
         self.next_tool_choice: Any = None
 
@@ -59,7 +60,13 @@ class Recording:
                 answered.append((written, matched[place].result))
             elif harmless := self._answer_harmless(call, written):
                 answered.append(harmless)
+            elif self._unrecorded == "error":
+                self.idle_calls += 1
+                answered.append((written, NO_RESULT))
         if len(answered) < len(calls):
+            self.stopped = self._unrecorded == "stop"
+            if self.stopped:
+                return []
             answered += self._rejoin()
         if not answered:
             return []

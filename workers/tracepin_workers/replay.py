@@ -1,11 +1,13 @@
 """One run of one case on one arm: the arm drives, and the recording answers its tool calls."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 
+from tracepin import codec
 from tracepin.checks.arguments import CallComparer
+from tracepin.config import Unrecorded
 from tracepin.suites.cases import Reference, ToolSequence
-from tracepin.wire.chat import Reply, Request, Usage, text_of, tool_calls_of
+from tracepin.wire.chat import CHARACTERS_A_TOKEN, Reply, Request, Usage, text_of, tool_calls_of
 from tracepin_workers.recording import Recording
 
 MOST_IDLE_CALLS = 8
@@ -18,6 +20,15 @@ class Transcript:
     answer: str | None = None
     error: str | None = None
     rejoined: bool = False
+    stopped: bool = False
+    input_length: int = 0
+    cost: float | None = None
+    unseen_tools: Collection[str] = ()  # live and not decorated, so that nobody sees whether they were called
+
+    @property
+    def output_length(self) -> int:
+        said = (len(text_of(each.message)) + len(codec.encode(tool_calls_of(each.message))) for each in self.replies)
+        return sum(said) + CHARACTERS_A_TOKEN * sum(each.usage.reasoning_tokens for each in self.replies if each.usage)
 
     @property
     def usage(self) -> Usage | None:
@@ -31,14 +42,23 @@ class Transcript:
         return total
 
 
+def input_length(request: Request) -> int:
+    return len(codec.encode([request["messages"], request.get("tools")]))
+
+
 async def replay(
-    request: Request, reference: Reference, comparer: CallComparer, ask: Callable[[Request], Awaitable[Reply]]
+    request: Request,
+    reference: Reference,
+    comparer: CallComparer,
+    ask: Callable[[Request], Awaitable[Reply]],
+    unrecorded: Unrecorded = "rejoin",
 ) -> Transcript:
-    transcript, recording = Transcript(), Recording(reference, comparer)
+    transcript, recording = Transcript(), Recording(reference, comparer, unrecorded)
     must_answer = False
     while True:
         reply = await ask(request)
         transcript.replies.append(reply)
+        transcript.input_length += input_length(request)
         if calls := tool_calls_of(reply.message):
             transcript.tools.append(calls)
         else:
@@ -58,7 +78,8 @@ async def replay(
 
         following = recording.answer(reply.message, calls)
         transcript.rejoined, must_answer = recording.rejoined, not following
-        if recording.has_ended:
+        transcript.stopped = recording.stopped
+        if recording.has_ended or recording.stopped:
             return transcript
         request = request | {"messages": [*request["messages"], *following]}
         request.pop("tool_choice", None)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from tracepin.runs import Draw, Replay, RunSpec, Status
 from tracepin.store.shards import Journal, Lease
 from tracepin.suites.cases import Case
+from tracepin_workers.agents.replaying import Agents
 from tracepin_workers.allowance import BudgetSpent
 from tracepin_workers.caller import Account, Caller, Halted
 from tracepin_workers.draws import DrawRunner
@@ -31,10 +32,14 @@ class Stop:
 
 class ShardWork:
     def __init__(
-        self, spec: RunSpec, lease: Lease, draws: list[Draw], cases: dict[int, Case], account: Account
+        self, spec: RunSpec, lease: Lease, draws: list[Draw], cases: dict[int, Case], account: Account, agents: Agents
     ) -> None:
+        self._agents = agents
         self._spec, self._lease, self._cases, self.account = spec, lease, cases, account
-        self._callers = {draw.slot: Caller(account, lease.journal.get(draw.slot, {})) for draw in draws}
+        insisted = frozenset(name for arm in spec.arms for name in arm.change.parameters)
+        self._callers = {
+            draw.slot: Caller(account, lease.journal.get(draw.slot, {}), insisted=insisted) for draw in draws
+        }
         self._draws = draws
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._halting: asyncio.Task[None] | None = None
@@ -76,7 +81,7 @@ class ShardWork:
     async def _run_draw(self, draw: Draw, unfinished: asyncio.Semaphore) -> None:
         async with unfinished:
             runner = DrawRunner(
-                self._spec, self._lease.round, draw, self._cases[draw.position], self._callers[draw.slot]
+                self._spec, self._lease.round, draw, self._cases[draw.position], self._callers[draw.slot], self._agents
             )
             try:
                 replays = await runner.run()

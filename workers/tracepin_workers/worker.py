@@ -14,6 +14,7 @@ from tracepin.runs import PROBE_ROUND, Draw, Evidence, Outcome, Replay, RunSpec
 from tracepin.store import replays, runs, shards, suites
 from tracepin.store.database import Database
 from tracepin.store.shards import Lease, ShardState
+from tracepin_workers.agents.replaying import Agents
 from tracepin_workers.allowance import Allowance
 from tracepin_workers.caller import Account
 from tracepin_workers.limits.schedule import Schedule
@@ -47,6 +48,7 @@ class Worker:
         self.providers: dict[str, Provider] = {}
         self._unfinished: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()  # by run
         self._at_work: set[ShardWork] = set()
+        self._agents = Agents(config)
         self._draining = False
         self._spec_of = lru_cache(maxsize=8)(self._load_spec)
         self._loop = asyncio.new_event_loop()
@@ -106,7 +108,7 @@ class Worker:
         allowance = Allowance(self._database, lease, expected_calls)
         is_probe = lease.round == PROBE_ROUND
         account = Account(self._provider, allowance, spec.prices, run.max_cost is not None, run.priority, is_probe)
-        work = ShardWork(spec, lease, draws, cases, account)
+        work = ShardWork(spec, lease, draws, cases, account, self._agents)
         work.finished.extend(_given_up(lease, draw) for draw in given_up)
         return work
 
@@ -127,6 +129,7 @@ class Worker:
         return self.providers[name]
 
     async def _close(self) -> None:
+        await self._agents.close()
         leftovers = asyncio.all_tasks() - {asyncio.current_task()}
         for task in leftovers:
             task.cancel()

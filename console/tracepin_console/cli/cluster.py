@@ -71,6 +71,21 @@ def flower(host: str, port: int) -> None:
 
 
 @click.command()
+@click.argument("function", metavar="MODULE:FUNCTION")
+@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback it needs TRACEPIN_TARGET_TOKEN.")
+@click.option("--port", type=PORT, default=8700, show_default=True)
+@click.option("--processes", type=click.IntRange(1, 256), default=4, show_default=True, help="Cases at once.")
+def target(function: str, host: str, port: int, processes: int) -> None:
+    """Serve your agent's Python function to workers, with its tools stubbed."""
+    import asyncio
+
+    from tracepin.config import load_config
+    from tracepin_workers.agents.service import serve
+
+    asyncio.run(serve(load_config(), function, host, port, processes))
+
+
+@click.command()
 def status() -> None:
     """Show unfinished runs, queues, workers and the use of rate limits."""
     from tracepin_console.reports.status import show_status
@@ -100,4 +115,4 @@ def migrate() -> None:
         click.echo(f"The database {database} is up to date.")
 
 
-COMMANDS = (trigger, worker, scheduler, flower, status, doctor, migrate)
+COMMANDS = (trigger, worker, scheduler, target, flower, status, doctor, migrate)

@@ -1,6 +1,6 @@
 """The options that several commands share, and the request that they make up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -56,6 +56,22 @@ def run_options(command: Command) -> Command:
             help="Set a decoding parameter; null drops it.",
         ),
         click.option("--tools", type=FILE, help="Replace the tool definitions with this JSON list."),
+        click.option("--template", type=FILE, help="The prompt's new template, filled in from each recording."),
+        click.option("--old-template", type=FILE, help="The template that production runs now."),
+        click.option(
+            "--earlier-template", "earlier_templates", type=FILE, multiple=True, help="One that it used to run."
+        ),
+        click.option("--var", "variables", multiple=True, metavar="NAME=VALUE", help="For a new placeholder."),
+        click.option("--candidate", "candidates", multiple=True, metavar="NAME", help="One from the config."),
+        click.option("--agent", metavar="A", help="Replay your own code: module:function, or a configured target."),
+        click.option("--live", multiple=True, metavar="TOOL", help="Let an agent run this tool FOR REAL."),
+        click.option(
+            "--unrecorded", type=click.Choice(["rejoin", "stop", "error"]), help="On a call with no recorded result."
+        ),
+        click.option("--baseline", metavar="NAME", help="One from the config."),
+        click.option("--baseline-ref", metavar="REF", help="The git ref with production's agent or template."),
+        click.option("--baseline-folder", type=click.Path(path_type=Path), help="Or another checkout of the agent."),
+        click.option("--baseline-agent", metavar="A", help="Or another agent."),
         click.option("--baseline-model", metavar="M", help="What production runs now, if not the recorded model."),
         click.option("--no-baseline", is_flag=True, help="Replay once, against fixed thresholds, with no guarantee."),
         click.option("--early-stop", is_flag=True, help="Screen in waves, and stop as soon as the verdict stands."),
@@ -71,60 +87,47 @@ def run_options(command: Command) -> Command:
     )(command)
 
 
-def make_request(
-    kind: type[Request],
-    *,
-    system_prompt: Path | None = None,
-    tools: Path | None = None,
-    parameters: tuple[str, ...] = (),
-    commit: str | None = None,
-    **plain: Any,
-) -> Request:
+def make_request(kind: type[Request], **options: Any) -> Request:
+    """Files and git are read here, so that a request carries their text."""
     from pydantic import ValidationError
 
-    from tracepin.config import read_text
+    from tracepin import git
+    from tracepin.config import read_text, read_tools_file
     from tracepin.settings import describe
 
+    given = {name: value for name, value in options.items() if value not in (None, ())}
+    earlier = [read_text(path) for path in given.get("earlier_templates", ())]
+    texts = {name: read_text(given[name]) for name in ("system_prompt", "template", "old_template") if name in given}
+    if "template" in given and "baseline_ref" in given:
+        commit = git.resolve(given.pop("baseline_ref"))
+        texts.setdefault("old_template", git.text_at(commit, given["template"]))
+        earlier += git.versions(commit, given["template"])
+    read = {
+        "earlier_templates": tuple(dict.fromkeys(earlier)),
+        "tools": read_tools_file(given["tools"]) if "tools" in given else None,
+        "parameters": {name: _json_or_text(value) for name, value in _settings("--param", given.get("parameters", ()))},
+        "variables": dict(_settings("--var", given.get("variables", ()))),
+        "commit": given.get("commit") or git.head(),
+    }
     try:
-        return kind(
-            system_prompt=read_text(system_prompt) if system_prompt else None,
-            tools=_read_tools(tools) if tools else None,
-            parameters=dict(map(_read_parameter, parameters)),
-            commit=commit or _git_commit(),
-            **plain,
-        )
+        return kind.model_validate({**given, **texts, **read})
     except ValidationError as error:
         raise UsageError(describe(error)) from None
 
 
-def _read_tools(path: Path) -> Any:
-    from tracepin import codec
-    from tracepin.config import read_text
-
-    try:
-        tools = codec.decode(read_text(path))
-    except ValueError as error:
-        raise UsageError(f"{path} is not valid JSON ({error}); it should be a list of tool definitions") from None
-    return tools.get("tools", tools) if isinstance(tools, dict) else tools or []
+def _settings(option: str, settings: Iterable[str]) -> Iterator[tuple[str, str]]:
+    for setting in settings:
+        name, equals, value = setting.partition("=")
+        if not (name and equals and (value or option == "--var")):
+            example = "temperature=0.2" if option == "--param" else "tone=formal"
+            raise UsageError(f"{option} {setting} has no name or no value; write it as {example}")
+        yield name, value
 
 
-def _read_parameter(setting: str) -> tuple[str, Any]:
+def _json_or_text(value: str) -> Any:
     from tracepin import codec
 
-    name, _, value = setting.partition("=")
-    if not name or not value:
-        raise UsageError(f"--param {setting} has no name or no value; write it as temperature=0.2")
     try:
-        return name, codec.decode(value)
+        return codec.decode(value)
     except ValueError:
-        return name, value
-
-
-def _git_commit() -> str | None:
-    import subprocess
-
-    try:
-        describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-        return subprocess.run(describe, capture_output=True, text=True, check=True, timeout=10).stdout.strip()
-    except (OSError, subprocess.SubprocessError):
-        return None
+        return value

@@ -13,9 +13,7 @@ from typing import Any, Self
 from aiohttp import web
 
 from tracepin import codec
-from tracepin.wire.chat import Message, Request
-
-BYTES_A_TOKEN = 4
+from tracepin.wire.chat import CHARACTERS_A_TOKEN, Message, Request
 
 
 @dataclass
@@ -26,6 +24,7 @@ class Model:
     latency_s: float = 0.02
     latency_spread: float = 0.15  # of its logarithm
     served_as: str | None = None
+    bytes_a_token: int = CHARACTERS_A_TOKEN
 
 
 class Bucket:
@@ -116,7 +115,7 @@ class SimulatedProvider:
             return error_response(400, "invalid_request", "Each tool call must be followed by its result.")
         if self.intercept and (response := self.intercept(request)) is not None:
             return response
-        input_tokens = len(body) // BYTES_A_TOKEN
+        input_tokens = len(body) // model.bytes_a_token
         wait_s, headers = self._charge(input_tokens)
         if wait_s:
             self.throttled += 1
@@ -130,7 +129,7 @@ class SimulatedProvider:
         self.in_flight -= 1
         self.served[request["model"]] += 1
         self.served_tokens += input_tokens
-        output_tokens = len(codec.encode(message)) // BYTES_A_TOKEN
+        output_tokens = len(codec.encode(message)) // model.bytes_a_token
         usage = {"prompt_tokens": input_tokens, "completion_tokens": output_tokens}
         completion: dict[str, Any] = {
             "id": "simulated",

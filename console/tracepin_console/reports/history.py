@@ -66,6 +66,7 @@ def show_case(connection: Connection, run_id: int, name: str) -> None:
     run, spec, console = runs.get(connection, run_id), runs.spec(connection, run_id), terminal()
     [member, *_] = select(suites.members(connection, run.suite_id), (), [name])
     [(_, case)] = suites.load_cases(connection, run.suite_id, [member.position])
+    case = spec.view(case)
     reference = case.reference
 
     section = partial(print_section, console)

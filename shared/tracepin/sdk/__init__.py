@@ -7,16 +7,18 @@ from collections.abc import Iterable
 from typing import Any, Literal, TypeVar
 
 from tracepin.errors import UsageError
+from tracepin.sdk.agents import agent, listeners, tool
 from tracepin.sdk.destinations import destination_of
-from tracepin.sdk.events import Rating
+from tracepin.sdk.events import Answered, Rating
 from tracepin.sdk.labels import labels_of, session
 from tracepin.sdk.recorder import Recorder, chosen_redactor
+from tracepin.sdk.stubs import is_replay
 from tracepin.sdk.tap import tap
 from tracepin.sdk.warning import warn
 from tracepin.traces.redaction import Redactor
 from tracepin.wire.chat import read_number
 
-__all__ = ["feedback", "flush", "record", "score", "session"]
+__all__ = ["agent", "feedback", "flush", "record", "score", "session", "tool"]
 
 Client = TypeVar("Client")
 
@@ -41,10 +43,13 @@ def record(
     """
     if not isinstance(sample_rate, int | float) or not 0 <= sample_rate <= 1:
         raise UsageError(f"sample_rate is {sample_rate!r}; give a share from 0 to 1, such as 0.1")
+    if is_replay():  # what a replay does is not production
+        return client
     key = (os.fspath(to), sample_rate, redact)
     if key not in _recorders:
         destination = destination_of(os.fspath(to))
         _recorders.setdefault(key, Recorder(destination, sample_rate, chosen_redactor(redact, destination)))
+    listeners[:] = [_tell_all]
     tap(client, _recorders[key].submit, labels_of(tags=tags, prompt_version=prompt_version))
     return client
 
@@ -52,7 +57,7 @@ def record(
 def feedback(session_id: object, value: Literal["good", "bad"]) -> None:
     """What the user thought of a session, during it or afterwards. A bad one is kept whatever the sample rate."""
     if value in ("good", "bad"):
-        _rate(Rating(str(session_id), {"feedback": value}))
+        _tell_all(Rating(str(session_id), {"feedback": value}))
     else:
         warn("feedback was ignored", f'it is {value!r}; give "good" or "bad"')
 
@@ -66,12 +71,12 @@ def score(session_id: object, value: float) -> None:
     if number is None:
         warn("a score was ignored", f"it is {value!r}; give a finite number")
     else:
-        _rate(Rating(str(session_id), {"score": number}))
+        _tell_all(Rating(str(session_id), {"score": number}))
 
 
-def _rate(rating: Rating) -> None:
+def _tell_all(event: Rating | Answered) -> None:
     for recorder in list(_recorders.values()):
-        recorder.submit(rating)
+        recorder.submit(event)
 
 
 def flush(timeout_s: float = 5.0) -> bool:

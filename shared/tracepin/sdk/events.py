@@ -4,8 +4,11 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any
 
+from tracepin.traces.schema import AgentRun
+
 Labels = dict[str, Any]  # a trace's metadata; never changed once made
 
+AGENT_RUN_LABEL = "tracepin_agent_run"
 OVERHEAD_BYTES = 1000  # roughly what the objects round the bodies take
 
 
@@ -31,6 +34,16 @@ class Rating:
     session_id: str
     labels: Labels
     size = OVERHEAD_BYTES
+
+
+@dataclass(slots=True)
+class Answered:
+    """An agent run has ended. Its calls carry its id as a label."""
+
+    session_id: str
+    run_id: str
+    run: AgentRun
+    size: int
 
 
 @dataclass(slots=True)

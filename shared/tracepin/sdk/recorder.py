@@ -9,7 +9,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from tracepin.sdk.destinations import Destination, Server
-from tracepin.sdk.events import Exchange, Flush, Rating
+from tracepin.sdk.events import Answered, Exchange, Flush, Rating
 from tracepin.sdk.outbox import Outbox
 from tracepin.sdk.sessions import Sessions
 from tracepin.sdk.warning import warn
@@ -37,7 +37,7 @@ class Recorder:
 
     def start_afresh(self) -> None:
         """A forked child has no thread, may find any lock taken, and must not write its parent's calls again."""
-        self._events: SimpleQueue[Exchange | Rating] = SimpleQueue()
+        self._events: SimpleQueue[Exchange | Rating | Answered] = SimpleQueue()
         self._flushes: SimpleQueue[Flush] = SimpleQueue()
         self._lock = threading.RLock()  # collecting a dropped stream can submit in the middle of a submit
         self._queued_bytes = 0
@@ -45,7 +45,7 @@ class Recorder:
         self._outbox = Outbox(self._destination, self._redactor)
         self._sessions = Sessions(self._sample_rate, self._outbox.add)
 
-    def submit(self, event: Exchange | Rating) -> None:
+    def submit(self, event: Exchange | Rating | Answered) -> None:
         """Never waits. It does not wake the thread either, which would then compete with the call's own parsing."""
         with self._lock:
             if has_room := self._queued_bytes < QUEUE_BYTES:
@@ -106,5 +106,7 @@ class Recorder:
                 self._queued_bytes -= event.size
             if isinstance(event, Rating):
                 self._sessions.rate(event, time.monotonic())
+            elif isinstance(event, Answered):
+                self._sessions.answer(event, time.monotonic())
             else:
                 self._sessions.add(event, time.monotonic())

@@ -14,10 +14,10 @@ from uuid import uuid4
 
 from tracepin import codec
 from tracepin.sdk.calls import call_of, has_failed
-from tracepin.sdk.events import OVERHEAD_BYTES, Exchange, Labels, Rating
+from tracepin.sdk.events import AGENT_RUN_LABEL, OVERHEAD_BYTES, Answered, Exchange, Labels, Rating
 from tracepin.sdk.labels import merged
 from tracepin.sdk.warning import warn
-from tracepin.traces.schema import Call, Trace
+from tracepin.traces.schema import AgentRun, Call, Trace
 
 MEMORY_BYTES = 64 * 2**20
 TRACE_BYTES = 4 * 2**20
@@ -33,6 +33,7 @@ class _Stretch:
     exchanges: list[Exchange] = field(default_factory=list)
     size: int = 0
     is_written: bool = False
+    agent_runs: dict[int, AgentRun] = field(default_factory=dict)  # by the place of each one's last call
 
 
 @dataclass
@@ -78,6 +79,16 @@ class Sessions:
         for stretch in session.stretches:
             stretch.is_written = False
         self._settle(rating.session_id, session, must_keep=rating.labels.get("feedback") == "bad")
+
+    def answer(self, answered: Answered, now_s: float) -> None:
+        session = self._sessions.get(answered.session_id)
+        for stretch in reversed(session.stretches) if session else ():
+            own = [n for n, each in enumerate(stretch.exchanges) if each.labels.get(AGENT_RUN_LABEL) == answered.run_id]
+            if session and own:
+                stretch.agent_runs[own[-1]], stretch.is_written = answered.run, False
+                session.size, self._size = session.size + answered.size, self._size + answered.size
+                self._settle(answered.session_id, self._touch(answered.session_id, now_s), must_keep=False)
+                return
 
     def write_paused(self, now_s: float) -> None:
         for name in [name for name, session in self._due.items() if now_s - session.active_at_s >= PAUSE_S]:
@@ -126,13 +137,15 @@ class Sessions:
 
 def _trace(stretch: _Stretch, ratings: Labels, session: Sequence[Exchange]) -> Trace | None:
     calls: list[Call] = []
-    for exchange in stretch.exchanges:
+    for place, exchange in enumerate(stretch.exchanges):
         try:
-            calls.append(call_of(exchange, session))
+            calls.append(call := call_of(exchange, session))
+            call.inner, call.agent_run = AGENT_RUN_LABEL in exchange.labels, stretch.agent_runs.get(place)
         except (ValueError, RecursionError) as error:
             warn("a call was not recorded", error)
     if not calls:
         return None
     labels = reduce(merged, (exchange.labels for exchange in stretch.exchanges))
     started_at = datetime.fromtimestamp(stretch.exchanges[0].started_at_s, UTC)
-    return Trace(stretch.id, calls, started_at, labels | ratings, source=SOURCE)
+    metadata = {key: value for key, value in (labels | ratings).items() if key != AGENT_RUN_LABEL}
+    return Trace(stretch.id, calls, started_at, metadata, source=SOURCE)

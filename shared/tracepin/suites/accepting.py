@@ -41,7 +41,8 @@ def accept(
         if run.verdict is None:
             raise UsageError(f"run {run_id} has no verdict to accept; `tracepin runs list` shows those that have")
         arm = _candidate(spec, model)
-        in_run = suites.members(connection, run.suite_id, spec.subset.positions if spec.subset else None)
+        includes = spec.includes()
+        in_run = (member for member in suites.members(connection, run.suite_id) if includes(member.position))
         chosen = {member.name: member.position for member in select(in_run, strata, cases)}
         # On the latest version, so that several parts of one run can be accepted in turn.
         latest = suites.find(connection, suites.get(connection, run.suite_id).name)
@@ -88,21 +89,22 @@ def _members(
 
 
 def _accepted(case: Case, arm: Arm, usable: list[Replay]) -> Case:
-    provider, request = arm.render(case)
-    own_provider = None if provider == arm.default_provider else provider
-    case = replace(case, request=request, provider=own_provider, supersedes=codec.fingerprint(arm.production))
+    if not arm.agent:  # an agent's baseline is whichever code a run names
+        provider, request = arm.render(case)
+        own_provider = None if provider == arm.default_provider else provider
+        case = replace(case, request=request, provider=own_provider, supersedes=arm.production.identity)
     if not usable:
         return case
-    typical = _typical(usable)
-    outcome, old = typical.outcome, case.reference
+    typical, own = _typical(usable), case.agent if arm.agent else None
+    outcome, old = typical.outcome, (own and own.reference) or case.reference
     reference = replace(
         old,
-        answer=None if old.answer is None else typical.evidence.answer,
+        answer=old.answer if old.answer is None or outcome.stopped else typical.evidence.answer,
         accepted_tools=old.accepted_tools if outcome.departure is None else outcome.departure,
         usage=Usage(outcome.input_tokens, outcome.output_tokens or 0) if outcome.input_tokens else None,
         latency_ms=outcome.latency_ms,
     )
-    return replace(case, reference=reference)
+    return replace(case, agent=replace(own, reference=reference)) if own else replace(case, reference=reference)
 
 
 def _typical(usable: list[Replay]) -> Replay:

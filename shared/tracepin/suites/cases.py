@@ -5,10 +5,12 @@ from itertools import zip_longest
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from tracepin.traces.schema import Trace
+from tracepin import codec
+from tracepin.traces.schema import ToolRun, Trace
 from tracepin.traces.turns import Turn
-from tracepin.wire.chat import Message, Request, ToolCall, Usage, text_of, tool_calls_of
+from tracepin.wire.chat import INSTRUCTION_ROLES, Message, Request, ToolCall, Usage, text_of, tool_calls_of
 
 ToolSequence = list[list[ToolCall]]  # the batches of parallel calls, in order
 
@@ -35,6 +37,16 @@ class Reference(Struct, omit_defaults=True):
         return [tool_calls_of(step.message) for step in self.steps]
 
 
+class AgentCase(Struct, omit_defaults=True):
+    """What the user's own code is given. With a reference, that code's own tool calls and answer were recorded."""
+
+    input: Any
+    history: Any = None
+    context: Any = None
+    time: datetime | None = None
+    reference: Reference | None = None
+
+
 class Case(Struct, omit_defaults=True):
     name: str
     request: Request
@@ -45,6 +57,28 @@ class Case(Struct, omit_defaults=True):
     redacted_with: str | None = None  # which secret its stand-ins were made with
     provider: str | None = None  # set with an accepted model; otherwise the default provider serves the case
     supersedes: str | None = None  # the fingerprint of the configured baseline that an accepted change replaced
+    agent: AgentCase | None = None
+    inner: bool = False  # a step inside an agent run, of which another case stands for the whole
+
+    def for_agents(self) -> "Case":
+        """The case at the level of the app's code, rather than of its model calls."""
+        if self.agent and self.agent.reference:
+            given = {"context": self.agent.context, "history": self.agent.history, "user": self.agent.input}
+            told = "\n".join(f"{name}: {_as_text(value)}" for name, value in given.items() if value)
+            messages = [
+                {
+                    "role": "user",
+                    "content": told if self.agent.context or self.agent.history else _as_text(self.agent.input),
+                }
+            ]
+            return replace(self, request=self.request | {"messages": messages}, reference=self.agent.reference)
+        said = [message for message in self.request["messages"] if message["role"] not in INSTRUCTION_ROLES]
+        asked = max((place for place, message in enumerate(said) if message["role"] == "user"), default=0)
+        return replace(self, agent=AgentCase(text_of(said[asked]), said[:asked], self.metadata, self.recorded_at))
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else codec.encode_text(value)
 
 
 def case_name(trace_id: str, turn_number: int) -> str:
@@ -71,4 +105,26 @@ def case_from_turn(trace: Trace, turn: Turn) -> Case:
     )
     name = case_name(trace.id, turn.number)
     secret_id = trace.redacted and trace.redacted.partition("/")[2]
-    return Case(name, turn.calls[0].request, reference, trace.id, trace.started_at, trace.metadata, secret_id)
+    case = Case(name, turn.calls[0].request, reference, trace.id, trace.started_at, trace.metadata, secret_id)
+    if run := next((call.agent_run for call in turn.calls if call.agent_run), None):
+        case.agent = AgentCase(
+            run.input, run.history, run.context, run.time, Reference(_steps_of(run.tools), run.answer)
+        )
+    # An agent can be started only on a user's message, and not in the middle of its work.
+    case.inner = run is None and (turn.calls[0].inner or case.request["messages"][-1]["role"] != "user")
+    return case
+
+
+def _steps_of(runs: list[ToolRun]) -> list[Step]:
+    """Calls that overlapped in time make one batch, whose order is free."""
+    steps: list[Step] = []
+    busy_until_s = -1.0
+    for number, run in enumerate(runs):
+        if run.started_s >= busy_until_s or not steps:
+            steps.append(Step({"role": "assistant", "tool_calls": []}, []))
+        busy_until_s = max(busy_until_s, run.ended_s)
+        function = {"name": run.name, "arguments": codec.encode_text(run.arguments)}
+        steps[-1].message["tool_calls"].append({"id": f"run{number}", "type": "function", "function": function})
+        result = {"role": "tool", "tool_call_id": f"run{number}", "content": _as_text(run.result)}
+        steps[-1].results.append(result | ({"raised": run.raised} if run.raised else {"value": run.result}))
+    return steps

@@ -35,6 +35,7 @@ class Contents(Struct):
     calls: int
     redacted_with: list[str]
     unredacted: int
+    tools: list[str]  # every one that a recording calls
 
 
 class Plan(Struct, omit_defaults=True):
@@ -72,6 +73,7 @@ class Census:
         # Counted apart for accepted cases, whose prompt may differ from the others' by just the accepted change.
         self._prompts: dict[bool, set[int]] = {False: set(), True: set()}
         self._secrets: set[str] = set()
+        self._tools: set[str] = set()
         self._calls = self._unredacted = 0
         self._sizes: Counter[str] = Counter()
 
@@ -83,13 +85,22 @@ class Census:
         self._calls += len(case.reference.steps) + (case.reference.answer is not None)
         if len(prompts := self._prompts[case.supersedes is not None]) < MOST_PROMPTS_COUNTED:
             prompts.add(hash(codec.encode(instructions_of(case.request["messages"]))))
+        for reference in filter(None, (case.reference, case.agent.reference if case.agent else None)):
+            self._tools.update(
+                call["function"]["name"] for step in reference.steps for call in step.message["tool_calls"]
+            )
         if case.redacted_with:
             self._secrets.add(case.redacted_with)
 
     def contents(self) -> Contents:
         commonest_first = sorted(self._models.values(), key=lambda model: -model.cases)
         return Contents(
-            commonest_first, max(map(len, self._prompts.values())), self._calls, sorted(self._secrets), self._unredacted
+            commonest_first,
+            max(map(len, self._prompts.values())),
+            self._calls,
+            sorted(self._secrets),
+            self._unredacted,
+            sorted(self._tools),
         )
 
     def sized(self, plan: Plan) -> Plan:

@@ -10,6 +10,28 @@ from tracepin.wire.chat import Message, Request, Usage
 SCHEMA_VERSION = 1
 
 
+class ToolRun(Struct, omit_defaults=True):
+    """One call of a function under `@tracepin.tool`."""
+
+    name: str
+    arguments: dict[str, Any]
+    result: Any = None  # or the message of what it raised
+    raised: str | None = None
+    started_s: float = 0
+    ended_s: float = 0
+
+
+class AgentRun(Struct, omit_defaults=True):
+    """One call of a function under `@tracepin.agent`: what the app's own code was given, did and answered."""
+
+    input: Any
+    history: Any = None
+    context: Any = None
+    time: datetime | None = None
+    answer: str = ""
+    tools: list[ToolRun] = []
+
+
 class Call(Struct, omit_defaults=True):
     request: Request
     response: Message | None
@@ -19,6 +41,8 @@ class Call(Struct, omit_defaults=True):
     usage: Usage | None = None
     latency_ms: float | None = None
     gaps: list[str] = []
+    inner: bool = False  # made inside an agent run
+    agent_run: AgentRun | None = None  # on the last call of one
 
 
 class Trace(Struct, omit_defaults=True):

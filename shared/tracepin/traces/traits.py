@@ -37,7 +37,7 @@ class Traits(NamedTuple):
 def traits_of(trace: Trace, turn: Turn) -> Traits:
     history, responses = turn.calls[0].request["messages"], turn.responses
     own = turn.calls[-1].request["messages"][len(history) :]
-    failures = [place for place, m in enumerate(own) if m["role"] == "tool" and TOOL_ERROR.match(text_of(m))]
+    failures = [place for place, m in enumerate(own) if m["role"] == "tool" and _reports_error(m)]
     later = [*own[failures[0] :], *responses[-1:]] if failures else []
     asked = [text_of(message) for message in history if message["role"] == "user"] or [""]
     tools = [call["function"]["name"] for response in responses for call in response.get("tool_calls") or ()]
@@ -50,6 +50,11 @@ def traits_of(trace: Trace, turn: Turn) -> Traits:
         bad_feedback=_has_bad_feedback(trace.metadata),
         gist=_gist([*asked[:1], *asked[-1:]], tools),
     )
+
+
+def _reports_error(result: Message) -> bool:
+    extras = result.get("x_anthropic")
+    return bool(TOOL_ERROR.match(text_of(result)) or (isinstance(extras, dict) and extras.get("is_error")))
 
 
 def _refuses(answer: Message) -> bool:

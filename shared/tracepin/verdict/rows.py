@@ -9,14 +9,17 @@ from tracepin.checks.tool_rules import ToolRules
 from tracepin.runs import Outcome
 from tracepin.suites.cases import Reference, ToolSequence
 from tracepin.verdict.measures import MEASURES, RECORDED, Measure
+from tracepin.wire.chat import CHARACTERS_A_TOKEN
 
+SAME_TOKENIZER_WITHIN = 1.05
 NO_ROW = [math.nan] * MEASURES
 
 
 class RowMaker:
     """Numbers each case's tool sequences as they come, so outcomes must always be given in the same order."""
 
-    def __init__(self, rules: ToolRules) -> None:
+    def __init__(self, rules: ToolRules, *, by_length: bool = False) -> None:
+        self._by_length = by_length
         # Two departures are the same only if they are so both ways, whatever the recording allows.
         both_ways = rules if rules.match == "strict" else rules.model_copy(update={"match": "unordered"})
         self._comparer = CallComparer(both_ways, {})
@@ -36,7 +39,10 @@ class RowMaker:
         if not outcome.had_no_tools and self._comparer.rules.read_only:
             row[Measure.READ_ONLY_TOOLS] = self._number(case, outcome.departure, read_only_too=True)
         row[Measure.LATENCY_P95] = row[Measure.LATENCY_P50] = _log(outcome.latency_ms)
-        row[Measure.INPUT_TOKENS], row[Measure.OUTPUT_TOKENS] = _log(outcome.input_tokens), _log(outcome.output_tokens)
+        sizes: list[float | None] = [outcome.input_tokens, outcome.output_tokens]
+        if self._by_length:
+            sizes = [length and length / CHARACTERS_A_TOKEN for length in (outcome.input_length, outcome.output_length)]
+        row[Measure.INPUT_TOKENS], row[Measure.OUTPUT_TOKENS] = map(_log, sizes)
         return row
 
     def _number(self, case: int, departure: ToolSequence | None, *, read_only_too: bool) -> int:
@@ -48,6 +54,14 @@ class RowMaker:
                 return number
         known.append(departure)
         return RECORDED + len(known)
+
+
+def tokenizers_differ(probes: list[Outcome]) -> bool:
+    """Whether different models counted much the same request differently."""
+    counted = [(p.served_model, p.input_tokens / p.input_length) for p in probes if p.input_tokens and p.input_length]
+    return any(
+        one != other and rate > SAME_TOKENIZER_WITHIN * lower for one, rate in counted for other, lower in counted
+    )
 
 
 def recorded_outcome(reference: Reference) -> Outcome:

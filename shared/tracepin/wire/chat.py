@@ -11,6 +11,7 @@ from tracepin import codec
 Message = dict[str, Any]
 Request = dict[str, Any]
 
+CHARACTERS_A_TOKEN = 4  # roughly, for estimates
 INSTRUCTION_ROLES = ("system", "developer")
 ROLES = (*INSTRUCTION_ROLES, "user", "assistant", "tool")
 RESULT_PARTS = ("text", "image_url")

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from tracepin import codec
 from tracepin.traces.redaction.finding import BARE_PHONE, Found, find
 from tracepin.traces.redaction.stand_ins import PHONE_DIGITS, StandIns, digits_of
@@ -80,6 +82,8 @@ class Redactor:
             request = call.request | message(rest) | {"messages": [once(m, message) for m in call.request["messages"]]}
             call.request = request | {"tools": once(request["tools"], tools)} if "tools" in request else request
             call.response, call.error = call.response and once(call.response, message), message(call.error)
+            if call.agent_run:
+                call.agent_run = msgspec.convert(message(msgspec.to_builtins(call.agent_run)), type(call.agent_run))
         trace.id, trace.metadata = change(trace.id, "id"), message(trace.metadata)
 
     def _text(self, text: str, field: str, learnt: _Learnt) -> str:

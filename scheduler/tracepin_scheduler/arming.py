@@ -1,0 +1,147 @@
+"""A run's arms, from the named ones in the config and the request's own options."""
+
+from pathlib import Path
+
+from msgspec.structs import asdict, replace
+
+from tracepin import git, templates
+from tracepin.arms import Agent, Arm, Change
+from tracepin.config import ArmSettings, Config, read_text, read_tools_file
+from tracepin.errors import UsageError
+from tracepin.requests import RunRequest
+from tracepin.suites.suite import Suite
+from tracepin.templates import Template
+
+
+def make_arms(config: Config, request: RunRequest, suite: Suite) -> list[Arm]:
+    """The baseline, then a candidate for each name and model."""
+    settings = _named(config.baselines, "baselines", request.baseline) if request.baseline else config.baseline
+    asked = Change(*_located(config, request.baseline_model), template=_template(request.old_template))
+    production = _overlaid(_change(config, settings), asked)
+
+    changes: list[tuple[str | None, Change]] = []
+    for name in request.candidates or [None]:
+        own = _named(config.candidates, "candidates", name) if name else ArmSettings()
+        for model in dict.fromkeys(request.models) or [None]:
+            asked = Change(
+                *_located(config, model),
+                request.system_prompt,
+                request.append_prompt,
+                request.parameters,
+                request.tools,
+            )
+            asked.template, asked.agent = _template(request.template), _agent(config, request.agent)
+            changes.append((name, _overlaid(_change(config, own), asked)))
+    _complete_agents(config, request, settings, production, [change for _, change in changes])
+    _complete_templates(request, production, [change for _, change in changes])
+
+    arms = [baseline := Arm("", config.default_provider, production, Change())]
+    models = dict.fromkeys(baseline.target(recorded)[1] or "no model" for recorded in suite.contents.models)
+    model_label = production.model if production.agent else " / ".join(list(models)[:3])
+    baseline.label = Change(model=model_label, parameters=production.parameters, agent=production.agent).describe()
+    for name, change in changes:
+        label = (
+            " ".join(filter(None, (name, change.model if len(request.models) > 1 else None)))
+            if name
+            else change.describe()
+        )
+        arms.append(Arm(label or "no change", config.default_provider, production, change))
+    if suite.contents.system_prompts > 1 and any(
+        c.system_prompt is not None for c in (production, *(a.change for a in arms))
+    ):
+        raise UsageError(
+            f"the cases of {suite.name} have different system prompts, and one file in their place would erase what "
+            "each was filled in with; give the prompt's template with --template, or use --append-prompt"
+        )
+    return arms
+
+
+def _named(known: dict[str, ArmSettings], block: str, name: str) -> ArmSettings:
+    if name not in known:
+        raise UsageError(f"there is no {name!r} under {block} in the config; it has {', '.join(known) or 'none'}")
+    return known[name]
+
+
+def _located(config: Config, model: str | None) -> tuple[str | None, str | None]:
+    return config.locate(model) if model else (None, None)
+
+
+def _change(config: Config, settings: ArmSettings) -> Change:
+    return Change(
+        *_located(config, settings.model),
+        system_prompt=read_text(settings.system_prompt) if settings.system_prompt else None,
+        append_prompt=settings.append_prompt,
+        parameters=settings.parameters,
+        tools=read_tools_file(settings.tools) if settings.tools else None,
+        template=_template(read_text(settings.template) if settings.template else None),
+        agent=_agent(config, settings.agent, settings.ref, settings.folder),
+    )
+
+
+def _overlaid(named: Change, asked: Change) -> Change:
+    given = {field: value for field, value in asdict(asked).items() if value is not None}
+    return replace(named, **given | {"parameters": named.parameters | asked.parameters})
+
+
+def _template(text: str | None) -> Template | None:
+    if text is None:
+        return None
+    templates.check(text)
+    return Template(text, [])
+
+
+def _complete_templates(request: RunRequest, production: Change, changes: list[Change]) -> None:
+    """A recording may have been made with any version, and both arms are filled in from what it held."""
+    new = [change.template for change in changes if change.template]
+    if new and not production.template:
+        raise UsageError(
+            "a new template needs the one that production runs; give --old-template FILE or --baseline-ref REF"
+        )
+    own = [production.template, *new] if production.template else []
+    earlier = [text for text in request.earlier_templates if templates.is_usable(text)]
+    for template in own:
+        template.known = list(dict.fromkeys([*(each.text for each in own), *earlier]))
+        template.values = request.variables
+
+
+def _agent(config: Config, name: str | None, ref: str | None = None, folder: Path | None = None) -> Agent | None:
+    if name is None:
+        return None
+    if name in config.targets:
+        if ref or folder:
+            raise UsageError(
+                f"the target {name} is no Python function, so it has no ref or folder; give --baseline-agent"
+            )
+        return Agent(name)
+    if config.broker or ":" not in name:
+        how = (
+            "on a cluster, serve it with `tracepin target` and list it there"
+            if config.broker
+            else "or name a module:function"
+        )
+        raise UsageError(f"there is no {name!r} under targets in the config; {how}")
+    commit = git.resolve(ref) if ref else None
+    return Agent(name, str(git.checkout(commit) if commit else (folder or Path()).resolve()), commit)
+
+
+def _complete_agents(
+    config: Config, request: RunRequest, settings: ArmSettings, production: Change, changes: list[Change]
+) -> None:
+    """Code is compared with code: the baseline is the same function elsewhere, or another agent."""
+    candidate = next((change.agent.name for change in changes if change.agent), None)
+    name = request.baseline_agent or settings.agent or candidate
+    if name is None:
+        if request.baseline_folder or (request.baseline_ref and not request.template):
+            raise UsageError(
+                "--baseline-ref and --baseline-folder say where the old code or template is; give --agent or --template"
+            )
+        return
+    is_placed = request.baseline_ref or request.baseline_folder
+    ref, folder = (request.baseline_ref, request.baseline_folder) if is_placed else (settings.ref, settings.folder)
+    production.agent = _agent(config, name, ref, folder)
+    if any(any(change.texts) for change in (production, *changes)):
+        raise UsageError("an agent's prompts and tools are in its code; drop the prompt option, and change the code")
+    if not request.no_baseline and all(change == Change(agent=production.agent) for change in changes):
+        raise UsageError(
+            "both arms would run the same code; give --baseline-ref, --baseline-folder or --baseline-agent"
+        )

@@ -1,0 +1,48 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tracepin.errors import UsageError
+from tracepin.templates import Template, check
+
+
+def refill(old, new, prompt, *earlier, **values):
+    return Template(new, [old, new, *earlier], values).refill(prompt)
+
+
+@pytest.mark.parametrize("spell", ["{%s}", "{{ %s }}", "{{%s | upper}}", "${%s}", "%%(%s)s"])
+def test_values_move_from_the_old_template_to_the_new(spell):
+    old, new = f"Today is {spell % 'day'}. Help {spell % 'user'}.\n", f"为{spell % 'user'}服务，{spell % 'day'}。"
+    assert refill(old, new, "Today is 3 May. Help {a} \\1\nb.") == "为{a} \\1\nb服务，3 May。"
+
+
+@pytest.mark.parametrize("braces", ['{"ok": true}', '{{"ok": true}}'])
+def test_json_in_a_template_is_text(braces):
+    assert refill(f"Say {braces} to {{user}}", f"{braces}, {{user}}", 'Say {"ok": true} to A') == '{"ok": true}, A'
+
+
+def test_an_earlier_version_serves_and_the_most_specific_one_wins():
+    assert refill("v2 {x}", "v3 {x}", "v1: A", "v1: {x}") == "v3 A"
+    assert refill("Use {x}", "Use {x} Be brief.", "Use A Be brief.") == "Use A Be brief."
+
+
+def test_a_prompt_that_reads_two_ways_is_refilled_only_where_that_makes_no_difference():
+    assert refill("To {a}, {b}.", "To {b}; {a}.", "To 1, 2, 3.") is None
+    assert refill("To {a}, {b}.", "For {a}, {b}!", "To 1, 2, 3.") == "For 1, 2, 3!"
+
+
+def test_a_repeated_name_has_one_value_and_a_new_name_needs_one():
+    assert refill("{a} is {a}.", "{a}!!!!!!!", "1 is 2.") is None
+    assert refill("Hi {a}.", "Hello {a} {b}", "Hi 1.") is None
+    assert refill("Hi {a}.", "Hello {a} {b}", "Hi 1.", b="2") == "Hello 1 2"
+
+
+@pytest.mark.parametrize("template", ["{% if vip %}Hi{% endif %}", "{{#items}}x{{/items}}", " {all} "])
+def test_a_template_whose_values_cannot_be_recovered_is_refused(template):
+    with pytest.raises(UsageError):
+        check(template)
+
+
+@given(st.text("ab,<> \n"), st.text("ab,<> \n"))
+def test_refilling_the_same_template_gives_the_same_prompt(first, second):
+    assert refill("<{x}>, <{y}>", "<{x}>, <{y}>", prompt := f"<{first}>, <{second}>") == prompt

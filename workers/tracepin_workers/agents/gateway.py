@@ -1,0 +1,139 @@
+"""Where an agent under replay sends its model calls and tool calls. Each replay has an address that only it knows."""
+
+import asyncio
+import os
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiohttp import web
+
+from tracepin.provider_settings import Api
+from tracepin.wire.chat import Reply, ToolCall, tool_calls_of
+from tracepin_workers.agents.serving import json_object, json_response, listen
+from tracepin_workers.agents.tools import AgentTools
+from tracepin_workers.providers.faults import Misconfigured
+
+HOST_VARIABLE = "TRACEPIN_CALLBACK_HOST"
+APIS: dict[str, Api] = {"chat/completions": "openai-chat", "responses": "openai-responses", "messages": "anthropic"}
+MOST_CALLS = 100
+
+
+@dataclass
+class Visit:
+    """One replay of one agent, as the gateway sees it."""
+
+    tools: AgentTools
+    callable_tools: Collection[str]  # stubbed, or allowed to be live
+    live: Collection[str]
+    relay: Callable[[Api, dict[str, Any]], Awaitable[Reply]]
+    replies: list[Reply] = field(default_factory=list)
+    error: str | None = None  # the agent's own doing
+    fault: Exception | None = None  # not the agent's doing: to be raised once it has returned
+    calls: int = 0
+    waiting: int = 0
+    heard_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self.tools.stopped or self.error or self.fault)
+
+    def count_call(self) -> None:
+        self.calls, self.heard_at = self.calls + 1, time.monotonic()
+        if self.calls > MOST_CALLS:
+            self.error = "it kept calling and never answered"
+
+
+class Gateway:
+    def __init__(self) -> None:
+        self._visits: dict[str, Visit] = {}
+        self._server: tuple[web.AppRunner, str] | None = None
+        self._starting = asyncio.Lock()
+
+    async def start(self) -> None:
+        async with self._starting:
+            routes = [web.post("/{visit}/tool", self._tool), web.post("/{visit}/v1/{path:.*}", self._model)]
+            try:
+                self._server = self._server or await listen(routes, os.environ.get(HOST_VARIABLE, "127.0.0.1"))
+            except OSError as error:
+                raise Misconfigured(
+                    f"cannot listen for agents ({error}); set {HOST_VARIABLE} to this machine"
+                ) from None
+
+    async def close(self) -> None:
+        if self._server:
+            await self._server[0].cleanup()
+
+    @contextmanager
+    def open_for(self, visit: Visit) -> Iterator[dict[str, str]]:
+        assert self._server
+        self._visits[secret := secrets.token_hex(16)] = visit
+        try:
+            yield {"model_url": f"{self._server[1]}/{secret}/v1", "tool_url": f"{self._server[1]}/{secret}/tool"}
+        finally:
+            del self._visits[secret]
+
+    def _visit(self, request: web.Request) -> Visit:
+        if (visit := self._visits.get(request.match_info["visit"])) is None:
+            raise web.HTTPNotFound
+        visit.count_call()
+        return visit
+
+    async def _tool(self, request: web.Request) -> web.Response:
+        visit = self._visit(request)
+        match await json_object(request):
+            case _ if visit.is_over:
+                return json_response({"stop": True})
+            case {"name": str(name), "arguments": dict(arguments)} as said if isinstance(
+                said.get("defaults", {}), dict
+            ):
+                return json_response(visit.tools.answer(ToolCall(name, arguments), said.get("defaults", {})))
+        raise web.HTTPBadRequest(text="a tool call needs a name and an object of arguments")
+
+    async def _model(self, request: web.Request) -> web.Response:
+        visit, body, path = (
+            self._visit(request),
+            await json_object(request),
+            request.match_info["path"].removeprefix("v1/"),
+        )
+        if path not in APIS:
+            visit.fault = Misconfigured(
+                f"the agent called /{path[:60]}, which is not replayed; put that call in a tool"
+            )
+        elif hosted := _hosted_tools(body) - set(visit.live):
+            visit.fault = Misconfigured(
+                f"the agent offers {min(hosted)}, which runs at the provider; allow it with --live"
+            )
+        if visit.is_over:
+            return _ended()
+        visit.waiting += 1
+        try:
+            reply = await visit.relay(APIS[path], body)
+        except Exception as fault:
+            visit.fault = fault
+            return _ended()
+        finally:
+            visit.waiting, visit.heard_at = visit.waiting - 1, time.monotonic()
+        visit.replies.append(reply)
+        visit.error = visit.error or reply.error
+        for call in tool_calls_of(reply.message):
+            if call.name not in visit.callable_tools:  # it may be real, so the agent never hears of it
+                visit.tools.block(call)
+        if visit.is_over:
+            return _ended()
+        kind = "text/event-stream" if body.get("stream") else "application/json"
+        return web.Response(body=(reply.raw or "").encode(errors="replace"), content_type=kind)
+
+
+def _hosted_tools(body: dict[str, Any]) -> set[str]:
+    tools = body["tools"] if isinstance(body.get("tools"), list) else []
+    kinds = {str(tool.get("type") or "function") for tool in tools if isinstance(tool, dict)} - {"function", "custom"}
+    return kinds | {name for name in ("mcp_servers", "web_search_options") if body.get(name) is not None}
+
+
+def _ended() -> web.Response:
+    """A status that no SDK retries."""
+    return json_response({"error": {"type": "replay_stopped", "message": "tracepin has stopped this replay"}}, 400)

@@ -1,0 +1,115 @@
+"""The worker's side of the target protocol."""
+
+import asyncio
+import os
+import secrets
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+
+from tracepin import codec
+from tracepin.arms import Agent
+from tracepin.config import Config
+from tracepin_workers.agents.host import PROTOCOL, CannotLoad, Host
+from tracepin_workers.providers.faults import Misconfigured, Unavailable
+
+CONNECT_TIMEOUT_S = 10
+
+
+class Busy(Exception):
+    pass
+
+
+class Target:
+    def __init__(self, name: str, url: str, token: str | None, most_at_once: int) -> None:
+        self.name, self._url = name, url
+        self.room = asyncio.Semaphore(most_at_once)
+        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+        timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S)
+        self._client = aiohttp.ClientSession(headers=headers, connector=aiohttp.TCPConnector(limit=0), timeout=timeout)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def stubbed_tools(self) -> set[str]:
+        """Asked before every case, since what stands at an address can change in the middle of a run."""
+        try:
+            async with asyncio.timeout(3 * CONNECT_TIMEOUT_S):
+                said = await self._exchange("GET", None)
+        except (TimeoutError, Busy):
+            raise Unavailable(f"the target {self.name} does not answer; check that it is up") from None
+        if said.get("protocol") != PROTOCOL or not isinstance(said.get("stubbed_tools"), list):
+            raise Misconfigured(f"the target {self.name} must give protocol {PROTOCOL} and its stubbed_tools")
+        return set(map(str, said["stubbed_tools"]))
+
+    async def replay(self, case: dict[str, Any]) -> dict[str, Any]:
+        return await self._exchange("POST", codec.encode(case))
+
+    async def _exchange(self, method: str, body: bytes | None) -> dict[str, Any]:
+        try:
+            async with self._client.request(method, self._url, data=body, allow_redirects=False) as response:
+                raw = await response.read()
+        except (aiohttp.ClientError, OSError) as error:
+            raise Unavailable(
+                f"the target {self.name} cannot be reached ({type(error).__name__}); check that it is up"
+            ) from None
+        if response.status in (429, 503):
+            raise Busy
+        if response.status >= 500:
+            raise Unavailable(f"the target {self.name} answered HTTP {response.status}; see its log")
+        try:
+            said = codec.decode(raw, dict[str, Any])
+        except ValueError:
+            said = {}
+        if said.get("replay_mode") is not True:
+            raise Misconfigured(
+                f"the target {self.name} (HTTP {response.status}) does not confirm that it is in replay mode, "
+                "so its tools might be real; check its url and token"
+            )
+        return said
+
+
+class Targets:
+    """Each agent's target, made when it is first needed."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._targets: dict[Agent, Target] = {}
+        self._hosts: list[Host] = []
+        self._making = asyncio.Lock()
+
+    async def close(self) -> None:
+        await asyncio.gather(
+            *(each.close() for each in self._targets.values()), *(each.close() for each in self._hosts)
+        )
+
+    async def of(self, agent: Agent) -> Target:
+        async with self._making:
+            if agent not in self._targets:
+                self._targets[agent] = (
+                    await self._hosted(agent, agent.folder) if agent.folder else self._configured(agent)
+                )
+        return self._targets[agent]
+
+    def _configured(self, agent: Agent) -> Target:
+        if (settings := self._config.targets.get(agent.name)) is None:
+            raise Misconfigured(f"this worker's config has no target {agent.name}; give every worker the same targets")
+        if settings.token_env and not os.environ.get(settings.token_env):
+            raise Misconfigured(f"the token of the target {agent.name} is missing; set {settings.token_env}")
+        return Target(
+            agent.name, settings.url, settings.token_env and os.environ[settings.token_env], settings.max_in_flight
+        )
+
+    async def _hosted(self, agent: Agent, folder: str) -> Target:
+        processes, token = self._config.replay.processes, secrets.token_hex(16)
+        self._hosts.append(host := Host(agent.name, Path(folder), processes, key_variables(self._config), token))
+        try:
+            return Target(agent.label, await host.start(), token, processes)
+        except (CannotLoad, OSError) as error:
+            raise Misconfigured(f"{error}; name a function as module:function, from the working directory") from None
+
+
+def key_variables(config: Config) -> Collection[str]:
+    return [provider.api_key_env for provider in config.providers.values() if provider.api_key_env]
