@@ -72,6 +72,13 @@ class Capabilities(Settings):
     earlier_reasoning: bool = True
     thought_signatures: bool = False
 
+    @field_validator("rejects")
+    @classmethod
+    def _only_parameters(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if not {"model", "messages", "tools"}.isdisjoint(names):
+            raise ValueError("must name parameters such as temperature; a replay needs its model, messages and tools")
+        return names
+
 
 class Provider(Limits):
     api: Api = "openai-chat"

@@ -15,6 +15,7 @@ from tracepin.wire.chat import (
     Request,
     ShapeError,
     Usage,
+    count,
     read_message,
 )
 from tracepin.wire.reading import (
@@ -22,7 +23,6 @@ from tracepin.wire.reading import (
     assistant_message,
     checked_request,
     content_of,
-    count,
     expecting,
     given,
     objects_in,
@@ -97,7 +97,8 @@ def read_usage(usage: Any) -> Usage | None:
         return None
     cached = count(usage, "cache_read_input_tokens")
     whole = count(usage, "input_tokens") + count(usage, "cache_creation_input_tokens") + cached
-    return Usage(whole, count(usage, "output_tokens"), cached)
+    thinking = count(usage.get("output_tokens_details"), "thinking_tokens")
+    return Usage(whole, count(usage, "output_tokens"), cached, thinking)
 
 
 def _history(body: dict[str, Any]) -> tuple[list[Message], list[dict[str, Any]]]:

@@ -118,6 +118,10 @@ def read_number(value: Any) -> float | None:
     return number if abs(number) < LARGEST_NUMBER else None
 
 
+def count(fields: Any, key: str) -> int:
+    return max(0, int(read_number(fields.get(key)) or 0)) if isinstance(fields, dict) else 0
+
+
 def read_usage(usage: Any) -> Usage | None:
     if not isinstance(usage, dict):
         return None
@@ -125,9 +129,11 @@ def read_usage(usage: Any) -> Usage | None:
     made = read_number(usage.get("completion_tokens", usage.get("output_tokens")))
     if given is None or made is None or min(given, made) < 0:
         return None
-    details = usage.get("prompt_tokens_details")
-    cached = read_number(details.get("cached_tokens", 0)) if isinstance(details, dict) else None
-    return Usage(int(given), int(made), int(cached or 0))
+    cached = count(usage.get("prompt_tokens_details"), "cached_tokens")
+    reasoning = count(usage.get("completion_tokens_details"), "reasoning_tokens")
+    if reasoning and count(usage, "total_tokens") == given + made + reasoning:
+        made += reasoning  # some compatible servers count it beside the completion
+    return Usage(int(given), int(made), cached, reasoning)
 
 
 def read_completion(body: Any) -> Reply:

@@ -9,6 +9,7 @@ from tracepin.wire.responses import STORED_HISTORY
 from tracepin.wire.writing import (
     NINE_CHARACTERS,
     REASONING_DROPPED,
+    REASONING_FIELDS,
     Adaptations,
     Unfit,
     kept_steps,
@@ -19,7 +20,6 @@ from tracepin.wire.writing import (
 OWN_TOOLS = ("function", "custom")  # the app runs these; the provider runs any other kind
 PROVIDER_TOOL_PARAMETERS = ("web_search_options", "mcp_servers", "plugins", "container")
 SERVER_STATE = (*STORED_HISTORY, "references", "prompt")
-REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 
 
 def fit(request: Request, adaptations: Adaptations) -> Request:

@@ -61,10 +61,6 @@ def assistant_message(text: str, calls: list[dict[str, Any]]) -> Message:
     return {"role": "assistant", "content": text}
 
 
-def count(fields: Any, key: str) -> int:
-    return max(0, int(read_number(fields.get(key)) or 0)) if isinstance(fields, dict) else 0
-
-
 def text_or_none(value: Any) -> str | None:
     return str(value) if value else None
 

@@ -9,13 +9,12 @@ On a message:  `items` such as reasoning, each with its position, the `item_ids`
 from itertools import groupby
 from typing import Any
 
-from tracepin.wire.chat import RESPONSES_EXTRAS, Message, Reply, Request, ShapeError, Usage, read_message
+from tracepin.wire.chat import RESPONSES_EXTRAS, Message, Reply, Request, ShapeError, Usage, count, read_message
 from tracepin.wire.reading import (
     Part,
     assistant_message,
     checked_request,
     content_of,
-    count,
     error_of,
     expecting,
     given,
@@ -107,7 +106,8 @@ def _usage(usage: Any) -> Usage | None:
     if not isinstance(usage, dict) or usage.get("input_tokens") is None:
         return None
     cached = count(usage.get("input_tokens_details"), "cached_tokens")
-    return Usage(count(usage, "input_tokens"), count(usage, "output_tokens"), cached)
+    reasoning = count(usage.get("output_tokens_details"), "reasoning_tokens")
+    return Usage(count(usage, "input_tokens"), count(usage, "output_tokens"), cached, reasoning)
 
 
 def _items(value: Any, role: str = "user") -> list[Item]:

@@ -21,6 +21,7 @@ OUTPUT_CAPS = ("max_tokens", "max_completion_tokens")
 CHAT_ONLY = ("seed", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "top_logprobs", "prediction")
 NAMEABLE = (*DECODING_PARAMETERS, *CHAT_ONLY, "thinking", "user")
 NINE_CHARACTERS = re.compile(r"[A-Za-z0-9]{9}")
+REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")  # as compatible servers add them
 REASONING_DROPPED = "reasoning in the history was dropped"
 PROVIDER_STEPS_DROPPED = "steps that the provider ran were dropped from the history"
 
@@ -122,5 +123,10 @@ def note_foreign_parameters(request: Request, adaptations: Adaptations, own: str
                 adaptations.note(f"{name} was dropped")
         if any("is_error" in message.get(ANTHROPIC_EXTRAS, ()) for message in request["messages"]):
             adaptations.note("the error mark on tool results was dropped")
+    for message in request["messages"] if own else ():
+        if any(message.get(key) for key in REASONING_FIELDS):
+            adaptations.note(REASONING_DROPPED)
+        if message.get("name") and message["role"] != "tool":
+            adaptations.note("speakers' names were dropped")
     if own != RESPONSES_EXTRAS and request.get(RESPONSES_EXTRAS, {}).get("truncation") == "auto":
         adaptations.note("truncation was dropped")
