@@ -32,7 +32,18 @@ from_conda_forge() {
         echo "Installing $1 into .tools/ with $conda" >&2
         "$conda" create -q -y -p "$PWD/.tools/$1" --override-channels -c conda-forge "$1" >/dev/null && return
     done
-    return 1
+    have uv || return 1
+    echo "Installing $1 into .tools/ with py-rattler, conda's installer as a library" >&2
+    uv run -q --no-project --with 'py-rattler==0.28.*' python - "$1" "$PWD/.tools/$1" <<'PYTHON'
+import asyncio, sys
+from rattler import VirtualPackage, install, solve
+
+async def main(package, folder):
+    records = await solve(["conda-forge"], [package], virtual_packages=VirtualPackage.detect())
+    await install(records, folder, show_progress=False)
+
+asyncio.run(main(*sys.argv[1:]))
+PYTHON
 }
 
 # Debian keeps the Postgres server off PATH; the tests look for it in the same place.
