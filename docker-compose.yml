@@ -100,9 +100,23 @@ services:
     env_file: .env # the provider keys
     environment:
       <<: *environment
-      FLOWER_PASSWORD: "" # also in .env, and none of a worker's business
+      FLOWER_PASSWORD: "" # these two are also in .env, and none of a worker's business
+      TRACEPIN_INGEST_TOKEN: ""
     deploy:
       replicas: ${WORKERS:-2}
+
+  server:
+    <<: *service
+    command: [serve, --host, 0.0.0.0, --port, "4318"]
+    environment:
+      <<: *environment
+      TRACEPIN_BROKER: "" # it only stores
+      TRACEPIN_REDACTION_SECRET: ${TRACEPIN_REDACTION_SECRET:-}
+      TRACEPIN_INGEST_TOKEN: ${TRACEPIN_INGEST_TOKEN:?set it in .env, as .env.example shows}
+    ports: ["127.0.0.1:${OTLP_PORT:-4318}:4318"]
+    healthcheck:
+      <<: *timing
+      test: [CMD, python, -c, *get, "127.0.0.1:4318", /healthz]
 
   flower:
     <<: *tracepin

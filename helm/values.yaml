@@ -54,6 +54,16 @@ flower:
     requests: {cpu: 50m, memory: 192Mi}
     limits: {memory: 512Mi}
 
+server: # `tracepin serve`, which takes traces over OTLP/HTTP
+  enabled: false
+  replicas: 1
+  token: # required with the server
+    existingSecret: ""
+    key: ingest-token
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+
 migration:
   enabled: true
   resources:

@@ -67,7 +67,7 @@ providers:
 
 {{/*
 A pod template. Beside what the labels take, the dict has args and resources; what the process gets (config,
-database, broker, keys, login); and, unless it runs to an end, the port and the path to probe.
+database, broker, keys, login, ingest); and, unless it runs to an end, the port and the path to probe.
 */}}
 {{- define "tracepin.pod" -}}
 {{- $values := .root.Values -}}
@@ -128,6 +128,9 @@ spec:
         {{- end }}
         {{- if .login }}
         {{- include "tracepin.fromSecret" (list "FLOWER_BASIC_AUTH" $values.flower.basicAuth) | nindent 8 }}
+        {{- end }}
+        {{- if .ingest }}
+        {{- include "tracepin.fromSecret" (list "TRACEPIN_INGEST_TOKEN" $values.server.token) | nindent 8 }}
         {{- end }}
         {{- if .keys }}
         {{- /* Every provider's, since a run's baseline and judge may be on another one. */}}

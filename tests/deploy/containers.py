@@ -27,10 +27,10 @@ def through_entrypoint(args):
     return json.loads(instructions("ENTRYPOINT")[-1]) + args
 
 
-def get(port, path, headers=None):
+def get(port, path, headers=None, body=None):
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
     try:
-        connection.request("GET", path, headers=headers or {})
+        connection.request("POST" if body else "GET", path, body, headers or {})
         response = connection.getresponse()
         return response.status, response.read().decode()
     finally:
@@ -78,3 +78,10 @@ def assert_gives_a_verdict(project, scheduler, broker_url, model, meanwhile=lamb
     assert ended.code == 1, ended.output
     assert set(ended.regressed) == {"tools"}
     assert project.provider.served.total() == sum(ended.report["calls"].values())
+
+
+def assert_takes_traces(port, token):
+    def status(headers):
+        return get(port, "/v1/traces", {"Content-Type": "application/json"} | headers, b'{"resourceSpans": []}')[0]
+
+    assert (status({}), status({"Authorization": f"Bearer {token}"})) == (401, 200)

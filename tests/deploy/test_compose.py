@@ -8,12 +8,24 @@ import pytest
 import redis
 import yaml
 
-from tests.deploy.containers import CHECKOUT, Container, assert_gives_a_verdict, get, through_entrypoint
+from tests.deploy.containers import (
+    CHECKOUT,
+    Container,
+    assert_gives_a_verdict,
+    assert_takes_traces,
+    get,
+    through_entrypoint,
+)
 from tests.support.project import INHERITED, KEY
 from tests.support.servers import program, wait_for
 
-PASSWORDS = {"POSTGRES_PASSWORD": "forpostgres", "REDIS_PASSWORD": "forredis", "FLOWER_PASSWORD": "forflower"}
-OURS = ("scheduler", "worker", "flower")
+PASSWORDS = {
+    "POSTGRES_PASSWORD": "forpostgres",
+    "REDIS_PASSWORD": "forredis",
+    "FLOWER_PASSWORD": "forflower",
+    "TRACEPIN_INGEST_TOKEN": "foringest",
+}
+OURS = ("scheduler", "worker", "server", "flower")
 
 
 def compose_config(folder, **filled):
@@ -45,9 +57,9 @@ def test_no_password_has_a_default(tmp_path, missing):
     assert "set it in .env" in ended.stderr
 
 
-def test_only_redis_and_flower_are_published_and_only_on_loopback(services):
+def test_only_redis_flower_and_the_server_are_published_and_only_on_loopback(services):
     published = {(name, port.get("host_ip")) for name, service in services.items() for port in service.get("ports", [])}
-    assert published == {("redis", "127.0.0.1"), ("flower", "127.0.0.1")}
+    assert published == {("redis", "127.0.0.1"), ("flower", "127.0.0.1"), ("server", "127.0.0.1")}
     assert not any("network_mode" in service for service in services.values())
 
 
@@ -56,10 +68,11 @@ def test_each_secret_reaches_only_the_services_that_use_it(services):
         return {name for name, service in services.items() if secret in json.dumps(service)}
 
     assert holders(KEY) == {"worker"}
-    assert holders("forredaction") == {"scheduler", "worker"}
+    assert holders("forredaction") == {"scheduler", "worker", "server"}
+    assert holders("foringest") == {"server"}
     assert holders(PASSWORDS["FLOWER_PASSWORD"]) == {"flower"}
-    assert holders(PASSWORDS["POSTGRES_PASSWORD"]) == {"postgres", "scheduler", "worker"}
-    assert holders(PASSWORDS["REDIS_PASSWORD"]) == {"redis", *OURS}
+    assert holders(PASSWORDS["POSTGRES_PASSWORD"]) == {"postgres", "scheduler", "worker", "server"}
+    assert holders(PASSWORDS["REDIS_PASSWORD"]) == {"redis", *OURS} - {"server"}
 
 
 def test_clients_log_in_as_the_user_that_postgres_creates(services):
@@ -134,6 +147,7 @@ def test_the_rendered_services_turn_healthy_and_give_a_verdict(project, postgres
     broker_url = f"redis://:{PASSWORDS['REDIS_PASSWORD']}@127.0.0.1:{redis_port}/0"
     assert_gives_a_verdict(project, containers["scheduler"], broker_url, "hasty")
 
+    assert_takes_traces(containers["server"].ports[4318], "foringest")
     with redis.Redis.from_url(broker_url) as client:
         assert client.config_get("maxmemory-policy", "appendonly") == {
             "maxmemory-policy": "noeviction",

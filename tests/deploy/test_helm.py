@@ -10,7 +10,15 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.deploy.containers import CHECKOUT, Container, assert_gives_a_verdict, get, instructions, through_entrypoint
+from tests.deploy.containers import (
+    CHECKOUT,
+    Container,
+    assert_gives_a_verdict,
+    assert_takes_traces,
+    get,
+    instructions,
+    through_entrypoint,
+)
 from tests.support.project import KEY
 from tests.support.servers import program, wait_for
 from tracepin.config import Config
@@ -20,6 +28,7 @@ OLDEST_KUBERNETES, NEWEST_KUBERNETES = "1.27", "1.37"
 PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 API_KEY = {"existingSecret": "keys", "key": "desk"}
 OPTIONAL_PARTS = {
+    "server": {"enabled": True, "token": {"existingSecret": "tracepin"}},
     "flower": {"enabled": True, "basicAuth": {"existingSecret": "tracepin"}},
     "worker": {"autoscaling": {"enabled": True}},
 }
@@ -110,6 +119,7 @@ def test_validation_notices_a_misspelt_field_and_a_wrong_type(everything, fault)
         ({"config": {"database": "postgresql://user:password@host/db"}}, "database"),
         ({"files": {"tracepin.yaml": ""}}, "files"),
         ({"flower": {"enabled": True}}, "basicAuth"),
+        ({"server": {"enabled": True}}, "token"),
         ({"providers": []}, "providers"),
         ({"providers": [{"name": "openai"}]}, "apiKey"),
         ({"providers": [{"name": "openai", "apiKey": KEY}]}, "apiKey"),
@@ -167,6 +177,7 @@ def test_each_secret_reaches_only_the_pods_that_use_it(everything):
         "worker-openai": {"database-url", "broker-url", "openai-key"},
         "worker-local": {"database-url", "broker-url", "openai-key"},
         "flower": {"broker-url", "flower-auth"},
+        "server": {"database-url", "ingest-token"},
     }
 
 
@@ -253,7 +264,12 @@ def test_the_rendered_pods_pass_their_probes_and_give_a_verdict(project, broker,
     config = {"judge": {"model": "main:judge"}, "policy": project.config["policy"]}
     objects = render(OPTIONAL_PARTS | {"providers": providers, "config": config})
     secrets = {
-        "tracepin": {"database-url": postgres.new_database(), "broker-url": broker.url, "flower-auth": "user:word"},
+        "tracepin": {
+            "database-url": postgres.new_database(),
+            "broker-url": broker.url,
+            "flower-auth": "user:word",
+            "ingest-token": "foringest",
+        },
         "keys": {"desk": KEY},
     }
     specs = {name: container_of(pod) for name, pod in pods(objects).items()}
@@ -293,8 +309,9 @@ def test_the_rendered_pods_pass_their_probes_and_give_a_verdict(project, broker,
 
     migrated = start("migration").wait()
     assert (migrated.code, "up to date" in migrated.output) == (0, True), migrated.output
-    started = {name: start(name) for name in ("scheduler", "flower", "worker-main")}
+    started = {name: start(name) for name in ("scheduler", "flower", "server", "worker-main")}
     wait_for(lambda: all(map(passes_probes, started)), "the probes")
+    assert_takes_traces(port_of("server", "otlp-http"), "foringest")
     assert load("worker-a-second") == 0
 
     def scale_from_zero(triggered):
