@@ -41,6 +41,8 @@ def with_address(given: Any, name: object) -> Any:
     if name == "azure" or str(key_env).startswith("AZURE"):
         return given
     by_key = next((vendor for vendor in VENDORS.values() if key_env and vendor.key_env == key_env), None)
+    if key_env and not by_key and name not in VENDORS:
+        return given  # nothing says whose key it is, so `base_url` is required
     by_api = VENDORS["anthropic" if given.get("api") == "anthropic" else "openai"]
     vendor = by_key or VENDORS.get(str(name), by_api)
     address = (vendor.url_env and os.environ.get(vendor.url_env)) or vendor.url

@@ -1,6 +1,6 @@
 import pytest
 
-from tracepin.config import load_config
+from tracepin.config import Config, load_config
 from tracepin.errors import UsageError
 from tracepin.provider_settings import OPENAI_URL
 
@@ -67,7 +67,7 @@ def test_a_merged_block_may_be_overridden(load):
         ("judge:\n\tmodel: a", "line 2"),
         ("- a list", "must hold settings"),
         (f"providers: {{main: {{api_key: {KEY}}}}}", "providers.main.api_key is not a known setting"),
-        (f"providers: {{main: {{api_key_env: {KEY}}}}}", "providers.main.api_key_env: must be the name"),
+        (f"providers: {{openai: {{api_key_env: {KEY}}}}}", "providers.openai.api_key_env: must be the name"),
         (f"providers: {{main: {{base_url: 'https://me:{KEY}@host/v1'}}}}", "base_url: must hold no credentials"),
         (f"providers: {{main: {{base_url: 'https://me:{KEY}/x@host/v1'}}}}", "base_url: must be a web address"),
         (f"broker: amqp://me:{KEY}@host", "broker (or TRACEPIN_BROKER) must be"),
@@ -81,3 +81,8 @@ def test_a_fault_is_one_line_that_names_the_setting_and_never_a_key(load, text, 
     assert line.startswith("tracepin.yaml")
     assert said in line
     assert KEY not in line
+
+
+def test_a_key_of_no_known_vendor_is_given_no_address_by_default():
+    with pytest.raises(ValueError, match="base_url"):
+        Config.model_validate({"providers": {"mine": {"api_key_env": "MY_KEY"}}})
