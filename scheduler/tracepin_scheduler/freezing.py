@@ -86,7 +86,7 @@ def _redact(connection: Connection, config: Config, suite: Suite, arms: list[Arm
         if texts != change.texts and suite.contents.redacted_with != [redactor.secret_id]:
             raise UsageError(
                 f"the new prompt or tools hold a value that is redacted, and {suite.name} was redacted with another "
-                f"secret; set {SECRET_VARIABLE} to what `tracepin traces secret` prints where it was pinned"
+                f"secret; set {SECRET_VARIABLE} to the recorder's, or to what `tracepin traces secret` prints there"
             )
         change.system_prompt, change.append_prompt, change.tools, template = texts
         change.template = template and msgspec.convert(template, Template)

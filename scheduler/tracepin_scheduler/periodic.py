@@ -5,12 +5,13 @@ from datetime import UTC, datetime, timedelta
 
 from tracepin.config import Config
 from tracepin.errors import UsageError
-from tracepin.store import installation, suites
+from tracepin.store import installation, staging, suites
 from tracepin.store.database import Database
 from tracepin.suites.living import refresh
 from tracepin.traces.finding import prune
 
 EVERY_S = 6 * 3600
+SPANS_WAIT = timedelta(days=7)  # for a model call to join them
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +21,7 @@ def keep_up(config: Config, database: Database) -> None:
         if not installation.claim_if_due(connection, "upkeep", EVERY_S):
             return
         latest = suites.latest(connection)
+        staging.prune_waiting(connection, datetime.now(UTC) - SPANS_WAIT)
     for suite in latest if config.refresh_days else ():
         drawn_at = suite.plan.drawn_at
         if suite.plan.file_digest or not drawn_at or datetime.now(UTC) - drawn_at < timedelta(days=config.refresh_days):

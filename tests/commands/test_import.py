@@ -50,3 +50,12 @@ def test_a_path_with_nothing_to_import_is_one_line(project, path, said):
     [line] = project.tracepin("import", path, expect=2).output.splitlines()
     assert said in line
     assert path in line
+
+
+@pytest.mark.parametrize("filler", [b"x", b"["])
+def test_a_gzip_bomb_is_refused_under_a_memory_cap(project, filler):
+    member = gzip.compress(filler * 2**24)
+    (project.folder / "bomb.jsonl.gz").write_bytes(gzip.compress(b'{"messages": ') + member * 256)  # 4 GiB
+    capped = 'ulimit -d 600000; exec "$0" -m tracepin_console import bomb.jsonl.gz'
+    ended = project.spawn(["bash", "-c", capped, project.python]).wait()
+    assert (ended.code, "the limit" in ended.output) == (2, True)

@@ -36,7 +36,7 @@ class ShardWork:
     ) -> None:
         self._agents = agents
         self._spec, self._lease, self._cases, self.account = spec, lease, cases, account
-        insisted = frozenset(name for arm in spec.arms for name in arm.change.parameters)
+        insisted = frozenset(name for arm in spec.arms for name in arm.production.parameters | arm.change.parameters)
         self._callers = {
             draw.slot: Caller(account, lease.journal.get(draw.slot, {}), insisted=insisted) for draw in draws
         }

@@ -9,7 +9,6 @@ MOST_OPEN_FILES = 10_240
 
 def tune_interpreter() -> None:
     gc.freeze()  # what was imported lives for good, so the collector need not walk it
-    gc.set_threshold(20_000, 20, 20)
     sys.setswitchinterval(0.001)  # a thread's SQL must not keep the event loop from reading a reply, which is timed
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MOST_OPEN_FILES)

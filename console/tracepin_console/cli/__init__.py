@@ -1,5 +1,6 @@
 """The `tracepin` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import gc
 import os
 import sys
 from typing import Any
@@ -14,6 +15,7 @@ class _Main(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Exit 1 means a regression, so no other failure may end with it, as Python's and Click's would."""
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads would only burn CPU
+        gc.set_threshold(20_000, 20, 20)  # parsed JSON is many objects and no cycles
         try:
             return super().invoke(ctx)
         except (click.UsageError, click.exceptions.Exit):

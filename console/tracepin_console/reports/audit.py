@@ -1,13 +1,13 @@
 """What `traces audit` prints."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from tracepin.store import dataset
 from tracepin.store.database import Connection
 from tracepin.traces.remedies import remedy
 from tracepin_console.reports.text import counted, in_full, terminal
 
-MOST_GAPS = 20
+MOST_GAPS = 5  # for one remedy
 
 
 def show_audit(connection: Connection) -> None:
@@ -20,22 +20,17 @@ def show_audit(connection: Connection) -> None:
         f"{stored.whole_traces:,} of {counted(stored.traces, 'trace')} can be replayed whole, "
         f"and {replayable:,} of {counted(stored.turns, 'turn')} can be pinned."
     )
-    turns: Counter[tuple[str | None, str]] = Counter()
-    examples: dict[tuple[str | None, str], str] = {}
+    by_remedy: dict[str, Counter[str]] = defaultdict(Counter)
+    examples: dict[str, str] = {}
     for source, gaps, count, example in dataset.gap_counts(connection):
         for gap in gaps:
-            turns[source, gap] += count
-            examples.setdefault((source, gap), example)
-    for (source, gap), count in turns.most_common(MOST_GAPS):
-        origin = f" from {source}" if source else ""
-        lines = (
-            f"{counted(count, 'turn')}{origin}: {gap}",
-            f"  Fix: {remedy(gap, source)}.",
-            f"  See: tracepin traces show {examples[source, gap]}",
-        )
+            by_remedy[fix := remedy(gap, source)][f"{gap} ({source})" if source else gap] += count
+            examples.setdefault(fix, example)
+    for fix, turns in sorted(by_remedy.items(), key=lambda each: -each[1].total()):
+        lines = [f"{counted(count, 'turn')}: {gap}" for gap, count in turns.most_common(MOST_GAPS)]
+        lines += [f"… and {len(turns) - MOST_GAPS} more"] * (len(turns) > MOST_GAPS)
+        lines += f"  Fix: {fix}.", f"  See: tracepin traces show {examples[fix]}"
         console.print("", in_full("\n".join(lines)), sep="\n", soft_wrap=True)
-    if len(turns) > MOST_GAPS:
-        console.print(f"\n… and {len(turns) - MOST_GAPS} rarer gaps.")
     if stored.without_model:
         console.print(f"\nNo model is recorded in {counted(stored.without_model, 'turn')}: runs need --baseline-model.")
     if stored.without_latency:

@@ -6,11 +6,14 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from tracepin import codec
-from tracepin.store import dataset, erasing, traces
+from tracepin.store import dataset, erasing, staging, traces
 from tracepin.store.database import Connection, Database, chunked
 from tracepin.suites.cases import Case
 from tracepin.suites.strata import flattened
 from tracepin.traces.redaction import Redactor
+
+# No filter can tell whose a span is until it joins a trace, so erasure takes all that have waited longer than this.
+STILL_ARRIVING = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,7 @@ def erase(database: Database, chosen: Filter, *, for_real: bool) -> Erased:
         if for_real:
             erasing.delete_cases(connection, cases)
             erasing.delete_traces(connection, ids)
+            staging.prune_waiting(connection, datetime.now(UTC) - STILL_ARRIVING)
             erasing.delete_unused_parts(connection)
     if for_real:
         erasing.scrub(database)
@@ -115,7 +119,8 @@ def erase(database: Database, chosen: Filter, *, for_real: bool) -> Erased:
 def prune(database: Database, days: float) -> int:
     """Delete traces by age. Pinned cases hold their own copies, and stay."""
     with database.write() as connection:
-        if deleted := erasing.delete_traces_before(connection, datetime.now(UTC) - timedelta(days=days)):
+        staging.prune_waiting(connection, before := datetime.now(UTC) - timedelta(days=days))
+        if deleted := erasing.delete_traces_before(connection, before):
             erasing.delete_unused_parts(connection)
     if deleted:
         erasing.scrub(database)

@@ -65,10 +65,10 @@ def _read(stream: io.BufferedReader) -> Iterator[Record | Unreadable]:
     if protobuf.recognises(head[: protobuf.HEAD_BYTES]):
         return _read_protobuf(stream)
     encoding = json.detect_encoding(head[:4])
-    first_line = head.decode(encoding, "replace").lstrip().partition("\n")[0]
+    opening = head.decode(encoding, "replace").lstrip()
     # Undecodable bytes are kept as surrogates, so that they fail their own line and not the file.
     text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
-    if table.looks_like_table(first_line):
+    if table.looks_like_table(opening):
         text.reconfigure(newline="")
         return _read_table(text)
     return _read_json(text)

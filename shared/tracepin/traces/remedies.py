@@ -1,7 +1,9 @@
 """What to change in an app's instrumentation so that a gap stops happening."""
 
 RECORDER = "wrap the client in tracepin's recorder"
-LIMITS = "raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT to 4096, and unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
+LIMITS = (
+    "raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT and OTEL_SPAN_EVENT_COUNT_LIMIT, and unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
+)
 CONTENT = {
     "openinference": "unset the OPENINFERENCE_HIDE_* variables",
     "openllmetry": "set TRACELOOP_TRACE_CONTENT=true",
@@ -11,21 +13,25 @@ CONTENT = {
     ),
     "langfuse": "leave capture_input and capture_output on, and export whole observations",
     "langsmith": "unset LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS",
+    "vercel": "leave recordInputs and recordOutputs on in experimental_telemetry",
+    "adk": "leave ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS on",
     "mlflow": "use MLflow's autologging for the model's SDK, with no span processor that masks inputs",
 }
-OVER_OTLP = ("openinference", "openllmetry", "genai")
+OVER_OTLP = ("openinference", "openllmetry", "genai", "vercel", "adk")
 
 
 def remedy(gap: str, source: str | None) -> str:
-    if "previous_response_id" in gap or "provider" in gap:
-        return "send the whole history with each request, or log the earlier requests too"
+    if "is kept by the provider" in gap:
+        return f"send the whole prompt and history with each request, or {RECORDER} and use its sessions"
+    if "provider" in gap:
+        return "only that provider can serve this; pin other turns, or send the content inline"
+    if "attachment" in gap:
+        return f"send images inline, or {RECORDER}"
     if source not in CONTENT:
-        if "defined" in gap or "definition" in gap:
-            return 'log each request\'s "tools" beside its messages'
-        return "log every message whole, with the ids of tool calls and their results"
-    if "defined" in gap or "definition" in gap:
-        upgrade = "upgrade to a release that sets gen_ai.tool.definitions" if source == "genai" else CONTENT[source]
-        return f"{upgrade}, or {RECORDER}"
-    if source in OVER_OTLP and "missing" not in gap:
-        return LIMITS
-    return f"{CONTENT[source]}; in long conversations, {LIMITS}" if source in OVER_OTLP else CONTENT[source]
+        whole = "log every message whole, with the ids of tool calls and their results"
+        return 'log each request\'s "tools" beside its messages' if "defined" in gap else whole
+    if "defined" in gap and source == "genai":
+        return f"upgrade to a release that sets gen_ai.tool.definitions whole, or {RECORDER}"
+    if source not in OVER_OTLP:
+        return f"{CONTENT[source]}, or {RECORDER}"
+    return f"{CONTENT[source]}; also {LIMITS}" if "missing" in gap else f"{LIMITS}; also {CONTENT[source]}"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from tracepin import codec
-from tracepin.traces.redaction.finding import BARE_PHONE, Found, find
+from tracepin.traces.redaction.finding import BARE_PHONE, Found, find, may_hold_something
 from tracepin.traces.redaction.stand_ins import PHONE_DIGITS, StandIns, digits_of
 
 if TYPE_CHECKING:
@@ -28,7 +28,9 @@ NUMBER_FIELD = re.compile(r"phone|mobile|card|^tel$|^fax$", re.IGNORECASE)
 # Providers check these, and they are no one's data.
 OPAQUE_FIELDS = {"role", "type", "model", "tool_call_id", "signature", "thought_signature", "encrypted_content"}
 SHORTEST_FIND = 6
-LONG_TEXT, TEXTS_REMEMBERED = 400, 128
+LONG_TEXT, TEXTS_REMEMBERED = 1000, 128
+
+_may_hold_remembered = lru_cache(maxsize=TEXTS_REMEMBERED)(may_hold_something)
 
 
 class _Learnt(dict[str, str]):
@@ -52,9 +54,9 @@ class Redactor:
         if trace.redacted and trace.redacted.partition("/")[0] == self.mark.partition("/")[0]:
             return
         learnt = _Learnt()
-        self._change_trace(trace, lambda text, field: self._text(text, field, learnt))
+        self._change_trace(trace, lambda text, field: self._text(text, field, learnt), self._is_clean)
         if learnt:
-            self._change_trace(trace, lambda text, _: self._spread(text, learnt))
+            self._change_trace(trace, lambda text, _: self._spread(text, learnt), lambda _: False)
         trace.redacted = self.mark
 
     def value(self, value: Any) -> Any:
@@ -62,7 +64,14 @@ class Redactor:
         value = _mapped(value, "", lambda text, field: self._text(text, field, learnt))
         return _mapped(value, "", lambda text, _: self._spread(text, learnt)) if learnt else value
 
-    def _change_trace(self, trace: "Trace", change: Callable[[str, str], str]) -> None:
+    def _is_clean(self, part: Any) -> bool:
+        """One look at a part as JSON is far quicker than a walk through it."""
+        if self._own_rules or not part:
+            return not part
+        text = codec.encode_text(part)
+        return not (_may_hold_remembered if len(text) >= LONG_TEXT else may_hold_something)(text)
+
+    def _change_trace(self, trace: "Trace", change: Callable[[str, str], str], skip: Callable[[Any], bool]) -> None:
         done: dict[int, tuple[Any, Any]] = {}  # calls share their messages, and must go on sharing them
 
         def once(part: Any, how: Callable[[Any], Any]) -> Any:
@@ -71,14 +80,18 @@ class Redactor:
             return done[id(part)][1]
 
         def message(given: Any) -> Any:
-            return _mapped(given, "", change)
+            return given if skip(given) else _mapped(given, "", change)
 
         def tools(given: Any) -> Any:
             text = codec.encode_text(given)
             return given if (changed := change(text, "")) == text else codec.decode(changed)
 
         for call in trace.calls:
-            rest = {key: value for key, value in call.request.items() if key not in ("messages", "tools")}
+            rest = {
+                key: value
+                for key, value in call.request.items()
+                if key not in ("model", "messages", "tools") and not isinstance(value, int | float)
+            }
             request = call.request | message(rest) | {"messages": [once(m, message) for m in call.request["messages"]]}
             call.request = request | {"tools": once(request["tools"], tools)} if "tools" in request else request
             call.response, call.error = call.response and once(call.response, message), message(call.error)
@@ -87,14 +100,14 @@ class Redactor:
         trace.id, trace.metadata = change(trace.id, "id"), message(trace.metadata)
 
     def _text(self, text: str, field: str, learnt: _Learnt) -> str:
-        if len(text) < SHORTEST_FIND and not self._own_rules and not SECRET_FIELD.search(field):
-            return text
         changed, own = self._remembered(text, field) if len(text) >= LONG_TEXT else self._text_alone(text, field)
         learnt.update(own)
         return changed
 
     def _text_alone(self, text: str, field: str) -> tuple[str, _Learnt]:
         learnt = _Learnt()
+        if not (self._own_rules or may_hold_something(text) or _is_secret_field(field)):
+            return text, learnt
         if text.startswith("data:") and ";base64," in text[:100]:
             return text, learnt
         if text[:1] in '{["' and (inner := _parsed(text)) is not None:
@@ -113,7 +126,7 @@ class Redactor:
         return "".join((*pieces, text[position:])) if pieces else text, learnt
 
     def _finds(self, text: str, field: str) -> Iterator[Found]:
-        if field and text and SECRET_FIELD.search(field):
+        if text and _is_secret_field(field):
             yield Found(len("Bearer ") if text.startswith("Bearer ") else 0, len(text), "secret")
         yield from find(text, field)
         for pattern in self._patterns:
@@ -136,6 +149,11 @@ class Redactor:
                     lambda m: self._stand_ins.phone(m[0]) if m[0][-PHONE_DIGITS:] in learnt else m[0], text
                 )
         return text
+
+
+@lru_cache(maxsize=1024)
+def _is_secret_field(field: str) -> bool:
+    return SECRET_FIELD.search(field) is not None
 
 
 def _whole(part: str) -> re.Pattern[str]:

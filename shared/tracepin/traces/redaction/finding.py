@@ -66,15 +66,25 @@ SAYS_ID = re.compile(
 )
 CONTEXT_CHARS = 32
 
+# Beside the rules' own: an address, JSON's escapes, and the names of secret fields.
+OTHER_HINTS = ("@", "\\u", "authorization", "cookie", "cvv", "cvc")
+ALL_HINTS = (*OTHER_HINTS, *(hint.lower() for hints in (*KEYS, *SECRETS) for hint in hints))
+SEVEN_DIGITS = re.compile(r"[0-9](?:[ ().\u00a0-]{0,2}[0-9]){6}")
+
+
+def may_hold_something(text: str) -> bool:
+    """A quick look, which spares most texts the search, and JSON its parsing."""
+    return any(map(text.lower().__contains__, ALL_HINTS)) or SEVEN_DIGITS.search(text) is not None
+
 
 def find(text: str, field: str = "") -> Iterator[Found]:
     """`field` is the name under which JSON holds the text. Finds may overlap."""
     for hints, pattern in KEY_RULES:
-        if any(hint in text for hint in hints):
+        if any(map(text.__contains__, hints)):
             yield from (Found(*found.span(1), "key") for found in pattern.finditer(text))
     lowered = text.lower()
     for hints, pattern in SECRET_RULES:
-        if any(hint in lowered for hint in hints):
+        if any(map(lowered.__contains__, hints)):
             yield from (Found(*found.span(1), "secret") for found in pattern.finditer(text))
     for domain in DOMAIN.finditer(text) if "@" in text else ():
         if mailbox := MAILBOX.search(text, max(0, domain.start() - LONGEST_MAILBOX), domain.start()):
