@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -63,8 +64,10 @@ def tool(function: Any = None, /, *, name: str | None = None, ignore: Collection
     """
     if function is None:
         return functools.partial(tool, name=name, ignore=ignore)
+    if not callable(function) or not (name or hasattr(function, "__name__")):
+        raise TypeError(f"a {type(function).__name__} is no function; put @tracepin.tool directly above the def")
     own_name, signature = name or function.__name__, inspect.signature(function)
-    stubs.registered.add(own_name)
+    stubs.register(own_name, function, sys._getframe(1))
 
     @contextmanager
     def watch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[_Call]:

@@ -1,11 +1,14 @@
 """A decorated tool in a replay: it asks tracepin for the recorded result."""
 
+import gc
+import inspect
 import os
 import urllib.request
 from collections.abc import Callable
 from contextlib import suppress
 from functools import reduce
 from sys import modules
+from types import CellType, FrameType
 from typing import Any
 
 from tracepin import codec
@@ -48,18 +51,49 @@ def ask(
                 return True, text if kind is str else as_annotated(codec.decode(text), kind)
             return True, text
         case {"error": message}:
-            raise _as_raised(message, reply.get("type") or "")
+            # What production ran as a script is imported here, under its own name.
+            raise as_raised(message, (reply.get("type") or "").replace("__main__:", f"{function.__module__}:"))
         case {"live": True}:
             return False, None
     raise ReplayStopped(f"the replay stopped at the tool {name}")
 
 
-def _as_raised(message: str, qualified_name: str) -> Exception:
+def as_raised(message: str, qualified_name: str) -> Exception:
     """Only among classes that the agent has loaded: a recording can make it import nothing."""
     module, _, name = qualified_name.partition(":")
     with suppress(Exception):
         kind: Any = reduce(getattr, name.split("."), modules[module])
         if issubclass(kind, Exception):
-            error: Exception = kind.__new__(kind, message)
-            return error
+            return _saying(kind, message)
     return ToolError(message)
+
+
+def _saying(kind: type[Exception], message: str) -> Exception:
+    """The words must be the recorded ones, since agents pass them on to the model."""
+    with suppress(Exception):
+        if str(error := kind(message)) == message:
+            return error
+    # Its constructor wants more than was recorded, or rewords it.
+    namesake: type[Exception] = type(kind.__name__, (kind,), {"__str__": lambda _: message})
+    return namesake.__new__(namesake, message)
+
+
+def register(name: str, function: Callable[..., Any], decorating: FrameType) -> None:
+    """A framework whose decorator came first holds the real function, and would call it past the stub."""
+    if is_replay() and _is_being_defined(function, decorating):
+        # Arguments on their way here are in tuples, and a wrapper may refer to itself through a cell.
+        passing = (tuple, CellType, FrameType)
+        if any(not isinstance(holder, passing) for holder in gc.get_referrers(function)):
+            raise TypeError(
+                f"another decorator took the real {name} first, so a replay could run it; "
+                "put @tracepin.tool directly above its def"
+            )
+    registered.add(name)
+
+
+def _is_being_defined(function: Callable[..., Any], frame: FrameType) -> bool:
+    """Whether it comes straight from a `def` under decorators. One that already has a name is held by that."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None or not any(each is code for each in frame.f_code.co_consts):
+        return False
+    return code.co_firstlineno <= frame.f_lineno <= max(line or 0 for *_, line in code.co_lines())
