@@ -51,7 +51,7 @@ def main() -> None:
 
 @main.command()
 def demo() -> None:
-    """See the whole job on a simulated agent, with no key, server or set-up."""
+    """See the whole job on a simulated agent. It needs no key, server or set-up."""
     from tracepin_console.demo.show import show
 
     show()

@@ -40,7 +40,7 @@ def trigger(json_path: Path | None, key: str | None, timeout: float, **options: 
 @click.option("--provider", "providers", multiple=True, metavar="NAME", help="Serve only this provider's queue.")
 @metrics_options
 def worker(providers: tuple[str, ...], metrics_host: str, metrics_port: int | None) -> None:
-    """Replay and judge shards from the broker, for every provider by default."""
+    """Replay and judge the broker's shards. It serves every provider by default."""
     from tracepin.config import load_config
     from tracepin.metrics import Address
     from tracepin_workers.service import serve
@@ -76,7 +76,7 @@ def flower(host: str, port: int) -> None:
 @click.option("--port", type=PORT, default=8700, show_default=True)
 @click.option("--processes", type=click.IntRange(1, 256), default=4, show_default=True, help="Cases at once.")
 def target(function: str, host: str, port: int, processes: int) -> None:
-    """Serve your agent's Python function to workers, with its tools stubbed."""
+    """Serve your agent to workers, with its tools stubbed."""
     import asyncio
 
     from tracepin.config import load_config
@@ -87,7 +87,7 @@ def target(function: str, host: str, port: int, processes: int) -> None:
 
 @click.command()
 def status() -> None:
-    """Show unfinished runs, queues, workers and the use of rate limits."""
+    """Show unfinished runs, queues, workers and limits."""
     from tracepin_console.reports.status import show_status
 
     with opened() as (config, database):
@@ -110,7 +110,7 @@ def doctor() -> None:
 
 @click.command()
 def migrate() -> None:
-    """Create or upgrade the database's schema now, as any other command would on first use."""
+    """Upgrade the database now. Any other command would on first use."""
     with opened() as (_, database):
         click.echo(f"The database {database} is up to date.")
 

@@ -67,7 +67,7 @@ def cancel(run: int) -> None:
 )
 @budget_options
 def store_baseline(**options: Any) -> None:
-    """Replay every case on a baseline that is about to be retired. `run --no-baseline` then compares with that."""
+    """Keep the replays of a model about to be retired. `run --no-baseline` then compares with them."""
     from tracepin.requests import RunRequest
     from tracepin_console import driving
     from tracepin_console.reports.output import Output

@@ -12,7 +12,7 @@ from tracepin_console.cli.opening import opened
 @click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, it needs TRACEPIN_INGEST_TOKEN.")
 @click.option("--port", type=click.IntRange(1, 65535), default=4318, show_default=True, metavar="PORT")
 def serve(host: str, port: int) -> None:
-    """Take traces over HTTP: OTLP traces and logs, and the recorder's batches."""
+    """Take traces over HTTP. These are OTLP traces and logs, and the recorder's batches."""
     import asyncio
 
     from tracepin.logs import log_as_json

@@ -22,7 +22,7 @@ from tracepin_console.cli.options import FILE
 @click.option("--seed", default=0, show_default=True, help="The same seed and traces give the same suite.")
 @click.option("--where", metavar="SQL", help="Draw only turns that meet this condition on the view turn_facts.")
 def pin(suite: str, size: int | None, everything: bool, axes: tuple[str, ...], seed: int, where: str | None) -> None:
-    """Draw a stratified sample of the traces as the next version of SUITE."""
+    """Draw a stratified sample of the traces. It becomes the next version of SUITE."""
     if everything == (size is not None):
         raise click.UsageError("give either --size N or --all")
     from tracepin.suites import pinning
@@ -39,7 +39,7 @@ def pin(suite: str, size: int | None, everything: bool, axes: tuple[str, ...], s
 @click.option("--model", help="Which candidate, if the run had several.")
 @click.option("--reason", required=True, help="Why the change is intended; kept with the new version.")
 def accept(run: int, cases: tuple[str, ...], strata: tuple[str, ...], model: str | None, reason: str) -> None:
-    """Take RUN's candidate as the new reference and baseline, in a new version of its suite."""
+    """Take RUN's change as intended. It becomes the reference and baseline, in a new version of its suite."""
     from tracepin.suites import accepting
 
     with opened() as (_, database):
@@ -56,7 +56,7 @@ def accept(run: int, cases: tuple[str, ...], strata: tuple[str, ...], model: str
     "--share", type=click.FloatRange(0, 1, min_open=True), default=0.1, show_default=True, help="Of each stratum."
 )
 def refresh(suite: str, share: float) -> None:
-    """Replace SUITE's oldest cases with newly imported traces, as its next version."""
+    """Replace SUITE's oldest cases with new traces. That makes its next version."""
     from tracepin.suites import living
 
     with opened() as (_, database):

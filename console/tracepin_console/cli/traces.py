@@ -15,7 +15,7 @@ MOST_BAD_RECORDS_SHOWN = 10
 @click.argument("paths", nargs=-1, required=True, type=click.Path(allow_dash=True, readable=False))
 @click.option("--skip-bad", is_flag=True, help="Exit with 0 even if some records had to be skipped.")
 def import_(paths: tuple[str, ...], skip_bad: bool) -> None:
-    """Store traces from files, folders, - for standard input, or URLs such as s3://bucket/traces.
+    """Store traces. They come from files, folders, - for standard input, or URLs such as s3://bucket/traces.
 
     The format is recognised by content: conversation and request logs, CSV, OTLP, Jaeger, and the exports of
     Langfuse, LangSmith and MLflow, plain or gzip. Importing a file again changes nothing.

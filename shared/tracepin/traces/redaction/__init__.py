@@ -26,7 +26,7 @@ SECRET_FIELD = re.compile(
 )
 NUMBER_FIELD = re.compile(r"phone|mobile|card|^tel$|^fax$", re.IGNORECASE)
 # Providers check these, and they are no one's data.
-OPAQUE_FIELDS = {"role", "type", "model", "tool_call_id", "signature", "thought_signature", "encrypted_content"}
+OPAQUE_FIELDS = {"role", "type", "model", "signature", "thought_signature", "encrypted_content"}
 SHORTEST_FIND = 6
 LONG_TEXT, TEXTS_REMEMBERED = 1000, 128
 
