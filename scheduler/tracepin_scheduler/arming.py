@@ -39,6 +39,8 @@ def make_arms(config: Config, request: RunRequest, suite: Suite) -> list[Arm]:
     models = dict.fromkeys(baseline.target(recorded)[1] or "no model" for recorded in suite.contents.models)
     model_label = production.model if production.agent else " / ".join(list(models)[:3])
     baseline.label = Change(model=model_label, parameters=production.parameters, agent=production.agent).describe()
+    if folder := request.baseline_folder or settings.folder:
+        baseline.label += f" in {folder}"
     for name, change in changes:
         label = (
             " ".join(filter(None, (name, change.model if len(request.models) > 1 else None)))

@@ -1,5 +1,6 @@
 """Aggregate a run's course, by stratum, into its report."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -97,8 +98,8 @@ class _Reporter:
             return
         if not any(signal.action == "block" for signal in results.signals.values()):
             yield "no signal that can block was checked; see the policy"
-        if _mostly_erred(results.sample):
-            yield "most replays erred, so little else was compared; `tracepin runs show RUN --case CASE` says how"
+        if 2 * len(erred := _erred_cases(results.sample)) > len(results.sample.case):
+            yield f"most replays erred, so little else was compared; `{self._show_command(erred[0])}` says how"
         yield from (*results.unchecked_bounds, *self._spec.doubts)
         control = self._course.tallies[BASELINE]
         if 2 * control.stopped > control.replays:
@@ -179,10 +180,13 @@ class _Reporter:
         if any(isinstance(gate, Gate) and gate.cache.discarded for gate in course.gates.values()):
             yield "The baseline behaves otherwise than in earlier runs, so its cached replays were discarded."
         if unchecked := sorted(set().union(*(tally.unchecked for tally in course.tallies.values()))):
-            command = f"tracepin runs show {course.run.id} --case {self._names(unchecked[:1])[0]}"
+            command = self._show_command(unchecked[0])
             yield f"{len(unchecked)} of the cases could not be replayed or judged; `{command}` shows why for one."
         if unknown := spec.policy.named_strata() - {stratum.name for stratum in course.suite.plan.strata}:
             yield f"The policy names strata that this suite lacks: {', '.join(sorted(unknown))}."
+
+    def _show_command(self, case: int) -> str:
+        return f"tracepin runs show {self._course.run.id} --case {shlex.quote(self._names([case])[0])}"
 
     def _names(self, cases: list[int]) -> list[str]:
         positions = self._roster.positions[cases].tolist()
@@ -199,6 +203,6 @@ def _good_share(rows: Floats, measure: Measure) -> float | None:
     return None if bad is None else round(1 - bad, 4)
 
 
-def _mostly_erred(sample: Sample) -> bool:
+def _erred_cases(sample: Sample) -> list[int]:
     erred = (sample.candidate[:, Measure.ERRORS] > 0) | (sample.baseline[:, Measure.ERRORS] > 0)
-    return bool(2 * erred.sum() > len(erred))
+    return [int(case) for case in sample.case[erred]]

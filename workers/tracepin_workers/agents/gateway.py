@@ -103,10 +103,12 @@ class Gateway:
             visit.fault = Misconfigured(
                 f"the agent called /{path[:60]}, which is not replayed; put that call in a tool"
             )
-        elif hosted := _hosted_tools(body) - set(visit.live):
+        elif hosted := _hosted_tools(body, APIS[path]) - set(visit.live):
             visit.fault = Misconfigured(
-                f"the agent offers {min(hosted)}, which runs at the provider; allow it with --live"
+                f"the agent offers {min(hosted)}, which cannot be stubbed; allow it with --live"
             )
+        elif body.get("n") not in (None, 1) and (body.get("tools") or body.get("functions")):
+            visit.fault = Misconfigured("the agent asks for several choices, and only one's tool calls can be checked")
         if visit.is_over:
             return _ended()
         visit.waiting += 1
@@ -128,9 +130,12 @@ class Gateway:
         return web.Response(body=(reply.raw or "").encode(errors="replace"), content_type=kind)
 
 
-def _hosted_tools(body: dict[str, Any]) -> set[str]:
+def _hosted_tools(body: dict[str, Any], api: Api) -> set[str]:
+    """The kinds of tool whose calls do not come back as function calls, and so cannot be stopped."""
     tools = body["tools"] if isinstance(body.get("tools"), list) else []
-    kinds = {str(tool.get("type") or "function") for tool in tools if isinstance(tool, dict)} - {"function", "custom"}
+    kinds = {str(tool.get("type") or "function") for tool in tools if isinstance(tool, dict)} - (
+        {"function", "custom"} if api == "anthropic" else {"function"}
+    )
     return kinds | {name for name in ("mcp_servers", "web_search_options") if body.get(name) is not None}
 
 
