@@ -1,6 +1,5 @@
 """Take a run from a request to its end, in this process or by following the cluster."""
 
-import signal
 import time
 from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -15,6 +14,7 @@ from tracepin.runs import Status
 from tracepin.store import runs, shards
 from tracepin.store.database import Connection, Database
 from tracepin.suites import files
+from tracepin_console.interrupts import stop_gently_on_signals
 from tracepin_console.reports.progress import ProgressDisplay
 from tracepin_scheduler import estimating, lifecycle
 from tracepin_scheduler.freezing import freeze
@@ -48,7 +48,7 @@ def _stored(connection: Connection, request: RunRequest) -> RunRequest:
 
 
 def finish(config: Config, database: Database, run_id: int) -> Ending:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job stops as gently as Ctrl-C
+    stop_gently_on_signals()
     with ProgressDisplay() as display:
         if config.broker:
             from tracepin_console.following import follow

@@ -1,7 +1,6 @@
 """CI's side of a trigger: put a request on the stream, and follow its replies. It needs Redis and nothing else."""
 
 import re
-import signal
 import time
 from contextlib import suppress
 from typing import Any
@@ -12,6 +11,7 @@ from tracepin import codec, queues
 from tracepin.errors import Trouble, UsageError
 from tracepin.report import Ending
 from tracepin.triggers import KEY_PATTERN, MOST_REQUEST_BYTES, REQUESTS, Reply, TriggerRequest, replies
+from tracepin_console.interrupts import stop_gently_on_signals
 from tracepin_console.reports.progress import ProgressDisplay
 
 READ_MS = 1000
@@ -24,7 +24,7 @@ def trigger(broker: str, key: str, request: TriggerRequest, timeout_s: float) ->
     body = codec.encode(request.model_dump(exclude_defaults=True))
     if len(body) > MOST_REQUEST_BYTES:
         raise UsageError("the request is over the limit of 1 MiB; shorten its prompt or its tools")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stop_gently_on_signals()
     with queues.connect(broker) as client, ProgressDisplay() as display:
         with queues.explained(broker):
             exchange = _Exchange(client, key, body)
