@@ -157,6 +157,36 @@ class Report(Struct):
 
         return replace(self, candidates=[rest(candidate) for candidate in self.candidates])
 
+    def with_only_strata(self, names: set[str]) -> "Report":
+        gone = {stratum.name for stratum in self.strata} - names
+
+        def signals(own: dict[str, SignalResult]) -> dict[str, SignalResult]:
+            return {
+                name: replace(s, strata={k: v for k, v in s.strata.items() if k in names}) for name, s in own.items()
+            }
+
+        def findings(own: list[Finding]) -> list[Finding]:
+            return [finding for finding in own if finding.stratum not in gone]
+
+        def remarks(own: list[str]) -> list[str]:
+            return [remark for remark in own if not any(name in remark for name in gone)]
+
+        candidates = [
+            replace(
+                each,
+                signals=signals(each.signals),
+                regressions=findings(each.regressions),
+                warnings=findings(each.warnings),
+                improvements=findings(each.improvements),
+                doubts=remarks(each.doubts),
+            )
+            for each in self.candidates
+        ]
+        strata = [stratum for stratum in self.strata if stratum.name in names]
+        return replace(
+            self, strata=strata, signals=signals(self.signals), candidates=candidates, notes=remarks(self.notes)
+        )
+
 
 class Ending(Struct):
     """How a run ended: with a report, or with a message and its exit code."""

@@ -123,3 +123,50 @@ def test_a_new_prompt_gets_the_same_stand_ins_as_the_recordings(project):
     )
     recorded, appended = (line.split()[-1] for line in prompts[-1]["content"].split("\n\n"))
     assert recorded == appended != "traveller3@example.com."
+
+
+def chat(name, *texts, **metadata):
+    messages = [{"role": ("user", "assistant")[place % 2], "content": text} for place, text in enumerate(texts)]
+    return {"id": name, "model": "desk", "messages": messages, "metadata": metadata}
+
+
+def test_filters_read_what_people_wrote_however_it_is_spelt_and_all_must_hold(project):
+    records = [
+        chat("a", "Ring (415) 555-0134.", json.dumps({"name": "Zürich"}), user="Some.One@Example.com", tags=["x", "y"]),
+        chat("b", "Hello.", "Hello.", tags=["y"]),
+    ]
+    project.tracepin("import", project.write_traces(records))
+    for filters in (
+        ("--contains", "415-555-0134"),
+        ("--contains", "zürich"),
+        ("--meta", "user=some.one@example.com"),
+        ("--meta", "tags=x", "--meta", "tags=y"),
+    ):
+        assert exported_ids(project, *filters) == {"a"}, filters
+    assert exported_ids(project, "--contains", "assistant") == set()
+
+
+def test_a_conversation_is_erased_whole_after_its_trace_has_gone_and_so_is_its_stratum(project):
+    record = chat("a", "A private matter.", "I see.", "My handle is zq77.", "Noted.", plan="Quuxly")
+    project.tracepin("import", project.write_traces([record | {"timestamp": "2020-01-01"}]))
+    project.tracepin("pin", "desk", "--all", "--by", "plan")
+    project.start("run", "desk", "--no-baseline").wait()
+    project.tracepin("traces", "prune", "--days", 100)
+    assert "2 pinned cases" in project.tracepin("traces", "delete", "--contains", "zq77", "--yes").output
+    assert not any(text in everything_stored(project) for text in ("private matter", "Quuxly"))
+
+
+def test_a_number_that_a_later_line_of_a_request_log_gives_away_goes_from_the_earlier_too(project):
+    call = {"id": "c1", "type": "function", "function": {"name": "find", "arguments": '{"q": "4155550134"}'}}
+    said = [
+        {"role": "user", "content": "Find my account, 4155550134"},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c1", "content": '{"phone": "415-555-0134"}'},
+        {"role": "assistant", "content": "Found."},
+    ]
+    request = {"model": "desk", "tools": [{"type": "function", "function": {"name": "find"}}]}
+    lines = [
+        {"request": request | {"messages": said[:n]}, "response": {"choices": [{"message": said[n]}]}} for n in (1, 3)
+    ]
+    assert "Imported 1 trace" in project.tracepin("import", project.write_traces(lines)).output
+    assert "5550134" not in everything_stored(project)

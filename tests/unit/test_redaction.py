@@ -39,17 +39,27 @@ def shape(text):
         ("Authorization: Bearer {}", KEY_BODY),
         ("jwt {}", f"eyJ{KEY_BODY}.eyJ{KEY_BODY}.{KEY_BODY}"),
         ("postgres://app:{}@localhost/db", "hunter2hunter2"),
+        ("Please charge my order: {}", "4242 4242 4242 4242"),
+        ("Card for the booking is {}", "4242424242424242"),
+        ("On the booking: {}", "+1 415 555 0134"),
+        ("Tel.{}", "415-555-0134"),
+        ("/find?email={}", "someone%40example.com"),
+        ("password: {}", "SuperSecretWord"),
+        ('{"bot_token": "{}"}', KEY_BODY),
+        ('{"signature": "Yours, {}"}', "someone@example.com"),
+        ('{"card": {"number": {}}}', "4242424242424242"),
+        ('{"password": {}}', "12345678"),
         ("my password is {}.", "hunter2!x"),
         ("-----BEGIN RSA PRIVATE KEY-----{}-----END RSA PRIVATE KEY-----", f"\n{KEY_BODY}\n{KEY_BODY}\n"),
     ],
 )
 def test_a_private_value_gets_a_stand_in_of_its_shape_and_the_rest_stays(text, private):
     before, after = text.split("{}")
-    redacted = REDACTOR.value(text.format(private))
+    redacted = REDACTOR.value(whole := before + private + after)
     stand_in = redacted.removeprefix(before).removesuffix(after)
     assert redacted == before + stand_in + after
     assert shape(stand_in) == shape(private)
-    assert stand_in not in (private, Redactor(b"another").value(text.format(private))[len(before) :][: len(private)])
+    assert stand_in not in (private, Redactor(b"another").value(whole)[len(before) :][: len(private)])
 
 
 @pytest.mark.parametrize(
@@ -64,6 +74,8 @@ def test_a_private_value_gets_a_stand_in_of_its_shape_and_the_rest_stays(text, p
         "550e8400-e29b-41d4-a716-446655440000",
         "It costs 1 234 567.89, or 3.14159265358979",
         "10.20.30.40 runs v2.13.4; see logo@2x.png",
+        '{"prior_authorization": "required", "password": "required", "cookie": "chocolate", "token": "ETH"}',
+        '{"order_ids": ["555-123-4567"], "transaction": "4242424242424242", "amount": 4155550132}',
         "credit_card_7815826 and UK12345678901234567890",
         "The task-management-dashboard-settings page; the key is missing; max_tokens: 100000",
         '{"order_id": "415-555-0132", "next_page_token": "abcdef"}',

@@ -43,7 +43,7 @@ def _filtered(ids: tuple[str, ...], meta: tuple[str, ...] = (), **rest: Any) -> 
 
     if not all("=" in each for each in meta) or "" in rest.values():
         raise UsageError("a filter is empty or lacks its value; write it as --meta plan=pro, or leave it out")
-    chosen = Filter(frozenset(ids), dict(each.split("=", 1) for each in meta), **rest)
+    chosen = Filter(frozenset(ids), tuple(each.partition("=")[::2] for each in meta), **rest)
     with opened() as (config, database):
         with database.write() as connection:
             redactor = installed_redactor(config, connection)
@@ -111,6 +111,8 @@ def delete(yes: bool, **filters: Any) -> None:
     if any(erased) and not yes:
         raise UsageError(f"this would erase {amounts} for good, with their replays; add --yes to do so")
     click.echo(f"Erased {amounts}.")
+    if not any(erased):
+        click.echo("A redacted value is not found by --where, nor in traces that were redacted under another secret.")
 
 
 @traces.command()

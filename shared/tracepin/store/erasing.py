@@ -1,8 +1,9 @@
 """Deleting content for good."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
+from functools import partial
 
 import sqlalchemy as sa
 from msgspec.structs import replace
@@ -52,11 +53,23 @@ def delete_cases(connection: Connection, digests: Collection[str]) -> None:
         connection.execute(sa.delete(cases).where(cases.c.digest.in_(chunk)))
     for suite_id in touched:
         suites.recount(connection, suite_id)
+        remaining = {stratum.name for stratum in suites.get(connection, suite_id).plan.strata}
+        # A stratum is named by metadata, which may be what had to go.
+        _change_reports(connection, suite_id, partial(Report.with_only_strata, names=remaining))
+
+
+def _change_reports(connection: Connection, suite_id: int, change: Callable[[Report], Report]) -> None:
+    own = tables.runs.c
+    for run_id, stored in connection.execute(
+        sa.select(own.id, own.report).where(own.suite_id == suite_id, own.report.is_not(None))
+    ).all():
+        report = codec.encode_text(change(codec.decode(stored, Report)))
+        connection.execute(sa.update(tables.runs).where(own.id == run_id).values(report=report))
 
 
 def _erase_results(connection: Connection, suite_id: int, names: dict[int, str]) -> None:
-    of_suite = sa.select(tables.runs.c.id, tables.runs.c.report).where(tables.runs.c.suite_id == suite_id)
-    for run_id, stored in connection.execute(of_suite).all():
+    of_suite = sa.select(tables.runs.c.id).where(tables.runs.c.suite_id == suite_id)
+    for run_id in connection.scalars(of_suite).all():
         runs.halt(connection, run_id, Status.CANCELLED, "because cases of its suite were erased", among=RESUMABLE)
         baselines.thaw(connection, run_id)
         # A new epoch ends the lease, so a worker can store nothing more.
@@ -66,11 +79,7 @@ def _erase_results(connection: Connection, suite_id: int, names: dict[int, str])
             .values(journal=None, epoch=shards.c.epoch + 1, state="done")
         )
         connection.execute(sa.delete(replays).where(replays.c.run_id == run_id, replays.c.position.in_(names)))
-        if stored:
-            report = codec.decode(stored, Report).without_cases(set(names.values()))
-            connection.execute(
-                sa.update(tables.runs).where(tables.runs.c.id == run_id).values(report=codec.encode_text(report))
-            )
+    _change_reports(connection, suite_id, partial(Report.without_cases, names=set(names.values())))
 
 
 def delete_unused_parts(connection: Connection) -> None:

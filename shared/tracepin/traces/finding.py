@@ -1,9 +1,12 @@
 """Choose stored traces by filter, and erase them."""
 
+import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
+
+import msgspec
 
 from tracepin import codec
 from tracepin.store import dataset, erasing, staging, traces
@@ -11,9 +14,13 @@ from tracepin.store.database import Connection, Database, chunked
 from tracepin.suites.cases import Case
 from tracepin.suites.strata import flattened
 from tracepin.traces.redaction import Redactor
+from tracepin.traces.redaction.stand_ins import PHONE_DIGITS, digits_of
+from tracepin.traces.redaction.walking import STRUCTURE, inner_json
 
 # No filter can tell whose a span is until it joins a trace, so erasure takes all that have waited longer than this.
 STILL_ARRIVING = timedelta(hours=1)
+NO_ONES = {*STRUCTURE, "redacted", "redacted_with", "source", "finish_reason", "usage"}
+PHONE_LIKE = re.compile(r"\+?\(?[0-9](?:[ ().-]{0,2}[0-9]){9,14}(?![0-9])")
 
 
 @dataclass(frozen=True)
@@ -21,13 +28,13 @@ class Filter:
     """Every part that is set must hold."""
 
     ids: frozenset[str] = frozenset()
-    metadata: dict[str, str] = field(default_factory=dict)
+    metadata: tuple[tuple[str, str], ...] = ()
     contains: str | None = None
     since: datetime | None = None
     until: datetime | None = None
     where: str | None = None
     with_gaps: bool = False
-    spellings: Callable[[str, str], set[str]] = lambda text, _: {text}
+    spellings: Callable[[str, str], set[str]] = lambda text, _: {_folded(text)}
 
     def __bool__(self) -> bool:
         return any((self.ids, self.metadata, self.contains, self.since, self.until, self.where, self.with_gaps))
@@ -37,21 +44,23 @@ class Filter:
         if redactor is None:
             return self
         ids = self.ids | {redactor.value(each) for each in self.ids}
-        return replace(self, ids=ids, spellings=lambda text, key: {text, *redactor.value({key: text}).values()})
+        return replace(
+            self, ids=ids, spellings=lambda text, key: set(map(_folded, (text, *redactor.value({key: text}).values())))
+        )
 
     def _fits_metadata(self, metadata: dict[str, Any]) -> bool:
         def fits(key: str, wanted: str, found: Any) -> bool:
             texts = (each if isinstance(each, str) else codec.encode_text(each) for each in _as_list(found))
-            return not self.spellings(wanted, key.rpartition(".")[2]).isdisjoint(texts)
+            return not self.spellings(wanted, key.rpartition(".")[2]).isdisjoint(map(_folded, texts))
 
         flat = dict(flattened(metadata)) if self.metadata else {}
-        return all(key in flat and fits(key, wanted, flat[key]) for key, wanted in self.metadata.items())
+        return all(key in flat and fits(key, wanted, flat[key]) for key, wanted in self.metadata)
 
     def _fits_content(self, content: Any) -> bool:
         if not self.contains:
             return True
-        text = codec.encode_text(content).lower()
-        return any(codec.encode_text(each)[1:-1].lower() in text for each in self.spellings(self.contains, "phone"))
+        wanted = self.spellings(self.contains, "phone")
+        return any(each in text for text in map(_folded, _texts(msgspec.to_builtins(content))) for each in wanted)
 
     def fits_case(self, case: Case) -> bool:
         """For a case whose trace is gone. SQL and gaps are about traces, so they choose no such case."""
@@ -87,6 +96,23 @@ class Filter:
             yield from chunk
 
 
+def _folded(text: str) -> str:
+    """Without case, and a phone number by its last digits however it is written."""
+    return PHONE_LIKE.sub(lambda number: digits_of(number[0])[-PHONE_DIGITS:], text).casefold()
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """What people wrote, and not the names that hold it."""
+    if isinstance(value, dict):
+        yield from (text for key, inner in value.items() if key not in NO_ONES for text in _texts(inner))
+    elif isinstance(value, list):
+        yield from (text for inner in value for text in _texts(inner))
+    elif isinstance(value, str) and (inner := inner_json(value)) is not None:
+        yield from _texts(inner)
+    elif isinstance(value, str) or type(value) is int:
+        yield str(value)
+
+
 def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
@@ -101,10 +127,13 @@ def erase(database: Database, chosen: Filter, *, for_real: bool) -> Erased:
     with database.read() as connection:
         ids = set(chosen.trace_ids(database, connection))
     with database.write() as connection:
+        # A conversation goes whole, also when its trace is gone and only one of its turns fits.
+        fitting = (case for _, case in erasing.all_cases(connection) if chosen.fits_case(case))
+        origins = ids | {case.trace_id or case.name for case in fitting}
         cases = {
             digest: case.name
             for digest, case in erasing.all_cases(connection)
-            if case.trace_id in ids or chosen.fits_case(case)
+            if (case.trace_id or case.name) in origins
         }
         if for_real:
             erasing.delete_cases(connection, cases)

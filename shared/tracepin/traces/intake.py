@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from tracepin import codec
@@ -13,7 +15,7 @@ from tracepin.traces.assembly import Outcome, assemble
 from tracepin.traces.audit import mark_gaps
 from tracepin.traces.formats import read_trace
 from tracepin.traces.records import TOO_DEEP
-from tracepin.traces.redaction import Redactor
+from tracepin.traces.redaction import Learnt, Redactor
 from tracepin.traces.schema import Trace
 from tracepin.traces.spans.envelopes import spans_in
 from tracepin.traces.spans.reading import read_span
@@ -30,6 +32,7 @@ class Intake:
         self._whole: list[Trace] = []
         self._groups: Groups = defaultdict(list)
         self._chars = 0
+        self._learnt = Learnt()
         self.spans = 0  # read so far, of whatever kind
 
     @property
@@ -53,6 +56,11 @@ class Intake:
         self._whole, self._groups, self._chars = [], defaultdict(list), 0
         if not (whole or groups):
             return []
+        # What one call of a conversation gave away must go from its other calls too, or they would no longer chain.
+        learnt, self._learnt = self._learnt, Learnt()
+        if self._redactor and learnt:
+            for seen in chain.from_iterable(groups.values()):
+                _change(seen, partial(self._redactor.spread, learnt=learnt))
         with self._database.write() as connection:
             assembled = assemble(connection, groups) if groups else []
             return assembled + list(map(Outcome, whole, traces.add(connection, whole) if whole else ()))
@@ -61,19 +69,23 @@ class Intake:
         is_line = trace.partial and len(trace.calls) == 1
         group_id = codec.fingerprint([trace.id, trace.started_at, trace.calls]) if is_line else None
         mark_gaps(trace)
-        if self._redactor:
-            self._redactor.trace(trace)
+        learnt = self._redactor.trace(trace) if self._redactor else Learnt()
         if group_id:
+            self._learnt.update(learnt)
             self._groups[group_id].append(_as_sighting(trace, group_id))
         else:
             self._whole.append(trace)
 
     def _redacted(self, seen: Sighting) -> Sighting:
-        if self._redactor:
-            self._redactor.trace(trace := Trace(seen.trace_id, [seen.as_call()], metadata=seen.metadata))
-            seen.take_content(trace.calls[0])
-            seen.trace_id, seen.metadata, seen.redacted = trace.id, trace.metadata, trace.redacted
+        if redactor := self._redactor:
+            _change(seen, lambda trace: self._learnt.update(redactor.trace(trace)))
         return seen
+
+
+def _change(seen: Sighting, change: Callable[[Trace], None]) -> None:
+    change(trace := Trace(seen.trace_id, [seen.as_call()], metadata=seen.metadata, redacted=seen.redacted))
+    seen.take_content(trace.calls[0])
+    seen.trace_id, seen.metadata, seen.redacted = trace.id, trace.metadata, trace.redacted
 
 
 def _as_sighting(line: Trace, key: str) -> Sighting:

@@ -1,5 +1,6 @@
 """Replace keys and personal data with stand-ins, before anything is stored."""
 
+import dataclasses
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -9,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from tracepin import codec
-from tracepin.traces.redaction.finding import BARE_PHONE, Found, find, may_hold_something
+from tracepin.traces.redaction.finding import BARE_PHONE, Found, find, is_secret_field, may_hold_something
 from tracepin.traces.redaction.stand_ins import PHONE_DIGITS, StandIns, digits_of
+from tracepin.traces.redaction.walking import inner_json, mapped
 
 if TYPE_CHECKING:
     from tracepin.traces.schema import Trace
@@ -19,22 +21,25 @@ Detector = Callable[[str], Iterable[str]]  # a text in; the names, addresses or 
 
 SECRET_VARIABLE = "TRACEPIN_REDACTION_SECRET"
 RULES_VERSION = 1
-SECRET_FIELD = re.compile(
-    r"(?:passw(?:or)?d|secret|(?:api|access|secret|private)[_-]?key|(?:auth|access|refresh|session|api)[_-]?token"
-    r"|authorization|cookie|cvv|cvc)$",
-    re.IGNORECASE,
-)
-NUMBER_FIELD = re.compile(r"phone|mobile|card|^tel$|^fax$", re.IGNORECASE)
-# Providers check these, and they are no one's data.
-OPAQUE_FIELDS = {"role", "type", "model", "signature", "thought_signature", "encrypted_content"}
 SHORTEST_FIND = 6
 LONG_TEXT, TEXTS_REMEMBERED = 1000, 128
 
 _may_hold_remembered = lru_cache(maxsize=TEXTS_REMEMBERED)(may_hold_something)
 
 
-class _Learnt(dict[str, str]):
-    """Values that were recognised by their surroundings, with their stand-ins, to be replaced everywhere."""
+@dataclasses.dataclass(slots=True)
+class Learnt:
+    """Values that were recognised by their surroundings, to be replaced wherever else they stand."""
+
+    phones: set[str] = dataclasses.field(default_factory=set)  # by their last digits
+    texts: dict[str, str] = dataclasses.field(default_factory=dict)  # with their stand-ins
+
+    def __bool__(self) -> bool:
+        return bool(self.phones or self.texts)
+
+    def update(self, other: "Learnt") -> None:
+        self.phones |= other.phones
+        self.texts |= other.texts
 
 
 class Redactor:
@@ -49,20 +54,24 @@ class Redactor:
         self.secret_id = self._stand_ins.scrambled("a" * 10, "which secret this is")
         self.mark = f"{rules}/{self.secret_id}"
 
-    def trace(self, trace: "Trace") -> None:
+    def trace(self, trace: "Trace") -> Learnt:
         """In place. A trace that the same rules have been through, under any secret, is left as it is."""
-        if trace.redacted and trace.redacted.partition("/")[0] == self.mark.partition("/")[0]:
-            return
-        learnt = _Learnt()
-        self._change_trace(trace, lambda text, field: self._text(text, field, learnt), self._is_clean)
+        learnt = Learnt()
+        if not trace.redacted or trace.redacted.partition("/")[0] != self.mark.partition("/")[0]:
+            self._change_trace(trace, lambda text, field: self._text(text, field, learnt), self._is_clean)
+            self.spread(trace, learnt)
+            trace.redacted = self.mark
+        return learnt
+
+    def spread(self, trace: "Trace", learnt: Learnt) -> None:
+        """Replace what was learnt from this trace, or from another part of its conversation."""
         if learnt:
-            self._change_trace(trace, lambda text, _: self._spread(text, learnt), lambda _: False)
-        trace.redacted = self.mark
+            self._change_trace(trace, lambda text, _: self._spread(text, learnt), lambda _: False, tools_too=False)
 
     def value(self, value: Any) -> Any:
-        learnt = _Learnt()
-        value = _mapped(value, "", lambda text, field: self._text(text, field, learnt))
-        return _mapped(value, "", lambda text, _: self._spread(text, learnt)) if learnt else value
+        learnt = Learnt()
+        value = mapped(value, "", lambda text, field: self._text(text, field, learnt))
+        return mapped(value, "", lambda text, _: self._spread(text, learnt)) if learnt else value
 
     def _is_clean(self, part: Any) -> bool:
         """One look at a part as JSON is far quicker than a walk through it."""
@@ -71,7 +80,9 @@ class Redactor:
         text = codec.encode_text(part)
         return not (_may_hold_remembered if len(text) >= LONG_TEXT else may_hold_something)(text)
 
-    def _change_trace(self, trace: "Trace", change: Callable[[str, str], str], skip: Callable[[Any], bool]) -> None:
+    def _change_trace(
+        self, trace: "Trace", change: Callable[[str, str], str], skip: Callable[[Any], bool], tools_too: bool = True
+    ) -> None:
         done: dict[int, tuple[Any, Any]] = {}  # calls share their messages, and must go on sharing them
 
         def once(part: Any, how: Callable[[Any], Any]) -> Any:
@@ -80,7 +91,7 @@ class Redactor:
             return done[id(part)][1]
 
         def message(given: Any) -> Any:
-            return given if skip(given) else _mapped(given, "", change)
+            return given if skip(given) else mapped(given, "", change)
 
         def tools(given: Any) -> Any:
             text = codec.encode_text(given)
@@ -93,25 +104,27 @@ class Redactor:
                 if key not in ("model", "messages", "tools") and not isinstance(value, int | float)
             }
             request = call.request | message(rest) | {"messages": [once(m, message) for m in call.request["messages"]]}
-            call.request = request | {"tools": once(request["tools"], tools)} if "tools" in request else request
+            call.request = (
+                request | {"tools": once(request["tools"], tools)} if tools_too and "tools" in request else request
+            )
             call.response, call.error = call.response and once(call.response, message), message(call.error)
             if call.agent_run:
                 call.agent_run = msgspec.convert(message(msgspec.to_builtins(call.agent_run)), type(call.agent_run))
         trace.id, trace.metadata = change(trace.id, "id"), message(trace.metadata)
 
-    def _text(self, text: str, field: str, learnt: _Learnt) -> str:
+    def _text(self, text: str, field: str, learnt: Learnt) -> str:
         changed, own = self._remembered(text, field) if len(text) >= LONG_TEXT else self._text_alone(text, field)
         learnt.update(own)
         return changed
 
-    def _text_alone(self, text: str, field: str) -> tuple[str, _Learnt]:
-        learnt = _Learnt()
-        if not (self._own_rules or may_hold_something(text) or _is_secret_field(field)):
+    def _text_alone(self, text: str, field: str) -> tuple[str, Learnt]:
+        learnt = Learnt()
+        if not (self._own_rules or may_hold_something(text) or is_secret_field(field)):
             return text, learnt
         if text.startswith("data:") and ";base64," in text[:100]:
             return text, learnt
-        if text[:1] in '{["' and (inner := _parsed(text)) is not None:
-            changed = _mapped(inner, field, lambda part, name: self._text(part, name, learnt))
+        if (inner := inner_json(text)) is not None:
+            changed = mapped(inner, field, lambda part, name: self._text(part, name, learnt))
             return text if changed == inner else json.dumps(changed, ensure_ascii=text.isascii()), learnt
         pieces: list[str] = []
         position = 0
@@ -120,14 +133,12 @@ class Redactor:
                 pieces += text[position:start], (stand_in := self._stand_in(original, kind))
                 position = end
                 if kind == "phone":
-                    learnt[digits_of(original)[-PHONE_DIGITS:]] = ""
+                    learnt.phones.add(digits_of(original)[-PHONE_DIGITS:])
                 elif kind == "other" or (kind == "secret" and len(original) >= SHORTEST_FIND):
-                    learnt[original] = stand_in
+                    learnt.texts[original] = stand_in
         return "".join((*pieces, text[position:])) if pieces else text, learnt
 
     def _finds(self, text: str, field: str) -> Iterator[Found]:
-        if text and _is_secret_field(field):
-            yield Found(len("Bearer ") if text.startswith("Bearer ") else 0, len(text), "secret")
         yield from find(text, field)
         for pattern in self._patterns:
             spans = (found.span(min(1, pattern.groups)) for found in pattern.finditer(text))
@@ -136,48 +147,22 @@ class Redactor:
             yield from (Found(*found.span(), "other") for found in _whole(part).finditer(text))
 
     def _stand_in(self, original: str, kind: str) -> str:
-        ways = {"email": self._stand_ins.email, "phone": self._stand_ins.phone, "card": self._stand_ins.card}
-        return ways.get(kind, self._stand_ins.scrambled if kind == "other" else self._stand_ins.key)(original)
+        made = self._stand_ins
+        return {"email": made.email, "phone": made.phone, "card": made.card, "key": made.key}.get(kind, made.scrambled)(
+            original
+        )
 
-    def _spread(self, text: str, learnt: _Learnt) -> str:
+    def _spread(self, text: str, learnt: Learnt) -> str:
         """An agent passes "415-555-0100" to a tool as "4155550100", and the two must still match."""
-        for original, stand_in in learnt.items():
-            if stand_in and original in text:
+        for original, stand_in in learnt.texts.items():
+            if original in text:
                 text = _whole(original).sub(stand_in.replace("\\", r"\\"), text)
-            elif original in text:
-                text = BARE_PHONE.sub(
-                    lambda m: self._stand_ins.phone(m[0]) if m[0][-PHONE_DIGITS:] in learnt else m[0], text
-                )
-        return text
-
-
-@lru_cache(maxsize=1024)
-def _is_secret_field(field: str) -> bool:
-    return SECRET_FIELD.search(field) is not None
+        if not learnt.phones:
+            return text
+        return BARE_PHONE.sub(
+            lambda m: self._stand_ins.phone(m[0]) if m[0][-PHONE_DIGITS:] in learnt.phones else m[0], text
+        )
 
 
 def _whole(part: str) -> re.Pattern[str]:
     return re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])){re.escape(part)}(?![A-Za-z0-9])")
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return codec.decode(text)
-    except (ValueError, RecursionError):
-        return None
-
-
-def _mapped(value: Any, field: str, change: Callable[[str, str], str]) -> Any:
-    """A copy with every text changed, keys included. `field` is the key that the value stands under."""
-    if isinstance(value, str):
-        return value if field in OPAQUE_FIELDS else change(value, field)
-    if isinstance(value, dict):
-        return {
-            (key if key.isidentifier() else change(key, "")): _mapped(inner, key, change)
-            for key, inner in value.items()
-        }
-    if isinstance(value, list):
-        return [_mapped(inner, field, change) for inner in value]
-    if type(value) is int and value > 10**6 and NUMBER_FIELD.search(field):
-        return int(changed) if (changed := change(str(value), field)).isdigit() else value
-    return value

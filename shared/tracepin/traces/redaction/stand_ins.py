@@ -7,7 +7,7 @@ from string import ascii_lowercase, ascii_uppercase, digits
 PHONE_DIGITS = 9  # the last ones, which are the same with or without a country code
 CARD_KEEPS_FIRST, CARD_KEEPS_LAST = 2, 4  # people and agents speak of "the Visa ending in 1234"
 IDEOGRAPHS = [chr(code) for code in range(0x4E00, 0x5000)]
-KEY_PREFIX = re.compile(r"(?:[a-z_]{2,10}[-_]){1,2}|AKIA|ASIA|AIza|eyJ")
+KEY_PREFIX = re.compile(r"(?:[a-z_]{2,10}?[-_])(?:(?:proj|ant|live|test|pat)[-_])?|AKIA|ASIA|AIza|eyJ")
 
 
 class StandIns:
@@ -26,6 +26,8 @@ class StandIns:
 
     def email(self, address: str) -> str:
         """Colleagues keep a common domain."""
+        if "@" not in address:  # as a web address writes it
+            return self.email(address.replace("%40", "@")).replace("@", "%40")
         name, _, domain = address.rpartition("@")
         host, _, ending = domain.rpartition(".")
         return f"{self.scrambled(name, address.lower())}@{self.scrambled(host, domain.lower())}.{ending}"
