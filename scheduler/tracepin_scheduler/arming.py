@@ -104,6 +104,7 @@ def _complete_templates(request: RunRequest, production: Change, changes: list[C
     for template in own:
         template.known = list(dict.fromkeys([*(each.text for each in own), *earlier]))
         template.values = request.variables
+        template.style = templates.style_of(each.text for each in own)
 
 
 def _agent(config: Config, name: str | None, ref: str | None = None, folder: Path | None = None) -> Agent | None:
@@ -122,8 +123,11 @@ def _agent(config: Config, name: str | None, ref: str | None = None, folder: Pat
             else "or name a module:function"
         )
         raise UsageError(f"there is no {name!r} under targets in the config; {how}")
-    commit = git.resolve(ref) if ref else None
-    return Agent(name, str(git.checkout(commit) if commit else (folder or Path()).resolve()), commit)
+    commit, here = git.resolve(ref) if ref else None, Path().resolve()
+    root, original = git.checkout(commit) if commit else ((folder or here).resolve(), here)
+    return Agent(
+        name, str(root / here.relative_to(original)), commit, () if root == original else (str(root), str(original))
+    )
 
 
 def _complete_agents(
@@ -143,7 +147,10 @@ def _complete_agents(
     production.agent = _agent(config, name, ref, folder)
     if any(any(change.texts) for change in (production, *changes)):
         raise UsageError("an agent's prompts and tools are in its code; drop the prompt option, and change the code")
-    if not request.no_baseline and all(change == Change(agent=production.agent) for change in changes):
+    for change in changes:
+        if change.agent is None and (is_placed or change == Change()):
+            change.agent = _agent(config, name)  # the same function, as it stands in the working directory
+    if not request.no_baseline and any(change == Change(agent=production.agent) for change in changes):
         raise UsageError(
             "both arms would run the same code; give --baseline-ref, --baseline-folder or --baseline-agent"
         )

@@ -55,7 +55,7 @@ class Tally:
 
     replays: int = 0
     rejoined: int = 0
-    stopped: int = 0
+    stopped: set[int] = field(default_factory=set)
     adaptations: Counter[str] = field(default_factory=Counter)
     priced: int = 0
     cost: float = 0
@@ -69,7 +69,8 @@ class Tally:
             return
         self.replays += 1
         self.rejoined += outcome.rejoined
-        self.stopped += outcome.stopped
+        if outcome.stopped:
+            self.stopped.add(case)
         for adaptation in outcome.adaptations:
             self.adaptations[adaptation] += 1
         self.priced += outcome.cost is not None

@@ -54,6 +54,11 @@ def freeze(
     if request.live and not has_agent:
         raise UsageError("only an agent has real tools to run; drop --live, or give --agent")
     sifted = sift(connection, suite, arms, subset)
+    prices = _prices(config, targets, required=bool(request.max_cost or config.budget.max_cost))
+    for name, price in config.prices.items() if has_agent else ():  # an agent chooses its own models
+        prices |= {
+            key: price for key in (name, *(f"{provider}:{name}" for provider in config.providers)) if key not in prices
+        }
     spec = RunSpec(
         mode=mode,
         arms=arms,
@@ -61,7 +66,7 @@ def freeze(
         judge_is_default=judge_is_default,
         policy=policy,
         tool_rules=tool_rules,
-        prices=_prices(config, targets, required=bool(request.max_cost or config.budget.max_cost)),
+        prices=prices,
         seed=secrets.randbelow(2**31) if request.seed is None else request.seed,
         early_stop=request.early_stop,
         subset=subset,

@@ -19,6 +19,7 @@ from tracepin_scheduler.examples import example
 from tracepin_scheduler.lifecycle import raise_budget_command
 
 MOST_EXAMPLES, MOST_FAILED_CASES = 10, 500
+MOST_STOPPED_SHARE = 0.3  # of the suite; a flaky agent leaves its own recording in a fifth of cases
 MOST_UNCHECKED_SHARE = 0.1  # of a stratum; one case is always forgiven, unless it is the only one
 
 
@@ -65,7 +66,7 @@ class _Reporter:
             candidates=candidates,
             baseline=self._arm(BASELINE, sample.baseline, sample.stratum) if spec.mode is Mode.PAIRED else None,
             judge=self._judge(),
-            notes=list(self._notes()),
+            notes=list(self._notes(results)),
             is_gate=spec.subset is None,
             guaranteed=spec.mode is Mode.PAIRED,
             rounds=course.rounds_done,
@@ -101,11 +102,12 @@ class _Reporter:
         if 2 * len(erred := _erred_cases(results.sample)) > len(results.sample.case):
             yield f"most replays erred, so little else was compared; `{self._show_command(erred[0])}` says how"
         yield from (*results.unchecked_bounds, *self._spec.doubts)
-        control = self._course.tallies[BASELINE]
-        if 2 * control.stopped > control.replays:
-            yield "the baseline itself left the recording in most cases; record the agent again, or see --unrecorded"
-        if self._spec.arms[arm].agent and not self._spending([arm]).calls:
-            yield "the agent made no model call through tracepin; its client must follow OPENAI_BASE_URL or model_url"
+        stopped = np.bincount(
+            self._roster.stratum[self._stopped_alike(arm, results.sample)], minlength=len(self._roster.strata)
+        )
+        sizes = np.bincount(self._roster.stratum)
+        if stopped.sum() > MOST_STOPPED_SHARE * sizes.sum() or (2 * stopped > np.maximum(sizes, 2)).any():
+            yield f"in {stopped.sum()} cases both arms left the recording; record again, or see --unrecorded"
         of_candidate, of_baseline = (self._course.tallies[each].unchecked for each in (arm, BASELINE))
         if self._spec.mode is Mode.PAIRED and (alone := len(of_candidate - of_baseline)):
             yield f"{alone} of the cases could be checked on the baseline and not on the candidate"
@@ -116,6 +118,12 @@ class _Reporter:
         for name, own_lost, own_tried in zip(self._roster.stratum_names, lost, tried, strict=True):
             if own_lost > max(1, MOST_UNCHECKED_SHARE * own_tried) or 0 < own_lost == own_tried:
                 yield f"{own_lost} of {own_tried} cases in {name} could not be checked"
+
+    def _stopped_alike(self, arm: int, sample: Sample) -> list[int]:
+        """The cases of which little is known: the candidate stopped, and the baseline is off the recording too."""
+        return sorted(
+            self._course.tallies[arm].stopped.intersection(sample.case[sample.baseline[:, Measure.TOOLS] > 0].tolist())
+        )
 
     def _arm(self, arm: int, rows: Floats, stratum: Ints) -> ArmSummary:
         tally, own = self._course.tallies[arm], self._spec.arms[arm]
@@ -154,11 +162,14 @@ class _Reporter:
             None if any(each.unpriced_calls for each in spent) else round(sum(each.cost for each in spent), 6),
         )
 
-    def _notes(self) -> Iterator[str]:
+    def _notes(self, results: dict[int, Results]) -> Iterator[str]:
         course, spec = self._course, self._spec
         if spec.subset:
             yield f"This is no gate: it ran only {spec.subset.label}."
         yield from spec.notes
+        if stopped := sorted({case for arm, own in results.items() for case in self._stopped_alike(arm, own.sample)}):
+            command = self._show_command(stopped[0])
+            yield f"In {len(stopped)} of the cases both arms left the recording, and the rest went unseen: `{command}`."
         if spec.live_tools:
             yield f"These tools were allowed to run for real: {', '.join(spec.live_tools)}."
         for arm, tally in sorted(course.tallies.items()):

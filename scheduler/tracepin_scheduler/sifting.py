@@ -1,5 +1,6 @@
 """The cases that a change cannot be tried on. They are named in the report, and never counted as passes."""
 
+import shlex
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -10,7 +11,6 @@ from tracepin.store import suites
 from tracepin.store.database import Connection
 from tracepin.suites.cases import Case
 from tracepin.suites.suite import Suite
-from tracepin.templates import parse
 
 MOST_UNMATCHED_SHARE = 0.1  # of a stratum
 
@@ -80,7 +80,8 @@ def _texts(arm: Arm, case: Case) -> tuple[object, object]:
 def _why_none(arms: list[Arm]) -> str:
     if (old := arms[BASELINE].production.template) is None:
         return "every case is an inner step of the agent; pin more of its turns"
-    new_names = {name for arm in arms if arm.change.template for name in parse(arm.change.template.text).names}
-    if lacking := sorted(new_names - set(parse(old.text).names) - old.values.keys()):
-        return f"the recordings have no value for the placeholder {lacking[0]}; give --var {lacking[0]}=VALUE"
+    new_names = {name for arm in arms if arm.change.template for name in arm.change.template.parsed.names}
+    if lacking := sorted(new_names - set(old.parsed.names) - old.values.keys()):
+        setting = shlex.quote(f"{lacking[0]}=VALUE")
+        return f"the recordings have no value for the placeholder {lacking[0]}; give --var {setting}"
     return "the old template fits no recorded prompt; compare it with one in `tracepin traces export`"

@@ -22,6 +22,7 @@ class Agent(Struct, frozen=True, omit_defaults=True):
     name: str
     folder: str | None = None
     commit: str | None = None
+    copy_of: tuple[str, ...] = ()  # if the folder is in a copy of the working tree: the copy's top, and the tree's
 
     @property
     def label(self) -> str:
@@ -50,7 +51,7 @@ class Change(Struct, omit_defaults=True):
     @property
     def identity(self) -> str:
         """The same for the same change, whichever other versions of its template are known."""
-        return codec.fingerprint(replace(self, template=self.template and replace(self.template, known=[])))
+        return codec.fingerprint(replace(self, template=self.template and replace(self.template, known=[], style="")))
 
     def apply(self, request: Request) -> Request:
         changed = request | self.parameters
@@ -117,7 +118,9 @@ class Arm(Struct):
     def _changes(self, superseded: str | None) -> tuple[Change, ...]:
         """An accepted candidate outranks the baseline that it was accepted over."""
         is_outranked = superseded is not None and superseded == self.production.identity
-        return (self.change,) if is_outranked else (self.production, self.change)
+        # A new template is filled in from the recording itself, which may hold values that the old one has dropped.
+        production = replace(self.production, template=None) if self.change.template else self.production
+        return (self.change,) if is_outranked else (production, self.change)
 
     def render(self, case: Case) -> tuple[str, Request]:
         """The provider to ask, and the first request of the case."""

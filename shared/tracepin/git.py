@@ -48,9 +48,9 @@ def versions(commit: str, path: Path) -> list[str]:
     return [text_at(each, path) for each in touching.decode().split()]
 
 
-def checkout(commit: str) -> Path:
-    """The working directory's counterpart in a copy of a commit, which is made once."""
-    top, _, inside = _git("rev-parse", "--show-toplevel", "--show-prefix").decode().strip("\n").partition("\n")
+def checkout(commit: str) -> tuple[Path, Path]:
+    """The top of a copy of a commit, which is made once, and the top of the working tree."""
+    top = _git("rev-parse", "--show-toplevel").decode().strip("\n")
     copy = (CHECKOUTS / commit).resolve()
     if not copy.exists():
         copy.parent.mkdir(parents=True, exist_ok=True)
@@ -60,4 +60,4 @@ def checkout(commit: str) -> Path:
             archive.extractall(unfinished, filter="tar")
         with suppress(OSError):  # another run got there first
             unfinished.rename(copy)
-    return copy / inside
+    return copy, Path(top).resolve()

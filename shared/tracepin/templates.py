@@ -1,6 +1,7 @@
 """Prompt templates: recover the values that a recorded prompt was filled in with, and fill in another. Pure."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,10 +10,15 @@ from msgspec import Struct
 from tracepin.errors import UsageError
 from tracepin.wire.chat import INSTRUCTION_ROLES, Message, text_of
 
-NAME = r"([A-Za-z_][\w.]*)"
-DOLLAR, PERCENT = re.compile(rf"\$\{{{NAME}\}}"), re.compile(rf"%\({NAME}\)s")
-SINGLE = re.compile(rf"(?<!\{{)\{{{NAME}(?:![rsa])?(?::[^{{}}\s\"']*)?\}}")
-DOUBLE = re.compile(rf"\{{\{{\{{?\s*{NAME}\s*(?:\|[^{{}}]*)?\}}\}}\}}?")
+# A filter or a format is part of the name, since the recorded value has been through it.
+NAME = r"[A-Za-z_][\w.]*(?:\[\w+\][\w.]*)*"
+STYLES = {
+    "single": re.compile(rf"(?<!\{{)\{{({NAME}(?:![rsa])?(?::[^{{}}\s\"']*)?)\}}"),
+    "double": re.compile(rf"\{{\{{\{{?\s*({NAME}(?:\s*\|[^{{}}]*?)?)\s*\}}\}}\}}?"),
+    "dollar": re.compile(rf"\$\{{({NAME})\}}"),
+    "percent": re.compile(rf"%\(({NAME})\)s"),
+}
+PLAINLY_DOUBLE = re.compile(rf"\{{\{{\s+{NAME}\s*(?:\|[^{{}}]*)?\}}\}}")  # `str.format` has no reason for the spaces
 LOGIC = re.compile(r"\{%|\{\{\s*[#^/]")
 
 
@@ -28,19 +34,27 @@ class Parsed(NamedTuple):
         )
 
 
+def style_of(templates: Iterable[str]) -> str:
+    """`{name}`, `{{ name }}`, `${name}` or `%(name)s`: one kind for all versions, so that they read alike."""
+    text = "\n".join(templates)
+    if PLAINLY_DOUBLE.search(text):
+        return "double"
+    if STYLES["single"].search(STYLES["dollar"].sub("", text)):  # then `${limit}` is an amount in dollars
+        return "single"
+    return next((style for style in ("dollar", "percent") if STYLES[style].search(text)), "double")
+
+
 @lru_cache(maxsize=256)
-def parse(template: str) -> Parsed:
-    """Placeholders are `{name}`, `{{ name }}`, `${name}` or `%(name)s`: one kind a template."""
-    style = next((each for each in (DOLLAR, PERCENT, SINGLE) if each.search(template)), DOUBLE)
-    parts = style.split(template.strip())
+def parse(template: str, style: str) -> Parsed:
+    parts = STYLES[style].split(template.strip())
     literals = parts[::2]
-    if style is SINGLE and not any(re.search(r"[{}]", re.sub(r"\{\{|\}\}", "", text)) for text in literals):
+    if style == "single" and not any(re.search(r"[{}]", re.sub(r"\{\{|\}\}", "", text)) for text in literals):
         literals = [text.replace("{{", "{").replace("}}", "}") for text in literals]  # as `str.format` reads them
     return Parsed(literals, parts[1::2])
 
 
 def is_usable(template: str) -> bool:
-    return not LOGIC.search(template) and bool("".join(parse(template).literals).strip())
+    return not LOGIC.search(template) and bool("".join(parse(template, style_of([template])).literals).strip())
 
 
 def check(template: str) -> None:
@@ -75,14 +89,21 @@ class Template(Struct):
     text: str
     known: list[str]  # every version that a recording may have been made with
     values: dict[str, str] = {}  # for placeholders that a recording's version lacks
+    style: str = "single"
+
+    @property
+    def parsed(self) -> Parsed:
+        return parse(self.text, self.style)
 
     def refill(self, prompt: str) -> str | None:
         """The prompt as this template would have given it; none unless a version fits, and in only one way."""
         core = prompt.strip()
         # A version with less text of its own can fit too, by taking the rest for a value.
-        for version in sorted(map(parse, self.known), key=lambda each: -sum(map(len, each.literals))):
+        for version in sorted(
+            (parse(text, self.style) for text in self.known), key=lambda each: -sum(map(len, each.literals))
+        ):
             if found := readings(version, core):
-                filled = {parse(self.text).filled(self.values | values) for values in found}
+                filled = {self.parsed.filled(self.values | values) for values in found}
                 refilled = filled.pop() if len(filled) == 1 else None
                 return refilled and prompt.replace(core, refilled, 1)
         return None

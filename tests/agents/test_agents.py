@@ -61,7 +61,7 @@ def test_a_bug_is_caught_on_the_cluster_through_http_targets_and_no_real_tool_ru
 def test_a_recorded_tool_that_is_not_stubbed_refuses_the_run_unless_it_is_allowed(app, project):
     app.edit("@tracepin.tool\ndef now", "def now")
     assert "does not stub now" in project.tracepin(*AGAINST_HEAD, expect=2).output
-    assert (app.real_calls(), project.provider.served["desk"]) == ([], 0)
+    assert app.real_calls() == []
     allowed = project.tracepin(*AGAINST_HEAD, "--live", "now", "--smoke")
     assert "allowed to run for real: now" in allowed.output
     assert set(app.real_calls()) == {"now"}
@@ -114,3 +114,38 @@ def test_a_target_that_does_not_confirm_replay_mode_is_sent_no_case(project, mon
         project.configure(targets={"app": {"url": f"{server.base_url}/models"}})
         project.pin(5, topic="luggage")
         assert "replay mode" in project.tracepin("run", "desk", "--agent", "app", "--no-baseline", expect=2).output
+
+
+def test_the_baseline_imports_its_own_copy_of_a_sibling_package(app, project):
+    (library := project.folder / "libs" / "rules.py").parent.mkdir()
+    library.write_text('SUFFIX = ""')
+    app.edit("import openai\n", "import openai\nimport rules\n")
+    app.edit("FUNCTIONS[name](**arguments)", 'FUNCTIONS[name](arguments["booking"] + rules.SUFFIX)')
+    app.git("add", "libs")
+    app.commit()
+    library.write_text('SUFFIX = "0"')
+    project.env["PYTHONPATH"] = str(library.parent)
+    project.configure(baseline={"agent": "desk_agent:answer", "ref": "HEAD"})
+    assert "tools" in project.tracepin("run", "desk", *REFUNDS, expect=1).regressed
+
+    app.edit("import rules\n", f"__import__('sys').path.insert(0, {str(library.parent)!r})\nimport rules\n")
+    app.commit()
+    app.edit("    while True:", "    while 1:")
+    assert "imports rules from the working tree" in project.tracepin("run", "desk", *REFUNDS, expect=2).output
+
+
+def test_an_agent_that_goes_round_the_gateway_is_refused(app, project):
+    app.edit(
+        "openai.OpenAI()", f"openai.OpenAI(base_url={project.provider.base_url!r}, api_key={project.provider.key!r})"
+    )
+    assert "no model call through tracepin" in project.tracepin(*AGAINST_HEAD, expect=2).output
+    assert project.provider.served["desk"] <= 8  # one case on each arm
+
+
+def test_a_run_in_which_both_arms_stop_early_does_not_pass(app, project):
+    app.edit(
+        "    while True:", '    if "refund" in question:\n        FUNCTIONS["get_booking"]("R999")\n    while True:'
+    )
+    app.commit()
+    app.edit("    while True:", "    while 1:")
+    assert "both arms left the recording" in project.tracepin(*AGAINST_HEAD, expect=3).output

@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracepin.errors import UsageError
-from tracepin.templates import Template, check
+from tracepin.templates import Template, check, style_of
 
 
 def refill(old, new, prompt, *earlier, **values):
-    return Template(new, [old, new, *earlier], values).refill(prompt)
+    return Template(new, [old, new, *earlier], values, style_of([old, new])).refill(prompt)
 
 
 @pytest.mark.parametrize("spell", ["{%s}", "{{ %s }}", "{{%s | upper}}", "${%s}", "%%(%s)s"])
@@ -46,3 +46,13 @@ def test_a_template_whose_values_cannot_be_recovered_is_refused(template):
 @given(st.text("ab,<> \n"), st.text("ab,<> \n"))
 def test_refilling_the_same_template_gives_the_same_prompt(first, second):
     assert refill("<{x}>, <{y}>", "<{x}>, <{y}>", prompt := f"<{first}>, <{second}>") == prompt
+
+
+def test_the_style_is_not_mistaken_for_an_amount_or_a_literal():
+    assert refill("Hi {n}, up to 5.", "Hi {n}, up to ${limit}.", "Hi A, up to 5.", limit="9") == "Hi A, up to $9."
+    assert refill("Hi {{ n }}.", "Hi {{ n }}, say {answer}.", "Hi A.") == "Hi A, say {answer}."
+    assert refill("On {user[plan]}.", "Plan: {user[plan]}", "On pro.") == "Plan: pro"
+
+
+def test_a_changed_filter_needs_a_value_of_its_own():
+    assert refill("Docs: {{ docs }}", "Sources: {{ docs | truncate(5) }}", "Docs: a long text") is None

@@ -12,7 +12,7 @@ from tracepin_workers.agents.replaying import Agents
 from tracepin_workers.assessing import assess
 from tracepin_workers.caller import Caller
 from tracepin_workers.judging import ask_judge
-from tracepin_workers.providers.faults import Refused, Stubborn
+from tracepin_workers.providers.faults import Misconfigured, Refused, Stubborn
 from tracepin_workers.replay import input_length, replay
 
 PROBE_QUESTION = {"role": "user", "content": "This is a connection test. Reply very briefly, in JSON if you must."}
@@ -55,7 +55,11 @@ class DrawRunner:
             await ask_judge(self._caller, self._spec.judge, question, "OK.", "Okay.", "probe", "A")
             return self._result(arm, Outcome(), Evidence())
         if agent := self._spec.arms[arm].agent:
-            await self._agents.check(self._spec, agent)
+            comparer = CallComparer(self._spec.tool_rules, {})
+            tried = await self._agents.replay(self._spec, arm, self._case, comparer, self._caller)
+            if tried.answer is not None and not tried.replies:  # its calls would be unlimited, and its tools unguarded
+                remedy = "its client must take its address from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or model_url"
+                raise Misconfigured(f"{agent.label} answered with no model call through tracepin; {remedy}")
             return self._result(arm, Outcome(), Evidence())
         provider, request = self._spec.arms[arm].render(self._case)
         instructions = [message for message in request["messages"][:1] if message["role"] in INSTRUCTION_ROLES]

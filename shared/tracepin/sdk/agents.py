@@ -52,6 +52,13 @@ def _around(function: Function, watch: Callable[..., Any]) -> Function:
     return cast(Function, async_wrapper if inspect.iscoroutinefunction(function) else plain_wrapper)
 
 
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except ValueError:  # a built-in, such as time.time
+        return inspect.signature(lambda *args, **kwargs: None)
+
+
 @overload
 def tool(function: Function, /) -> Function: ...
 @overload
@@ -64,9 +71,16 @@ def tool(function: Any = None, /, *, name: str | None = None, ignore: Collection
     """
     if function is None:
         return functools.partial(tool, name=name, ignore=ignore)
-    if not callable(function) or not (name or hasattr(function, "__name__")):
-        raise TypeError(f"a {type(function).__name__} is no function; put @tracepin.tool directly above the def")
-    own_name, signature = name or function.__name__, inspect.signature(function)
+    hides_async = inspect.iscoroutinefunction(inspect.unwrap(function)) and not inspect.iscoroutinefunction(function)
+    if (
+        hides_async
+        or isinstance(function, staticmethod)
+        or not (callable(function) and (name or hasattr(function, "__name__")))
+    ):
+        raise TypeError(
+            f"this {type(function).__name__} is no plain function; put @tracepin.tool directly above the def"
+        )
+    own_name, signature = name or function.__name__, _signature(function)
     stubs.register(own_name, function, sys._getframe(1))
 
     @contextmanager

@@ -5,12 +5,12 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracepin import codec
 from tracepin.sdk import stubs
@@ -18,6 +18,28 @@ from tracepin.sdk.plain import annotation, as_annotated, plain
 
 OFFERED = ("history", "context", "time")
 LONGEST_ERROR = 400
+
+
+class _Copy(NamedTuple):
+    """A baseline's code, and the working tree that it is a copy of. Nothing may be imported from the latter."""
+
+    root: Path
+    original: Path
+
+    def _is_original(self, path: Path) -> bool:
+        outside = (self.root, Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve())
+        return path.is_relative_to(self.original) and not any(map(path.is_relative_to, outside))
+
+    def redirect_imports(self) -> None:
+        """PYTHONPATH and editable installs point into the working tree."""
+        for place, entry in enumerate(sys.path):
+            if self._is_original(path := Path(entry).resolve()):
+                sys.path[place] = str(self.root / path.relative_to(self.original))
+
+    def stray_module(self, names: Iterable[str]) -> str | None:
+        files = ((name, getattr(sys.modules.get(name), "__dict__", {}).get("__file__")) for name in names)
+        own = (name for name, file in files if isinstance(file, str) and self._is_original(Path(file).resolve()))
+        return next((name for name in own if not name.startswith("tracepin")), None)
 
 
 def _load(name: str) -> Callable[..., Any]:
@@ -57,15 +79,26 @@ def _described(error: BaseException) -> str:
     return f"{type(error).__name__}{where}: {error}"[:LONGEST_ERROR]
 
 
-def main(name: str) -> None:
+def main(name: str, *root_and_original: str) -> None:
     cases, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # whatever the agent reads or prints stays out of the conversation
     os.dup2(2, 1)
 
+    copy, checked = _Copy(*map(Path, root_and_original)) if root_and_original else None, set(sys.modules)
+
     def say(**message: Any) -> None:
+        new = sys.modules.keys() - checked
+        if copy and (stray := copy.stray_module(new)):
+            message = {
+                "unfit": f"the baseline imports {stray} from the working tree, so both arms would run the change"
+            }
+        else:
+            checked.update(new)
         replies.write(codec.encode(message) + b"\n")
         replies.flush()
 
+    if copy:
+        copy.redirect_imports()
     try:
         function = _load(name)
     except BaseException as error:
@@ -81,4 +114,4 @@ def main(name: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -29,6 +29,7 @@ class Visit:
     tools: AgentTools
     callable_tools: Collection[str]  # stubbed, or allowed to be live
     live: Collection[str]
+    overrides: dict[str, Any]  # the arm's model and parameters; a null drops one
     relay: Callable[[Api, dict[str, Any]], Awaitable[Reply]]
     replies: list[Reply] = field(default_factory=list)
     error: str | None = None  # the agent's own doing
@@ -94,11 +95,10 @@ class Gateway:
         raise web.HTTPBadRequest(text="a tool call needs a name and an object of arguments")
 
     async def _model(self, request: web.Request) -> web.Response:
-        visit, body, path = (
-            self._visit(request),
-            await json_object(request),
-            request.match_info["path"].removeprefix("v1/"),
-        )
+        visit, path = self._visit(request), request.match_info["path"].removeprefix("v1/")
+        body = {
+            key: value for key, value in (await json_object(request) | visit.overrides).items() if value is not None
+        }
         if path not in APIS:
             visit.fault = Misconfigured(
                 f"the agent called /{path[:60]}, which is not replayed; put that call in a tool"

@@ -9,13 +9,13 @@ import sys
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import aiohttp
 from aiohttp import web
 
 from tracepin import codec
+from tracepin.arms import Agent
 from tracepin.sdk.stubs import TOOL_URL_VARIABLE
 from tracepin_workers.agents.serving import LARGEST_BODY, json_object, json_response, listen
 
@@ -47,9 +47,9 @@ class _Child:
 
 
 class Host:
-    def __init__(self, function: str, folder: Path, processes: int, hidden: Collection[str], token: str | None) -> None:
+    def __init__(self, agent: Agent, processes: int, hidden: Collection[str], token: str | None) -> None:
         """`hidden` names the variables that hold keys, which the agent must not be able to spend past the limiter."""
-        self._function, self._folder, self._hidden, self._token = function, folder, hidden, token
+        self._agent, self._hidden, self._token = agent, hidden, token
         self._free = asyncio.Semaphore(processes)
         self._idle: list[_Child] = []
         self._children: set[_Child] = set()
@@ -93,7 +93,9 @@ class Host:
                 result = await self._run(case)
             except CannotLoad as error:
                 result = {"error": str(error)}
-        return json_response({"replay_mode": True} | {key: result[key] for key in ("answer", "error") if key in result})
+        return json_response(
+            {"replay_mode": True} | {key: result[key] for key in ("answer", "error", "unfit") if key in result}
+        )
 
     async def _run(self, case: dict[str, Any]) -> dict[str, Any]:
         child, result = self._idle.pop() if self._idle else await self._new_child(), {"crashed": True}
@@ -116,10 +118,10 @@ class Host:
 
     async def _new_child(self) -> _Child:
         slot, pipe = secrets.token_hex(16), asyncio.subprocess.PIPE
-        command = sys.executable, "-P", "-m", "tracepin.sdk.child", self._function
+        command = sys.executable, "-P", "-m", "tracepin.sdk.child", self._agent.name, *self._agent.copy_of
         process = await asyncio.create_subprocess_exec(
             *command,
-            cwd=self._folder,
+            cwd=self._agent.folder,
             env=self._environment(f"{self._relay_url}/{slot}"),
             stdin=pipe,
             stdout=pipe,
@@ -132,11 +134,12 @@ class Host:
         try:
             with suppress(TimeoutError):
                 hello = await asyncio.wait_for(child.read(), LOAD_TIMEOUT_S)
+            hello = {"error": hello["unfit"]} if "unfit" in hello else hello
         finally:
             if "error" in hello:
                 await self._discard(child)
         if "error" in hello:
-            raise CannotLoad(f"{self._function} cannot be loaded: {hello['error']}")
+            raise CannotLoad(f"{self._agent.name} cannot be loaded: {hello['error']}")
         self._tools = hello["tools"]
         return child
 
@@ -144,7 +147,7 @@ class Host:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("TRACEPIN_")}
         direct = ",".join(filter(None, (os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1")))
         return inherited | {
-            **dict.fromkeys((*self._hidden, "OPENAI_API_KEY", "ANTHROPIC_API_KEY"), NO_KEY),
+            **dict.fromkeys((*(inherited.keys() & set(self._hidden)), "OPENAI_API_KEY", "ANTHROPIC_API_KEY"), NO_KEY),
             **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{own_url}/model_url/v1"),
             **dict.fromkeys(("no_proxy", "NO_PROXY"), direct),
             "ANTHROPIC_BASE_URL": f"{own_url}/model_url",

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from tracepin import codec
-from tracepin.arms import Agent
+from tracepin.arms import Agent, Arm
 from tracepin.checks.arguments import CallComparer
 from tracepin.config import Config
 from tracepin.provider_settings import Api
@@ -30,7 +30,7 @@ class Agents:
     async def close(self) -> None:
         await asyncio.gather(self._targets.close(), self._gateway.close())
 
-    async def check(self, spec: RunSpec, agent: Agent) -> set[str]:
+    async def _check(self, spec: RunSpec, agent: Agent) -> set[str]:
         """The tools that it stubs. It must be in replay mode, and no recorded tool may be real without leave."""
         stubbed = await (await self._targets.of(agent)).stubbed_tools()
         if real := sorted(set(spec.recorded_tools) - stubbed - set(spec.live_tools)):
@@ -48,10 +48,14 @@ class Agents:
         await self._gateway.start()
         costs: list[float | None] = []
         async with target.room:
-            stubbed = await self.check(spec, agent)
+            stubbed = await self._check(spec, agent)
             tools = AgentTools(case.reference, comparer, spec.live_tools, spec.unrecorded)
             visit = Visit(
-                tools, stubbed | set(spec.live_tools), spec.live_tools, partial(self._relay, spec, arm, caller, costs)
+                tools,
+                stubbed | set(spec.live_tools),
+                spec.live_tools,
+                _overrides(spec.arms[arm]),
+                partial(self._relay, spec, arm, caller, costs),
             )
             given = {"input": case.agent.input, "history": case.agent.history, "context": case.agent.context}
             with self._gateway.open_for(visit) as addresses:
@@ -92,9 +96,6 @@ class Agents:
         self, spec: RunSpec, arm: int, caller: Caller, costs: list[float | None], api: Api, body: dict[str, Any]
     ) -> Reply:
         own = spec.arms[arm]
-        for change in (own.production, own.change):
-            body = body | change.parameters | ({"model": change.model} if change.model else {})
-        body = {key: value for key, value in body.items() if value is not None}
         if not isinstance(body.get("model"), str):
             raise Misconfigured("the agent made a call that names no model; give --model")
         # By the request's content, since an agent need not ask in the same order when its draw is resumed.
@@ -109,3 +110,8 @@ class Agents:
             if (settings := self._config.provider(name)) and (settings.api == "anthropic") == (api == "anthropic"):
                 return name
         raise Misconfigured(f"the agent speaks {api}, and no provider does; configure one")
+
+
+def _overrides(arm: Arm) -> dict[str, Any]:
+    model = arm.change.model or arm.production.model
+    return arm.production.parameters | arm.change.parameters | ({"model": model} if model else {})

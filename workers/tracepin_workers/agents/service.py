@@ -5,6 +5,7 @@ import os
 import signal
 from pathlib import Path
 
+from tracepin.arms import Agent
 from tracepin.config import Config
 from tracepin.errors import UsageError
 from tracepin_workers.agents.host import LOOPBACK_NAMES, CannotLoad, Host
@@ -17,8 +18,8 @@ async def serve(config: Config, function: str, host: str, port: int, processes: 
     token = os.environ.get(TOKEN_VARIABLE)
     if not token and host not in LOOPBACK_NAMES:
         raise UsageError(f"anyone on the network could run the agent on {host}; set {TOKEN_VARIABLE}")
-    hosted, ending = Host(function, Path.cwd(), processes, key_variables(config), token), asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    hosted, ending = Host(Agent(function, str(Path.cwd())), processes, key_variables(config), token), asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, ending.set)
     try:
         print(f"Serving {function} in replay mode on {await hosted.start(host, port)}", flush=True)

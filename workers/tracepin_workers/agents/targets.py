@@ -4,7 +4,6 @@ import asyncio
 import os
 import secrets
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -12,10 +11,12 @@ import aiohttp
 from tracepin import codec
 from tracepin.arms import Agent
 from tracepin.config import Config
+from tracepin.provider_settings import VENDORS
 from tracepin_workers.agents.host import PROTOCOL, CannotLoad, Host
 from tracepin_workers.providers.faults import Misconfigured, Unavailable
 
 CONNECT_TIMEOUT_S = 10
+OTHER_KEYS = ("ANTHROPIC_AUTH_TOKEN", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN", "GOOGLE_API_KEY")
 
 
 class Busy(Exception):
@@ -68,6 +69,8 @@ class Target:
                 f"the target {self.name} (HTTP {response.status}) does not confirm that it is in replay mode, "
                 "so its tools might be real; check its url and token"
             )
+        if unfit := said.get("unfit"):
+            raise Misconfigured(f"{self.name}: {unfit}; make it importable from the working directory or PYTHONPATH")
         return said
 
 
@@ -88,9 +91,7 @@ class Targets:
     async def of(self, agent: Agent) -> Target:
         async with self._making:
             if agent not in self._targets:
-                self._targets[agent] = (
-                    await self._hosted(agent, agent.folder) if agent.folder else self._configured(agent)
-                )
+                self._targets[agent] = await self._hosted(agent) if agent.folder else self._configured(agent)
         return self._targets[agent]
 
     def _configured(self, agent: Agent) -> Target:
@@ -102,9 +103,9 @@ class Targets:
             agent.name, settings.url, settings.token_env and os.environ[settings.token_env], settings.max_in_flight
         )
 
-    async def _hosted(self, agent: Agent, folder: str) -> Target:
+    async def _hosted(self, agent: Agent) -> Target:
         processes, token = self._config.replay.processes, secrets.token_hex(16)
-        self._hosts.append(host := Host(agent.name, Path(folder), processes, key_variables(self._config), token))
+        self._hosts.append(host := Host(agent, processes, key_variables(self._config), token))
         try:
             return Target(agent.label, await host.start(), token, processes)
         except (CannotLoad, OSError) as error:
@@ -112,4 +113,9 @@ class Targets:
 
 
 def key_variables(config: Config) -> Collection[str]:
-    return [provider.api_key_env for provider in config.providers.values() if provider.api_key_env]
+    """Every variable that could let an agent reach a model on its own."""
+    configured = (
+        *(each.api_key_env for each in config.providers.values()),
+        *(t.token_env for t in config.targets.values()),
+    )
+    return [name for name in (*configured, *(vendor.key_env for vendor in VENDORS.values()), *OTHER_KEYS) if name]
