@@ -6,8 +6,9 @@ from msgspec.structs import asdict, replace
 
 from tracepin import git, templates
 from tracepin.arms import Agent, Arm, Change
-from tracepin.config import ArmSettings, Config, read_text, read_tools_file
+from tracepin.config import ArmSettings, Config
 from tracepin.errors import UsageError
+from tracepin.files import read_text, read_tools_file
 from tracepin.requests import RunRequest
 from tracepin.suites.suite import Suite
 from tracepin.templates import Template

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tracepin.errors import Trouble
-from tracepin.runs import BASELINE, PROBE_ROUND, Mode, Outcome, Run, RunSpec
+from tracepin.runs import BASELINE, JUDGE, PROBE_ROUND, Mode, Outcome, Run, RunSpec
 from tracepin.store import baselines, replays, suites
 from tracepin.store.database import Connection
 from tracepin.suites.suite import Suite
@@ -86,6 +86,7 @@ class Course:
         self.tallies: dict[int, Tally] = defaultdict(Tally)
         self.rounds_done = 0
         self._probes = [(arm, outcome) for _, arm, _, outcome in replays.outcomes(connection, run.id, PROBE_ROUND)]
+        self.served_judge = next((outcome.served_model for arm, outcome in self._probes if arm == JUDGE), None)
         self.compares_length = spec.mode is Mode.PAIRED and tokenizers_differ([outcome for _, outcome in self._probes])
         self._rows = RowMaker(spec.tool_rules, by_length=self.compares_length)
         cached = self._load_cache()

@@ -7,7 +7,6 @@ from itertools import zip_longest
 import msgspec
 
 from tracepin.arms import Arm
-from tracepin.checks.rubric import DEFAULT_RUBRIC, Judge
 from tracepin.config import Config, Price
 from tracepin.errors import UsageError
 from tracepin.prices import price_of
@@ -21,6 +20,7 @@ from tracepin.templates import Template
 from tracepin.traces.redaction import SECRET_VARIABLE
 from tracepin.traces.redaction.installed import installed_redactor
 from tracepin_scheduler.arming import make_arms
+from tracepin_scheduler.judges import judge_for
 from tracepin_scheduler.sifting import sift
 
 SMOKE_CASES = 5
@@ -44,7 +44,11 @@ def freeze(
     _redact(connection, config, suite, arms)
     replayed = arms[1:] if mode is Mode.NO_BASELINE else arms
     targets = {target for arm in replayed for target in _targets(arm, suite)}
-    judge = _judge(config, suite, arms) if policy.action("answer") != "off" else None
+    judge = (
+        judge_for(connection, config, suite, lambda: _targets(arms[BASELINE], suite)[0])
+        if policy.action("answer") != "off"
+        else None
+    )
     judge_is_default = bool(judge and config.judge and not config.judge.model)
     if store_baseline and judge_is_default:
         raise UsageError("the judge defaults to the model being retired; set judge.model to one that will remain")
@@ -106,13 +110,6 @@ def _targets(arm: Arm, suite: Suite) -> list[tuple[str, str]]:
             raise UsageError(f"{recorded.cases} cases have no recorded model; set --baseline-model or baseline.model")
         targets.append((provider, model))
     return targets
-
-
-def _judge(config: Config, suite: Suite, arms: list[Arm]) -> Judge | None:
-    if config.judge is None:
-        return None
-    provider, model = config.locate(config.judge.model) if config.judge.model else _targets(arms[BASELINE], suite)[0]
-    return Judge(provider, model, config.judge.parameters, DEFAULT_RUBRIC)
 
 
 def _prices(config: Config, targets: set[tuple[str, str]], required: bool) -> dict[str, Price]:

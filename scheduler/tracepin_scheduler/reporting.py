@@ -16,6 +16,7 @@ from tracepin.verdict.results import Results
 from tracepin.verdict.sample import Sample, figure
 from tracepin_scheduler.course import Course
 from tracepin_scheduler.examples import example
+from tracepin_scheduler.judges import judge_notes
 from tracepin_scheduler.lifecycle import raise_budget_command
 
 MOST_EXAMPLES, MOST_FAILED_CASES = 10, 500
@@ -186,8 +187,7 @@ class _Reporter:
             yield f"Compared with {stored} under fixed thresholds: there is no false-alarm guarantee."
         if spec.judge is None:
             yield "Answers were not checked: the judge is off."
-        elif spec.judge_is_default:
-            yield f"The judge is the baseline's model, {spec.judge.model}; set judge.model to use another."
+        yield from judge_notes(self._connection, course)
         if any(isinstance(gate, Gate) and gate.cache.discarded for gate in course.gates.values()):
             yield "The baseline behaves otherwise than in earlier runs, so its cached replays were discarded."
         if unchecked := sorted(set().union(*(tally.unchecked for tally in course.tallies.values()))):

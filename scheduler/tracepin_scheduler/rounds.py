@@ -13,6 +13,7 @@ from tracepin.suites.suite import Suite
 from tracepin.verdict.cache import DEPTH
 from tracepin.verdict.gate import Gate
 from tracepin_scheduler.course import Course
+from tracepin_scheduler.judges import pin_judge
 from tracepin_scheduler.reporting import build_report
 
 REPLAYS_A_SHARD = 100
@@ -47,6 +48,7 @@ def advance(database: Database, run_id: int) -> bool:
             moved = runs.conclude(connection, run, Status.CAPPED if capped else Status.FINISHED, report)
             if moved and not capped:
                 _keep_baselines(connection, course)
+                pin_judge(connection, course)
     if moved:
         log.info("run ended" if is_over else "round opened", extra={"run": run_id})
     return moved

@@ -60,6 +60,7 @@ class Caller:
         self._account, self._insisted = account, insisted
         self._asked: Counter[str] = Counter()
         self._latest: Outgoing | None = None
+        self.served_model: str | None = None  # of the latest reply
 
     @property
     def in_flight(self) -> bool:
@@ -87,7 +88,9 @@ class Caller:
                 replies.append(Reply({"role": "assistant"}, error=str(fault)))
             except CallFault as fault:
                 raise type(fault)(f"provider {provider}, model {request['model']}: {fault}") from None
-        return replies[self._asked[topic] - 1]
+        reply = replies[self._asked[topic] - 1]
+        self.served_model = reply.served_model
+        return reply
 
     def forget(self, topic: str) -> None:
         del self.journal[topic], self._asked[topic]

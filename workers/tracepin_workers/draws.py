@@ -53,7 +53,7 @@ class DrawRunner:
         if arm == JUDGE and self._spec.judge:
             question = Case("probe", {"messages": [PROBE_QUESTION]}, Reference([], ""))
             await ask_judge(self._caller, self._spec.judge, question, "OK.", "Okay.", "probe", "A")
-            return self._result(arm, Outcome(), Evidence())
+            return self._result(arm, Outcome(served_model=self._caller.served_model), Evidence())
         if agent := self._spec.arms[arm].agent:
             comparer = CallComparer(self._spec.tool_rules, {})
             tried = await self._agents.replay(self._spec, arm, self._case, comparer, self._caller)

@@ -92,7 +92,7 @@ def make_request(kind: type[Request], **options: Any) -> Request:
     from pydantic import ValidationError
 
     from tracepin import git
-    from tracepin.config import read_text, read_tools_file
+    from tracepin.files import read_text, read_tools_file
     from tracepin.settings import describe
 
     given = {name: value for name, value in options.items() if value not in (None, ())}

@@ -10,8 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.config import read_text
 from tracepin.errors import UsageError
+from tracepin.files import read_text
 from tracepin.store import suites
 from tracepin.store.database import Connection
 from tracepin.store.packing import Packer

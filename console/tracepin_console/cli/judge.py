@@ -1,0 +1,5 @@
+"""Look after the judge."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,1 @@
+"""Collects case files and suite files as tests."""
