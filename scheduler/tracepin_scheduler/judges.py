@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from tracepin.checks.rubric import DEFAULT_RUBRIC, Judge
+from tracepin.checks.rubric import Judge
 from tracepin.config import Config
+from tracepin.judges import configured_judge
 from tracepin.store.database import Connection
 from tracepin.suites.suite import Suite
 from tracepin_scheduler.course import Course
@@ -13,10 +14,7 @@ def judge_for(
     connection: Connection, config: Config, suite: Suite, default: Callable[[], tuple[str, str]]
 ) -> Judge | None:
     """`default` gives the baseline's provider and model."""
-    if config.judge is None:
-        return None
-    provider, model = config.locate(config.judge.model) if config.judge.model else default()
-    return Judge(provider, model, config.judge.parameters, DEFAULT_RUBRIC)
+    return configured_judge(config, default)
 
 
 def judge_notes(connection: Connection, course: Course) -> Iterator[str]:

@@ -3,12 +3,13 @@ import json
 import pytest
 
 from tests.chats import calls, cases_of, chat, result, says, system, user
-from tracepin.checks.rubric import DEFAULT_RUBRIC, MOST_CONTEXT_CHARS, Judge, read_judgement
+from tracepin.checks.rubric import DEFAULT_RUBRIC, Judge, read_judgement
 
 
 def ask(found="seat 12", **parameters):
     [case] = cases_of(chat(system(), user("My seat?"), calls("find"), result("find", found), says("RECORDED")))
-    return Judge("main", "judge", parameters, DEFAULT_RUBRIC).request(case, "one", "other")
+    judge = Judge("main", "judge", parameters, DEFAULT_RUBRIC)
+    return judge.comparison(case, "one", "other", judge.room_bytes).request
 
 
 def question(request):
@@ -26,7 +27,7 @@ def test_the_judge_sees_the_tool_results_and_both_answers_but_not_which_was_reco
 def test_a_huge_result_loses_its_middle_and_the_rest_stays_whole():
     _, asked, _, found = (entry["text"] for entry in question(ask(f"head{'x' * 10**6}tail"))["conversation"])
     assert (asked, found[:4], found[-4:]) == ("My seat?", "head", "tail")
-    assert len(found) < MOST_CONTEXT_CHARS
+    assert len(found) < 120_000
 
 
 def test_a_judge_parameter_is_sent_and_a_null_removes_one():
@@ -46,7 +47,7 @@ def test_a_judge_parameter_is_sent_and_a_null_removes_one():
     ],
 )
 def test_a_verdict_is_read_from_the_side_of_the_replay(verdict, shown_as, outcome, rank):
-    judgement = read_judgement(json.dumps({"verdict": verdict, "reason": "why"}), shown_as)
+    judgement = read_judgement(json.dumps({"verdict": verdict, "reason": "why"}), "", shown_as)
     assert (judgement.outcome, judgement.rank, judgement.reason) == (outcome, rank, "why")
 
 
@@ -54,9 +55,9 @@ def test_a_verdict_is_read_from_the_side_of_the_replay(verdict, shown_as, outcom
     "reply", ['Sure:\n```json\n{"verdict": "different"}\n```', '{"reason": "cut \ud83d", "verdict": "different"}']
 )
 def test_a_judgement_is_found_in_an_untidy_reply(reply):
-    assert read_judgement(reply, "A").outcome == "different"
+    assert read_judgement(reply, "", "A").outcome == "different"
 
 
 @pytest.mark.parametrize("reply", ["", "A is better", "{}", '{"verdict": "maybe"}', '{"verdict": "equival'])
 def test_an_unreadable_reply_is_no_judgement(reply):
-    assert read_judgement(reply, "A") is None
+    assert read_judgement(reply, "", "A") is None

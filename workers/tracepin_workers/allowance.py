@@ -73,3 +73,13 @@ class Allowance:
                 raise BudgetSpent
             shards.hold(connection, self._lease, grant.calls - unused.calls, grant.cost - unused.cost)
         return grant
+
+
+class Unlimited(Allowance):
+    """For calls outside a run, which have no budget to share."""
+
+    def __init__(self) -> None:
+        self._left = _Grant()
+
+    def _covers(self, cost: float) -> bool:
+        return True

@@ -1,0 +1,53 @@
+"""Find the judge's own JSON in its reply. What it merely quotes from an answer must never count as its ruling."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from tracepin import codec
+
+T = TypeVar("T")
+
+FENCE = re.compile(r"\A```(?:json)?|```\Z", re.I)
+OPENING = re.compile(r'\{\s*"')
+ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])?")
+
+
+def own_reply(reply: str, kind: type[T], key: str, question: str) -> T | None:
+    """`key` holds the ruling. None if there is no ruling of the judge's own, or more than one."""
+    said, quoted = FENCE.sub("", reply.rpartition("</think>")[2].strip()).strip(), _unescaped(question)
+    rulings = {}
+    for fields, is_whole_reply in _objects(said):
+        try:
+            ruling = msgspec.convert(fields, kind)
+        except msgspec.ValidationError:
+            continue
+        is_planted = re.search(rf"{key}\W+{fields[key]}\b", quoted, re.I)
+        has_own_reason = _unescaped(codec.encode_text(fields.get("reason", ""))[1:-1]) not in quoted
+        if not is_planted or (is_whole_reply and has_own_reason):
+            rulings[fields[key]] = ruling
+    return rulings.popitem()[1] if len(rulings) == 1 else None
+
+
+def _objects(text: str) -> Iterator[tuple[dict[str, Any], bool]]:
+    decoder, end = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False), 0
+    while opening := OPENING.search(text, end):
+        try:
+            fields, end = decoder.raw_decode(text, opening.start())
+        except (ValueError, RecursionError):
+            end = opening.end()
+        else:
+            yield fields, (opening.start(), end) == (0, len(text))
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A key comes twice when a judge copies an answer's quotation marks into its reason."""
+    fields = dict(pairs)
+    return fields if len(fields) == len(pairs) else {}
+
+
+def _unescaped(text: str) -> str:
+    return ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", text)

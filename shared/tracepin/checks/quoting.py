@@ -1,0 +1,90 @@
+"""Conversations and answers as data for the judge, cut to fit. Sizes are bytes of JSON, since tokens follow bytes."""
+
+from collections.abc import Iterable, Iterator
+from os.path import commonprefix
+from typing import Any
+
+from tracepin import codec
+from tracepin.wire.chat import Message, text_of
+
+CUT = "[… cut for length …]"
+FEWEST_CHARS, FEWEST_ITEMS = 40, 3
+LEAST_ITEM_BYTES = 20
+TEXTS_IN_THE_ROOM = 20  # older messages go before any text is cut to less than such a part of the room
+ANSWERS_SHARE = 2 / 3
+
+
+def entries(messages: Iterable[Message]) -> list[dict[str, Any]]:
+    return [_entry(message) for message in messages]
+
+
+def _entry(message: Message) -> dict[str, Any]:
+    entry: dict[str, Any] = {"role": message["role"], "text": text_of(message)}
+    if calls := message.get("tool_calls"):
+        entry["tool_calls"] = [call["function"] for call in calls]
+    return entry
+
+
+def quote(conversation: list[dict[str, Any]], judged: dict[str, Any], room_bytes: int) -> dict[str, Any]:
+    """What is to be judged has the first claim on the room, and the conversation gets the rest."""
+    judged = _fitted(judged, max(int(ANSWERS_SHARE * room_bytes), room_bytes - size(conversation)))
+    return _fitted({"conversation": conversation}, room_bytes - size(judged)) | judged
+
+
+def around_the_difference(first: str, second: str, room_bytes: int) -> tuple[str, str]:
+    """Two long answers lose what they share before they lose anything that tells them apart."""
+    if size([first, second]) <= ANSWERS_SHARE * room_bytes:
+        return first, second
+    head = commonprefix([first, second])  # noqa: RUF071 (these are no paths)
+    first, second = first.removeprefix(head), second.removeprefix(head)
+    tail = commonprefix([first[::-1], second[::-1]])[::-1]  # noqa: RUF071 (these are no paths)
+    before, after = (_fitted(shared, room_bytes // 8) for shared in (head, tail))
+    return before + first.removesuffix(tail) + after, before + second.removesuffix(tail) + after
+
+
+def size(value: Any) -> int:
+    return len(codec.encode(value))
+
+
+def _fitted(value: Any, room_bytes: int) -> Any:
+    for most_chars, most_items in _ever_tighter(room_bytes):
+        if size(cut := _cut(value, most_chars, most_items)) <= room_bytes:
+            break
+    return cut
+
+
+def _ever_tighter(room_bytes: int) -> Iterator[tuple[int, int]]:
+    chars, items = max(FEWEST_CHARS, room_bytes), max(FEWEST_ITEMS, room_bytes // LEAST_ITEM_BYTES)
+    while True:
+        yield chars, items
+        if items > FEWEST_ITEMS and chars <= max(FEWEST_CHARS, room_bytes // TEXTS_IN_THE_ROOM):
+            items = items * 3 // 4
+        elif chars > FEWEST_CHARS:
+            chars = chars * 3 // 4
+        else:
+            return
+
+
+def _cut(value: Any, chars: int, items: int) -> Any:
+    match value:
+        case str() if len(value) > chars:
+            return value[: chars // 2] + CUT + value[-(chars // 2) :]
+        case list():
+            return [_cut(each, chars, items) for each in _thinned(value, items)]
+        case dict():
+            return {key: _cut(each, chars, items) for key, each in value.items()}
+    return value
+
+
+def _thinned(items: list[Any], most: int) -> Iterator[Any]:
+    """The instructions, the user's last message and the newest items stay."""
+    if len(items) <= most:
+        yield from items
+        return
+    asked = next((place for place in reversed(range(len(items))) if items[place].get("role") == "user"), 0)
+    previous = -1
+    for place in sorted({0, asked, *range(len(items) - most + 2, len(items))}):
+        if left_out := place - previous - 1:
+            yield {"role": "omitted", "text": f"[… {left_out} left out …]"}
+        yield items[place]
+        previous = place
