@@ -1,0 +1,57 @@
+"""Asks the project's judge whether reworded texts still mean what their snapshots do."""
+
+import os
+from pathlib import Path
+from typing import NoReturn
+
+import pytest
+
+from tracepin.checks.rubric import Judge, Judgement
+from tracepin.checks.snapshot_diff import Difference
+from tracepin.config import FILE_NAME, Config, load_config
+from tracepin.errors import Trouble, UsageError
+from tracepin.judges import configured_judge
+from tracepin.suites.cases import Case, Reference
+from tracepin_console.pytest_plugin.snapshot_failures import headline
+from tracepin_console.pytest_plugin.snapshot_secrets import Secrets
+from tracepin_workers.panel import Pair, Panel
+
+UNKNOWN_QUESTION = "(The request is not known. Each answer is a text that an application gave for the same input.)"
+
+
+def changed_meanings(
+    run: pytest.Config, texts: list[Difference], question: str | None, context: str | None, secrets: Secrets
+) -> dict[str, Judgement]:
+    """By path, the texts that the judge finds not equivalent in both orders."""
+    said = {"system": context, "user": question or UNKNOWN_QUESTION}
+    messages = [{"role": role, "content": secrets.hidden_in(text)} for role, text in said.items() if text]
+    case = Case("snapshot", {"messages": messages}, Reference([], None))
+    pairs = {(text.found, text.stored): Pair(case, text.found, text.stored) for text in texts}
+    try:
+        with Panel(*_config_and_judge(run)) as panel:
+            first = dict(zip(pairs, panel.compare(list(pairs.values())), strict=True))
+            doubted = [key for key, judgement in first.items() if judgement.outcome != "equivalent"]
+            second = panel.compare([pairs[key]._replace(shown_as="B") for key in doubted])
+    except UsageError as error:
+        raise UsageError(f"the text at {headline(texts)} is new, and needs the judge: {error}") from None
+    except Trouble as error:
+        raise Trouble(f"the judge could not be asked about {headline(texts)}, so try again: {error}") from None
+    changed = {key: first[key] for key, again in zip(doubted, second, strict=True) if again.outcome != "equivalent"}
+    for judgement in changed.values():
+        judgement.reason = secrets.hidden_in(judgement.reason)
+    return {text.path: changed[text.found, text.stored] for text in texts if (text.found, text.stored) in changed}
+
+
+def _config_and_judge(run: pytest.Config) -> tuple[Config, Judge]:
+    # Where pytest was started, since a test may have changed the working directory.
+    folder = run.invocation_params.dir
+    folder = folder if (folder / FILE_NAME).exists() or os.environ.get("TRACEPIN_CONFIG") else run.rootpath
+    config = load_config(folder / FILE_NAME)
+    if config.judge and config.judge.rubric:
+        settings = config.judge.model_copy(update={"rubric": folder / config.judge.rubric})
+        config = config.model_copy(update={"judge": settings})
+    return config, configured_judge(config, lambda: _no_judge(folder)) or _no_judge(folder)
+
+
+def _no_judge(folder: Path) -> NoReturn:
+    raise UsageError(f"set judge.model in {folder / FILE_NAME}, or compare without a judge by passing exact='*'")

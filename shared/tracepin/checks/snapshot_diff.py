@@ -1,0 +1,130 @@
+"""Compare a result with its snapshot, by path. Both are in the form that `snapshot_values.plain` gives."""
+
+from collections.abc import Iterable, Iterator
+from enum import Enum
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from tracepin.checks.prose import is_prose
+from tracepin.checks.snapshot_values import WRAPPERS, joined, tag_of
+from tracepin.checks.tool_rules import ArgumentRule, ToolRules
+from tracepin.errors import UsageError
+
+Patterns = str | Iterable[str]
+IGNORED = "<ignored>"  # keeps the place of a list's item
+
+
+class Absent(Enum):
+    ABSENT = "absent"
+
+
+ABSENT = Absent.ABSENT
+
+
+class Difference(NamedTuple):
+    path: str
+    stored: Any
+    found: Any
+    by_meaning: bool = False  # two texts, of which only the judge can say whether they differ
+
+
+class Comparer:
+    """Patterns are read as those of `tools.arguments` are."""
+
+    def __init__(self, exact: Patterns = (), meaning: Patterns = (), ignore: Patterns = ()) -> None:
+        rules: dict[str, ArgumentRule] = {}
+        given: dict[Any, list[str]] = {
+            "exact": _listed("exact", exact),
+            "loose": _listed("meaning", meaning),
+            "ignored": _listed("ignore", ignore),
+        }
+        for rule, patterns in given.items():
+            for pattern in patterns:
+                if rules.setdefault(pattern, rule) != rule:
+                    raise UsageError(f"{pattern!r} is in two of exact, meaning and ignore; keep it in one")
+        self._exact, self._rule_for = given["exact"], ToolRules(arguments=rules).rule_for
+
+    def kept(self, node: Any) -> Any:
+        """Without what is ignored."""
+        kept = self._kept(node, "")
+        return IGNORED if kept is ABSENT else kept
+
+    def differences(self, stored: Any, found: Any) -> list[Difference]:
+        return list(self._differences("", self.kept(stored), self.kept(found)))
+
+    def require_fit(self, found: Any) -> None:
+        """Refuse patterns that would make a check weaker than it looks."""
+        leaves = dict(_leaves(found, ""))
+        if all(self._rule_for(path) == "ignored" for path in leaves):
+            raise UsageError("ignore covers the whole result, so nothing would be checked; narrow it")
+        for pattern in self._exact:
+            if not any(_reaches(pattern, path, leaf) for path, leaf in leaves.items()):
+                example = next(iter(leaves)) or "*"
+                raise UsageError(f"exact={pattern!r} matches nothing in the result; write a path such as {example!r}")
+
+    def _kept(self, node: Any, path: str) -> Any:
+        if (tag := tag_of(node)) in WRAPPERS:
+            return ABSENT if (inner := self._kept(node[tag], path)) is ABSENT else {tag: inner}
+        parts = {step: self._kept(part, joined(path, step)) for step, part in _parts(node).items()}
+        if self._rule_for(path) == "ignored" and all(part is ABSENT for part in parts.values()):
+            return ABSENT
+        if isinstance(node, list):
+            return [IGNORED if part is ABSENT else part for part in parts.values()]
+        return {step: part for step, part in parts.items() if part is not ABSENT} if parts else node
+
+    def _differences(self, path: str, stored: Any, found: Any) -> Iterator[Difference]:
+        tag = tag_of(stored)
+        if _kind(stored) != _kind(found):
+            yield Difference(path, stored, found)
+        elif tag in WRAPPERS:
+            yield from self._differences(path, stored[tag], found[tag])
+        elif isinstance(stored, dict | list) and not tag:
+            old, new = _parts(stored), _parts(found)
+            for step in old | new:
+                yield from self._differences(joined(path, step), old.get(step, ABSENT), new.get(step, ABSENT))
+        elif stored != found:
+            yield Difference(path, stored, found, isinstance(stored, str) and self._by_meaning(path, stored, found))
+
+    def _by_meaning(self, path: str, stored: str, found: str) -> bool:
+        if rule := self._rule_for(path):
+            return rule == "loose" and bool(stored.strip() and found.strip())
+        return is_prose(stored) and is_prose(found)
+
+
+def _listed(option: str, patterns: Patterns) -> list[str]:
+    listed = list(patterns) if isinstance(patterns, Iterable) and not isinstance(patterns, str) else [patterns]
+    if not all(isinstance(pattern, str) and pattern for pattern in listed):
+        raise UsageError(f"{option} takes a path such as 'items.*.id', or a list of them; '*' is the whole result")
+    return listed
+
+
+def _kind(node: Any) -> object:
+    """As in JSON, 1 and 1.0 are one number, and true is none."""
+    if isinstance(node, bool):
+        return bool
+    kinds = (str, list, dict, int | float)
+    return tag_of(node) or next((kind for kind in kinds if isinstance(node, kind)), type(node))
+
+
+def _parts(node: Any) -> dict[Any, Any]:
+    if isinstance(node, list):
+        return dict(enumerate(node))
+    return node if isinstance(node, dict) and not tag_of(node) else {}
+
+
+def _leaves(node: Any, path: str) -> Iterator[tuple[str, Any]]:
+    if (tag := tag_of(node)) in WRAPPERS:
+        yield from _leaves(node[tag], path)
+    elif parts := _parts(node):
+        for step, part in parts.items():
+            yield from _leaves(part, joined(path, step))
+    else:
+        yield path, node
+
+
+def _reaches(pattern: str, path: str, leaf: Any) -> bool:
+    """`items.*.name` is no misspelling when there are no items this time."""
+    if fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}.*"):
+        return True
+    start = ".".join(pattern.split(".")[: path.count(".") + 1])
+    return leaf in (None, [], {}) and (not path or fnmatchcase(path, start))
