@@ -9,6 +9,7 @@ from tracepin.checks.rubric import DEFAULT_RUBRIC, Judge, Rubric
 from tracepin.config import Config
 from tracepin.errors import UsageError
 from tracepin.files import read_yaml
+from tracepin.judge_pin import JudgePin
 from tracepin.judge_settings import RubricFile
 from tracepin.settings import describe
 
@@ -25,6 +26,12 @@ def configured_judge(config: Config, default: Callable[[], tuple[str, str]]) -> 
             f"{settings.rubric} would fill over half of the judge's context; shorten it, or raise judge.context_tokens"
         )
     return judge
+
+
+def configured_pin(config: Config) -> JudgePin | None:
+    """The same judge, as a suite would pin it."""
+    judge = configured_judge(config, lambda: ("", ""))
+    return JudgePin.of(judge, follows_baseline=not judge.model) if judge else None
 
 
 def read_rubric(path: Path) -> Rubric:

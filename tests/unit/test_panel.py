@@ -2,12 +2,14 @@ import asyncio
 import json
 
 import pytest
+import redis
 
 from tests.chats import system, user
 from tests.support.project import KEY
 from tracepin.config import Config
 from tracepin.errors import Trouble, UsageError
 from tracepin.judges import configured_judge
+from tracepin.lanes import LANE_PREFIX
 from tracepin.suites.cases import Case, Reference
 from tracepin_console.demo.provider import Model, error_response
 from tracepin_workers.judging import PARTIAL
@@ -47,15 +49,13 @@ def test_pairs_are_judged_side_by_side_within_the_cap_and_come_back_in_order(pan
 
 
 def test_with_a_broker_the_calls_are_booked_in_redis_even_from_async_code(panel, broker):
-    import redis
-
     async def ask():
         with panel(broker.url) as asked:
             return asked.compare([Pair(CASE, "12", "13")])
 
     assert asyncio.run(ask())[0].outcome == "better"
     with redis.Redis.from_url(broker.url) as client:
-        assert client.keys("*judge*")
+        assert client.keys(f"{LANE_PREFIX}*")
 
 
 def test_a_wrong_model_is_a_usage_error_and_an_unreadable_judge_is_trouble(panel):

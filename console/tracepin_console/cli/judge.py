@@ -1,5 +1,96 @@
 """Look after the judge."""
 
+import sys
+from pathlib import Path
+
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from tracepin.errors import Exit, UsageError
+from tracepin_console.cli.opening import opened
+from tracepin_console.cli.options import FILE, json_option
+
+CALIBRATIONS_SHOWN = 10
+
+
+@click.group("judge")
+def judge_group() -> None:
+    """See, accept and test the judge."""
+
+
+@judge_group.command()
+@click.argument("suite", required=False)
+def show(suite: str | None) -> None:
+    """Show the configured judge, those that are pinned, and the latest calibrations. With SUITE, its history."""
+    from tracepin.judges import configured_pin
+    from tracepin.store import calibrations, judge_pins
+    from tracepin.suites.accepting_judge import suite_name
+    from tracepin_console.reports.judges import show_calibrations, show_pins
+
+    with opened() as (config, database), database.write() as connection:
+        pins = (
+            judge_pins.history(connection, suite_name(connection, suite))
+            if suite
+            else judge_pins.all_current(connection)
+        )
+        results = [] if suite else calibrations.newest(connection, CALIBRATIONS_SHOWN)
+    show_pins(configured_pin(config), pins)
+    show_calibrations(results)
+
+
+@judge_group.command()
+@click.argument("suite")
+@click.option("--reason", required=True, help="Why the judge changes; kept with it.")
+def accept(suite: str, reason: str) -> None:
+    """Pin the configured judge with SUITE, and the model that served it last. A suite file is rewritten."""
+    from tracepin.codec import as_name
+    from tracepin.suites.accepting_judge import accept_judge
+    from tracepin_console.reports.judges import describe
+
+    with opened() as (config, database), database.write() as connection:
+        pin, changes, is_new = accept_judge(connection, config, suite, reason)
+    click.echo(as_name(f"The judge of {suite} is {'now' if is_new else 'already'} {describe(pin)}."))
+    for change in changes:
+        click.echo(as_name(f"  {change}"))
+
+
+@judge_group.command()
+@click.argument("file", type=FILE)
+@click.option("--model", help="Try this model, with the configured rubric and parameters.")
+@click.option("--recorded", metavar="NAME", help="Make no calls: take this judge's verdicts from FILE.")
+@click.option("--min-agreement", type=click.FloatRange(0, 1), metavar="SHARE", help="Exit 1 below this, such as 0.8.")
+@json_option
+def calibrate(
+    file: Path, model: str | None, recorded: str | None, min_agreement: float | None, json_path: Path | None
+) -> None:
+    """Measure the judge on labelled pairs, in both orders.
+
+    FILE is JSON Lines or CSV, plain or gzip, with input, output_1, output_2 and label: 1, 2, equivalent or different.
+    """
+    if model is not None and recorded is not None:
+        raise UsageError("--recorded makes no calls, so --model has no use; give one of the two")
+    if json_path and json_path.resolve() == file.resolve():
+        raise UsageError(f"--json would overwrite the pairs in {file}; give it another path")
+    from tracepin import codec
+    from tracepin.calibration.pair_files import read_pairs
+    from tracepin.calibration.result import TriedJudge
+    from tracepin_console import calibrating
+    from tracepin_console.reports.judges import CalibrationOutput
+
+    pairs, verdicts = read_pairs(file, recorded)
+    output = CalibrationOutput(json_path)
+    with opened() as (config, database):
+        if recorded is None:
+            judge = calibrating.judge_to_try(config, model)
+            click.echo(codec.as_name(f"Asking {judge.model} {2 * len(pairs):,} questions."), err=True)
+            tried, verdicts = calibrating.ask_in_both_orders(config, judge, pairs)
+        else:
+            tried = TriedJudge(recorded)
+        result = calibrating.keep(database, tried, file.name, pairs, verdicts)
+    missed = [pair.case.name for pair, both in zip(pairs, verdicts, strict=True) if pair.label not in both]
+    output.calibration(result, missed)
+    if min_agreement is not None and not result.agreement.value >= min_agreement:
+        click.echo(f"The agreement, {result.agreement.value:.2%}, is below {min_agreement:.2%}.", err=True)
+        sys.exit(Exit.REGRESSION)
+
+
+COMMANDS = (judge_group,)

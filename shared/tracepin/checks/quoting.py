@@ -28,7 +28,7 @@ def _entry(message: Message) -> dict[str, Any]:
 def quote(conversation: list[dict[str, Any]], judged: dict[str, Any], room_bytes: int) -> dict[str, Any]:
     """What is to be judged has the first claim on the room, and the conversation gets the rest."""
     judged = _fitted(judged, max(int(ANSWERS_SHARE * room_bytes), room_bytes - size(conversation)))
-    return _fitted({"conversation": conversation}, room_bytes - size(judged)) | judged
+    return {**_fitted({"conversation": conversation}, room_bytes - size(judged)), **judged}
 
 
 def around_the_difference(first: str, second: str, room_bytes: int) -> tuple[str, str]:

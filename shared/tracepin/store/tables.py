@@ -195,3 +195,23 @@ periodic_jobs = Table(
     Column("name", Text, primary_key=True),
     Column("done_s", Double, nullable=False),
 )
+
+# The newest row of a suite's name is the judge that it is held to.
+judge_pins = Table(
+    "judge_pins",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("suite", Text, nullable=False, index=True),
+    Column("file", Text),
+    Column("pin", Text, nullable=False),
+)
+
+# How judges did on labelled pairs. The pairs' text is not kept.
+calibrations = Table(
+    "calibrations",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("pairs_digest", Text, nullable=False, index=True),
+    Column("result", Text, nullable=False),
+    Column("verdicts", Text, nullable=False),
+)

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from tracepin import codec
 from tracepin.errors import UsageError
 from tracepin.files import read_text
-from tracepin.store import suites
+from tracepin.judge_pin import JudgePin
+from tracepin.store import judge_pins, suites
 from tracepin.store.database import Connection
 from tracepin.store.packing import Packer
 from tracepin.suites.cases import Case
@@ -29,9 +30,10 @@ class _Member(Struct):
     case: Case
 
 
-class _File(Struct):
+class _File(Struct, kw_only=True):
     format: int
     name: str
+    judge: JudgePin | None = None
     plan: Plan
     shared: dict[str, Any]  # system prompts and tool lists, which cases name by digest
     cases: list[_Member]
@@ -46,30 +48,67 @@ def export(connection: Connection, suite: Suite, path: Path) -> None:
     shared = {digest: codec.decode(body) for digest, body in packer.parts.items()}
     # With no SQL in it, a file can bring none into a database.
     plan = replace(suite.plan, accepted_run=None, file_digest=None, where=None)
-    document = msgspec.to_builtins(_File(FORMAT, suite.name.removesuffix(FROM_FILE), plan, shared, members))
-    try:
-        path.write_text(json.dumps(document, indent=1, ensure_ascii=False) + "\n", "utf-8", "backslashreplace")
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}; give another path") from None
+    pinned, name = judge_pins.current(connection, suite.name), suite.name.removesuffix(FROM_FILE)
+    judge = pinned.pin if pinned else None
+    _write(path, _File(format=FORMAT, name=name, judge=judge, plan=plan, shared=shared, cases=members))
 
 
 def load(connection: Connection, path: Path, *, under_own_name: bool) -> Suite:
-    """Store the file's suite, unless a version with just this content is there."""
+    """Store the file's suite, unless a version with just this content is there, and hold it to the file's judge."""
+    file, members = _read(path)
+    name, digest = file.name + ("" if under_own_name else FROM_FILE), codec.fingerprint(replace(file, judge=None))
+    check_name(name)
+    if file.judge and under_own_name:
+        _import_judge(connection, name, file.judge)
+    elif file.judge:
+        _follow_judge(connection, name, file.judge, codec.as_name(str(path)))
+    versions = suites.versions(connection, name)[: 1 if under_own_name else None]
+    known = next((each for each in versions if each.plan.file_digest == digest and each.size == len(members)), None)
+    return known or suites.add(connection, name, replace(file.plan, file_digest=digest, where=None), members)
+
+
+def write_judge(path: Path, pin: JudgePin) -> None:
+    """The rest of the file stays as people left it."""
+    _write(path, codec.decode(read_text(path)) | {"judge": pin})
+
+
+def _import_judge(connection: Connection, name: str, pin: JudgePin) -> None:
+    """An old file does not undo a later acceptance."""
+    if not any(_is_copy(each.pin, pin) for each in judge_pins.history(connection, name)):
+        judge_pins.add(connection, name, pin)
+
+
+def _follow_judge(connection: Connection, name: str, pin: JudgePin, file: str) -> None:
+    """A file that is run always has the last word, so it does the same with any database."""
+    pinned = judge_pins.current(connection, name)
+    if not (pinned and pinned.file == file and _is_copy(pinned.pin, pin)):
+        judge_pins.add(connection, name, pin, file)
+
+
+def _is_copy(stored: JudgePin, given: JudgePin) -> bool:
+    """Runs may have added served models to the stored one."""
+    return replace(stored, served=given.served) == given and given.served.items() <= stored.served.items()
+
+
+def _read(path: Path) -> tuple[_File, list[tuple[str, Case]]]:
     try:
         given = codec.decode(read_text(path))
         if isinstance(given, dict) and given.get("format", FORMAT) != FORMAT:
             raise UsageError(f"{path} has format {given['format']!r}, which needs a newer tracepin")
         file = msgspec.convert(given, _File)
-        members = list(_members(file))
+        return file, list(_members(file))
     except (ValueError, RecursionError) as error:
         raise UsageError(
             f"{path} is not a suite file ({error}); correct it, or write it with `tracepin suite export`"
         ) from None
-    name, digest = file.name + ("" if under_own_name else FROM_FILE), codec.fingerprint(file)
-    check_name(name)
-    versions = suites.versions(connection, name)[: 1 if under_own_name else None]
-    known = next((each for each in versions if each.plan.file_digest == digest and each.size == len(members)), None)
-    return known or suites.add(connection, name, replace(file.plan, file_digest=digest, where=None), members)
+
+
+def _write(path: Path, document: Any) -> None:
+    text = json.dumps(msgspec.to_builtins(document), indent=1, ensure_ascii=False)
+    try:
+        path.write_text(text + "\n", "utf-8", "backslashreplace")
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}; give another path") from None
 
 
 def _members(file: _File) -> Iterator[tuple[str, Case]]:

@@ -1,0 +1,51 @@
+"""Try a judge on labelled pairs, from any source, and keep the result."""
+
+from collections.abc import Sequence
+
+from tracepin.calibration.pairs import LabelledPair, Verdicts, preference
+from tracepin.calibration.result import Calibration, TriedJudge, calibrate, pairs_digest
+from tracepin.checks.rubric import Judge, Side
+from tracepin.config import Config
+from tracepin.errors import UsageError
+from tracepin.judge_pin import JudgePin
+from tracepin.judge_settings import JudgeSettings
+from tracepin.judges import configured_judge
+from tracepin.store import calibrations
+from tracepin.store.database import Database
+from tracepin_workers.panel import Pair, Panel
+
+MOST_UNJUDGED_SHARE = 0.1  # more is trouble, and no measure of the judge
+ORDERS: tuple[Side, Side] = ("A", "B")
+
+
+def judge_to_try(config: Config, model: str | None) -> Judge:
+    """The configured one, on another model if one is given."""
+    if model:
+        settings = (config.judge or JudgeSettings()).model_copy(update={"model": model})
+        config = config.model_copy(update={"judge": settings})
+    judge = configured_judge(config, lambda: ("", ""))
+    if not (judge and judge.model):
+        raise UsageError("no judge's model is named; set judge.model, or give --model")
+    return judge
+
+
+def ask_in_both_orders(
+    config: Config, judge: Judge, pairs: Sequence[LabelledPair]
+) -> tuple[TriedJudge, list[Verdicts]]:
+    questions = [Pair(pair.case, pair.first, pair.second, side) for pair in pairs for side in ORDERS]
+    with Panel(config, judge) as panel:
+        said = list(map(preference, panel.compare_most(questions, int(MOST_UNJUDGED_SHARE * len(questions)))))
+    fingerprint = JudgePin.of(judge, follows_baseline=False).fingerprint
+    tried = TriedJudge(judge.model, panel.served_model, judge.rubric.label, fingerprint)
+    return tried, list(map(Verdicts, said[::2], said[1::2]))
+
+
+def keep(
+    database: Database, judge: TriedJudge, source: str, pairs: Sequence[LabelledPair], verdicts: Sequence[Verdicts]
+) -> Calibration:
+    digest = pairs_digest(pairs)
+    with database.read() as connection:
+        stored = calibrate(judge, source, pairs, verdicts, calibrations.on_pairs(connection, digest))
+    with database.write() as connection:
+        calibrations.add(connection, digest, stored)
+    return stored.result
