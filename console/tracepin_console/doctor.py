@@ -14,7 +14,7 @@ from tracepin.errors import Exit, TracepinError, Trouble, UsageError
 from tracepin.provider_settings import Provider
 from tracepin.store import suites
 from tracepin.store.database import Database
-from tracepin_console.reports.text import counted
+from tracepin_console.reports.wording import counted
 from tracepin_workers.providers.addressing import KeyMissing
 from tracepin_workers.providers.endpoint import Endpoint
 from tracepin_workers.providers.faults import CallFault, Misconfigured

@@ -14,6 +14,8 @@ from tracepin.runs import Status
 from tracepin.store import runs, shards
 from tracepin.store.database import Connection, Database
 from tracepin.suites import files
+from tracepin.suites.written import is_case_file
+from tracepin_console import case_runs
 from tracepin_console.interrupts import stop_gently_on_signals
 from tracepin_console.reports.progress import ProgressDisplay
 from tracepin_scheduler import estimating, lifecycle
@@ -25,7 +27,7 @@ POLL_S = 0.2
 
 def estimate(config: Config, database: Database, request: RunRequest) -> estimating.Estimate:
     with database.write() as connection:
-        suite, spec = freeze(connection, config, _stored(connection, request))
+        suite, spec = freeze(connection, config, _stored(connection, config, request))
         return estimating.estimate(connection, config, suite, spec, lifecycle.call_cap(config, suite, spec, request))
 
 
@@ -35,12 +37,14 @@ def begin(config: Config, database: Database, request: RunRequest, *, store_base
 
         queues.connect(config.broker).close()  # so that no run is left behind for a broker that is not there
     with database.write() as connection:
-        suite, spec = freeze(connection, config, _stored(connection, request), store_baseline=store_baseline)
+        suite, spec = freeze(connection, config, _stored(connection, config, request), store_baseline=store_baseline)
         return lifecycle.start(connection, config, suite, spec, request)
 
 
-def _stored(connection: Connection, request: RunRequest) -> RunRequest:
+def _stored(connection: Connection, config: Config, request: RunRequest) -> RunRequest:
     """A suite file is run from the database too. Only the console reads files: a trigger can name none."""
+    if is_case_file(request.suite):
+        return case_runs.stored_request(connection, config, request)
     if not request.suite.endswith(".json"):
         return request
     suite = files.load(connection, Path(request.suite), under_own_name=False)

@@ -48,7 +48,14 @@ def make_arms(config: Config, request: RunRequest, suite: Suite) -> list[Arm]:
             if name
             else change.describe()
         )
-        arms.append(Arm(label or "no change", config.default_provider, production, change))
+        arms.append(
+            Arm(
+                label or (baseline.label if request.no_baseline else "no change"),
+                config.default_provider,
+                production,
+                change,
+            )
+        )
     if suite.contents.system_prompts > 1 and any(
         c.system_prompt is not None for c in (production, *(a.change for a in arms))
     ):

@@ -15,9 +15,11 @@ from tracepin.verdict.batch import Batch, Side
 from tracepin.verdict.cache import DEPTH
 from tracepin.verdict.gate import Gate
 from tracepin.verdict.measures import Floats, no_replays, took_place
+from tracepin.verdict.musts import Musts
 from tracepin.verdict.rows import RowMaker, recorded_outcome, tokenizers_differ
 from tracepin.verdict.rules import ALPHA, FEWEST_PAIRS, Rules
 from tracepin.verdict.unpaired import UnpairedGate
+from tracepin.verdict.written import WrittenGate
 from tracepin_scheduler.merging import Round
 
 
@@ -61,8 +63,30 @@ class Tally:
     cost: float = 0
     served_models: set[str] = field(default_factory=set)
     unchecked: set[int] = field(default_factory=set)
+    musts: Musts = field(default_factory=Musts)
+    missed: set[int] = field(default_factory=set)
+    unbound: set[int] = field(default_factory=set)
+    asserted: set[int] = field(default_factory=set)
+    _unasserted: dict[int, str] = field(default_factory=dict)
+
+    @property
+    def unasserted(self) -> dict[int, str]:
+        """The cases in which no replay had all its assertions checked, each with a reason."""
+        return {case: why for case, why in self._unasserted.items() if case not in self.asserted}
+
+    def count_assertions(self, case: int, outcome: Outcome) -> None:
+        self.musts.count(case, outcome.broken)
+        if outcome.missed:
+            self.missed.add(case)
+        if outcome.unbound:
+            self.unbound.add(case)
+        if outcome.unasserted:
+            self._unasserted.setdefault(case, outcome.unasserted)
+        elif outcome.broken is not None or outcome.missed is not None:
+            self.asserted.add(case)
 
     def count(self, case: int, outcome: Outcome, in_screen: bool) -> None:
+        self.count_assertions(case, outcome)
         if outcome.unchecked or outcome.unjudged:
             self.unchecked.add(case)
         if outcome.unchecked or not in_screen:
@@ -100,14 +124,16 @@ class Course:
             self.next_round = self._plan()
 
     def _load_cache(self) -> Floats:
-        """A run that replays its baseline trusts only what the model that is served today gave."""
+        """A run that replays its baseline trusts only what the models that are served today gave."""
         served = {outcome.served_model for arm, outcome in self._probes if arm == BASELINE}
+
+        def is_current(outcome: Outcome) -> bool:
+            return outcome.served_model in served and outcome.judged_by in (None, self.served_judge)
+
         cached = no_replays(len(self.roster), DEPTH)
         for position, outcomes in baselines.frozen(self._connection, self.run.id):
             if (case := self.roster.case_at(position)) is not None:
-                current = [
-                    each for each in outcomes if self.spec.mode is not Mode.PAIRED or each.served_model in served
-                ]
+                current = [each for each in outcomes if self.spec.mode is not Mode.PAIRED or is_current(each)]
                 for place, outcome in enumerate(current):
                     cached[case, place] = self._rows.row(case, outcome)
         return cached
@@ -121,7 +147,8 @@ class Course:
     def _gate(self, cached: Floats) -> Gate | UnpairedGate:
         stratum, rules = self.roster.stratum, self.roster.rules(self.spec)
         if self.spec.mode is Mode.NO_BASELINE:
-            return UnpairedGate(stratum, cached, self.cached_cases > 0, rules, self.spec.policy.no_baseline)
+            kind = WrittenGate if self.suite.is_written else UnpairedGate
+            return kind(stratum, cached, self.cached_cases > 0, rules, self.spec.policy.no_baseline)
         # Each candidate gets the same seed, so that their screens coincide.
         return Gate(stratum, cached, rules, np.random.default_rng(self.spec.seed))
 

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from tracepin import codec
+from tracepin.checks.assertions import needs_of
 from tracepin.config import Config
 from tracepin.runs import BASELINE, JUDGE, Mode, RunSpec
 from tracepin.store import baselines, suites
@@ -20,7 +21,7 @@ from tracepin.verdict.measures import Floats, no_replays
 from tracepin.wire.chat import CHARACTERS_A_TOKEN
 from tracepin_scheduler.course import Roster
 
-JUDGEMENT_TOKENS, ASSUMED_CALL_S = 60, 2.0
+JUDGEMENT_TOKENS, WRITTEN_ANSWER_TOKENS, ASSUMED_CALL_S = 60, 200, 2.0
 MOST_CASES_READ = 2000
 # The retries and trials of a harmless change on a fairly noisy agent, as the calibration benchmark has them.
 FOLLOW_UP_PAIRS, FOLLOW_UP_PAIRS_A_CASE, MOST_FOLLOW_UP_A_CASE = 140, 0.35, 3
@@ -91,15 +92,15 @@ def estimate(connection: Connection, config: Config, suite: Suite, spec: RunSpec
     for number, (_, case) in zip(
         read, suites.load_cases(connection, suite.id, roster.positions[read].tolist()), strict=True
     ):
-        judging = _judging(spec, case)
+        judging = _judging(spec, case, roster.stratum_names[roster.stratum[number]])
         for arm, screen in screens.items():
             provider, request = spec.arms[arm].render(case)
             replaying = _replaying(case, len(codec.encode(request)))
             first, later = scale * float(screen[number]), scale * follow_up * (1 if arm else len(spec.candidates))
-            ledger.add(arm, provider, request["model"], replaying, first + later)
+            ledger.add(arm, provider, request.get("model", ""), replaying, first + later)
             if spec.judge and judging:
                 ledger.add(JUDGE, spec.judge.provider, spec.judge.model, judging, first + FOLLOW_UP_JUDGED * later)
-            first_round_calls += first * (replaying.calls + (judging is not None))
+            first_round_calls += first * (replaying.calls + (judging.calls if judging else 0))
             longest_s = max(longest_s, replaying.seconds)
 
     times = {"the slowest replays of each round": longest_s * (2 * USUAL_ROUNDS if paired else 1)}
@@ -135,19 +136,24 @@ def _screen_replays(connection: Connection, suite: Suite, spec: RunSpec, roster:
 
 def _replaying(case: Case, request_bytes: int) -> _Work:
     reference = case.reference
-    calls = len(reference.steps) + (reference.answer is not None)
+    calls = case.expected_calls
     step_bytes = [len(codec.encode([step.message, step.results])) for step in reference.steps]
     given = sum(request_bytes + sum(step_bytes[:call]) for call in range(calls)) / CHARACTERS_A_TOKEN
     made = len(codec.encode([[step.message for step in reference.steps], reference.answer])) / CHARACTERS_A_TOKEN
+    made += WRITTEN_ANSWER_TOKENS if case.written else 0
     if reference.usage:
         change = calls * (request_bytes - len(codec.encode(case.request))) / CHARACTERS_A_TOKEN
         given, made = reference.usage.input_tokens + change, reference.usage.output_tokens
     return _Work(calls, given, made, reference.latency_ms / 1000 if reference.latency_ms else calls * ASSUMED_CALL_S)
 
 
-def _judging(spec: RunSpec, case: Case) -> _Work | None:
+def _judging(spec: RunSpec, case: Case, stratum: str) -> _Work | None:
     answer = case.reference.answer
-    if spec.judge is None or answer is None:
+    calls = (answer is not None) + needs_of(spec.assertions_of(case, stratum)).count("judge")
+    if spec.judge is None or not calls:
         return None
-    given = len(codec.encode(spec.judge.request(case, answer, answer))) / CHARACTERS_A_TOKEN
-    return _Work(1, given, JUDGEMENT_TOKENS, ASSUMED_CALL_S)
+    given = (
+        len(codec.encode(spec.judge.comparison(case, answer or "", answer or "", spec.judge.room_bytes).request))
+        / CHARACTERS_A_TOKEN
+    )
+    return _Work(calls, calls * given, calls * JUDGEMENT_TOKENS, calls * ASSUMED_CALL_S)

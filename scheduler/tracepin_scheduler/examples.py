@@ -1,10 +1,10 @@
 """A failing case, with the replay that shows its fault."""
 
+from tracepin.checks.assertions import tool_names
 from tracepin.report import Example
 from tracepin.runs import BASELINE, Replay
 from tracepin.store import replays, suites
 from tracepin.store.database import Connection
-from tracepin.suites.cases import ToolSequence
 from tracepin.verdict.culprits import Culprit
 from tracepin.verdict.measures import IS_QUALITY, SIGNAL_OF, Measure
 from tracepin.verdict.wording import amount
@@ -40,7 +40,11 @@ def example(connection: Connection, course: Course, arm: int, culprit: Culprit) 
     elif measure == Measure.ERRORS:
         problem, found = evidence.error, evidence.answer
     elif IS_QUALITY[measure]:
-        problem, expected, found = str(evidence.difference), _names(reference.tool_sequence()), _names(evidence.tools)
+        problem, expected, found = (
+            str(evidence.difference),
+            tool_names(reference.tool_sequence()),
+            tool_names(evidence.tools),
+        )
     else:
         problem = f"{amount(measure, _badness(worst, measure))}{AMOUNTS[measure][1]}"
         if usual := sorted(_badness(each, measure) for each in baseline):
@@ -63,7 +67,3 @@ def _badness(replay: Replay, measure: Measure) -> float:
     if IS_QUALITY[measure]:
         return (outcome.departure is not None) + (outcome.departure is not None and not outcome.only_read_only)
     return getattr(outcome, AMOUNTS[measure][0]) or 0
-
-
-def _names(sequence: ToolSequence) -> str:
-    return " → ".join(" + ".join(call.name for call in batch) for batch in sequence) or "no tool"

@@ -3,6 +3,7 @@
 import secrets
 from collections import defaultdict
 from itertools import zip_longest
+from typing import Any
 
 import msgspec
 
@@ -14,16 +15,19 @@ from tracepin.requests import RunRequest
 from tracepin.runs import BASELINE, Mode, RunSpec, Status, Subset
 from tracepin.store import runs, suites
 from tracepin.store.database import Connection
-from tracepin.suites.selecting import select
+from tracepin.suites.cases import SMOKE_TAG
+from tracepin.suites.selecting import select, tagged
 from tracepin.suites.suite import Suite
 from tracepin.templates import Template
 from tracepin.traces.redaction import SECRET_VARIABLE
-from tracepin.traces.redaction.installed import installed_redactor
+from tracepin.traces.redaction.installed import installed_redactor, installed_secret
+from tracepin.traces.redaction.keys import with_stand_in_keys
 from tracepin_scheduler.arming import make_arms
+from tracepin_scheduler.assertions import gather
 from tracepin_scheduler.judges import judge_for
 from tracepin_scheduler.sifting import sift
 
-SMOKE_CASES = 5
+SMOKE_CASES, MOST_LABELS = 5, 5
 
 
 def freeze(
@@ -44,16 +48,19 @@ def freeze(
     _redact(connection, config, suite, arms)
     replayed = arms[1:] if mode is Mode.NO_BASELINE else arms
     targets = {target for arm in replayed for target in _targets(arm, suite)}
-    judge = (
-        judge_for(connection, config, suite, lambda: _targets(arms[BASELINE], suite)[0])
-        if policy.action("answer") != "off"
-        else None
-    )
+    assertions = gather(connection, config, suite)
+    judge = None
+    if assertions.needs_judge or (policy.action("answer") != "off" and not suite.is_written):
+        judge = judge_for(connection, config, suite, lambda: _default_judge(arms, suite))
     judge_is_default = bool(judge and config.judge and not config.judge.model)
     if store_baseline and judge_is_default:
         raise UsageError("the judge defaults to the model being retired; set judge.model to one that will remain")
     if judge:
         targets.add((judge.provider, judge.model))
+    if assertions.embedder:
+        targets.add(assertions.embedder)
+    if request.early_stop and (suite.contents.asserted or suite.contents.written or assertions.shared):
+        raise UsageError("--early-stop would leave the assertions of some cases unchecked; drop it")
     subset, has_agent = _subset(connection, suite, request), arms[BASELINE].agent is not None
     if request.live and not has_agent:
         raise UsageError("only an agent has real tools to run; drop --live, or give --agent")
@@ -78,9 +85,12 @@ def freeze(
         live_tools=(*config.replay.live, *request.live) if has_agent else (),
         recorded_tools=suite.contents.tools,
         left_out=sifted.left_out,
-        notes=sifted.notes,
+        notes=[*sifted.notes, *assertions.notes],
         doubts=sifted.doubts,
         commit=request.commit,
+        assertions=assertions.shared,
+        embedder=assertions.embedder,
+        functions=assertions.functions,
     )
     return suite, spec
 
@@ -88,11 +98,13 @@ def freeze(
 def _redact(connection: Connection, config: Config, suite: Suite, arms: list[Arm]) -> None:
     """A new prompt must name the same stand-ins as the recordings do, or its answers would seem to differ."""
     changes = [change for change in (arms[BASELINE].production, *(arm.change for arm in arms)) if any(change.texts)]
-    if not (changes and suite.contents.redacted_with and (redactor := installed_redactor(config, connection))):
-        return
-    for change in changes:
-        texts = redactor.value(change.texts)
-        if texts != change.texts and suite.contents.redacted_with != [redactor.secret_id]:
+    redactor = installed_redactor(config, connection) if changes and suite.contents.redacted_with else None
+    for change in changes if redactor or suite.contents.written else ():
+        if redactor is None:  # written cases are stored as they were written, but for keys
+            texts = with_stand_in_keys(change.texts, list[Any], installed_secret(connection))
+        else:
+            texts = redactor.value(change.texts)
+        if redactor and texts != change.texts and suite.contents.redacted_with != [redactor.secret_id]:
             raise UsageError(
                 f"the new prompt or tools hold a value that is redacted, and {suite.name} was redacted with another "
                 f"secret; set {SECRET_VARIABLE} to the recorder's, or to what `tracepin traces secret` prints there"
@@ -106,10 +118,22 @@ def _targets(arm: Arm, suite: Suite) -> list[tuple[str, str]]:
     targets = []
     for recorded in suite.contents.models:
         provider, model = arm.target(recorded)
-        if model is None:
+        if model is not None:
+            targets.append((provider, model))
+        elif not suite.contents.written:
             raise UsageError(f"{recorded.cases} cases have no recorded model; set --baseline-model or baseline.model")
-        targets.append((provider, model))
+        elif not arm.agent:
+            raise UsageError(f"{recorded.cases} cases have no model; set `model` in their file, or give --model")
     return targets
+
+
+def _default_judge(arms: list[Arm], suite: Suite) -> tuple[str, str]:
+    """The baseline's model, or where written cases have none, the candidate's."""
+    for arm in arms:
+        for provider, model in map(arm.target, suite.contents.models):
+            if model:
+                return provider, model
+    raise UsageError("these cases name no model, so there is none to judge with; set judge.model")
 
 
 def _prices(config: Config, targets: set[tuple[str, str]], required: bool) -> dict[str, Price]:
@@ -125,20 +149,25 @@ def _prices(config: Config, targets: set[tuple[str, str]], required: bool) -> di
 
 
 def _subset(connection: Connection, suite: Suite, request: RunRequest) -> Subset | None:
-    if not (request.smoke or request.failed or request.strata or request.cases):
+    if not (request.smoke or request.failed or request.strata or request.cases or request.tags):
         return None
     members = list(suites.members(connection, suite.id))
-    labels = [
-        f"{kind} {name}" for kind, names in (("stratum", request.strata), ("case", request.cases)) for name in names
-    ]
+    named = {"stratum": request.strata, "case": request.cases, "tag": request.tags}
+    labels = [f"{kind} {name}" for kind, names in named.items() for name in names]
+    labels[MOST_LABELS:] = [f"{len(labels) - MOST_LABELS} more"] if labels[MOST_LABELS:] else []
     members = select(members, request.strata, request.cases)
+    if request.tags:
+        members = tagged(members, suite, request.tags)
     if request.failed:
         run_id, failed = _failed_last_time(connection, suite)
         members = [member for member in members if member.name in failed]
         labels.append(f"what failed in run {run_id}")
         if not members:
             raise UsageError(f"none of these cases failed in run {run_id}; run the whole suite")
-    if request.smoke:
+    if request.smoke and SMOKE_TAG in suite.contents.tags:
+        members = tagged(members, suite, [SMOKE_TAG])
+        labels.append("the smoke set")
+    elif request.smoke:
         by_stratum = defaultdict(list)
         for member in members:
             by_stratum[member.stratum].append(member)

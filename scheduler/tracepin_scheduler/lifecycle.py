@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 
+from tracepin.checks.assertions import needs_of
 from tracepin.config import Budget, Config
 from tracepin.errors import Exit, UsageError
 from tracepin.report import EXIT_CODES, Ending
@@ -31,6 +32,7 @@ def start(connection: Connection, config: Config, suite: Suite, spec: RunSpec, a
 
 def call_cap(config: Config, suite: Suite, spec: RunSpec, asked: Budget) -> int:
     calls_a_replay = suite.contents.calls / suite.size + (spec.judge is not None)
+    calls_a_replay += sum(len(needs_of(scoped.assertions)) for scoped in spec.assertions)
     most_replays = (DEFAULT_REPLAYS_A_CASE * _cases(suite, spec) + DEFAULT_SPARE_REPLAYS) * max(1, len(spec.candidates))
     return asked.max_calls or config.budget.max_calls or round(calls_a_replay * most_replays)
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from tracepin.report import ArmSummary, CandidateResult, JudgeSummary, Report, Spending, StratumSummary, worst
+from tracepin import codec
+from tracepin.report import ArmSummary, CandidateResult, Changed, JudgeSummary, Report, Spending, StratumSummary, worst
 from tracepin.runs import BASELINE, JUDGE, Mode, Spend
 from tracepin.store import replays, suites
 from tracepin.store.database import Connection, chunked
@@ -14,8 +15,10 @@ from tracepin.verdict.gate import Gate
 from tracepin.verdict.measures import Floats, Ints, Measure
 from tracepin.verdict.results import Results
 from tracepin.verdict.sample import Sample, figure
+from tracepin_scheduler import changes
 from tracepin_scheduler.course import Course
 from tracepin_scheduler.examples import example
+from tracepin_scheduler.failures import failures
 from tracepin_scheduler.judges import judge_notes
 from tracepin_scheduler.lifecycle import raise_budget_command
 
@@ -36,10 +39,7 @@ class _Reporter:
 
     def report(self) -> Report:
         course, spec = self._course, self._spec
-        results = {
-            arm: Results(gate, spec.policy, self._roster.stratum_names, lambda case: self._names([case])[0])
-            for arm, gate in course.gates.items()
-        }
+        results = {arm: self._results(arm) for arm in spec.candidates}
         candidates = [self._candidate(arm, own) for arm, own in results.items()]
         verdict = worst(candidate.verdict for candidate in candidates)
         deciding = next(candidate for candidate in candidates if candidate.verdict == verdict)
@@ -65,11 +65,12 @@ class _Reporter:
                 for stratum, size in zip(self._roster.strata, sizes, strict=True)
             ],
             candidates=candidates,
-            baseline=self._arm(BASELINE, sample.baseline, sample.stratum) if spec.mode is Mode.PAIRED else None,
+            baseline=self._baseline(sample),
             judge=self._judge(),
             notes=list(self._notes(results)),
             is_gate=spec.subset is None,
             guaranteed=spec.mode is Mode.PAIRED,
+            can_be_accepted=not course.suite.is_written,
             rounds=course.rounds_done,
             policy=spec.policy.model_dump(mode="json") | {"tools": spec.tool_rules.model_dump(mode="json")},
             seed=spec.seed,
@@ -77,21 +78,43 @@ class _Reporter:
             started_at=course.run.created_at,
         )
 
+    def _results(self, arm: int) -> Results:
+        course, strata = self._course, self._roster.stratum_names
+        musts = course.tallies[arm].musts, course.tallies[BASELINE].musts
+        return Results(course.gates[arm], self._spec.policy, strata, lambda case: self._names([case])[0], musts)
+
     def _candidate(self, arm: int, results: Results) -> CandidateResult:
-        sample, found = results.sample, culprits(self._course.gates[arm], results.sample)
-        doubts = list(self._doubts(arm, results))
+        course, sample, tally = self._course, results.sample, self._course.tallies[arm]
+        found, doubts = culprits(course.gates[arm], sample), list(self._doubts(arm, results))
+        missed = dict.fromkeys(culprit.case for culprit in found if culprit.measure == Measure.ASSERTIONS)
+        shown = [culprit for culprit in found if culprit.measure != Measure.ASSERTIONS][:MOST_EXAMPLES]
+        failed = list(dict.fromkeys([*sorted(tally.musts.broken), *(culprit.case for culprit in found)]))
+        unasserted = sorted(tally.unasserted.items())[:MOST_FAILED_CASES]
+        summary = self._arm(arm, sample.candidate, sample.stratum)
         return CandidateResult(
-            arm=self._arm(arm, sample.candidate, sample.stratum),
+            arm=summary,
             verdict=worst([results.verdict, "inconclusive" if doubts else "pass"]),
             cases_replayed=len(np.unique(sample.case)),
             signals=results.signals,
             regressions=results.regressions,
             warnings=results.warnings,
             improvements=results.improvements,
-            examples=[example(self._connection, self._course, arm, culprit) for culprit in found[:MOST_EXAMPLES]],
-            failed_cases=self._names(list(dict.fromkeys(culprit.case for culprit in found))[:MOST_FAILED_CASES]),
+            examples=[example(self._connection, course, arm, culprit) for culprit in shown],
+            failed_cases=self._names(failed[:MOST_FAILED_CASES]),
             doubts=doubts,
+            failures=failures(self._connection, course, arm, missed),
+            unasserted=dict(zip(self._names([c for c, _ in unasserted]), (why for _, why in unasserted), strict=True)),
+            changed=self._changed(arm, summary, sample),
         )
+
+    def _baseline(self, sample: Sample) -> ArmSummary | None:
+        return self._arm(BASELINE, sample.baseline, sample.stratum) if self._spec.mode is Mode.PAIRED else None
+
+    def _changed(self, arm: int, summary: ArmSummary, sample: Sample) -> Changed | None:
+        if baseline := self._baseline(sample):
+            return changes.against_baseline(self._spec.arms[arm], summary, baseline)
+        suite = self._course.suite
+        return changes.since_last_pass(self._connection, suite.name, summary) if suite.is_written else None
 
     def _doubts(self, arm: int, results: Results) -> Iterator[str]:
         """A run that checked nothing, or too little, never passes."""
@@ -102,6 +125,9 @@ class _Reporter:
             yield "no signal that can block was checked; see the policy"
         if 2 * len(erred := _erred_cases(results.sample)) > len(results.sample.case):
             yield f"most replays erred, so little else was compared; `{self._show_command(erred[0])}` says how"
+        if unasserted := sorted(self._course.tallies[arm].unasserted):
+            command = self._show_command(unasserted[0])
+            yield f"assertions could not be checked in {len(unasserted)} of the cases; `{command}` says why"
         yield from (*results.unchecked_bounds, *self._spec.doubts)
         stopped = np.bincount(
             self._roster.stratum[self._stopped_alike(arm, results.sample)], minlength=len(self._roster.strata)
@@ -137,6 +163,9 @@ class _Reporter:
         return ArmSummary(
             label=own.label,
             fingerprint=own.fingerprint,
+            prompt=codec.fingerprint(
+                [self._course.suite.plan.prompt, own.change.system_prompt, own.change.append_prompt]
+            ),
             served_models=sorted(tally.served_models),
             quality=_good_share(rows, Measure.ANSWER),
             quality_in_traffic=round(in_traffic, 4) if by_stratum else None,
@@ -180,12 +209,16 @@ class _Reporter:
                 yield f"Adapted for {spec.arms[arm].label}: {'; '.join(adapted)}."
         if course.compares_length:
             yield "The models count tokens differently, so `tokens` compares length, at four characters each."
-        if spec.mode is Mode.NO_BASELINE:
+        for arm in spec.candidates:
+            if unbound := len((tally := course.tallies[arm]).unbound):
+                served = ", ".join(sorted(tally.served_models)) or spec.arms[arm].label
+                yield f"In {unbound} of the cases, assertions bound to another model than {served} were skipped."
+        if spec.mode is Mode.NO_BASELINE and not course.suite.is_written:
             stored = (
                 f"stored baseline replays ({course.cached_cases} cases)" if course.cached_cases else "the recording"
             )
             yield f"Compared with {stored} under fixed thresholds: there is no false-alarm guarantee."
-        if spec.judge is None:
+        if spec.judge is None and not course.suite.is_written:
             yield "Answers were not checked: the judge is off."
         yield from judge_notes(self._connection, course)
         if any(isinstance(gate, Gate) and gate.cache.discarded for gate in course.gates.values()):

@@ -60,9 +60,9 @@ def _probes(suite: Suite, spec: RunSpec) -> Iterator[Draw]:
     for arm in spec.candidates if spec.mode is Mode.NO_BASELINE else range(len(spec.arms)):
         for recorded in suite.contents.models:
             positions.setdefault((arm, spec.arms[arm].target(recorded)), recorded.position)
-    probes = [(arm, position) for (arm, _), position in positions.items()] + [
-        (JUDGE, suite.contents.models[0].position)
-    ] * (spec.judge is not None)
+    probes = [(arm, position) for (arm, _), position in positions.items()]
+    if spec.judge or spec.embedder or spec.functions:
+        probes.append((JUDGE, suite.contents.models[0].position))
     return (Draw(slot, position, "probe", (arm,), False) for slot, (arm, position) in enumerate(probes))
 
 

@@ -40,6 +40,10 @@ def sift(connection: Connection, suite: Suite, arms: list[Arm], subset: Subset |
         elif not all(_fits(arm, case) for arm in arms):
             sifted.left_out.append(member.position)
             unmatched.setdefault(member.stratum, []).append(member.name)
+            if case.written and not sifted.doubts:
+                sifted.doubts.append(
+                    f"a prompt cannot be filled in for {member.name}; see --var and --earlier-template"
+                )
         else:
             idle = [arm for arm in idle if _texts(arm, case) == _texts(baseline, case)]
         if not (idle or must_read_all):
@@ -68,8 +72,8 @@ def sift(connection: Connection, suite: Suite, arms: list[Arm], subset: Subset |
 
 
 def _fits(arm: Arm, case: Case) -> bool:
-    template = arm.change.template or arm.production.template
-    return template is None or template.refill_messages(case.request["messages"]) is not None
+    change = arm.change if arm.change.template else arm.production
+    return change.refilled(case.request["messages"], case.written) is not None
 
 
 def _texts(arm: Arm, case: Case) -> tuple[object, object]:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.suites.cases import Case
+from tracepin.suites.cases import Case, Written
 from tracepin.suites.suite import RecordedModel
 from tracepin.templates import Template
 from tracepin.wire.chat import Message, Request, instructions_of, text_of
@@ -53,17 +53,26 @@ class Change(Struct, omit_defaults=True):
         """The same for the same change, whichever other versions of its template are known."""
         return codec.fingerprint(replace(self, template=self.template and replace(self.template, known=[], style="")))
 
-    def apply(self, request: Request) -> Request:
+    def apply(self, request: Request, written: Written | None = None) -> Request:
         changed = request | self.parameters
         if self.model is not None:
             changed["model"] = self.model
         if self.tools is not None:
             changed["tools"] = self.tools
         if self.template:
-            changed["messages"] = self.template.refill_messages(request["messages"]) or request["messages"]
+            changed["messages"] = self.refilled(request["messages"], written) or request["messages"]
         if self.system_prompt is not None or self.append_prompt:
             changed["messages"] = self._with_prompt(changed["messages"])
         return changed
+
+    def refilled(self, messages: list[Message], written: Written | None) -> list[Message] | None:
+        """None if the template does not fit them."""
+        if self.template is None:
+            return messages
+        if not (written and written.is_prompted):
+            return self.template.refill_messages(messages)
+        text = self.template.parsed.filled(self.template.values | written.variables)
+        return None if text is None else [messages[0] | {"content": text}, *messages[1:]]
 
     def _with_prompt(self, messages: list[Message]) -> list[Message]:
         old = instructions_of(messages)
@@ -126,6 +135,6 @@ class Arm(Struct):
         """The provider to ask, and the first request of the case."""
         provider, request = case.provider or self.default_provider, case.request
         for change in self._changes(case.supersedes):
-            provider, request = change.provider or provider, change.apply(request)
+            provider, request = change.provider or provider, change.apply(request, case.written)
         unsent = NEVER_SENT if request.get("tools") else (*NEVER_SENT, "tools", "tool_choice", "parallel_tool_calls")
         return provider, {key: value for key, value in request.items() if value is not None and key not in unsent}

@@ -9,11 +9,12 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from tracepin.checks.tool_rules import ToolRules
 from tracepin.errors import UsageError
+from tracepin.expectations import ScopedExpectations
 from tracepin.files import read_yaml
 from tracepin.judge_settings import JudgeSettings
 from tracepin.policy import Policy
 from tracepin.provider_settings import VENDORS, Provider, with_address
-from tracepin.settings import Settings, describe
+from tracepin.settings import Settings, describe, switched
 
 FILE_NAME = "tracepin.yaml"
 OVERRIDES = {"database": "TRACEPIN_DATABASE", "broker": "TRACEPIN_BROKER"}
@@ -74,6 +75,10 @@ class ClusterSettings(Settings):
     trace_text_in_replies: bool = False
 
 
+class EmbeddingSettings(Settings):
+    model: str
+
+
 class Redaction(Settings):
     patterns: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
@@ -95,6 +100,8 @@ class Config(Settings):
     broker: str | None = None
     providers: dict[ProviderName, Provider] = Field(default_factory=dict, validate_default=True)
     judge: JudgeSettings | None = Field(default_factory=JudgeSettings)
+    embeddings: EmbeddingSettings | None = None
+    assertions: tuple[ScopedExpectations, ...] = ()
     baseline: ArmSettings = Field(default_factory=ArmSettings)
     baselines: dict[str, ArmSettings] = Field(default_factory=dict)
     candidates: dict[str, ArmSettings] = Field(default_factory=dict)
@@ -125,7 +132,7 @@ class Config(Settings):
     @field_validator("judge", "redact", mode="before")
     @classmethod
     def _switch(cls, block: Any) -> Any:
-        return ({} if block else None) if isinstance(block, bool) else block
+        return switched(block)
 
     @model_validator(mode="after")
     def _broker_is_redis(self) -> Self:
@@ -157,9 +164,10 @@ class Config(Settings):
         return self.broker
 
 
-def load_config() -> Config:
+def load_config(path: Path | None = None) -> Config:
+    """`path` is where the file would be, if not in the working directory."""
     named = os.environ.get("TRACEPIN_CONFIG")
-    path = Path(named or FILE_NAME)
+    path = Path(named or path or FILE_NAME)
     given = read_yaml(path) if named or path.exists() else {}
     overrides = {key: value for key, name in OVERRIDES.items() if (value := os.environ.get(name))}
     try:

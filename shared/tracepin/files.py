@@ -1,5 +1,6 @@
 """The files that people write: text, YAML and tool definitions."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,31 @@ from tracepin import codec
 from tracepin.errors import UsageError
 from tracepin.wire.chat import read_tools
 
+MOST_BYTES, MOST_YAML_VALUES = 16 * 2**20, 4_000_000  # values are counted with aliases expanded
+CUT_REFERENCE = re.compile(r" (#[A-Z]*-?[0-9]+)")  # as in `input: Where is order #12?`
+PLAIN_SCALARS = {
+    "null": "~|null|Null|NULL|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": "-?(0|[1-9][0-9]*)",
+    "float": r"-?((0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?|[1-9]e-[0-9]+)",
+    "merge": "<<",
+}
+
 
 class _Loader(yaml.SafeLoader):
-    """PyYAML would silently keep only the last of two equal keys."""
+    """PyYAML would keep only the last of two equal keys, and take `no`, `007` and `12:30` for other than text."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        None: [(f"tag:yaml.org,2002:{kind}", re.compile(f"({pattern})$")) for kind, pattern in PLAIN_SCALARS.items()]
+    }
+
+    def compose_scalar_node(self, anchor: Any) -> yaml.ScalarNode:
+        scalar = super().compose_scalar_node(anchor)
+        end = scalar.end_mark
+        if scalar.style is None and (lost := CUT_REFERENCE.match(end.buffer or "", end.pointer or 0)):
+            problem = f"{lost[1]} would be read as a comment, so put the text in quotes or a space after the #"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=end)
+        return scalar
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         mapping = super().compose_mapping_node(anchor)
@@ -24,19 +47,42 @@ class _Loader(yaml.SafeLoader):
         return mapping
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def read_bytes(path: Path) -> bytes:
     try:
-        given = yaml.load(path.read_bytes(), _Loader) or {}
+        if path.stat().st_size > MOST_BYTES:
+            raise UsageError(f"{path} is over the limit of 16 MiB; split it")
+        return path.read_bytes()
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}; check the path") from None
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    return parse_yaml(read_bytes(path), str(path))
+
+
+def parse_yaml(data: bytes | str, name: str) -> dict[str, Any]:
+    try:
+        given = yaml.load(data, _Loader) or {}
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UsageError(f"{path}, line {line}: {error.problem}; correct the YAML there") from None
+        raise UsageError(f"{name}, line {line}: {error.problem}; correct the YAML there") from None
     except (yaml.YAMLError, ValueError, RecursionError):
-        raise UsageError(f"{path} is not readable as YAML; save it as UTF-8 text") from None
+        raise UsageError(f"{name} is not readable as YAML; save it as UTF-8 text") from None
     if not isinstance(given, dict):
-        raise UsageError(f"{path} must hold settings, one `key: value` a line")
+        raise UsageError(f"{name} must hold settings, one `key: value` a line")
+    if _expands_too_far(given):
+        raise UsageError(f"the aliases in {name} expand to over {MOST_YAML_VALUES:,} values; use fewer")
     return given
+
+
+def _expands_too_far(value: Any) -> bool:
+    waiting, values = [value], 0
+    while waiting and values <= MOST_YAML_VALUES:
+        part = waiting.pop()
+        values += len(part)
+        inner = part.values() if isinstance(part, dict) else part
+        waiting += (each for each in inner if isinstance(each, dict | list))
+    return values > MOST_YAML_VALUES
 
 
 def read_text(path: Path) -> str:
@@ -49,8 +95,19 @@ def read_text(path: Path) -> str:
 
 
 def read_tools_file(path: Path) -> list[dict[str, Any]]:
+    return parse_tools(read_text(path), str(path))
+
+
+def parse_tools(text: str, name: str) -> list[dict[str, Any]]:
     try:
-        tools = codec.decode(read_text(path))
+        tools = codec.decode(text)
         return read_tools(tools.get("tools") if isinstance(tools, dict) else tools)
     except ValueError as error:
-        raise UsageError(f"{path} is not a JSON list of tool definitions ({error}); correct it") from None
+        raise UsageError(f"{name} is not a JSON list of tool definitions ({error}); correct it") from None
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    try:
+        return codec.decode(read_text(path), dict[str, Any])
+    except ValueError as error:
+        raise UsageError(f"{path} is not a JSON object ({error}); correct it") from None

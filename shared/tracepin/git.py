@@ -40,6 +40,11 @@ def text_at(commit: str, path: Path) -> str:
     return io.TextIOWrapper(io.BytesIO(stored), "utf-8-sig", "replace").read()
 
 
+def text_if_at(commit: str, path: Path) -> str | None:
+    is_there = path.parent.is_dir() and _git("-C", str(path.parent), "ls-tree", commit, "--", path.name)
+    return text_at(commit, path) if is_there else None
+
+
 def versions(commit: str, path: Path) -> list[str]:
     """The file's texts up to a commit, newest first."""
     touching = _git(

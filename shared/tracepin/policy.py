@@ -8,7 +8,6 @@ from tracepin.settings import Settings
 
 Signal = Literal["answer", "tools", "assertions", "errors", "latency", "tokens"]
 Preset = Literal["prompt-edit", "model-migration"]
-# YAML reads a bare `off` as false.
 Action = Annotated[Literal["block", "warn", "off"], BeforeValidator(lambda word: "off" if word is False else word)]
 Tolerance = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
-from tracepin.settings import Settings
+from tracepin.settings import Settings, switched
 from tracepin.wire import exchange
 
 Api = exchange.Api
@@ -35,7 +35,7 @@ VENDORS = {
 
 def with_address(given: Any, name: object) -> Any:
     """Fill in a block that has no address. A vendor's key and address come together, or not at all."""
-    if not isinstance(given, dict) or "base_url" in given or given.get("azure") not in (None, False):
+    if not isinstance(given, dict) or "base_url" in given or switched(given.get("azure")) is not None:
         return given
     key_env = given.get("api_key_env")
     if name == "azure" or str(key_env).startswith("AZURE"):
@@ -97,7 +97,7 @@ class Provider(Limits):
     @field_validator("azure", mode="before")
     @classmethod
     def _switch(cls, block: Any) -> Any:
-        return ({} if block else None) if isinstance(block, bool) else block
+        return switched(block)
 
     @field_validator("base_url")
     @classmethod

@@ -67,6 +67,26 @@ class Example(Struct, omit_defaults=True):
     found: str | None = None
 
 
+class Failure(Struct, omit_defaults=True):
+    """An assertion that a case failed. `rule` is what was expected; `found` and `answer` are trace text."""
+
+    case: str
+    stratum: str
+    rule: str
+    counts: bool  # false for a `should` that was missed too seldom to be a regression
+    failed: int
+    replays: int
+    baseline_failed: int
+    baseline_replays: int
+    found: str | None = None
+    answer: str | None = None
+
+
+class Changed(Struct):
+    parts: list[str]  # of prompt, model, parameters and code
+    since_run: int | None = None  # the last that passed; none when this is against the baseline
+
+
 class Spending(Struct):
     """`cost` is in US dollars, and null when a price is unknown."""
 
@@ -81,6 +101,7 @@ class ArmSummary(Struct):
 
     label: str
     fingerprint: str
+    prompt: str  # a fingerprint of the prompt alone
     served_models: list[str]
     quality: float | None  # the share of answers judged equivalent or better
     quality_in_traffic: float | None  # the same with strata weighed as in production
@@ -103,6 +124,9 @@ class CandidateResult(Struct):
     examples: list[Example]
     failed_cases: list[str]
     doubts: list[str]  # why it is inconclusive, if it is
+    failures: list[Failure]
+    unasserted: dict[str, str | None]  # the cases whose assertions could not be checked; why is trace text
+    changed: Changed | None
 
 
 class StratumSummary(Struct):
@@ -136,6 +160,7 @@ class Report(Struct):
     notes: list[str]
     is_gate: bool
     guaranteed: bool
+    can_be_accepted: bool
     rounds: int
     policy: dict[str, Any]
     seed: int
@@ -145,15 +170,22 @@ class Report(Struct):
     def without_trace_text(self) -> "Report":
         def bare(candidate: CandidateResult) -> CandidateResult:
             examples = [Example(e.case, e.stratum, e.signal, e.worse, e.pairs) for e in candidate.examples]
-            return replace(candidate, examples=examples)
+            failures = [replace(failure, found=None, answer=None) for failure in candidate.failures]
+            return replace(
+                candidate, examples=examples, failures=failures, unasserted=dict.fromkeys(candidate.unasserted)
+            )
 
         return replace(self, candidates=[bare(candidate) for candidate in self.candidates])
 
     def without_cases(self, names: set[str]) -> "Report":
         def rest(candidate: CandidateResult) -> CandidateResult:
-            examples = [example for example in candidate.examples if example.case not in names]
-            failed_cases = [name for name in candidate.failed_cases if name not in names]
-            return replace(candidate, examples=examples, failed_cases=failed_cases)
+            return replace(
+                candidate,
+                examples=[example for example in candidate.examples if example.case not in names],
+                failed_cases=[name for name in candidate.failed_cases if name not in names],
+                failures=[failure for failure in candidate.failures if failure.case not in names],
+                unasserted={name: why for name, why in candidate.unasserted.items() if name not in names},
+            )
 
         return replace(self, candidates=[rest(candidate) for candidate in self.candidates])
 

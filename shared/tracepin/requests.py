@@ -41,6 +41,7 @@ class RunRequest(Budget):
     smoke: bool = False
     strata: tuple[Name, ...] = ()
     cases: tuple[Name, ...] = ()
+    tags: tuple[Name, ...] = ()
     failed: bool = False
     seed: int | None = Field(default=None, ge=0, lt=2**63)
     commit: str | None = Field(default=None, pattern=r"^[\w.+-]{1,80}$")

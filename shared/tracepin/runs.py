@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from tracepin import codec
 from tracepin.arms import Arm
+from tracepin.checks.assertions import Assertion, Assessed, Scoped
 from tracepin.checks.rubric import Judge, Judgement
 from tracepin.checks.tool_diff import Difference
 from tracepin.checks.tool_rules import ToolRules
@@ -66,10 +67,19 @@ class RunSpec(Struct):
     left_out: list[int] = []  # the positions of cases that the change cannot be tried on
     notes: list[str] = []
     doubts: list[str] = []
+    assertions: list[Scoped] = []  # beside each case's own
+    embedder: tuple[str, str] | None = None  # a provider and a model
+    functions: list[str] = []  # every one that an assertion names
 
     def view(self, case: Case) -> Case:
         """A case as this run's arms meet it."""
         return case.for_agents() if self.arms[BASELINE].agent else case
+
+    def assertions_of(self, case: Case, stratum: str) -> list[Assertion]:
+        if self.policy.action("assertions") == "off":
+            return []
+        shared = [each for scoped in self.assertions if scoped.covers(stratum, case.name) for each in scoped.assertions]
+        return [*shared, *case.assertions]
 
     def includes(self) -> Callable[[int], bool]:
         """Whether the case at a position takes part."""
@@ -84,8 +94,9 @@ class RunSpec(Struct):
     def cache_key(self) -> str:
         """With a case's digest, all that a baseline replay's scores depend on, bar the served model."""
         kept_apart = self.mode is not Mode.PAIRED  # stored on purpose, so later runs never overwrite them
+        checks = [self.judge, self.tool_rules, self.assertions, self.embedder]
         return codec.fingerprint(
-            [self.arms[BASELINE].fingerprint, self.judge, self.tool_rules, self.unrecorded, self.live_tools, kept_apart]
+            [self.arms[BASELINE].fingerprint, checks, self.unrecorded, self.live_tools, kept_apart]
         )
 
 
@@ -139,6 +150,11 @@ class Outcome(Struct, omit_defaults=True):
     served_model: str | None = None
     unchecked: str | None = None  # why the replay could not be had
     unjudged: str | None = None  # why its answer could not be judged
+    judged_by: str | None = None  # the served model
+    broken: list[str] | None = None  # the `must` rules that failed
+    missed: list[str] | None = None  # the `should` rules that failed
+    unbound: bool = False  # some rule is for another model
+    unasserted: str | None = None  # why its assertions do not show that it is sound
 
 
 class Evidence(Struct, omit_defaults=True):
@@ -149,6 +165,7 @@ class Evidence(Struct, omit_defaults=True):
     difference: Difference | None = None
     judgement: Judgement | None = None
     error: str | None = None
+    assertions: list[Assessed] = []
 
 
 class Replay(Struct):

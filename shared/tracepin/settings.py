@@ -1,10 +1,43 @@
 """The base of every block in `tracepin.yaml`."""
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def _as_text(given: Any) -> Any:
+    if isinstance(given, bool | float):  # 1.10 has become 1.1 by now
+        raise ValueError("reads as a number or a switch, which may change its spelling; put it in quotes")
+    return str(given) if isinstance(given, int) else given
+
+
+Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | int)]
+
+
+def one_or_more(kind: Any) -> BeforeValidator:
+    """For a list that may be written as its only item."""
+
+    def listed(given: Any) -> Any:
+        return given if isinstance(given, list | tuple) else [given]
+
+    return BeforeValidator(listed, json_schema_input_type=list[kind] | kind)
+
+
+def short_for(key: str, block: Any, scalar: Any) -> BeforeValidator:
+    """For a block that may be written as the value of its main key."""
+    return BeforeValidator(
+        lambda given: given if isinstance(given, dict) else {key: given}, json_schema_input_type=block | scalar
+    )
+
+
+def switched(block: Any) -> Any:
+    """For a block that may be written as a switch: on is its defaults, and off is none."""
+    word = str(block).lower()
+    return {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else block
 
 
 def describe(error: ValidationError) -> str:

@@ -3,15 +3,14 @@
 from tracepin.checks.arguments import CallComparer
 from tracepin.checks.tool_diff import diff_tools
 from tracepin.runs import Evidence, Outcome
-from tracepin.suites.cases import Reference
+from tracepin.suites.cases import Case
 from tracepin_workers.replay import Transcript
 
 
-def assess(transcript: Transcript, reference: Reference, comparer: CallComparer) -> tuple[Outcome, Evidence]:
-    expected = [
-        [call for call in batch if call.name not in transcript.unseen_tools] for batch in reference.tool_sequence()
-    ]
-    any_difference = blocking = diff_tools(expected, transcript.tools, comparer)
+def assess(transcript: Transcript, case: Case, comparer: CallComparer) -> tuple[Outcome, Evidence]:
+    recorded = case.reference.tool_sequence()
+    expected = [[call for call in batch if call.name not in transcript.unseen_tools] for batch in recorded]
+    any_difference = blocking = None if case.written else diff_tools(expected, transcript.tools, comparer)
     if any_difference and comparer.rules.read_only:
         blocking = diff_tools(expected, transcript.tools, comparer, read_only_too=False)
     outcome = Outcome(

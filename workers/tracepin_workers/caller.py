@@ -76,6 +76,13 @@ class Caller:
             raise Untranslatable(f"provider {provider}: the request names no model")
         return await self._next(topic, arm, provider, body, Draft(body, body, api))
 
+    async def embed(self, topic: str, arm: int, provider: str, model: str, texts: list[str]) -> list[list[float]]:
+        body = {"model": model, "input": texts}
+        reply = await self._next(topic, arm, provider, body, Draft(body, body, "embeddings"))
+        if reply.error or len(vectors := reply.message["vectors"]) != len(texts):
+            raise Refused(f"the embedding model {model} could not take the texts: {reply.error or 'some were lost'}")
+        return list(vectors)
+
     async def _next(self, topic: str, arm: int, provider: str, request: Request, relayed: Draft | None) -> Reply:
         """The next reply on a topic: from the journal if an earlier attempt at this draw paid for it."""
         replies = self.journal.setdefault(topic, [])
@@ -108,7 +115,7 @@ class Caller:
             except (Refused, Misconfigured, OutOfQuota) as fault:
                 if self._account.is_probe:
                     raise
-                if await self._answers_others(arm, name, draft.body["model"]):
+                if await self._answers_others(arm, name, draft):
                     # A ping may fit a nearly spent balance, so many such refusals must still stop the run.
                     kind = Refused if isinstance(fault, Refused) else Stubborn
                     raise kind(f"it refuses this request, and not others: {fault}") from None
@@ -118,7 +125,7 @@ class Caller:
             except Passing as fault:
                 if self._account.is_probe:
                     raise Unavailable(f"it does not answer ({fault}); check base_url, and that it is up") from None
-                if await self._answers_others(arm, name, draft.body["model"]):
+                if await self._answers_others(arm, name, draft):
                     if failed_alone:
                         raise Stubborn(f"this request fails again and again, while others do not ({fault})") from None
                     failed_alone = True
@@ -126,13 +133,13 @@ class Caller:
                     lasted = f"{time.monotonic() - began:.0f} s"
                     raise Unavailable(f"it has not answered for {lasted} ({fault}); wait until it is back") from None
 
-    async def _answers_others(self, arm: int, name: str, model: str) -> bool:
-        provider, asked_at = self._account.provider_named(name), time.monotonic()
+    async def _answers_others(self, arm: int, name: str, failed: Draft) -> bool:
+        provider, model, asked_at = self._account.provider_named(name), failed.body["model"], time.monotonic()
         async with provider.health_check:
             if provider.answered_at[model] < asked_at and provider.checked_at[model] < asked_at:
                 sent_at = time.monotonic()
                 with suppress(CallFault):
-                    await self._negotiate(arm, name, provider.translator.draft({"model": model, "messages": PING}))
+                    await self._negotiate(arm, name, _ping(provider, failed))
                 provider.checked_at[model] = sent_at
         return provider.answered_at[model] >= asked_at
 
@@ -158,7 +165,7 @@ class Caller:
             raise Halted
         urgency = Urgency(account.priority, is_first_call=self._latest is None)
         call = self._latest = Outgoing.of(draft.body, urgency, draft.api)
-        call.is_relayed = draft.capabilities is None
+        call.is_relayed = draft.capabilities is None and draft.api != "embeddings"
         reserved = 0.0
         if account.caps_cost:
             most = Usage(int(INPUT_MARGIN * call.input_tokens), call.output_cap or RESERVED_OUTPUT_TOKENS)
@@ -179,3 +186,9 @@ class Caller:
         account.paid.append((arm, reply.usage, cost))
         account.answered_at = time.monotonic()
         return reply
+
+
+def _ping(provider: Provider, failed: Draft) -> Draft:
+    if failed.api == "embeddings":
+        return Draft(body := failed.body | {"input": ["OK"]}, body, failed.api)
+    return provider.translator.draft({"model": failed.body["model"], "messages": PING})

@@ -3,12 +3,17 @@
 import random
 from functools import partial
 
+from tracepin import codec
 from tracepin.checks.arguments import CallComparer
+from tracepin.checks.assertions import excerpt
+from tracepin.checks.leaks import SHOWN_CHARS
 from tracepin.checks.rubric import Judge, Judgement, Side
 from tracepin.runs import BASELINE, JUDGE, Draw, Evidence, Outcome, Replay, RunSpec
 from tracepin.suites.cases import Case, Reference
+from tracepin.traces.redaction.keys import with_keys_replaced
 from tracepin.wire.chat import INSTRUCTION_ROLES, Request, tool_schemas
 from tracepin_workers.agents.replaying import Agents
+from tracepin_workers.asserting import Asserter
 from tracepin_workers.assessing import assess
 from tracepin_workers.caller import Caller
 from tracepin_workers.judging import ask_judge
@@ -33,12 +38,14 @@ class DrawRunner:
             return [await self._probe(arm) for arm in self._draw.arms]
         seed = self._rng.getrandbits(31)
         replays = [await self._replay(arm, seed) for arm in self._rng.sample(self._draw.arms, len(self._draw.arms))]
-        if self._draw.judged and self._spec.judge and self._case.reference.answer is not None:
+        is_judged = self._draw.judged and self._spec.policy.action("answer") != "off"
+        if is_judged and self._spec.judge and self._case.reference.answer is not None:
             await self._judge_all(self._spec.judge, replays, self._case.reference.answer)
         return replays
 
     def unchecked(self, arm: int, reason: str) -> Replay:
-        return self._result(arm, Outcome(unchecked=reason), Evidence())
+        is_asserted = self._case.written or self._case.assertions
+        return self._result(arm, Outcome(unchecked=reason, unasserted=reason if is_asserted else None), Evidence())
 
     def _noted(self, fault: Refused) -> str:
         if isinstance(fault, Stubborn):
@@ -50,10 +57,12 @@ class DrawRunner:
 
     async def _probe(self, arm: int) -> Replay:
         """One cheap call with the arm's real settings, to find a wrong key, model or parameter."""
-        if arm == JUDGE and self._spec.judge:
-            question = Case("probe", {"messages": [PROBE_QUESTION]}, Reference([], ""))
-            await ask_judge(self._caller, self._spec.judge, question, "OK.", "Okay.", "probe", "A")
-            return self._result(arm, Outcome(served_model=self._caller.served_model), Evidence())
+        if arm == JUDGE:
+            await self._asserter().probe()
+            if judge := self._spec.judge:
+                question = Case("probe", {"messages": [PROBE_QUESTION]}, Reference([], ""))
+                await ask_judge(self._caller, judge, question, "OK.", "Okay.", "probe", "A")
+            return self._result(arm, Outcome(served_model=self._caller.served_model if judge else None), Evidence())
         if agent := self._spec.arms[arm].agent:
             comparer = CallComparer(self._spec.tool_rules, {})
             tried = await self._agents.replay(self._spec, arm, self._case, comparer, self._caller)
@@ -80,15 +89,37 @@ class DrawRunner:
                 transcript = await self._agents.replay(spec, arm, self._case, comparer, caller)
             else:
                 ask = partial(caller.ask, f"arm {arm}", arm, provider)
-                transcript = await replay(request, self._case.reference, comparer, ask, spec.unrecorded)
+                transcript = await replay(
+                    request, self._case.reference, comparer, ask, spec.unrecorded, self._case.written
+                )
         except Refused as fault:
             return self.unchecked(arm, self._noted(fault))
-        outcome, evidence = assess(transcript, self._case.reference, comparer)
+        outcome, evidence = assess(transcript, self._case, comparer)
         outcome.had_no_tools &= arm != BASELINE and "tools" not in request
+        outcome.had_no_tools |= self._case.written is not None
         if not own.agent:  # an agent's models may change from call to call
             outcome.served_model = transcript.replies[0].served_model
             outcome.cost = caller.cost_of(provider, request["model"], transcript.usage)
-        return self._result(arm, outcome, evidence)
+        result = self._result(arm, outcome, evidence)
+        if self._case.assertions or self._case.written:
+            served = next((reply.served_model for reply in reversed(transcript.replies)), None)
+            await self._asserter().hold(result, request["messages"], served or request.get("model"))
+        self._hide_new_keys(evidence, request)
+        return result
+
+    def _asserter(self) -> Asserter:
+        return Asserter(self._spec, self._case, self._caller, pays=self._draw.judged)
+
+    def _hide_new_keys(self, evidence: Evidence, request: Request) -> None:
+        """A key that the case does not hold is no stand-in, and may be real."""
+
+        def hidden(key: str) -> str:
+            return key if key in codec.encode_text([request, self._case]) else f"{key[:SHOWN_CHARS]}[key]"
+
+        if evidence.answer and (answer := with_keys_replaced(evidence.answer, hidden)) != evidence.answer:
+            evidence.answer = answer
+            for assessed in evidence.assertions:  # an excerpt may hold a part of it
+                assessed.found = assessed.found and f"a key, in {excerpt(answer)}"
 
     def _schemas(self, request: Request) -> dict[str, object]:
         """The recorded definitions come last, so that both arms are held to the same ones."""
@@ -114,6 +145,7 @@ class DrawRunner:
                 continue
             for each in alike:
                 each.evidence.judgement, each.outcome.rank = judgement, judgement.rank if judgement else 0
+                each.outcome.judged_by = self._caller.served_model if judgement else None
 
     async def _judge(self, judge: Judge, arm: int, answer: str, reference: str, confirm: bool) -> Judgement:
         """To confirm, a ruling other than equivalent must also hold with the answers the other way round."""

@@ -10,6 +10,7 @@ from tracepin.config import Unrecorded
 from tracepin.suites.cases import Reference
 from tracepin.wire.chat import Message, ToolCall, tool_calls_of
 
+MOST_IDLE_CALLS = 8
 NO_RESULT: Message = {"role": "tool", "content": "No result is available for this call. Carry on without it."}
 
 
@@ -42,6 +43,10 @@ class Recording:
         last = len(self._reference.steps) - 1
         return self._reference.answer is None and all(each.made for each in self._calls if each.step == last)
 
+    @property
+    def is_endless(self) -> bool:
+        return self.idle_calls >= MOST_IDLE_CALLS
+
     def knows(self, call: ToolCall) -> bool:
         return any(self._comparer.same(each.call, call) for each in self._calls)
 
@@ -54,25 +59,21 @@ class Recording:
         for recorded in matched.values():
             self._make(recorded)
 
-        answered: list[tuple[dict[str, Any], Message]] = []
+        pairs: list[tuple[dict[str, Any], Message]] = []
         for place, (call, written) in enumerate(zip(calls, message["tool_calls"], strict=True)):
             if place in matched:
-                answered.append((written, matched[place].result))
+                pairs.append((written, matched[place].result))
             elif harmless := self._answer_harmless(call, written):
-                answered.append(harmless)
+                pairs.append(harmless)
             elif self._unrecorded == "error":
                 self.idle_calls += 1
-                answered.append((written, NO_RESULT))
-        if len(answered) < len(calls):
+                pairs.append((written, NO_RESULT))
+        if len(pairs) < len(calls):
             self.stopped = self._unrecorded == "stop"
             if self.stopped:
                 return []
-            answered += self._rejoin()
-        if not answered:
-            return []
-        said = {key: value for key, value in message.items() if value or key == "content"}
-        results = [result | {"tool_call_id": written["id"]} for written, result in answered]
-        return [said | {"tool_calls": [written for written, _ in answered]}, *results]
+            pairs += self._rejoin()
+        return answered(message, pairs) if pairs else []
 
     def _answer_harmless(self, call: ToolCall, written: dict[str, Any]) -> tuple[dict[str, Any], Message] | None:
         """A repeat, or a call that the rules allow: rejoining would make a step for the arm that it still owes."""
@@ -100,3 +101,10 @@ class Recording:
     def _make(self, recorded: _Recorded) -> None:
         recorded.made = True
         self.next_tool_choice = self._reference.steps[recorded.step].next_tool_choice
+
+
+def answered(message: Message, pairs: list[tuple[dict[str, Any], Message]]) -> list[Message]:
+    """The arm's message with just these calls, and then their results."""
+    said = {key: value for key, value in message.items() if value or key == "content"}
+    results = [result | {"tool_call_id": written["id"]} for written, result in pairs]
+    return [said | {"tool_calls": [written for written, _ in pairs]}, *results]

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from tracepin import codec
 from tracepin.checks.arguments import CallComparer
 from tracepin.config import Unrecorded
-from tracepin.suites.cases import Reference, ToolSequence
+from tracepin.suites.cases import Reference, ToolSequence, Written
 from tracepin.wire.chat import CHARACTERS_A_TOKEN, Reply, Request, Usage, text_of, tool_calls_of
 from tracepin_workers.recording import Recording
-
-MOST_IDLE_CALLS = 8
+from tracepin_workers.stubs import Stubs
 
 
 @dataclass
@@ -52,8 +51,10 @@ async def replay(
     comparer: CallComparer,
     ask: Callable[[Request], Awaitable[Reply]],
     unrecorded: Unrecorded = "rejoin",
+    written: Written | None = None,
 ) -> Transcript:
-    transcript, recording = Transcript(), Recording(reference, comparer, unrecorded)
+    recording = Stubs(written.stubs) if written else Recording(reference, comparer, unrecorded)
+    transcript = Transcript()
     must_answer = False
     while True:
         reply = await ask(request)
@@ -71,7 +72,7 @@ async def replay(
             transcript.error = "the answer was cut off at the token limit"
         elif broken:
             transcript.error = f"the arguments of {broken[0]} are not a JSON object"
-        elif calls and (must_answer or recording.idle_calls >= MOST_IDLE_CALLS):
+        elif calls and (must_answer or recording.is_endless):
             transcript.error = "it kept calling tools and never answered"
         if transcript.error or not calls:
             return transcript

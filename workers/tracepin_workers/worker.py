@@ -104,7 +104,10 @@ class Worker:
                 draws = [draw for draw in draws if draw.slot not in stored]
             given_up, draws = (draws, []) if lease.crashes >= MOST_CRASHES else ([], draws)
             cases = dict(suites.load_cases(connection, run.suite_id, {draw.position for draw in draws}))
-        expected_calls = sum(len(draw.arms) * (len(cases[draw.position].reference.steps) + 2) for draw in draws)
+            if spec.assertions or any(case.assertions for case in cases.values()):
+                for position, _, stratum in suites.members(connection, run.suite_id, list(cases)):
+                    cases[position].assertions = spec.assertions_of(cases[position], stratum)
+        expected_calls = sum(len(draw.arms) * (cases[draw.position].expected_calls + 1) for draw in draws)
         allowance = Allowance(self._database, lease, expected_calls)
         is_probe = lease.round == PROBE_ROUND
         account = Account(self._provider, allowance, spec.prices, run.max_cost is not None, run.priority, is_probe)

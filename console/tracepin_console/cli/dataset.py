@@ -101,7 +101,7 @@ def audit() -> None:
 def delete(yes: bool, **filters: Any) -> None:
     """Erase traces for good, from suites and results too."""
     from tracepin.traces.finding import erase
-    from tracepin_console.reports.text import counted
+    from tracepin_console.reports.wording import counted
 
     with _filtered(**filters) as (database, chosen):
         if not chosen:
@@ -120,7 +120,7 @@ def delete(yes: bool, **filters: Any) -> None:
 def prune(days: float | None) -> None:
     """Delete old traces. Pinned cases stay."""
     from tracepin.traces import finding
-    from tracepin_console.reports.text import counted
+    from tracepin_console.reports.wording import counted
 
     with opened() as (config, database):
         if not (days := days or config.retention_days):

@@ -69,7 +69,9 @@ def run_options(command: Command) -> Command:
             "--unrecorded", type=click.Choice(["rejoin", "stop", "error"]), help="On a call with no recorded result."
         ),
         click.option("--baseline", metavar="NAME", help="One from the config."),
-        click.option("--baseline-ref", metavar="REF", help="The git ref with production's agent or template."),
+        click.option(
+            "--baseline-ref", metavar="REF", help="The git ref with production's agent, template or case file."
+        ),
         click.option("--baseline-folder", type=click.Path(path_type=Path), help="Or another checkout of the agent."),
         click.option("--baseline-agent", metavar="A", help="Or another agent."),
         click.option("--baseline-model", metavar="M", help="What production runs now, if not the recorded model."),
@@ -77,9 +79,10 @@ def run_options(command: Command) -> Command:
         click.option("--early-stop", is_flag=True, help="Screen in waves, and stop as soon as the verdict stands."),
         click.option("--strict", is_flag=True, help="Allow no coarse pass."),
         click.option("--preset", type=click.Choice(["prompt-edit", "model-migration"]), help="Override policy.preset."),
-        click.option("--smoke", is_flag=True, help="Only five cases. No gate."),
+        click.option("--smoke", is_flag=True, help="Only the smoke set, or else five cases. No gate."),
         click.option("--stratum", "strata", multiple=True, metavar="NAME", help="Only this stratum. No gate."),
         click.option("--case", "cases", multiple=True, metavar="NAME", help="Only this case. No gate."),
+        click.option("--tag", "tags", multiple=True, metavar="NAME", help="Only written cases with this tag. No gate."),
         click.option("--failed", is_flag=True, help="Only the cases that failed last time. No gate."),
         click.option("--seed", type=int, help="Fix the run's own draws."),
         budget_options,

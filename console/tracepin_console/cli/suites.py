@@ -98,14 +98,26 @@ def show(suite: str, days: float) -> None:
 @suite_group.command()
 @click.argument("suite")
 @click.argument("traces", nargs=-1, required=True, metavar="TRACE...")
+@click.option("--must", multiple=True, metavar="RULE", help="An assertion, such as 'never_calls: issue_refund'.")
+@click.option("--should", multiple=True, metavar="RULE", help="The same, for the statistical verdict.")
 @click.option("--reason", help="Kept with the new version.")
-def add(suite: str, traces: tuple[str, ...], reason: str | None) -> None:
-    """Pin an incident for good: every turn of a trace, or with TRACE#2 its second."""
-    from tracepin.suites import living
+def add(suite: str, traces: tuple[str, ...], reason: str | None, **given: tuple[str, ...]) -> None:
+    """Pin an incident for good: every turn of a trace, or with TRACE#2 its second.
 
-    with opened() as (_, database):
-        revised, added = living.add_for_good(database, suite, traces, reason)
-    click.echo(f"Pinned {added} for good; {revised.name}@{revised.version} has {revised.size} cases.")
+    With an assertion, the turn is held to that and no longer to its recording. SUITE may then be a YAML case file.
+    """
+    from tracepin.expectations import parse_rules
+    from tracepin.suites import incidents
+    from tracepin.suites.written import is_case_file
+
+    rules = parse_rules(given)
+    with opened() as (config, database):
+        if is_case_file(suite):
+            names = incidents.add_to_file(database, config, Path(suite), traces, rules)
+            click.echo(f"Added {', '.join(names)} to {suite}. It quotes a conversation: read it before you commit it.")
+        else:
+            revised, added = incidents.add_for_good(database, config, suite, traces, rules, reason)
+            click.echo(f"Pinned {added} for good; {revised.name}@{revised.version} has {revised.size} cases.")
 
 
 @suite_group.command()
@@ -128,11 +140,15 @@ def export(suite: str, file: Path) -> None:
 @suite_group.command("import")
 @click.argument("file", type=FILE)
 def import_(file: Path) -> None:
-    """Store a suite file as the next version of its suite."""
-    from tracepin.suites import files
+    """Store a suite file or a case file as the next version of its suite."""
+    from tracepin.suites import files, written, written_suites
 
-    with opened() as (_, database), database.write() as connection:
-        loaded = files.load(connection, file, under_own_name=True)
+    with opened() as (config, database), database.write() as connection:
+        if written.is_case_file(file.name):
+            cases = written.WrittenFile.read(file)
+            loaded = written_suites.store(connection, config, cases.suite_name, cases, cases, cases.fingerprint())
+        else:
+            loaded = files.load(connection, file, under_own_name=True)
     click.echo(f"{file} is {loaded.name}@{loaded.version}, with {loaded.size} cases.")
 
 

@@ -58,6 +58,7 @@ class SimulatedProvider:
 
     models: dict[str, Model]
     limits: dict[str, Bucket] = field(default_factory=dict)  # by unit: requests, tokens
+    embedders: dict[str, Callable[[str], list[float]]] = field(default_factory=dict)
     sends_limit_headers: bool = True
     key: str | None = None
     intercept: Callable[[Request], web.Response | None] | None = None  # may answer in place of the model
@@ -77,6 +78,7 @@ class SimulatedProvider:
         self._rng, self._loop = random.Random(self.seed), asyncio.new_event_loop()
         app = web.Application(client_max_size=2**26)
         app.router.add_post("/v1/chat/completions", self._complete)
+        app.router.add_post("/v1/embeddings", self._embed)
         app.router.add_get("/v1/models", self._list_models)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         self._loop.run_until_complete(self._runner.setup())
@@ -100,6 +102,16 @@ class SimulatedProvider:
     async def _list_models(self, incoming: web.Request) -> web.Response:
         refusal = self._refuse_key(incoming)
         return web.json_response({"data": [{"id": name} for name in self.models]}) if refusal is None else refusal
+
+    async def _embed(self, incoming: web.Request) -> web.Response:
+        request = await incoming.json()
+        if (refusal := self._refuse_key(incoming)) is not None:
+            return refusal
+        if (embed := self.embedders.get(request.get("model"))) is None:
+            return error_response(404, "model_not_found", f"There is no model {request.get('model')}.")
+        self.served[request["model"]] += 1
+        data = [{"index": place, "embedding": embed(text)} for place, text in enumerate(request["input"])]
+        return web.json_response({"data": data, "usage": {"prompt_tokens": sum(map(len, request["input"]))}})
 
     async def _complete(self, incoming: web.Request) -> web.Response:
         try:

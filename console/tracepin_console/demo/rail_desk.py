@@ -88,6 +88,10 @@ def judge(request: Request, rng: random.Random) -> Message:
     """Prefers the answer with the right figure, and is careless now and then."""
     comparison = {"reason": "Both give the same figure.", "aspect": "none", "verdict": "equivalent"}
     question = json.loads(text_of(request["messages"][-1]))
+    if "criterion" in question:  # whichever it is, it is taken to ask for a figure
+        holds = bool(FIGURE.search(question["answer"] or ""))
+        ruling = {"reason": f"It gives {'a' if holds else 'no'} figure.", "holds": holds}
+        return {"role": "assistant", "content": json.dumps(ruling)}
     if bookings := BOOKING.findall(" ".join(m["text"] for m in question["conversation"] if m["role"] == "user")):
         right = true_figure(bookings[-1])
         a_right, b_right = (str(right) in FIGURE.findall(question[key]) for key in ("answer_a", "answer_b"))

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from tracepin.store import dataset
 from tracepin.store.database import Connection
 from tracepin.traces.remedies import remedy
-from tracepin_console.reports.text import counted, in_full, terminal
+from tracepin_console.reports.text import in_full, terminal
+from tracepin_console.reports.wording import counted
 
 MOST_GAPS = 5  # for one remedy
 

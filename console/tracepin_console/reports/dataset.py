@@ -17,7 +17,8 @@ from tracepin.traces.schema import Trace
 from tracepin.traces.turns import turns_of
 from tracepin.wire.chat import text_of
 from tracepin_console.reports.messages import message_lines, print_section
-from tracepin_console.reports.text import counted, in_full, one_line, table, terminal
+from tracepin_console.reports.text import in_full, one_line, table, terminal
+from tracepin_console.reports.wording import counted
 
 MOST_TABLE_ROWS, OPENING_CHARS = 1000, 50
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

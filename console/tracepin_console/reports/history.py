@@ -12,8 +12,9 @@ from tracepin.store.database import Connection
 from tracepin.suites.selecting import select
 from tracepin_console.reports.messages import call_lines, message_lines, print_section
 from tracepin_console.reports.output import Output
-from tracepin_console.reports.text import counted, in_full, one_line, table, terminal
+from tracepin_console.reports.text import in_full, one_line, table, terminal
 from tracepin_console.reports.verdict import STYLES
+from tracepin_console.reports.wording import counted
 from tracepin_scheduler.lifecycle import ending
 
 
@@ -78,7 +79,8 @@ def show_case(connection: Connection, run_id: int, name: str) -> None:
     ]
     if reference.accepted_tools is not None:
         recorded += ["accepted in place of those calls:", *call_lines(reference.accepted_tools)]
-    section("Reference", recorded + [f"answer: {reference.answer}"] * (reference.answer is not None))
+    if not case.written:
+        section("Reference", recorded + [f"answer: {reference.answer}"] * (reference.answer is not None))
     stored = replays.of_cases(connection, run_id, [member.position])
     for each in stored:
         section(f"Round {each.round}, {each.purpose}: {_role(spec, each.arm)}{_amounts(each)}", _replay(each))
@@ -97,12 +99,16 @@ def _amounts(replay: Replay) -> str:
 
 
 def _replay(replay: Replay) -> Iterator[str]:
-    evidence, judgement = replay.evidence, replay.evidence.judgement
+    outcome, evidence, judgement = replay.outcome, replay.evidence, replay.evidence.judgement
     yield from call_lines(evidence.tools)
     judged = judgement and f"{judgement.outcome} ({judgement.shown_as} is this answer): {judgement.reason}"
     parts = {"answer": evidence.answer, "tools differ": evidence.difference, "judged": judged, "error": evidence.error}
     yield from (
         f"{label}: {part}"
-        for label, part in (parts | {"not checked": replay.outcome.unchecked or replay.outcome.unjudged}).items()
+        for label, part in (
+            parts | {"not checked": outcome.unchecked or outcome.unjudged or outcome.unasserted}
+        ).items()
         if part
     )
+    for each in evidence.assertions:
+        yield f"held: {each.rule}" if each.found is None else f"FAILED: {each.rule}; found {each.found}"

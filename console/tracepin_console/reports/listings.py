@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from tracepin.store.traces import Stored
-from tracepin_console.reports.text import counted, in_full, table, terminal
+from tracepin_console.reports.text import in_full, table, terminal
+from tracepin_console.reports.wording import counted
 
 if TYPE_CHECKING:
     from tracepin.suites.pinning import Pinned

@@ -9,8 +9,9 @@ import msgspec
 
 from tracepin.errors import Exit, Trouble, UsageError
 from tracepin.report import EXIT_CODES, Ending, Report
-from tracepin_console.reports.text import counted, dollars, table, terminal
+from tracepin_console.reports.text import table, terminal
 from tracepin_console.reports.verdict import show_verdict
+from tracepin_console.reports.wording import counted, dollars
 
 if TYPE_CHECKING:
     from tracepin_scheduler.estimating import Estimate

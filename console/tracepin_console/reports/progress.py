@@ -6,7 +6,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsed
 from rich.progress import Progress as Bar
 
 from tracepin.runs import PROBE_ROUND, Progress
-from tracepin_console.reports.text import counted, in_full, terminal
+from tracepin_console.reports.text import in_full, terminal
+from tracepin_console.reports.wording import counted
 
 STAGES = {PROBE_ROUND: "checking the models", 1: "screening"}
 

@@ -8,7 +8,8 @@ import redis
 from tracepin import queues
 from tracepin.config import Config
 from tracepin.store.database import Database
-from tracepin_console.reports.text import counted, table, terminal
+from tracepin_console.reports.text import table, terminal
+from tracepin_console.reports.wording import counted
 from tracepin_scheduler.status import RunStatus, lane_states, queue_states, unfinished_runs
 
 SAMPLE_S = 1.0

@@ -4,7 +4,8 @@ from tracepin.store import suites
 from tracepin.store.database import Connection, Database
 from tracepin.suites.living import drift
 from tracepin.suites.suite import Suite
-from tracepin_console.reports.text import counted, in_full, table, terminal
+from tracepin_console.reports.text import in_full, table, terminal
+from tracepin_console.reports.wording import counted
 
 
 def show_suites(connection: Connection) -> None:

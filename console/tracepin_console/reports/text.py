@@ -33,17 +33,3 @@ def table(columns: Iterable[str], rows: Iterable[Iterable[str | Text]], *, numbe
     for row in rows:
         made.add_row(*(cell if isinstance(cell, Text) else Text(as_name(cell)) for cell in row))
     return made
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.0%}"
-
-
-def dollars(cost: float | None) -> str:
-    if cost is None:
-        return "unknown"
-    return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.{4 if cost >= 0.001 else 6}f}"

@@ -1,19 +1,25 @@
 """The verdict on one screen of a terminal."""
 
-import math
-import shlex
 from collections.abc import Iterator
 
 from rich.console import Console, RenderableType
 from rich.text import Text
 
 from tracepin.codec import as_name
-from tracepin.report import ArmSummary, CandidateResult, Cell, Example, GroupResult, Report, SignalResult
-from tracepin_console.reports.text import counted, dollars, in_full, one_line, percent, table
+from tracepin.report import ArmSummary, CandidateResult, Example, Failure, GroupResult, Report, SignalResult
+from tracepin_console.reports import wording
+from tracepin_console.reports.text import in_full, one_line, table
+from tracepin_console.reports.wording import counted, dollars, percent
 
 STYLES = {"pass": "green", "regression": "bold red", "inconclusive": "bold yellow"}
-MOST_STRATA, MOST_FINDINGS, MOST_EXAMPLES = 12, 4, 3
-RATIOS = ("latency_p50", "input_tokens", "output_tokens")
+MOST_STRATA, MOST_FINDINGS, MOST_EXAMPLES, MOST_FAILURES = 12, 4, 3, 6
+MARK_STYLES = {
+    "-": "dim",
+    "REGRESSION": "bold red",
+    "warning": "yellow",
+    "inconclusive": "yellow",
+    "better": "bold green",
+}
 
 
 def show_verdict(console: Console, report: Report, *, in_depth: bool = False) -> None:
@@ -49,30 +55,20 @@ def _candidate(
     if findings:
         yield from findings
         yield ""
+    for failure in candidate.failures if in_depth else candidate.failures[:MOST_FAILURES]:
+        yield from _failure(failure)
+    if len(candidate.failures) > MOST_FAILURES and not in_depth:
+        yield Text(f"… and {len(candidate.failures) - MOST_FAILURES} more: tracepin runs show {report.run}", "dim")
     for example in candidate.examples if in_depth else candidate.examples[:most_examples]:
         yield from _example(example, report.guaranteed)
-    if candidate.examples:
+    if candidate.examples or candidate.failures:
         yield ""
 
 
 def _headline(report: Report, candidate: CandidateResult) -> Text:
-    if candidate.verdict == "pass":
-        gist = "no blocking regression" if candidate.warnings else "no regression"
-    else:
-        blamed = [(name, signal) for name, signal in candidate.signals.items() if signal.verdict == candidate.verdict]
-        places = [f"{name} in {_where(signal)}" for name, signal in blamed if signal.action == "block"]
-        gist = candidate.doubts[0] if candidate.doubts and candidate.verdict == "inconclusive" else "; ".join(places)
-    arms = f"{report.baseline.label} → {candidate.arm.label}" if report.baseline else candidate.arm.label
-    size = counted(report.cases, "case")
-    size = size if candidate.cases_replayed == report.cases else f"{candidate.cases_replayed:,} of {size}"
-    context = f"  (run {report.run}: {arms}, on {size} of {report.suite}@{report.suite_version})"
     word = candidate.verdict.upper() + ("" if report.is_gate else " (no gate)")
-    return Text.assemble((word, f"bold {STYLES[candidate.verdict]}"), f": {as_name(gist)}", (as_name(context), "dim"))
-
-
-def _where(signal: SignalResult) -> str:
-    strata = [name for name, own in signal.strata.items() if own.verdict == signal.verdict]
-    return f"{len(strata)} strata" if len(strata) > 3 else ", ".join(strata) or "the suite"
+    gist, context = as_name(wording.gist(candidate)), as_name(wording.context(report, candidate))
+    return Text.assemble((word, f"bold {STYLES[candidate.verdict]}"), f": {gist}", (f"  ({context})", "dim"))
 
 
 def _grid(report: Report, candidate: CandidateResult, most: int) -> RenderableType:
@@ -86,7 +82,7 @@ def _grid(report: Report, candidate: CandidateResult, most: int) -> RenderableTy
         [
             each.name,
             f"{each.cases:,}",
-            percent(each.traffic_share),
+            percent(each.traffic_share or None),
             *(_mark(s.strata.get(each.name), s) for s in signals),
         ]
         for each in report.strata
@@ -99,18 +95,7 @@ def _grid(report: Report, candidate: CandidateResult, most: int) -> RenderableTy
 
 
 def _mark(result: GroupResult | None, signal: SignalResult) -> Text:
-    if result is None:
-        return Text("-", "dim")
-    cells = result.measures.values()
-    if result.verdict == "regression" and signal.action == "block":
-        return Text("REGRESSION", STYLES["regression"])
-    if any(cell.verdict == "regression" for cell in cells) or result.verdict == "regression":
-        return Text("warning", "yellow")
-    if result.verdict == "inconclusive":
-        return Text("inconclusive", "yellow")
-    if any(cell.improved for cell in cells):
-        return Text("better", "bold green")
-    return Text("pass~" if any(cell.coarse for cell in cells) else "pass", "green")
+    return Text(mark := wording.mark(result, signal), MARK_STYLES.get(mark, "green"))
 
 
 def _coarseness(candidate: CandidateResult, in_depth: bool) -> Iterator[str]:
@@ -124,33 +109,30 @@ def _coarseness(candidate: CandidateResult, in_depth: bool) -> Iterator[str]:
     if coarse and (in_depth or candidate.verdict == "pass"):
         yield "~ is a coarse pass, which rules out only the larger harms:"
         shown = coarse if in_depth else sorted(coarse, key=lambda each: each[0] != "the suite")[:3]
-        yield from (f"  {where}: {_left_open(measure, cell)}" for where, measure, cell in shown)
+        yield from (f"  {where}: {wording.left_open(measure, cell)}" for where, measure, cell in shown)
         if len(coarse) > len(shown):
             yield f"  … and {len(coarse) - len(shown)} more"
     elif coarse:
         yield "~ is a coarse pass, which rules out only the larger harms."
 
 
-def _left_open(measure: str, cell: Cell) -> str:
-    harm = math.ceil(100 * (cell.not_ruled_out or 0)) / 100
-    if measure in RATIOS:
-        claim = f"{measure.replace('_', ' ')} grew by less than about {harm:.0%}"
-    elif harm >= 1:
-        claim = f"too few cases to bound {measure.replace('_', ' ')}"
-    else:
-        kind = "became slow" if measure == "latency_p95" else f"became worse on {measure.replace('_', ' ')}"
-        claim = f"fewer than {harm:.0%} of cases {kind}"
-    return f"{claim}; about {cell.cases_needed:,} cases would settle it" if cell.cases_needed else claim
+def _failure(failure: Failure) -> Iterator[Text]:
+    yield one_line(f"{failure.case} (assertions in {failure.stratum}): {wording.how_often(failure)}", "bold")
+    yield from _labelled({"expected": failure.rule, "found": failure.found}, unclipped=("expected", "found"))
 
 
 def _example(example: Example, paired: bool) -> Iterator[Text]:
     count = f": worse in {example.worse} of {counted(example.pairs, 'pair')}" if paired else ""
     yield one_line(f"{example.case} ({example.signal} in {example.stratum}){count}", "bold")
     parts = {"asked": example.question, "recorded": example.expected, "replayed": example.found, "why": example.problem}
+    yield from _labelled(parts, unclipped=("why",))
+
+
+def _labelled(parts: dict[str, str | None], unclipped: tuple[str, ...]) -> Iterator[Text]:
     for label, text in parts.items():
         if text:
             line = Text.assemble((f"  {label:9}", "dim"), one_line(text))
-            line.no_wrap, line.overflow = label != "why", "ellipsis"
+            line.no_wrap, line.overflow = label not in unclipped, "ellipsis"
             yield line
 
 
@@ -168,8 +150,7 @@ def _comparison(report: Report) -> RenderableType:
 
 
 def _footer(report: Report, with_arms: bool) -> Iterator[str]:
-    calls = ", ".join(f"{count:,} {role}" for role, count in report.calls.items() if count)
-    yield f"Spent {counted(sum(report.calls.values()), 'call')} ({calls or 'none'}); cost {dollars(report.cost)}."
+    yield wording.spending(report)
     candidate = report.candidates[0]
     arms = {name: arm for name, arm in (("candidate", candidate.arm), ("baseline", report.baseline)) if arm}
     if with_arms and any(arm.cost_per_case for arm in arms.values()):
@@ -177,9 +158,7 @@ def _footer(report: Report, with_arms: bool) -> Iterator[str]:
     if with_arms and any(arm.rejoined_share for arm in arms.values()):
         rejoined = ", ".join(f"{name} {percent(arm.rejoined_share)}" for name, arm in arms.items())
         yield f"Replays that left the recording and were rejoined: {rejoined}."
+    if with_arms and (changed := wording.what_changed(candidate)):
+        yield changed
     yield from report.notes
-    if example := next((each for own in report.candidates for each in own.examples), None):
-        yield f"See a case: tracepin runs show {report.run} --case {shlex.quote(example.case)}"
-    if report.verdict == "regression":
-        which = " --model M" * (len(report.candidates) > 1)
-        yield f'If it is intended: tracepin accept {report.run}{which} --reason "..."'
+    yield from (f"{purpose}: {command}" for purpose, command in wording.commands(report))

@@ -51,7 +51,7 @@ def cacheable(connection: Connection, run_id: int) -> Iterator[tuple[int, Outcom
         connection, query.order_by(replays.c.position, replays.c.round.desc(), replays.c.slot)
     ):
         outcome = codec.decode(stored, Outcome)
-        if not (outcome.unchecked or outcome.unjudged):
+        if not (outcome.unchecked or outcome.unjudged or outcome.unasserted):
             yield position, outcome
 
 

@@ -45,7 +45,9 @@ def accept(
         in_run = (member for member in suites.members(connection, run.suite_id) if includes(member.position))
         chosen = {member.name: member.position for member in select(in_run, strata, cases)}
         # On the latest version, so that several parts of one run can be accepted in turn.
-        latest = suites.find(connection, suites.get(connection, run.suite_id).name)
+        if (as_run := suites.get(connection, run.suite_id)).is_written:
+            raise UsageError("written cases have no reference to replace; change their assertions, or the prompt")
+        latest = suites.find(connection, as_run.plan.pinned or as_run.name)
         tally: Counter[bool] = Counter()
         members = _members(connection, latest, run, spec.arms[arm], arm, chosen, tally)
         suite = suites.add(

@@ -8,11 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tracepin import codec
+from tracepin.checks.assertions import Assertion, CallPattern
 from tracepin.traces.schema import ToolRun, Trace
 from tracepin.traces.turns import Turn
 from tracepin.wire.chat import INSTRUCTION_ROLES, Message, Request, ToolCall, Usage, text_of, tool_calls_of
 
 ToolSequence = list[list[ToolCall]]  # the batches of parallel calls, in order
+
+SMOKE_TAG = "smoke"
 
 
 class Step(Struct, omit_defaults=True):
@@ -47,6 +50,19 @@ class AgentCase(Struct, omit_defaults=True):
     reference: Reference | None = None
 
 
+class Stub(Struct):
+    call: CallPattern
+    result: Any
+
+
+class Written(Struct, omit_defaults=True):
+    """What a case has in place of a recording."""
+
+    stubs: list[Stub] = []
+    variables: dict[str, str] = {}
+    is_prompted: bool = False  # its first message is a prompt's template, filled in with the variables
+
+
 class Case(Struct, omit_defaults=True):
     name: str
     request: Request
@@ -59,16 +75,26 @@ class Case(Struct, omit_defaults=True):
     supersedes: str | None = None  # the fingerprint of the configured baseline that an accepted change replaced
     agent: AgentCase | None = None
     inner: bool = False  # a step inside an agent run, of which another case stands for the whole
+    written: Written | None = None
+    assertions: list[Assertion] = []
+    tags: list[str] = []
+
+    @property
+    def expected_calls(self) -> int:
+        """To the model, in one replay."""
+        if self.written:
+            return 1 + len(self.written.stubs)
+        return len(self.reference.steps) + (self.reference.answer is not None)
 
     def for_agents(self) -> "Case":
         """The case at the level of the app's code, rather than of its model calls."""
         if self.agent and self.agent.reference:
             given = {"context": self.agent.context, "history": self.agent.history, "user": self.agent.input}
-            told = "\n".join(f"{name}: {_as_text(value)}" for name, value in given.items() if value)
+            told = "\n".join(f"{name}: {as_text(value)}" for name, value in given.items() if value)
             messages = [
                 {
                     "role": "user",
-                    "content": told if self.agent.context or self.agent.history else _as_text(self.agent.input),
+                    "content": told if self.agent.context or self.agent.history else as_text(self.agent.input),
                 }
             ]
             return replace(self, request=self.request | {"messages": messages}, reference=self.agent.reference)
@@ -77,7 +103,7 @@ class Case(Struct, omit_defaults=True):
         return replace(self, agent=AgentCase(text_of(said[asked]), said[:asked], self.metadata, self.recorded_at))
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     return value if isinstance(value, str) else codec.encode_text(value)
 
 
@@ -125,6 +151,6 @@ def _steps_of(runs: list[ToolRun]) -> list[Step]:
         busy_until_s = max(busy_until_s, run.ended_s)
         function = {"name": run.name, "arguments": codec.encode_text(run.arguments)}
         steps[-1].message["tool_calls"].append({"id": f"run{number}", "type": "function", "function": function})
-        result = {"role": "tool", "tool_call_id": f"run{number}", "content": _as_text(run.result)}
+        result = {"role": "tool", "tool_call_id": f"run{number}", "content": as_text(run.result)}
         steps[-1].results.append(result | ({"raised": run.raised} if run.raised else {"value": run.result}))
     return steps

@@ -1,4 +1,4 @@
-"""Keep a suite current: refresh it, add incidents, and see how far traffic has moved from it."""
+"""Keep a suite current: refresh it, and see how far traffic has moved from it."""
 
 import math
 from collections import Counter, defaultdict
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tracepin.errors import UsageError
-from tracepin.store import dataset, suites, turns
+from tracepin.store import dataset, suites
 from tracepin.store.database import Connection, Database
 from tracepin.suites.cases import Case, case_name
 from tracepin.suites.sampling import Pool, allocate
@@ -30,7 +30,7 @@ class Revised(NamedTuple):
 def refresh(database: Database, name: str, share: float = REFRESHED_SHARE) -> Revised:
     """Replace the oldest cases of each stratum with turns that were imported since the suite last drew."""
     with database.write() as connection:
-        drawn_at, suite = datetime.now(UTC), _latest(connection, name)
+        drawn_at, suite = datetime.now(UTC), latest_version(connection, name)
         plan, traffic = suite.plan, Traffic.of_plan(database, connection, suite.plan)
         ages: dict[str, list[tuple[datetime, int]]] = defaultdict(list)
         names = set()
@@ -59,39 +59,16 @@ def refresh(database: Database, name: str, share: float = REFRESHED_SHARE) -> Re
         picks = [Pick(entry.trace_id, entry.number, stratum) for stratum, new in drawn.items() for entry in new]
         strata = [replace(stratum, traffic=counts[stratum.name]) for stratum in plan.strata]
         revised = replace(plan, strata=strata, drawn_at=drawn_at)
-        return Revised(_revise(connection, suite, revised, leaving, traffic.cases(picks)), len(picks))
+        return Revised(revise(connection, suite, revised, leaving, traffic.cases(picks)), len(picks))
 
 
-def add_for_good(database: Database, name: str, wanted: Collection[str], reason: str | None) -> Revised:
-    """Pin turns that no refresh or later pin takes out. A trace's id stands for all its turns."""
-    with database.write() as connection:
-        suite = _latest(connection, name)
-        traffic = Traffic.of_plan(database, connection, replace(suite.plan, where=None))
-        picks = {
-            case_name(turn.trace_id, turn.number): Pick(
-                turn.trace_id, turn.number, traffic.survey.stratum_of(turn, suite.plan.axes)
-            )
-            for turn in turns.replayable(connection)
-            if turn.trace_id in wanted or f"{turn.trace_id}#{turn.number}" in wanted
-        }
-        found = {spelling for pick in picks.values() for spelling in (pick.trace_id, f"{pick.trace_id}#{pick.number}")}
-        if missing := sorted(set(wanted) - found):
-            raise UsageError(
-                f"no replayable turn is named {missing[0]!r}; `tracepin traces show ID` says what a trace has"
-            )
-        present = {member.name for member in suites.members(connection, suite.id)}
-        plan = replace(suite.plan, kept=list(dict.fromkeys([*suite.plan.kept, *picks])))
-        new = traffic.cases(pick for own_name, pick in picks.items() if own_name not in present)
-        return Revised(_revise(connection, suite, plan, (), new, reason), len(picks))
-
-
-def _latest(connection: Connection, name: str) -> Suite:
+def latest_version(connection: Connection, name: str) -> Suite:
     if "@" in name:
         raise UsageError(f"a version never changes; name the suite alone, as {name.partition('@')[0]}")
     return suites.find(connection, name)
 
 
-def _revise(
+def revise(
     connection: Connection,
     suite: Suite,
     plan: Plan,

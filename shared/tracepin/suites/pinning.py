@@ -15,6 +15,7 @@ from tracepin.suites.sampling import Pool, allocate
 from tracepin.suites.strata import MOST_STRATA
 from tracepin.suites.suite import Plan, Stratum, Suite
 from tracepin.suites.traffic import Pick, Traffic
+from tracepin.suites.written import is_case_file
 
 KEPT_STRATUM = "incidents"  # for a case that is pinned for good, once its trace is gone
 
@@ -26,7 +27,7 @@ class Pinned:
 
 
 def check_name(name: str) -> None:
-    if not re.fullmatch(r"\w[\w.-]{0,99}", name) or name.endswith(".json"):
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name) or name.endswith(".json") or is_case_file(name):
         raise UsageError(f"{name!r} cannot name a suite; use up to 100 letters, digits, dots, dashes or underscores")
 
 

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 from tracepin.errors import UsageError
 from tracepin.store.suites import Member
+from tracepin.suites.suite import Suite
 
 
 def select(members: Iterable[Member], strata: Collection[str], cases: Collection[str]) -> list[Member]:
@@ -15,8 +16,17 @@ def select(members: Iterable[Member], strata: Collection[str], cases: Collection
     return [each for each in everyone if not (strata or cases) or each.stratum in strata or each.name in cases]
 
 
+def tagged(members: list[Member], suite: Suite, tags: Collection[str]) -> list[Member]:
+    """Those with any of the tags."""
+    _check("tag", tags, set(suite.contents.tags))
+    positions = {position for tag in tags for position in suite.contents.tags[tag]}
+    if chosen := [member for member in members if member.position in positions]:
+        return chosen
+    raise UsageError(f"none of these cases has the tag {' or '.join(tags)}; choose others")
+
+
 def _check(kind: str, wanted: Collection[str], known: set[str]) -> None:
     for name in wanted:
         if name not in known:
             nearest = ", ".join(get_close_matches(name, sorted(known)[:5000], n=5, cutoff=0))
-            raise UsageError(f"the suite has no {kind} {name!r}; the nearest names are {nearest}")
+            raise UsageError(f"the suite has no {kind} {name!r}; the nearest names are {nearest or 'none'}")

@@ -1,12 +1,13 @@
 """A suite: a named, versioned, immutable set of cases."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import datetime
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tracepin import codec
+from tracepin.checks.assertions import Scoped, needs_of
 from tracepin.suites.cases import Case
 from tracepin.wire.chat import instructions_of
 
@@ -36,6 +37,10 @@ class Contents(Struct):
     redacted_with: list[str]
     unredacted: int
     tools: list[str]  # every one that a recording calls
+    written: int = 0
+    asserted: int = 0  # the cases with assertions of their own
+    needs: list[str] = []  # of those assertions
+    tags: dict[str, list[int]] = {}  # the positions of each one's cases
 
 
 class Plan(Struct, omit_defaults=True):
@@ -51,6 +56,9 @@ class Plan(Struct, omit_defaults=True):
     file_digest: str | None = None  # of the file that it was read from
     accepted_run: int | None = None
     reason: str | None = None
+    assertions: list[Scoped] = []
+    pinned: str | None = None  # the suite that a case file takes its pinned cases from
+    prompt: str | None = None  # the fingerprint of a case file's prompt and tools
 
 
 class Suite(Struct):
@@ -64,6 +72,11 @@ class Suite(Struct):
     def size(self) -> int:
         return sum(stratum.cases for stratum in self.plan.strata)
 
+    @property
+    def is_written(self) -> bool:
+        """Whether no case has a recording to be compared with."""
+        return self.contents.written == self.size
+
 
 class Census:
     """Gathers a suite's `Contents` as its cases stream by."""
@@ -74,15 +87,22 @@ class Census:
         self._prompts: dict[bool, set[int]] = {False: set(), True: set()}
         self._secrets: set[str] = set()
         self._tools: set[str] = set()
-        self._calls = self._unredacted = 0
+        self._calls = self._unredacted = self._written = self._asserted = 0
+        self._needs: set[str] = set()
+        self._tags: dict[str, list[int]] = defaultdict(list)
         self._sizes: Counter[str] = Counter()
 
     def count(self, position: int, stratum: str, case: Case) -> None:
         self._sizes[stratum] += 1
-        self._unredacted += case.redacted_with is None
+        self._unredacted += case.redacted_with is None and (case.written is None or case.trace_id is not None)
+        self._written += case.written is not None
+        self._asserted += bool(case.assertions)
+        self._needs.update(needs := needs_of(case.assertions))
+        for tag in case.tags:
+            self._tags[tag].append(position)
         key = case.provider, case.request.get("model"), case.supersedes
         self._models.setdefault(key, RecordedModel(*key, 0, position)).cases += 1
-        self._calls += len(case.reference.steps) + (case.reference.answer is not None)
+        self._calls += case.expected_calls + len(needs)
         if len(prompts := self._prompts[case.supersedes is not None]) < MOST_PROMPTS_COUNTED:
             prompts.add(hash(codec.encode(instructions_of(case.request["messages"]))))
         for reference in filter(None, (case.reference, case.agent.reference if case.agent else None)):
@@ -101,6 +121,10 @@ class Census:
             sorted(self._secrets),
             self._unredacted,
             sorted(self._tools),
+            self._written,
+            self._asserted,
+            sorted(self._needs),
+            dict(self._tags),
         )
 
     def sized(self, plan: Plan) -> Plan:

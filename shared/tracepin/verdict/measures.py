@@ -20,7 +20,7 @@ class Measure(IntEnum):
     ANSWER = 0  # the rank against the reference: -1 better, 0 equivalent, 1 worse or different
     TOOLS = 1  # which tool sequence it made: RECORDED, or a number for each other sequence of its case
     READ_ONLY_TOOLS = 2  # the same with read-only tools counted, where the policy keeps them out of TOOLS
-    ASSERTIONS = 3  # 1 if one failed
+    ASSERTIONS = 3  # 1 if a `should` failed
     ERRORS = 4  # 1 if it erred; every replay that took place has this column
     LATENCY_P95 = 5  # these two hold the logarithm of the same time, and are scored differently
     LATENCY_P50 = 6
@@ -34,6 +34,7 @@ SEQUENCES = slice(Measure.TOOLS, Measure.ASSERTIONS)
 LATENCY = slice(Measure.LATENCY_P95, Measure.INPUT_TOKENS)
 RATIOS = slice(Measure.LATENCY_P50, MEASURES)
 IS_QUALITY = np.arange(MEASURES) < QUALITY.stop
+JUDGED = [Measure.ANSWER, Measure.ASSERTIONS]  # these may cost calls beside the replay's own
 
 RECORDED = 0
 SUITE = -1  # groups are numbered by stratum, and the suite comes last

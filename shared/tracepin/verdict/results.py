@@ -11,6 +11,7 @@ from tracepin.verdict.bounds import breaches
 from tracepin.verdict.cells import State
 from tracepin.verdict.gate import Gate
 from tracepin.verdict.measures import IS_QUALITY, SIGNAL_OF, SUITE, Measure
+from tracepin.verdict.musts import MUST, Musts, must_cells, must_findings
 from tracepin.verdict.scores import BOUND_Z, LOG_RATIO_SCALE, PRIOR_SQUARES, estimate
 from tracepin.verdict.trials import CaseTrial, Trial
 from tracepin.verdict.unpaired import UnpairedGate
@@ -22,20 +23,29 @@ VERDICT_OF: dict[State, Verdict] = {State.PASS: "pass", State.COARSE: "pass", St
 
 class Results:
     def __init__(
-        self, gate: Gate | UnpairedGate, policy: Policy, strata: Sequence[str], case_name: Callable[[int], str]
+        self,
+        gate: Gate | UnpairedGate,
+        policy: Policy,
+        strata: Sequence[str],
+        case_name: Callable[[int], str],
+        musts: tuple[Musts, Musts] | None = None,
     ) -> None:
+        """`musts` are the candidate's and the baseline's."""
+        musts = musts or (Musts(), Musts())
         self._gate, self._strata, self._case_name = gate, strata, case_name
         self.sample = gate.sample()
         self.unchecked_bounds: list[str] = []
         self._states = gate.final_states() if isinstance(gate, Gate) else gate.cells.state
         self._cells = {key: cell for group in (SUITE, *range(len(strata))) for key, cell in self._cells_of(group)}
+        self._musts = must_cells(*musts, gate.stratum)
+        broken = ((Measure.ASSERTIONS, each) for each in must_findings(*musts, gate.stratum, strata, case_name))
         self.regressions: list[Finding] = []
         self.warnings: list[Finding] = []
-        for measure, finding in (*self._convictions(), *self._breaches(policy)):
+        for measure, finding in (*broken, *self._convictions(), *self._breaches(policy)):
             (self.regressions if gate.rules.blocks[measure] else self.warnings).append(finding)
         self.improvements = [self._finding(*key) for key, cell in self._cells.items() if cell.improved]
-        signals = dict.fromkeys(SIGNAL_OF[measure] for group, measure in self._cells if group == SUITE)
-        self.signals: dict[str, SignalResult] = {signal: self._signal(signal, policy) for signal in signals}
+        signals = {signal: self._signal(signal, policy) for signal in dict.fromkeys(SIGNAL_OF.values())}
+        self.signals: dict[str, SignalResult] = {signal: own for signal, own in signals.items() if own.measures}
 
     @property
     def verdict(self) -> Verdict:
@@ -118,8 +128,9 @@ class Results:
     def _signal(self, signal: Signal, policy: Policy) -> SignalResult:
         def result(group: int) -> GroupResult:
             cells = {m: self._cells[group, m] for m in Measure if SIGNAL_OF[m] == signal and (group, m) in self._cells}
-            deciding = (cell.verdict for measure, cell in cells.items() if measure != Measure.READ_ONLY_TOOLS)
-            return GroupResult(worst(deciding), {measure.name.lower(): cell for measure, cell in cells.items()})
+            named = {measure.name.lower(): cell for measure, cell in cells.items()}
+            named |= {MUST: self._musts[group]} if signal == "assertions" and group in self._musts else {}
+            return GroupResult(worst(cell.verdict for name, cell in named.items() if name != "read_only_tools"), named)
 
         strata = {name: own for group, name in enumerate(self._strata) if (own := result(group)).measures}
         suite = result(SUITE)

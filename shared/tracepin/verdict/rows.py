@@ -33,6 +33,7 @@ class RowMaker:
         if outcome.erred:
             return row
         row[Measure.ANSWER] = math.nan if outcome.rank is None else outcome.rank
+        row[Measure.ASSERTIONS] = math.nan if outcome.missed is None else bool(outcome.missed)
         blocking = None if outcome.only_read_only else outcome.departure
         if not outcome.had_no_tools:
             row[Measure.TOOLS] = self._number(case, blocking, read_only_too=False)
@@ -69,6 +70,7 @@ def recorded_outcome(reference: Reference) -> Outcome:
     usage = reference.usage
     return Outcome(
         rank=None if reference.answer is None else 0,
+        missed=[],
         latency_ms=reference.latency_ms,
         input_tokens=usage.input_tokens if usage else None,
         output_tokens=usage.output_tokens if usage else None,

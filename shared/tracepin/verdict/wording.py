@@ -6,7 +6,7 @@ NAMES = {
     Measure.ANSWER: "answers worse than the recording",
     Measure.TOOLS: "tool calls off the recording",
     Measure.READ_ONLY_TOOLS: "tool calls off the recording, read-only ones included,",
-    Measure.ASSERTIONS: "failed assertions",
+    Measure.ASSERTIONS: "missed `should` assertions",
     Measure.ERRORS: "errors",
     Measure.LATENCY_P95: "p95 latency",
     Measure.LATENCY_P50: "median latency",
@@ -24,4 +24,6 @@ def amount(measure: Measure, value: float | None) -> str:
 
 
 def change_in_words(measure: Measure, before: float | None, after: float | None) -> str:
+    if before is None:
+        return f"{NAMES[measure]}: {amount(measure, after)}"
     return f"{NAMES[measure]} {amount(measure, before)} → {amount(measure, after)}"

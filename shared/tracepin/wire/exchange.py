@@ -13,9 +13,11 @@ from tracepin.wire.chat import (
     ShapeError,
     read_completion,
 )
+from tracepin.wire.embeddings import read_embeddings
 from tracepin.wire.reading import checked_request, error_of, expecting, picked
 
 Api = Literal["openai-chat", "openai-responses", "anthropic"]
+CallApi = Api | Literal["embeddings"]
 
 
 def api_of_request(body: dict[str, Any]) -> Api:
@@ -84,7 +86,8 @@ REQUEST_READERS: dict[Api, Callable[[Any], Request]] = {
     "openai-responses": responses.read_request,
     "anthropic": anthropic.read_request,
 }
-RESPONSE_READERS: dict[Api, Callable[[Any], Reply]] = {
+RESPONSE_READERS: dict[CallApi, Callable[[Any], Reply]] = {
+    "embeddings": read_embeddings,
     "openai-chat": read_completion,
     "openai-responses": responses.read_response,
     "anthropic": anthropic.read_response,

@@ -49,7 +49,7 @@ class Agents:
         costs: list[float | None] = []
         async with target.room:
             stubbed = await self._check(spec, agent)
-            tools = AgentTools(case.reference, comparer, spec.live_tools, spec.unrecorded)
+            tools = AgentTools(case, comparer, spec.live_tools, spec.unrecorded)
             visit = Visit(
                 tools,
                 stubbed | set(spec.live_tools),

@@ -6,17 +6,17 @@ from typing import Any
 
 from tracepin.checks.arguments import CallComparer
 from tracepin.config import Unrecorded
-from tracepin.suites.cases import Reference, ToolSequence
+from tracepin.suites.cases import Case, ToolSequence
 from tracepin.wire.chat import Message, ToolCall, text_of, tool_calls_of
 from tracepin_workers.recording import NO_RESULT
+from tracepin_workers.stubs import Stubs
 
 STOP = {"stop": True}
 
 
 class AgentTools:
-    def __init__(
-        self, reference: Reference, comparer: CallComparer, live: Collection[str], unrecorded: Unrecorded
-    ) -> None:
+    def __init__(self, case: Case, comparer: CallComparer, live: Collection[str], unrecorded: Unrecorded) -> None:
+        reference, self._stubs = case.reference, Stubs(case.written.stubs) if case.written else None
         self._comparer, self._live, self._unrecorded = comparer, live, unrecorded
         self._unmade = [
             pair for step in reference.steps for pair in zip_longest(tool_calls_of(step.message), step.results)
@@ -32,6 +32,11 @@ class AgentTools:
     def answer(self, call: ToolCall, defaults: dict[str, Any]) -> dict[str, Any]:
         if self.stopped:
             return STOP
+        if self._stubs:
+            self.sequence.append([call := ToolCall(call.name, defaults | call.arguments)])
+            if stub := self._stubs.stub_for(call):
+                return {"text" if isinstance(stub.result, str) else "result": stub.result}
+            return {"live": True} if call.name in self._live else {"error": NO_RESULT["content"]}
         for pool in (self._unmade, self._made):
             for recorded, result in pool:
                 if self._comparer.same(recorded, spelt := _spelt_like(recorded, call, defaults)):

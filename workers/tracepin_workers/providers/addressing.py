@@ -6,10 +6,15 @@ from urllib.parse import quote
 from yarl import URL
 
 from tracepin.provider_settings import Provider
-from tracepin.wire.exchange import Api
+from tracepin.wire.exchange import CallApi
 from tracepin_workers.providers.faults import Misconfigured
 
-PATHS: dict[Api, str] = {"openai-chat": "chat/completions", "openai-responses": "responses", "anthropic": "messages"}
+PATHS: dict[CallApi, str] = {
+    "openai-chat": "chat/completions",
+    "openai-responses": "responses",
+    "anthropic": "messages",
+    "embeddings": "embeddings",
+}
 ANTHROPIC_VERSION = {"anthropic-version": "2023-06-01"}
 ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 MOST_LISTED = 1000  # Anthropic lists 20 models unless asked for more
@@ -19,8 +24,8 @@ class KeyMissing(Misconfigured):
     pass
 
 
-def call_url(settings: Provider, api: Api, model: str) -> URL:
-    by_deployment = settings.azure and settings.azure.api_version and api == "openai-chat"
+def call_url(settings: Provider, api: CallApi, model: str) -> URL:
+    by_deployment = settings.azure and settings.azure.api_version and api in ("openai-chat", "embeddings")
     deployment = f"deployments/{quote(model, safe='')}/" if by_deployment else ""
     return _url(settings, api, deployment + PATHS[api])
 
@@ -30,7 +35,7 @@ def models_url(settings: Provider) -> URL:
     return url.with_query(limit=MOST_LISTED) if settings.api == "anthropic" else url
 
 
-def _url(settings: Provider, api: Api, path: str) -> URL:
+def _url(settings: Provider, api: CallApi, path: str) -> URL:
     base = settings.base_url
     if settings.azure and api != "anthropic":
         resource = base.removesuffix("/v1").removesuffix("/openai")

@@ -17,7 +17,7 @@ from yarl import URL
 from tracepin import codec, provider_settings
 from tracepin.wire import streams
 from tracepin.wire.chat import Reply, ShapeError
-from tracepin.wire.exchange import RESPONSE_READERS, Api
+from tracepin.wire.exchange import RESPONSE_READERS, CallApi
 from tracepin_workers.providers import addressing
 from tracepin_workers.providers.faults import Passing, classify
 from tracepin_workers.providers.outgoing import Outgoing
@@ -88,7 +88,9 @@ class Endpoint:
         reply.latency_ms, reply.raw = round(latency_ms, 2), text
         return reply, response.headers
 
-    async def _exchange(self, api: Api, url: URL, body: bytes | None) -> tuple[aiohttp.ClientResponse, bytes, float]:
+    async def _exchange(
+        self, api: CallApi, url: URL, body: bytes | None
+    ) -> tuple[aiohttp.ClientResponse, bytes, float]:
         method, headers = "POST" if body else "GET", addressing.ANTHROPIC_VERSION if api == "anthropic" else None
         try:
             # A redirect would take the key and the trace to an address that nobody configured.

@@ -10,7 +10,7 @@ from tracepin import codec
 from tracepin.provider_settings import VENDORS, Capabilities, Provider
 from tracepin.wire import to_anthropic, to_chat, to_responses
 from tracepin.wire.chat import ANTHROPIC_EXTRAS, Request, ShapeError
-from tracepin.wire.exchange import Api
+from tracepin.wire.exchange import Api, CallApi
 from tracepin.wire.reading import expecting, given, picked
 from tracepin.wire.writing import Adaptations
 from tracepin_workers.providers.faults import Untranslatable
@@ -31,7 +31,7 @@ class Draft:
 
     request: Request
     body: Request
-    api: Api
+    api: CallApi
     capabilities: Capabilities | None = None  # none for a body that is relayed
     insisted: frozenset[str] = frozenset()
     adaptations: list[str] = field(default_factory=list)
@@ -55,7 +55,7 @@ class Translator:
         """Another body to try, if the refusal names something that can be adapted."""
         if draft.capabilities is None:
             return None
-        for can in lessons(refusal, draft.request, draft.api, draft.capabilities, draft.insisted):
+        for can in lessons(refusal, draft.request, self._settings.api, draft.capabilities, draft.insisted):
             revised = self._write(draft.request, can, draft.insisted)
             if revised.body != draft.body:
                 revised.is_revised = True

@@ -1,20 +1,16 @@
 """CSV with named columns: each row becomes a record that `read_trace` takes."""
 
-import csv
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
 from typing import Any, TextIO
 
+from tracepin.sheets import DELIMITERS, HEADER_WITHIN_LINES, Sheet, column_name, delimiter_of_header
 from tracepin.traces.formats.cells import number_in, time_in
 from tracepin.traces.formats.fields import unwrapped
 from tracepin.wire import exchange, streams
 from tracepin.wire.chat import NUMERIC_PARAMETERS, ShapeError
 from tracepin.wire.reading import given
 
-DELIMITERS = ",;\t|"
-HEADER_WITHIN_LINES = 20
-MAX_CELL_CHARS = 64 * 2**20
 SPELLINGS = {
     "input": "input prompt question query request user_input user_message user_prompt request_body",
     "output": "output response answer completion reply assistant assistant_message assistant_response actual_output"
@@ -36,7 +32,6 @@ COUNTS = ("input_tokens", "output_tokens", "tokens_used", "max_tokens", "max_com
 NUMBERS = (*COUNTS, *NUMERIC_PARAMETERS, "latency_ms")
 JSON_LISTS = ("messages", "tools", "tool_calls")
 ABSENT = ("null", "none", "nan", "n/a", "na", "#n/a", "-", "\\n")
-UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 NO_HEADER = "no row names the columns; head them input and output, or messages"
 
 
@@ -46,38 +41,33 @@ def looks_like_table(opening: str) -> bool:
     for line in lines:
         if line.lstrip().startswith(("{", "[")) or '":' in line:
             return False
-        if _delimiter_of_header(line):
+        if delimiter_of_header(line, _is_header):
             return True
     return any(mark in line for line in lines[:1] for mark in DELIMITERS)
 
 
 def read_rows(text: TextIO) -> Iterator[tuple[int, dict[str, Any] | str]]:
     """Each row's first line, with its record or its problem in words."""
-    csv.field_size_limit(MAX_CELL_CHARS)
-    lines = iter(lambda: text.readline(MAX_CELL_CHARS), "")
-    for above, line in enumerate(islice(lines, HEADER_WITHIN_LINES)):
-        if delimiter := _delimiter_of_header(line):
-            yield from _rows(chain([line], lines), delimiter, above)
-            return
-    yield 1, NO_HEADER
+    if not (sheet := Sheet(text, _is_header)).headings:
+        yield 1, NO_HEADER
+        return
+    try:
+        columns = _columns(sheet.headings)
+    except ShapeError as error:
+        yield sheet.header_line, str(error)
+        return
+    for line, row in sheet.rows():
+        yield line, row if isinstance(row, str) else _record_or_problem(columns, row, sheet.delimiter)
 
 
-def _name(heading: str) -> str:
-    """`Latency (ms)` and `latencyMs` are both `latency_ms`."""
-    return re.sub(r"\W+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", heading)).strip("_").lower()
-
-
-def _delimiter_of_header(line: str) -> str | None:
-    for delimiter in DELIMITERS:
-        fields = {FIELDS.get(_name(heading)) for heading in line[:10_000].split(delimiter)}
-        if {"input", "output"} <= fields or "messages" in fields:
-            return delimiter
-    return None
+def _is_header(names: set[str]) -> bool:
+    fields = {FIELDS.get(name) for name in names}
+    return {"input", "output"} <= fields or "messages" in fields
 
 
 def _columns(header: list[str]) -> list[str]:
     """A field's own name wins over its other spellings, which then stay metadata."""
-    names = [_name(heading) for heading in header]
+    names = [column_name(heading) for heading in header]
     columns = [name if FIELDS.get(name) in names else FIELDS.get(name, name) for name in names]
     for column in filter(None, columns):
         if columns.count(column) > 1:
@@ -86,29 +76,9 @@ def _columns(header: list[str]) -> list[str]:
     return columns
 
 
-def _rows(lines: Iterator[str], delimiter: str, above: int) -> Iterator[tuple[int, dict[str, Any] | str]]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = above + 1
-    try:
-        columns = _columns(header := next(reader))
-        line = above + reader.line_num + 1
-        for row in reader:
-            if any(map(str.strip, row)) and row != header:
-                yield line, _record_or_problem(columns, row, delimiter)
-            line = above + reader.line_num + 1
-    except csv.Error as error:
-        yield line, f"the row is not valid CSV ({error}), so nothing from here on was read; check its quotes"
-    except ShapeError as error:
-        yield line, str(error)
-
-
 def _record_or_problem(columns: list[str], row: list[str], delimiter: str) -> dict[str, Any] | str:
-    if any(map(UNDECODED_BYTE.search, row)):
-        return "the text is not UTF-8; save the file as CSV UTF-8"
-    if any(map(str.strip, row[len(columns) :])):
-        return f"the row has {len(row)} cells under {len(columns)} columns; quote the cells that hold {delimiter!r}"
     cells: dict[str, Any] = {}
-    for column, cell in zip(columns, map(str.strip, row), strict=False):
+    for column, cell in zip(columns, row, strict=False):
         try:
             cells[column] = _value(column, cell, delimiter) if column and cell else None
         except ShapeError as error:

@@ -110,13 +110,17 @@ def _secret_start(text: str, field: str) -> int | None:
     return None if is_word or not text or NO_SECRET.fullmatch(text) else 0
 
 
+def find_keys(text: str) -> Iterator[Found]:
+    for hints, pattern in KEY_RULES:
+        if any(map(text.__contains__, hints)):
+            yield from (Found(*found.span(1), "key") for found in pattern.finditer(text))
+
+
 def find(text: str, field: str = "") -> Iterator[Found]:
     """`field` is the name under which JSON holds the text. Finds may overlap."""
     if is_secret_field(field) and (start := _secret_start(text, field)) is not None:
         yield Found(start, len(text), "secret")
-    for hints, pattern in KEY_RULES:
-        if any(map(text.__contains__, hints)):
-            yield from (Found(*found.span(1), "key") for found in pattern.finditer(text))
+    yield from find_keys(text)
     lowered = text.lower()
     for hints, pattern in SECRET_RULES:
         if any(map(lowered.__contains__, hints)):

@@ -1,0 +1,107 @@
+"""The sentences that every report shares."""
+
+import math
+import shlex
+from collections.abc import Iterator
+from typing import Literal
+
+from tracepin.report import CandidateResult, Cell, Failure, GroupResult, Report, SignalResult
+
+Mark = Literal["-", "pass", "pass~", "better", "warning", "inconclusive", "REGRESSION"]
+RATIOS = ("latency_p50", "input_tokens", "output_tokens")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.{4 if cost >= 0.001 else 6}f}"
+
+
+def gist(candidate: CandidateResult) -> str:
+    """What follows the verdict's word."""
+    if candidate.verdict == "pass":
+        return "no blocking regression" if candidate.warnings else "no regression"
+    if candidate.doubts and candidate.verdict == "inconclusive":
+        return candidate.doubts[0]
+    blamed = [(name, signal) for name, signal in candidate.signals.items() if signal.verdict == candidate.verdict]
+    return "; ".join(f"{name} in {_where(signal)}" for name, signal in blamed if signal.action == "block")
+
+
+def _where(signal: SignalResult) -> str:
+    strata = [name for name, own in signal.strata.items() if own.verdict == signal.verdict]
+    return f"{len(strata)} strata" if len(strata) > 3 else ", ".join(strata) or "the suite"
+
+
+def context(report: Report, candidate: CandidateResult) -> str:
+    arms = f"{report.baseline.label} → {candidate.arm.label}" if report.baseline else candidate.arm.label
+    size = counted(report.cases, "case")
+    size = size if candidate.cases_replayed == report.cases else f"{candidate.cases_replayed:,} of {size}"
+    return f"run {report.run}: {arms}, on {size} of {report.suite}@{report.suite_version}"
+
+
+def mark(result: GroupResult | None, signal: SignalResult) -> Mark:
+    """One square of the grid of strata by signal."""
+    if result is None:
+        return "-"
+    cells = result.measures.values()
+    if result.verdict == "regression" and signal.action == "block":
+        return "REGRESSION"
+    if any(cell.verdict == "regression" for cell in cells) or result.verdict == "regression":
+        return "warning"
+    if result.verdict == "inconclusive":
+        return "inconclusive"
+    if any(cell.improved for cell in cells):
+        return "better"
+    return "pass~" if any(cell.coarse for cell in cells) else "pass"
+
+
+def left_open(measure: str, cell: Cell) -> str:
+    harm = math.ceil(100 * (cell.not_ruled_out or 0)) / 100
+    if measure in RATIOS:
+        claim = f"{measure.replace('_', ' ')} grew by less than about {harm:.0%}"
+    elif harm >= 1:
+        claim = f"too few cases to bound {measure.replace('_', ' ')}"
+    else:
+        kind = "became slow" if measure == "latency_p95" else f"became worse on {measure.replace('_', ' ')}"
+        claim = f"fewer than {harm:.0%} of cases {kind}"
+    return f"{claim}; about {cell.cases_needed:,} cases would settle it" if cell.cases_needed else claim
+
+
+def how_often(failure: Failure) -> str:
+    often = f"failed in {failure.failed} of {counted(failure.replays, 'replay')}"
+    if failure.baseline_replays:
+        often += f", and on the baseline in {failure.baseline_failed} of {failure.baseline_replays}"
+    return often + ", which is no regression" * (not failure.counts)
+
+
+def what_changed(candidate: CandidateResult) -> str | None:
+    if (changed := candidate.changed) is None:
+        return None
+    same = [part for part in ("prompt", "model") if part not in changed.parts]
+    said = f"the {' and the '.join(changed.parts)} changed" if changed.parts else ""
+    said += f", and the {' and the '.join(same)} did not" if said and same else ""
+    against = f"Since run {changed.since_run}, which passed" if changed.since_run else "Against the baseline"
+    return f"{against}, {said or 'neither the prompt nor the model changed'}."
+
+
+def spending(report: Report) -> str:
+    calls = ", ".join(f"{count:,} {role}" for role, count in report.calls.items() if count)
+    return f"Spent {counted(sum(report.calls.values()), 'call')} ({calls or 'none'}); cost {dollars(report.cost)}."
+
+
+def commands(report: Report) -> Iterator[tuple[str, str]]:
+    """What a reader may want to do next, each with its command."""
+    if case := next((name for own in report.candidates for name in (*own.failed_cases, *own.unasserted)), None):
+        yield "See a case", f"tracepin runs show {report.run} --case {shlex.quote(case)}"
+    findings = (finding for own in report.candidates for finding in own.regressions)
+    if report.can_be_accepted and any(finding.signal != "assertions" for finding in findings):
+        which = " --model M" * (len(report.candidates) > 1)
+        yield "If it is intended", f'tracepin accept {report.run}{which} --reason "..."'

@@ -1,0 +1,64 @@
+"""The assertions that a run freezes, and what they need."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tracepin.checks.assertions import Scoped, needs_of
+from tracepin.config import Config
+from tracepin.errors import UsageError
+from tracepin.store import suites
+from tracepin.store.database import Connection
+from tracepin.suites.files import FROM_FILE
+from tracepin.suites.suite import Suite
+from tracepin.traces.redaction.assertions import storable
+
+
+@dataclass
+class RunAssertions:
+    shared: list[Scoped] = field(default_factory=list)
+    needs_judge: bool = False
+    embedder: tuple[str, str] | None = None
+    functions: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def gather(connection: Connection, config: Config, suite: Suite) -> RunAssertions:
+    gathered = RunAssertions()
+    if config.policy.action("assertions") == "off":
+        if suite.is_written:
+            raise UsageError("written cases have only assertions, which the policy switches off; switch them on")
+        return gathered
+    configured = list(_configured(connection, config, suite, gathered.notes))
+    for scoped in configured:
+        scoped.assertions = storable(connection, config, scoped.assertions, bool(suite.contents.redacted_with))
+    gathered.shared = [*configured, *suite.plan.assertions]
+    needs = {*suite.contents.needs, *(need for scoped in gathered.shared for need in needs_of(scoped.assertions))}
+    gathered.needs_judge, gathered.functions = "judge" in needs, sorted(needs - {"judge", "embeddings"})
+    if gathered.needs_judge and config.judge is None:
+        raise UsageError("a `criterion` needs the judge, which is off; set judge.model")
+    if "embeddings" in needs:
+        if config.embeddings is None:
+            raise UsageError("`similar` needs an embedding model; set embeddings.model, such as text-embedding-3-small")
+        gathered.embedder = config.locate(config.embeddings.model)
+    return gathered
+
+
+def _configured(connection: Connection, config: Config, suite: Suite, notes: list[str]) -> Iterator[Scoped]:
+    names = {name.removesuffix(FROM_FILE) for name in (suite.name, suite.plan.pinned) if name}
+    if elsewhere := {entry.suite for entry in config.assertions if entry.suite} - names:
+        known = {each.name.removesuffix(FROM_FILE) for each in suites.latest(connection)}
+        notes += (
+            f"The config has assertions for {name}, which is no suite here." for name in sorted(elsewhere - known)
+        )
+    for entry in config.assertions:
+        if entry.suite not in (None, *names):
+            continue
+        scoped = Scoped(entry.assertions(Path()), entry.stratum, entry.case)
+        if any(scoped.covers(member.stratum, member.name) for member in suites.members(connection, suite.id)):
+            yield scoped
+            continue
+        scope = f"the case {entry.case}" if entry.case else f"the stratum {entry.stratum}"
+        if entry.suite:
+            raise UsageError(f"the config has assertions for {scope}, which {entry.suite} lacks; check the name")
+        notes.append(f"The config has assertions for {scope}, which this suite lacks.")

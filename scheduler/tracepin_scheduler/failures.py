@@ -1,0 +1,54 @@
+"""The assertions that a candidate failed, case by case."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from tracepin.checks.assertions import Assessed
+from tracepin.report import Failure
+from tracepin.runs import BASELINE, Replay
+from tracepin.store import replays, suites
+from tracepin.store.database import Connection
+from tracepin_scheduler.course import Course
+
+MOST_CASES, LONGEST_ANSWER = 500, 600
+
+
+def failures(connection: Connection, course: Course, arm: int, convicted: Collection[int]) -> list[Failure]:
+    """Those that count first. A `should` counts in the `convicted` cases, and is else listed only for a written one."""
+    tally = course.tallies[arm]
+    tolerated = sorted(tally.missed) if course.suite.is_written else []
+    cases = list(dict.fromkeys([*sorted(tally.musts.broken), *convicted, *tolerated]))[:MOST_CASES]
+    positions = course.roster.positions[cases].tolist()
+    members = {each.position: each for each in suites.members(connection, course.suite.id, positions)}
+    by_position: dict[int, list[Replay]] = defaultdict(list)
+    for replay in replays.of_cases(connection, course.run.id, positions):
+        by_position[replay.position].append(replay)
+    found = [
+        failure
+        for case, position in zip(cases, positions, strict=True)
+        for failure in _of_case(*members[position][1:], by_position[position], arm, case in convicted)
+        if failure.counts or case in tolerated
+    ]
+    return sorted(found, key=lambda failure: not failure.counts)
+
+
+def _of_case(name: str, stratum: str, stored: list[Replay], arm: int, is_convicted: bool) -> Iterator[Failure]:
+    results: dict[tuple[int, str], list[tuple[Assessed, Replay]]] = defaultdict(list)
+    for replay in stored:
+        for assessed in replay.evidence.assertions:
+            results[replay.arm, assessed.rule].append((assessed, replay))
+    for (own_arm, rule), own in results.items():
+        if own_arm == arm and (failed := [pair for pair in own if pair[0].found is not None]):
+            (first, replay), before = failed[0], [assessed for assessed, _ in results.get((BASELINE, rule), ())]
+            yield Failure(
+                name,
+                stratum,
+                rule,
+                counts=first.must or is_convicted,
+                failed=len(failed),
+                replays=len(own),
+                baseline_failed=sum(each.found is not None for each in before),
+                baseline_replays=len(before),
+                found=first.found,
+                answer=replay.evidence.answer and replay.evidence.answer[:LONGEST_ANSWER],
+            )

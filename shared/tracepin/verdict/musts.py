@@ -1,0 +1,58 @@
+"""`must` assertions. One failure is a regression, so they need no trial, and are outside the false-alarm guarantee."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from tracepin.report import Cell, Finding
+from tracepin.verdict.measures import SUITE, Ints
+
+MUST = "must"
+
+
+@dataclass
+class Musts:
+    """One arm's, over every round."""
+
+    checked: set[int] = field(default_factory=set)
+    broken: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # each case's rules
+
+    def count(self, case: int, broken: list[str] | None) -> None:
+        if broken is not None:
+            self.checked.add(case)
+        if broken:
+            self.broken[case].update(broken)
+
+
+def must_cells(candidate: Musts, baseline: Musts, stratum: Ints) -> dict[int, Cell]:
+    """By group. An arm's figure is the share of its cases that broke a rule."""
+
+    def by_group(cases: Sequence[int]) -> Counter[int]:
+        return Counter(stratum[cases].tolist()) + Counter({SUITE: len(cases)})
+
+    checked, broken, checked_before, broken_before = (
+        by_group(list(cases)) for arm in (candidate, baseline) for cases in (arm.checked, arm.broken)
+    )
+    return {
+        group: Cell(
+            "regression" if broken[group] else "pass",
+            cases,
+            round(broken_before[group] / checked_before[group], 4) if checked_before[group] else None,
+            round(broken[group] / cases, 4),
+        )
+        for group, cases in checked.items()
+    }
+
+
+def must_findings(
+    candidate: Musts, baseline: Musts, stratum: Ints, strata: Sequence[str], case_name: Callable[[int], str]
+) -> Iterator[Finding]:
+    breakers: dict[tuple[int, str], list[int]] = defaultdict(list)
+    for case, rules in sorted(candidate.broken.items()):
+        for rule in rules:
+            breakers[int(stratum[case]), rule].append(case)
+    for (group, rule), cases in sorted(breakers.items()):
+        others = f" and {len(cases) - 1:,} more" * (len(cases) > 1)
+        is_old = all(rule in baseline.broken.get(case, ()) for case in cases)
+        summary = f"{case_name(cases[0])}{others} broke the rule: {rule}" + "; so did the baseline" * is_old
+        yield Finding("assertions", MUST, strata[group], summary)

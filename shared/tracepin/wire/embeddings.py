@@ -1,0 +1,30 @@
+"""OpenAI's embeddings API."""
+
+import math
+from operator import mul
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from tracepin.wire.chat import Reply, ShapeError, Usage, count
+
+
+class _Embedding(Struct):
+    embedding: list[float]
+    index: int = 0
+
+
+def read_embeddings(body: Any) -> Reply:
+    try:
+        data = msgspec.convert(body["data"], list[_Embedding])
+    except (KeyError, TypeError, msgspec.ValidationError):
+        raise ShapeError("the response has no embeddings") from None
+    if len({len(each.embedding) for each in data}) != 1 or not all(any(each.embedding) for each in data):
+        raise ShapeError("the response's embeddings are empty or uneven")
+    vectors = [each.embedding for each in sorted(data, key=lambda each: each.index)]
+    return Reply({"vectors": vectors}, usage=Usage(count(body.get("usage"), "prompt_tokens"), 0))
+
+
+def cosine(one: list[float], other: list[float]) -> float:
+    return math.fsum(map(mul, one, other)) / (math.hypot(*one) * math.hypot(*other))

@@ -1,0 +1,114 @@
+"""Hold one replay to its case's assertions."""
+
+from typing import get_args
+
+from tracepin.checks.assertions import (
+    Answer,
+    Assertion,
+    Assessed,
+    Criterion,
+    Function,
+    PureCheck,
+    Similar,
+    Uncheckable,
+    excerpt,
+)
+from tracepin.runs import JUDGE, Replay, RunSpec
+from tracepin.suites.cases import Case
+from tracepin.wire.chat import Message
+from tracepin.wire.embeddings import cosine
+from tracepin_workers.caller import Caller
+from tracepin_workers.functions import function_fault, load_function
+from tracepin_workers.judging import ask_criterion
+from tracepin_workers.providers.faults import Refused
+
+LONGEST_FAULT = 600
+
+
+class Asserter:
+    def __init__(self, spec: RunSpec, case: Case, caller: Caller, *, pays: bool) -> None:
+        """Unless it `pays`, it leaves out the assertions that cost a call."""
+        self._spec, self._case, self._caller, self._pays = spec, case, caller, pays
+
+    async def probe(self) -> None:
+        for location in self._spec.functions:
+            load_function(location)
+        if self._spec.embedder:
+            await self._similarity("probe embeddings", "OK.", "Okay.")
+
+    async def hold(self, replay: Replay, messages: list[Message], model: str | None) -> None:
+        """Fills in the replay's outcome and evidence."""
+        outcome, evidence, written = replay.outcome, replay.evidence, self._case.written
+        answer = Answer(
+            evidence.answer or "",
+            evidence.tools,
+            messages,
+            written.variables if written else {},
+            self._case.reference.answer,
+            model,
+            outcome.latency_ms,
+            outcome.input_tokens,
+            outcome.output_tokens,
+        )
+        for number, assertion in enumerate(self._case.assertions):
+            if not assertion.binds(model):
+                outcome.unbound = True
+            elif self._applies(assertion, replay):
+                try:
+                    found = await self._fault(assertion, answer, f"arm {replay.arm} assertion {number}")
+                    evidence.assertions.append(
+                        Assessed(assertion.rule, assertion.must, found and found[:LONGEST_FAULT])
+                    )
+                except (Uncheckable, Refused) as error:
+                    outcome.unasserted = f"`{assertion.rule}` could not be checked: {error}"[:LONGEST_FAULT]
+        outcome.broken, outcome.missed = (_failed(evidence.assertions, must) for must in (True, False))
+        if written and not (outcome.broken or outcome.unasserted):
+            outcome.unasserted = _why_nothing_shows(replay, model)
+
+    def _applies(self, assertion: Assertion, replay: Replay) -> bool:
+        """A pinned case that broke off counts under other signals, and one that ends on a tool call has no text."""
+        check, is_written = assertion.check, self._case.written is not None
+        if isinstance(check, Similar | Criterion) and not self._pays:
+            return False
+        if isinstance(check, Similar) and not (check.to or self._case.reference.answer):
+            return False
+        broke_off = replay.outcome.erred or replay.outcome.stopped
+        if not is_written and broke_off and not check.forbids:
+            return False
+        return is_written or replay.evidence.answer is not None or not check.reads_text
+
+    async def _fault(self, assertion: Assertion, answer: Answer, topic: str) -> str | None:
+        match check := assertion.check:
+            case Function():
+                return await function_fault(check.location, answer)
+            case Criterion():
+                assert self._spec.judge
+                asked = self._spec.judge, self._case, check.text, answer.steps, answer.text or None
+                ruling = await ask_criterion(self._caller, *asked, topic)
+                if not ruling.holds and assertion.must:  # one slip of the judge must not block a release
+                    ruling = await ask_criterion(self._caller, *asked, f"{topic} again")
+                return None if ruling.holds else f"{excerpt(answer.text)}; the judge says: {ruling.reason}"
+            case Similar():
+                similarity = await self._similarity(topic, answer.text, check.to or answer.recorded or "")
+                return None if similarity >= check.at_least else f"{similarity:.3f}, for {excerpt(answer.text)}"
+        assert isinstance(check, get_args(PureCheck))
+        return assertion.fault(check, answer)
+
+    async def _similarity(self, topic: str, text: str, other: str) -> float:
+        if text == other or not text.strip():
+            return float(text == other)
+        assert self._spec.embedder
+        return cosine(*await self._caller.embed(topic, JUDGE, *self._spec.embedder, [text, other]))
+
+
+def _failed(assessed: list[Assessed], must: bool) -> list[str] | None:
+    own = [each for each in assessed if each.must == must]
+    return [each.rule for each in own if each.found is not None] if own else None
+
+
+def _why_nothing_shows(replay: Replay, model: str | None) -> str | None:
+    if replay.evidence.error:
+        return f"the replay broke off: {replay.evidence.error}"
+    if replay.evidence.assertions:
+        return None
+    return f"none of its assertions applies to {model}" if replay.outcome.unbound else "no assertion applies to it"
