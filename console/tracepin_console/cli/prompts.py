@@ -1,5 +1,43 @@
 """Start a project, and check its prompts."""
 
+import sys
+from pathlib import Path
+
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from tracepin.errors import Exit
+
+
+@click.command()
+def init() -> None:
+    """Write a config, an example prompt with cases, and schemas for your editor.
+
+    No file of yours is overwritten. Run it again after an upgrade to renew the schemas.
+    """
+    from tracepin_console.starter.writing import start_project
+
+    for line in start_project():
+        click.echo(line)
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
+@click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="A budget for each request, by estimate.")
+def lint(paths: tuple[Path, ...], max_tokens: int | None) -> None:
+    """Check prompts, tools and case files, with no call and no key.
+
+    A PATH is a case file, a prompt, a JSON file of tools or a folder. With none, it checks every *.cases.yaml below
+    this folder, and what the config names. Exit 1 means an error; warnings alone give 0.
+    """
+    from tracepin_console.lint import project
+    from tracepin_console.reports.wording import counted
+
+    problems = project.lint(paths, max_tokens)
+    for line in problems.lines():
+        click.echo(line)
+    checked = f"{counted(len(problems.files), 'file')} and {counted(problems.cases, 'case')}"
+    click.echo(f"Checked {checked}: {counted(problems.errors, 'error')}, {counted(problems.warnings, 'warning')}.")
+    sys.exit(Exit.REGRESSION if problems.errors else Exit.PASS)
+
+
+COMMANDS = (init, lint)

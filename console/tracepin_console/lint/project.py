@@ -1,0 +1,120 @@
+"""Find what there is to check, and check it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tracepin import codec
+from tracepin.checks.lint_text import estimated_tokens
+from tracepin.config import FILE_NAME, ArmSettings, Config, load_config
+from tracepin.errors import UsageError
+from tracepin.files import read_yaml
+from tracepin.judges import configured_pin
+from tracepin.suites.written import is_case_file
+from tracepin_console.lint import contents
+from tracepin_console.lint.case_files import SHEETS, allows_optional, check_case_file
+from tracepin_console.lint.problems import Problems
+from tracepin_console.lint.rules import check_rules
+from tracepin_console.lint.salvage import salvaged
+from tracepin_console.lint.spots import Source, Spot
+
+CASE_FILES = (".cases.yaml", ".cases.yml")
+INSTALLED = ("node_modules", "site-packages")
+MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+
+
+def lint(paths: Sequence[Path], max_tokens: int | None) -> Problems:
+    problems, top = Problems(max_tokens), Spot(Source(Path(os.environ.get("TRACEPIN_CONFIG") or FILE_NAME)))
+    files = [file for path in paths or [Path()] for file in _files(path)]
+    others = [file for file in files if file.resolve() != top.source.path.resolve()]
+    config = _config(problems, top)
+    if not paths or others != files:
+        _check_config(problems, config, top)
+    # Case files first, since they say how the prompts and sheets that they name are meant.
+    for file in sorted(others, key=lambda each: each.suffix.lower() in SHEETS or not is_case_file(each.name)):
+        if file.resolve() not in problems.files:
+            _check_file(problems, config, file)
+    if not (problems.files or problems.errors):
+        raise UsageError(
+            "found nothing to check: no *.cases.yaml, and no prompt, tools or assertions in the config; "
+            "name the files, or start with `tracepin init`"
+        )
+    return problems
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise UsageError(f"there is no {path}; check the path")
+    if not path.is_dir():
+        return [path]
+    if not (found := list(_case_files(path))) and path != Path():
+        raise UsageError(f"found nothing to check in {path}: it has no *.cases.yaml; name its files themselves")
+    return found
+
+
+def _case_files(top: Path) -> Iterator[Path]:
+    for folder, inner, names in os.walk(top):
+        inner[:] = sorted(name for name in inner if _is_own(Path(folder, name)))
+        yield from (Path(folder, name) for name in sorted(names) if name.endswith(CASE_FILES) and name[0] != ".")
+
+
+def _is_own(folder: Path) -> bool:
+    is_environment = any(os.path.lexists(folder / mark) for mark in MARKS_OF_AN_ENVIRONMENT)
+    return not (folder.name.startswith(".") or folder.name in INSTALLED or is_environment)
+
+
+def _config(problems: Problems, top: Spot) -> Config:
+    """As much of it as is valid."""
+    try:
+        return load_config()
+    except UsageError as error:
+        config = Config()
+        with problems.catching(top):
+            config, _ = salvaged(problems, top, Config, read_yaml(top.source.path), {})
+        if not problems.errors:  # the fault is in the environment's overrides
+            raise error from None
+        return config
+
+
+def _check_config(problems: Problems, config: Config, top: Spot) -> None:
+    for number, entry in enumerate(config.assertions):
+        problems.files.add(top.source.path.resolve())
+        check_rules(problems, config, top.at("assertions", number), entry, Path())
+    with problems.catching(top.at("judge", "rubric")):
+        configured_pin(config)
+    _check_arm(problems, config, top.at("baseline"), config.baseline)
+    for key, arms in (("baselines", config.baselines), ("candidates", config.candidates)):
+        for name, arm in arms.items():
+            _check_arm(problems, config, top.at(key, name), arm)
+
+
+def _check_arm(problems: Problems, config: Config, spot: Spot, arm: ArmSettings) -> None:
+    texts = []
+    for key, path, check in (
+        ("system_prompt", arm.system_prompt, contents.check_plain_prompt),
+        ("template", arm.template, contents.check_template),
+    ):
+        if path and (text := contents.read_named(problems, spot.at(key), path)) is not None:
+            check(problems, Spot(Source(path), row=1), text)
+            texts.append(text)
+    if arm.append_prompt:
+        problems.files.add(spot.source.path.resolve())
+        contents.check_plain_prompt(problems, spot.at("append_prompt"), arm.append_prompt)
+        texts.append(arm.append_prompt)
+    if arm.tools:
+        is_lenient = allows_optional(config, arm.model)
+        tools = contents.check_tools_file(problems, spot.at("tools"), arm.tools, allows_optional=is_lenient)
+        texts.append(codec.encode_text(tools or []))
+    contents.check_length(problems, spot, sum(map(estimated_tokens, texts)))
+
+
+def _check_file(problems: Problems, config: Config, path: Path) -> None:
+    spot = Spot(Source(path), row=1)
+    if is_case_file(path.name):
+        check_case_file(problems, config, path)
+    elif path.suffix.lower() == ".json":
+        tools = contents.check_tools_file(problems, spot, path, allows_optional=allows_optional(config, None))
+        contents.check_length(problems, spot, estimated_tokens(codec.encode_text(tools or [])))
+    elif (text := contents.read_named(problems, spot, path)) is not None:
+        contents.check_template(problems, spot, text)
+        contents.check_length(problems, spot, estimated_tokens(text))

@@ -1,0 +1,1 @@
+"""`tracepin init`: the files that a project starts with."""
