@@ -23,12 +23,12 @@ class Round:
         merged, slots = np.unique(keys, return_inverse=True)
         self.case, self._purpose = np.divmod(merged >> 32, len(PURPOSES))
         self._arms = np.zeros(len(merged), int)  # a bit for each
-        self._judged = np.zeros(len(merged), bool)
+        self._paid_checks = np.zeros((len(merged), 2), bool)
         self._slots: dict[int, list[Ints]] = {arm: [] for arm in batches}
         ends = np.cumsum([len(batch.cases) for _, batch in wanted])
         for (arm, batch), own in zip(wanted, np.split(slots, ends[:-1]), strict=True):
             self._arms[own] |= sum(1 << _arm_of(side, arm) for side in batch.sides)
-            self._judged[own] |= batch.judged
+            self._paid_checks[own] |= batch.judged, batch.asserted
             self._slots[arm].append(own)
 
     def __len__(self) -> int:
@@ -38,9 +38,9 @@ class Round:
         return PURPOSES[int(self._purpose[slot])]
 
     def draws(self, positions: Ints) -> Iterator[Draw]:
-        for slot, (case, bits, judged) in enumerate(zip(self.case, self._arms, self._judged, strict=True)):
+        for slot, (case, bits, paid) in enumerate(zip(self.case, self._arms, self._paid_checks, strict=True)):
             arms = tuple(arm for arm in range(int(bits).bit_length()) if bits >> arm & 1)
-            yield Draw(slot, int(positions[case]), self.purpose(slot), arms, bool(judged))
+            yield Draw(slot, int(positions[case]), self.purpose(slot), arms, *paid.tolist())
 
     def results(self, arm: int, replays: Floats) -> list[list[Floats]]:
         """One gate's share of the round's replays, which are given by arm and slot."""

@@ -92,6 +92,8 @@ def read_text(path: Path) -> str:
         raise UsageError(f"{path}: {error.strerror}; check the path") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except ValueError:
+        raise UsageError(f"{str(path)!r} cannot name a file; check the path") from None
 
 
 def read_tools_file(path: Path) -> list[dict[str, Any]]:

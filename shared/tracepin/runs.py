@@ -128,6 +128,7 @@ class Draw(Struct, array_like=True, gc=False):
     purpose: Purpose
     arms: tuple[int, ...]
     judged: bool
+    asserted: bool = True
 
 
 class Outcome(Struct, omit_defaults=True):

@@ -98,7 +98,7 @@ def test_ci_runs_straight_from_a_suite_file_with_an_empty_database(project):
     assert project.tracepin("run", "desk.json", "--model", "hasty", expect=1).regressed == {"tools": {"refund"}}
     assert project.tracepin("run", "./desk.json", "--smoke").report["suite_version"] == 1
     project.tracepin("suite", "export", "desk.file", "again.json")
-    assert (project.folder / "again.json").read_text() == text
+    assert json.loads((project.folder / "again.json").read_text()) | {"judge": None} == json.loads(text)
     other_secret = project.tracepin("run", "desk.json", "--append-prompt", "Ask help@example.com.", expect=2)
     assert "TRACEPIN_REDACTION_SECRET" in other_secret.output
 

@@ -108,7 +108,7 @@ class DrawRunner:
         return result
 
     def _asserter(self) -> Asserter:
-        return Asserter(self._spec, self._case, self._caller, pays=self._draw.judged)
+        return Asserter(self._spec, self._case, self._caller, pays=self._draw.asserted)
 
     def _hide_new_keys(self, evidence: Evidence, request: Request) -> None:
         """A key that the case does not hold is no stand-in, and may be real."""

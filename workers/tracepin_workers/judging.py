@@ -10,7 +10,7 @@ from tracepin.runs import JUDGE
 from tracepin.suites.cases import Case, ToolSequence
 from tracepin.wire.chat import text_of
 from tracepin_workers.caller import Caller
-from tracepin_workers.providers.faults import Refused, Stubborn
+from tracepin_workers.providers.faults import OVERFLOWED, Refused, Stubborn
 
 __all__ = ["Ruling", "ask_criterion", "ask_judge"]
 
@@ -18,7 +18,7 @@ T = TypeVar("T", Judgement, Ruling)
 
 ATTEMPTS = 4
 LEAST_DATA_BYTES = 1000  # a ruling on less would mean nothing
-OVERFLOWED = "context overflowed"
+
 PARTIAL = " (Part of the answer was cut to fit the judge's context.)"
 
 

@@ -1,7 +1,5 @@
 """Checks of a case file. A run stops at its first fault, so its steps are taken here one part at a time."""
 
-import io
-import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +10,8 @@ from tracepin.checks.assertions import Scoped
 from tracepin.checks.lint_text import request_tokens, strays, texts_in
 from tracepin.config import Config
 from tracepin.files import read_bytes, read_yaml
-from tracepin.sheets import Sheet, column_name
 from tracepin.suites.case_file import CaseFile, WrittenCase
-from tracepin.suites.case_sheet import ASSERTING, FIELDS, read_sheet
+from tracepin.suites.case_sheet import read_sheet
 from tracepin.suites.cases import Case, Reference
 from tracepin.suites.written import WrittenFile, stratum_of, undefined_tools
 from tracepin.suites.written_suites import checked_members
@@ -115,11 +112,11 @@ class _CaseFileCheck:
         source = Source(path)
         self.lost.add("sheet")  # until its last row is read
         with self.problems.catching(self.top.at("sheet")):
-            rows = _row_lines(path, self.placeholders)
+            read_bytes(path)  # a file that is not there is the fault of the line that names it
             self.problems.files.add(path.resolve())
             with self.problems.catching(Spot(source, row=1)):
-                for case in read_sheet(path, self.placeholders):
-                    self.cases.append(Listed(spot := Spot(source, row=next(rows), case=case.name), case))
+                for line, case in read_sheet(path, self.placeholders):
+                    self.cases.append(Listed(spot := Spot(source, row=line, case=case.name), case))
                     check_secrets(self.problems, spot, case.model_dump(include=TEST_DATA), is_test_data=True)
                 self.lost.remove("sheet")
 
@@ -223,10 +220,3 @@ class _CaseFileCheck:
             request = file.case(case.model_copy(update={"must": (), "should": ()})).request
             return request_tokens({"tools": file.tools} | request)
         return 0
-
-
-def _row_lines(path: Path, placeholders: Iterable[str]) -> Iterator[int]:
-    data, known = read_bytes(path), {*FIELDS, *map(column_name, placeholders)}
-    text = io.StringIO(data.decode(json.detect_encoding(data), "surrogateescape"), newline="")
-    sheet = Sheet(text, lambda names: any(name in known or ASSERTING.fullmatch(name) for name in names))
-    return (line for line, _ in sheet.rows())

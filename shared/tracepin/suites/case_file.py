@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_va
 
 from tracepin.expectations import CallSettings, Expectations, Filled
 from tracepin.settings import Text, one_or_more
-from tracepin.wire.chat import read_messages, read_tools
+from tracepin.wire.chat import NUMERIC_PARAMETERS, read_messages, read_number, read_tools
 
 MOST_CASES = 100_000
 
@@ -58,7 +58,8 @@ class CaseFile(Expectations):
     def _only_decoding(cls, parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
         if reserved := {"model", "messages", "tools"} & parameters.keys():
             raise ValueError(f"{reserved.pop()} is not a decoding parameter; it has a key of its own")
-        return parameters
+        quoted = {name: read_number(parameters.get(name)) for name in NUMERIC_PARAMETERS}
+        return parameters | {name: number for name, number in quoted.items() if number is not None}
 
     @model_validator(mode="after")
     def _has_cases(self) -> Self:

@@ -19,7 +19,7 @@ from tracepin.traces.formats.cells import number_in
 from tracepin.wire.chat import ShapeError
 
 FIELDS = ("name", "input", "tags", "stratum", "smoke")
-REMARKS = ("note", "notes", "comment", "comments", "description")
+REMARKS = ("note", "notes", "remarks", "comment", "comments", "description")
 CHECKS = {name: name for name in Rule.model_fields if name not in OPTIONS} | {
     "contain": "contains",
     "exclude": "excludes",
@@ -37,7 +37,8 @@ ASSERTING = re.compile(r"(must|should)_(.+)")
 Column = tuple[str, str]  # a field, `variables`, `must` or `should`; and which
 
 
-def read_sheet(path: Path, placeholders: Collection[str]) -> Iterator[WrittenCase]:
+def read_sheet(path: Path, placeholders: Collection[str]) -> Iterator[tuple[int, WrittenCase]]:
+    """Each case with its line."""
     data = read_bytes(path)
     text = io.StringIO(data.decode(json.detect_encoding(data), "surrogateescape"), newline="")
     known = {*FIELDS, *map(column_name, placeholders)}
@@ -47,10 +48,10 @@ def read_sheet(path: Path, placeholders: Collection[str]) -> Iterator[WrittenCas
     line, number = sheet.header_line, 0
     try:
         columns = _columns(sheet.headings, placeholders)
-        for number, (line, row) in enumerate(sheet.rows(), 1):  # noqa: B007
+        for number, (line, row) in enumerate(sheet.rows(), 1):
             if isinstance(row, str) or number > MOST_CASES:
                 raise ShapeError(row if isinstance(row, str) else f"it has over {MOST_CASES:,} cases; split it")
-            yield WrittenCase.model_validate({"name": f"case {number}"} | _case(columns, row, sheet.delimiter))
+            yield line, WrittenCase.model_validate({"name": f"case {number}"} | _case(columns, row, sheet.delimiter))
     except ValueError as error:
         problem = describe(error) if isinstance(error, ValidationError) else error
         raise UsageError(f"{path}, line {line}: {problem}") from None

@@ -75,7 +75,8 @@ class WrittenFile:
     @cached_property
     def cases(self) -> list[WrittenCase]:
         sheet, placeholders = self.settings.sheet, self.template.names if self.template else ()
-        cases = [*self.settings.cases, *(read_sheet(self.path.parent / sheet, placeholders) if sheet else ())]
+        rows = read_sheet(self.path.parent / sheet, placeholders) if sheet else ()
+        cases = [*self.settings.cases, *(case for _, case in rows)]
         for name, count in Counter(codec.as_name(case.name) for case in cases).most_common(1):
             if count > 1:
                 raise UsageError(f"{self.path}: {count} cases are named {name!r}; give each a name of its own")

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.checks.assertions import Scoped, call_patterns
+from tracepin.checks.assertions import Scoped, Similar, call_patterns
 from tracepin.config import Config
 from tracepin.errors import UsageError
 from tracepin.store import suites
@@ -72,6 +72,8 @@ def checked_members(
         inherited = [each for scoped in shared if scoped.covers(stratum, case.name) for each in scoped.assertions]
         if not (case.assertions or inherited or has_other_assertions):
             raise UsageError(f"{where} has no assertion, so it would check nothing; give it a `must` or a `should`")
+        if any(isinstance(each.check, Similar) and not each.check.to for each in case.assertions):
+            raise UsageError(f"{where} has no recording to be similar to; write `similar: {{to: TEXT}}`")
         offered = replace(case, request={"tools": file.tools} | case.request)
         if offered.request["tools"] and (unknown := undefined_tools(offered, call_patterns(case.assertions))):
             raise UsageError(f"{where} asserts on the tool {unknown[0]}, which is not under `tools`; check its name")

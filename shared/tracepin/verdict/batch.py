@@ -25,3 +25,4 @@ class Batch:
     sides: tuple[Side, ...]
     read: Callable[..., None]
     judged: bool = True
+    asserted: bool = True  # whether assertions that cost a call are checked too

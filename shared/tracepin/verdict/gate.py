@@ -16,7 +16,7 @@ from tracepin.verdict import trials
 from tracepin.verdict.batch import PAIR, Batch
 from tracepin.verdict.cache import BaselineCache
 from tracepin.verdict.cells import Cells, State
-from tracepin.verdict.measures import JUDGED, LATENCY, QUALITY, SUITE, Floats, Ints, Measure
+from tracepin.verdict.measures import LATENCY, QUALITY, SUITE, Floats, Ints, Measure
 from tracepin.verdict.rules import Rules
 from tracepin.verdict.sample import Sample
 from tracepin.verdict.scores import Estimate
@@ -50,7 +50,8 @@ class Gate:
         self._start_case_trials()
         for trial in self._trials:
             cases = trial.next_cases(self._rng)
-            batches.append(Batch("trial", cases, PAIR, partial(trial.read, cases), trial.measure in JUDGED))
+            paid_checks = trial.measure == Measure.ANSWER, trial.measure == Measure.ASSERTIONS
+            batches.append(Batch("trial", cases, PAIR, partial(trial.read, cases), *paid_checks))
         if self.screen.needs_refill:
             batches += self.screen.plan_refill()
         elif not any(isinstance(trial, GroupTrial) for trial in self._trials):

@@ -34,7 +34,6 @@ SEQUENCES = slice(Measure.TOOLS, Measure.ASSERTIONS)
 LATENCY = slice(Measure.LATENCY_P95, Measure.INPUT_TOKENS)
 RATIOS = slice(Measure.LATENCY_P50, MEASURES)
 IS_QUALITY = np.arange(MEASURES) < QUALITY.stop
-JUDGED = [Measure.ANSWER, Measure.ASSERTIONS]  # these may cost calls beside the replay's own
 
 RECORDED = 0
 SUITE = -1  # groups are numbered by stratum, and the suite comes last

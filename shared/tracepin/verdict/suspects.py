@@ -7,7 +7,7 @@ import numpy as np
 from tracepin.verdict.batch import Batch, Side
 from tracepin.verdict.cache import BaselineCache
 from tracepin.verdict.cells import Cells
-from tracepin.verdict.measures import JUDGED, QUALITY, Bools, Floats, Ints, Measure
+from tracepin.verdict.measures import QUALITY, Bools, Floats, Ints, Measure
 from tracepin.verdict.rules import Rules
 from tracepin.verdict.scores import mean_score
 from tracepin.verdict.screen import Screen
@@ -37,7 +37,7 @@ class Suspects:
         top_up = np.repeat(short, self._cache.lacking(short))
         batches = [Batch("top-up", top_up, (Side.BASELINE,), partial(self._cache.remember, top_up))]
         for judged in (True, False):
-            draws = np.flatnonzero(self._pending.any(axis=1) & (self._pending[:, JUDGED].any(axis=1) == judged))
+            draws = np.flatnonzero(self._pending.any(axis=1) & (self._pending[:, Measure.ANSWER] == judged))
             cases = np.tile(self._screen.case[draws], RETRIES)
             batches.append(Batch("retry", cases, (Side.CANDIDATE,), partial(self._read_retries, draws), judged))
         return batches

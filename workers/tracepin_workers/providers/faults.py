@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
+OVERFLOWED = "the context overflowed"
 NO_QUOTA = re.compile(r"insufficient_quota|credit.balance|spend_limit|billing_hard_limit|usage limits", re.I)
 OVER_WHOLE_LIMIT = re.compile(r"request too large", re.I)
 OVERFLOW = re.compile(
@@ -75,7 +76,7 @@ def classify(status: int, detail: str, headers: Mapping[str, str]) -> CallFault:
     if "tool_use_failed" in detail:
         return CausedByArm("the provider could not parse the model's tool call")
     if OVERFLOW.search(detail):
-        return CausedByArm("the context overflowed")
+        return CausedByArm(OVERFLOWED)
     if FILTERED.search(detail):
         return CausedByArm("the provider's content filter stopped it")
     refused = Refused(said)
