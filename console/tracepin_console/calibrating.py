@@ -12,6 +12,7 @@ from tracepin.judge_settings import JudgeSettings
 from tracepin.judges import configured_judge
 from tracepin.store import calibrations
 from tracepin.store.database import Database
+from tracepin.suites.reviewing import labelled_pairs
 from tracepin_workers.panel import Pair, Panel
 
 MOST_UNJUDGED_SHARE = 0.1  # more is trouble, and no measure of the judge
@@ -27,6 +28,15 @@ def judge_to_try(config: Config, model: str | None) -> Judge:
     if not (judge and judge.model):
         raise UsageError("no judge's model is named; set judge.model, or give --model")
     return judge
+
+
+def reviewed_pairs(database: Database, suite: str | None) -> list[LabelledPair]:
+    """Where one answer was reviewed in several runs, the latest review counts."""
+    with database.read() as connection:
+        pairs = list({pair.digest: pair for pair in labelled_pairs(connection, suite)}.values())
+    if len(pairs) < 2:
+        raise UsageError(f"reviews give {len(pairs)} labelled pairs, which is too few; review more in `tracepin view`")
+    return pairs
 
 
 def ask_in_both_orders(

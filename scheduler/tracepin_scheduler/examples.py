@@ -1,8 +1,9 @@
 """A failing case, with the replay that shows its fault."""
 
 from tracepin.checks.assertions import tool_names
+from tracepin.evidence import badness, clearest, partner
 from tracepin.report import Example
-from tracepin.runs import BASELINE, Replay
+from tracepin.runs import BASELINE
 from tracepin.store import replays, suites
 from tracepin.store.database import Connection
 from tracepin.verdict.culprits import Culprit
@@ -12,12 +13,7 @@ from tracepin.wire.chat import text_of
 from tracepin_scheduler.course import Course
 
 LONGEST_TEXT = 600
-AMOUNTS = {
-    Measure.LATENCY_P50: ("latency_ms", ""),
-    Measure.LATENCY_P95: ("latency_ms", ""),
-    Measure.INPUT_TOKENS: ("input_tokens", " input tokens"),
-    Measure.OUTPUT_TOKENS: ("output_tokens", " output tokens"),
-}
+UNITS = {Measure.INPUT_TOKENS: " input tokens", Measure.OUTPUT_TOKENS: " output tokens"}
 
 
 def example(connection: Connection, course: Course, arm: int, culprit: Culprit) -> Example:
@@ -25,7 +21,7 @@ def example(connection: Connection, course: Course, arm: int, culprit: Culprit) 
     [(_, case)] = suites.load_cases(connection, course.suite.id, [position])
     case = course.spec.view(case)
     stored = replays.of_cases(connection, course.run.id, [position])
-    worst = max((each for each in stored if each.arm == arm), key=lambda each: _badness(each, measure))
+    worst = clearest(stored, arm, measure)
     baseline = [each for each in stored if each.arm == BASELINE]
     evidence, reference = worst.evidence, case.reference
 
@@ -46,24 +42,14 @@ def example(connection: Connection, course: Course, arm: int, culprit: Culprit) 
             tool_names(evidence.tools),
         )
     else:
-        problem = f"{amount(measure, _badness(worst, measure))}{AMOUNTS[measure][1]}"
-        if usual := sorted(_badness(each, measure) for each in baseline):
+        problem = f"{amount(measure, badness(worst, measure))}{UNITS.get(measure, '')}"
+        if usual := sorted(badness(each, measure) for each in baseline):
             problem += f", against {amount(measure, usual[len(usual) // 2])} on the baseline"
 
+    on_baseline = None
+    if IS_QUALITY[measure] and (other := partner(stored, worst)):
+        on_baseline = tool_names(other.evidence.tools) if SIGNAL_OF[measure] == "tools" else other.evidence.answer
     question = next((text_of(each) for each in reversed(case.request["messages"]) if each["role"] == "user"), None)
     stratum = course.roster.stratum_names[course.roster.stratum[culprit.case]]
-    texts = (text and text[:LONGEST_TEXT] for text in (question, problem, expected, found))
+    texts = (text and text[:LONGEST_TEXT] for text in (question, problem, expected, found, on_baseline))
     return Example(case.name, stratum, SIGNAL_OF[measure], culprit.worse, culprit.pairs, *texts)
-
-
-def _badness(replay: Replay, measure: Measure) -> float:
-    outcome = replay.outcome
-    if measure == Measure.ERRORS:
-        return outcome.erred
-    if outcome.erred or outcome.unchecked:
-        return -2
-    if measure == Measure.ANSWER:
-        return -2 if outcome.rank is None else outcome.rank
-    if IS_QUALITY[measure]:
-        return (outcome.departure is not None) + (outcome.departure is not None and not outcome.only_read_only)
-    return getattr(outcome, AMOUNTS[measure][0]) or 0

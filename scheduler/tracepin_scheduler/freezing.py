@@ -1,6 +1,7 @@
 """Turn a request and the config into the spec that a run keeps to, whatever changes later."""
 
 import secrets
+import shlex
 from collections import defaultdict
 from itertools import zip_longest
 from typing import Any
@@ -16,6 +17,7 @@ from tracepin.runs import BASELINE, Mode, RunSpec, Status, Subset
 from tracepin.store import runs, suites
 from tracepin.store.database import Connection
 from tracepin.suites.cases import SMOKE_TAG
+from tracepin.suites.files import FROM_FILE
 from tracepin.suites.selecting import select, tagged
 from tracepin.suites.suite import Suite
 from tracepin.templates import Template
@@ -78,7 +80,7 @@ def freeze(
         policy=policy,
         tool_rules=tool_rules,
         prices=prices,
-        seed=secrets.randbelow(2**31) if request.seed is None else request.seed,
+        seed=(seed := secrets.randbelow(2**31) if request.seed is None else request.seed),
         early_stop=request.early_stop,
         subset=subset,
         unrecorded=request.unrecorded or config.replay.unrecorded or ("stop" if has_agent else "rejoin"),
@@ -88,11 +90,20 @@ def freeze(
         notes=[*sifted.notes, *assertions.notes],
         doubts=sifted.doubts,
         commit=request.commit,
+        command=_command(request, suite, seed),
+        app_url=config.app_url,
         assertions=assertions.shared,
         embedder=assertions.embedder,
         functions=assertions.functions,
     )
     return suite, spec
+
+
+def _command(request: RunRequest, suite: Suite, seed: int) -> str | None:
+    if not request.typed:
+        return None
+    named = request.typed[0] if suite.name.endswith(FROM_FILE) else f"{suite.name}@{suite.version}"
+    return shlex.join(["tracepin", "run", named, *request.typed[1:], "--seed", str(seed)])
 
 
 def _redact(connection: Connection, config: Config, suite: Suite, arms: list[Arm]) -> None:

@@ -6,13 +6,24 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from tracepin import codec
-from tracepin.report import ArmSummary, CandidateResult, Changed, JudgeSummary, Report, Spending, StratumSummary, worst
+from tracepin.report import (
+    PERCENTILES,
+    ArmSummary,
+    CandidateResult,
+    Changed,
+    Hold,
+    JudgeSummary,
+    Report,
+    Spending,
+    StratumSummary,
+    worst,
+)
 from tracepin.runs import BASELINE, JUDGE, Mode, Spend
 from tracepin.store import replays, suites
 from tracepin.store.database import Connection, chunked
 from tracepin.verdict.culprits import culprits
 from tracepin.verdict.gate import Gate
-from tracepin.verdict.measures import Floats, Ints, Measure
+from tracepin.verdict.measures import Floats, Measure
 from tracepin.verdict.results import Results
 from tracepin.verdict.sample import Sample, figure
 from tracepin_scheduler import changes
@@ -21,20 +32,25 @@ from tracepin_scheduler.examples import example
 from tracepin_scheduler.failures import failures
 from tracepin_scheduler.judges import judge_notes
 from tracepin_scheduler.lifecycle import raise_budget_command
+from tracepin_scheduler.standings import Standings
 
 MOST_EXAMPLES, MOST_FAILED_CASES = 10, 500
 MOST_STOPPED_SHARE = 0.3  # of the suite; a flaky agent leaves its own recording in a fifth of cases
 MOST_UNCHECKED_SHARE = 0.1  # of a stratum; one case is always forgiven, unless it is the only one
 
 
-def build_report(connection: Connection, course: Course, capped: bool) -> Report:
-    return _Reporter(connection, course, capped).report()
+def build_report(connection: Connection, course: Course, capped: bool) -> tuple[Report, list[Standings]]:
+    reporter = _Reporter(connection, course, capped)
+    report = reporter.report()
+    report.apply_holds()
+    return report, reporter.standings
 
 
 class _Reporter:
     def __init__(self, connection: Connection, course: Course, capped: bool) -> None:
         self._connection, self._course, self._capped = connection, course, capped
         self._spec, self._roster = course.spec, course.roster
+        self.standings: list[Standings] = []
         self._spent = replays.spent(connection, course.run.id)
 
     def report(self) -> Report:
@@ -76,6 +92,8 @@ class _Reporter:
             seed=spec.seed,
             commit=spec.commit,
             started_at=course.run.created_at,
+            command=spec.command,
+            url=spec.app_url and f"{spec.app_url.rstrip('/')}/runs/{course.run.id}",
         )
 
     def _results(self, arm: int) -> Results:
@@ -90,10 +108,12 @@ class _Reporter:
         shown = [culprit for culprit in found if culprit.measure != Measure.ASSERTIONS][:MOST_EXAMPLES]
         failed = list(dict.fromkeys([*sorted(tally.musts.broken), *(culprit.case for culprit in found)]))
         unasserted = sorted(tally.unasserted.items())[:MOST_FAILED_CASES]
-        summary = self._arm(arm, sample.candidate, sample.stratum)
+        summary, verdict = self._arm(arm, sample), worst([results.verdict, "inconclusive" if doubts else "pass"])
+        self.standings.append(standings := Standings(course, arm, sample, found))
+        held = [name for name in self._roster.stratum_names if name in self._spec.policy.review.hold]
         return CandidateResult(
             arm=summary,
-            verdict=worst([results.verdict, "inconclusive" if doubts else "pass"]),
+            verdict=verdict,
             cases_replayed=len(np.unique(sample.case)),
             signals=results.signals,
             regressions=results.regressions,
@@ -105,10 +125,11 @@ class _Reporter:
             failures=failures(self._connection, course, arm, missed),
             unasserted=dict(zip(self._names([c for c, _ in unasserted]), (why for _, why in unasserted), strict=True)),
             changed=self._changed(arm, summary, sample),
+            hold=Hold(held, verdict, sum(map(standings.queued_in, held))) if held and not self._spec.subset else None,
         )
 
     def _baseline(self, sample: Sample) -> ArmSummary | None:
-        return self._arm(BASELINE, sample.baseline, sample.stratum) if self._spec.mode is Mode.PAIRED else None
+        return self._arm(BASELINE, sample) if self._spec.mode is Mode.PAIRED else None
 
     def _changed(self, arm: int, summary: ArmSummary, sample: Sample) -> Changed | None:
         if baseline := self._baseline(sample):
@@ -152,7 +173,8 @@ class _Reporter:
             self._course.tallies[arm].stopped.intersection(sample.case[sample.baseline[:, Measure.TOOLS] > 0].tolist())
         )
 
-    def _arm(self, arm: int, rows: Floats, stratum: Ints) -> ArmSummary:
+    def _arm(self, arm: int, sample: Sample) -> ArmSummary:
+        rows, stratum = sample.baseline if arm == BASELINE else sample.candidate, sample.stratum
         tally, own = self._course.tallies[arm], self._spec.arms[arm]
         by_stratum = [
             (quality, each.traffic)
@@ -173,6 +195,7 @@ class _Reporter:
             rejoined_share=round(tally.rejoined / tally.replays, 4) if tally.replays else None,
             latency_p50_ms=figure(rows, Measure.LATENCY_P50),
             latency_p95_ms=figure(rows, Measure.LATENCY_P95),
+            latency_ms=sample.latencies(rows, PERCENTILES),
             cost_per_case=tally.cost / tally.priced if tally.priced else None,
             spent=self._spending([arm]),
         )

@@ -6,7 +6,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from tracepin.runs import BASELINE, JUDGE, PROBE_ROUND, Draw, Mode, Run, RunSpec, Status
-from tracepin.store import baselines, replays, runs, shards, suites
+from tracepin.store import baselines, case_results, replays, runs, shards, suites
 from tracepin.store.database import Connection, Database, chunked
 from tracepin.store.shards import ShardState
 from tracepin.suites.suite import Suite
@@ -33,7 +33,8 @@ def advance(database: Database, run_id: int) -> bool:
         if run.round is not None:
             course = Course(connection, run, suite, spec, rounds_done=run.round - capped)
         is_over = course is not None and (capped or course.next_round is None)
-        report = build_report(connection, course, capped) if course and is_over and spec.candidates else None
+        has_report = course and is_over and spec.candidates
+        report, standings = build_report(connection, course, capped) if course and has_report else (None, [])
 
     with database.write() as connection:
         if course is None:
@@ -46,6 +47,8 @@ def advance(database: Database, run_id: int) -> bool:
             )
         else:
             moved = runs.conclude(connection, run, Status.CAPPED if capped else Status.FINISHED, report)
+            if moved:
+                case_results.replace_all(connection, run_id, (r for own in standings for r in own.results(connection)))
             if moved and not capped:
                 _keep_baselines(connection, course)
                 pin_judge(connection, course)

@@ -5,7 +5,6 @@ import re
 import time
 
 import redis
-from msgspec.structs import replace
 from pydantic import ValidationError
 
 from tracepin import codec
@@ -25,7 +24,7 @@ from tracepin_scheduler.watching import hindrance
 REQUESTS_A_TICK = 50
 REPLY_EVERY_S = 1
 REPLIES_KEPT, REPLIES_KEPT_S = 20, 86400
-PROVIDERS_WORDS = re.compile(r" ?“[^”]*”")
+
 
 # The oldest entry's id, key and request, cut just past their limits so that a huge one never leaves Redis.
 OLDEST_REQUEST = """
@@ -76,7 +75,7 @@ class TriggerDesk:
         self._client.xdel(REQUESTS, entry_id)
 
     def _start_or_attach(self, connection: Connection, key: str, request: TriggerRequest) -> None:
-        digest = codec.fingerprint(request.model_dump(exclude_defaults=True))
+        digest = codec.fingerprint(request.model_dump(exclude_defaults=True, exclude={"typed"}))
         if known := triggers.find(connection, key):
             if known.request_digest != digest:
                 raise UsageError(f"the key {key} belongs to run {known.run_id}, which differs; give this one its own")
@@ -119,7 +118,9 @@ class TriggerDesk:
         run = runs.get(connection, run_id)
         if run.status is not Status.RUNNING:
             ending = lifecycle.ending(connection, run)
-            return Reply(run_id, ending=ending if self._config.cluster.trace_text_in_replies else _bare(ending))
+            return Reply(
+                run_id, ending=ending if self._config.cluster.trace_text_in_replies else ending.without_trace_text()
+            )
         if not report_progress:
             return None
         progress = None if run.round is None else shards.progress(connection, run_id, run.round)
@@ -147,9 +148,3 @@ def _cancel_older_commits(connection: Connection, new: Trigger) -> None:
         if old.commit == new.commit:
             break
         lifecycle.cancel(connection, old.run_id, f"for the newer commit {new.commit}, which is run {new.run_id}")
-
-
-def _bare(ending: Ending) -> Ending:
-    """Without trace text, which a provider's error may quote too."""
-    report = ending.report and ending.report.without_trace_text()
-    return replace(ending, message=PROVIDERS_WORDS.sub("", ending.message), report=report)

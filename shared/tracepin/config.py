@@ -98,6 +98,7 @@ class Redaction(Settings):
 class Config(Settings):
     database: str = "sqlite:///.tracepin/tracepin.db"
     broker: str | None = None
+    app_url: str | None = Field(default=None, pattern=r"^https?://[\w.:\[\]-]+/?$")
     providers: dict[ProviderName, Provider] = Field(default_factory=dict, validate_default=True)
     judge: JudgeSettings | None = Field(default_factory=JudgeSettings)
     embeddings: EmbeddingSettings | None = None

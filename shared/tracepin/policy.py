@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from tracepin.settings import Settings
+from tracepin.settings import Settings, Text, one_or_more
 
 Signal = Literal["answer", "tools", "assertions", "errors", "latency", "tokens"]
 Preset = Literal["prompt-edit", "model-migration"]
@@ -44,12 +44,21 @@ class Thresholds(Settings):
     tool_accuracy: Share = 0.95
 
 
+class ReviewPolicy(Settings):
+    """How many passes are queued for review, and the strata whose queued cases the gate waits for."""
+
+    sample: int = Field(default=20, ge=0, le=10_000)
+    hold: Annotated[tuple[Text, ...], one_or_more(Text)] = ()
+    hold_sample: int = Field(default=5, ge=1, le=10_000)  # of each
+
+
 class Policy(Settings):
     preset: Preset = "prompt-edit"
     strict: bool = False
     signals: dict[Signal, SignalPolicy] = Field(default_factory=dict)
     bounds: tuple[Bound, ...] = ()
     no_baseline: Thresholds = Field(default_factory=Thresholds)
+    review: ReviewPolicy = Field(default_factory=ReviewPolicy)
 
     @model_validator(mode="after")
     def _shares_are_below_one(self) -> Self:
@@ -71,4 +80,4 @@ class Policy(Settings):
 
     def named_strata(self) -> set[str]:
         in_bounds = {bound.stratum for bound in self.bounds if bound.stratum is not None}
-        return in_bounds.union(*(signal.strata for signal in self.signals.values()))
+        return in_bounds.union(self.review.hold, *(signal.strata for signal in self.signals.values()))

@@ -1,5 +1,6 @@
 """A run's result, as `--json` writes it and every other report renders it."""
 
+import re
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal
@@ -9,6 +10,10 @@ from msgspec.structs import replace
 
 from tracepin.errors import Exit
 from tracepin.policy import Signal
+from tracepin.review import CaseResult
+
+PERCENTILES = (1, *range(5, 100, 5), 99)
+PROVIDERS_WORDS = re.compile(r" ?“[^”]*”")
 
 Verdict = Literal["pass", "inconclusive", "regression"]
 EXIT_CODES: dict[Verdict, Exit] = {"pass": Exit.PASS, "inconclusive": Exit.INCONCLUSIVE, "regression": Exit.REGRESSION}
@@ -32,6 +37,7 @@ class Cell(Struct, omit_defaults=True):
     coarse: bool = False
     not_ruled_out: float | None = None  # of a coarse pass: a share of cases, or for p50 and tokens a growth
     cases_needed: int | None = None
+    effect: tuple[float, float, float] | None = None  # in the same terms: the harm, and its 95% interval
 
 
 class GroupResult(Struct):
@@ -65,6 +71,7 @@ class Example(Struct, omit_defaults=True):
     problem: str | None = None
     expected: str | None = None
     found: str | None = None
+    on_baseline: str | None = None
 
 
 class Failure(Struct, omit_defaults=True):
@@ -85,6 +92,23 @@ class Failure(Struct, omit_defaults=True):
 class Changed(Struct):
     parts: list[str]  # of prompt, model, parameters and code
     since_run: int | None = None  # the last that passed; none when this is against the baseline
+
+
+class Hold(Struct):
+    """A gate that waits for reviews in some strata."""
+
+    strata: list[str]
+    unheld: Verdict  # what it would be with no hold
+    waiting: int
+    overruled: int = 0  # passes that a reviewer found worse
+
+    def count(self, results: list[CaseResult]) -> None:
+        self.waiting = sum(result.decision is None for result in results)
+        self.overruled = sum(each.decision == "overrule" and each.standing != "regression" for each in results)
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst([self.unheld, "regression" if self.overruled else "inconclusive" if self.waiting else "pass"])
 
 
 class Spending(Struct):
@@ -109,6 +133,7 @@ class ArmSummary(Struct):
     rejoined_share: float | None
     latency_p50_ms: float | None
     latency_p95_ms: float | None
+    latency_ms: list[float]  # at each of PERCENTILES, over the pairs; empty if there are none
     cost_per_case: float | None
     spent: Spending
 
@@ -127,6 +152,7 @@ class CandidateResult(Struct):
     failures: list[Failure]
     unasserted: dict[str, str | None]  # the cases whose assertions could not be checked; why is trace text
     changed: Changed | None
+    hold: Hold | None
 
 
 class StratumSummary(Struct):
@@ -166,6 +192,13 @@ class Report(Struct):
     seed: int
     commit: str | None
     started_at: datetime
+    command: str | None  # that makes this run again
+    url: str | None  # of its page in the web app
+
+    def apply_holds(self) -> None:
+        for candidate in self.candidates:
+            candidate.verdict = candidate.hold.verdict if candidate.hold else candidate.verdict
+        self.verdict = worst(candidate.verdict for candidate in self.candidates)
 
     def without_trace_text(self) -> "Report":
         def bare(candidate: CandidateResult) -> CandidateResult:
@@ -226,3 +259,8 @@ class Ending(Struct):
     exit_code: Exit
     message: str = ""
     report: Report | None = None
+
+    def without_trace_text(self) -> "Ending":
+        """A provider's error may quote it too."""
+        report = self.report.without_trace_text() if self.report else None
+        return Ending(self.exit_code, PROVIDERS_WORDS.sub("", self.message), report)

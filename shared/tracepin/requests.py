@@ -44,6 +44,7 @@ class RunRequest(Budget):
     tags: tuple[Name, ...] = ()
     failed: bool = False
     seed: int | None = Field(default=None, ge=0, lt=2**63)
+    typed: tuple[Name, ...] = Field(default=(), max_length=100)  # the command line, from the suite on
     commit: str | None = Field(default=None, pattern=r"^[\w.+-]{1,80}$")
 
     @field_validator("tools")

@@ -67,6 +67,8 @@ class RunSpec(Struct):
     left_out: list[int] = []  # the positions of cases that the change cannot be tried on
     notes: list[str] = []
     doubts: list[str] = []
+    command: str | None = None
+    app_url: str | None = None
     assertions: list[Scoped] = []  # beside each case's own
     embedder: tuple[str, str] | None = None  # a provider and a model
     functions: list[str] = []  # every one that an assertion names

@@ -54,13 +54,21 @@ def accept(suite: str, reason: str) -> None:
 
 
 @judge_group.command()
-@click.argument("file", type=FILE)
+@click.argument("file", type=FILE, required=False)
+@click.option("--reviews", is_flag=True, help="Take the labels from reviews in the web app, in place of FILE.")
+@click.option("--suite", help="Only this suite's reviews.")
 @click.option("--model", help="Try this model, with the configured rubric and parameters.")
 @click.option("--recorded", metavar="NAME", help="Make no calls: take this judge's verdicts from FILE.")
 @click.option("--min-agreement", type=click.FloatRange(0, 1), metavar="SHARE", help="Exit 1 below this, such as 0.8.")
 @json_option
 def calibrate(
-    file: Path, model: str | None, recorded: str | None, min_agreement: float | None, json_path: Path | None
+    file: Path | None,
+    reviews: bool,
+    suite: str | None,
+    model: str | None,
+    recorded: str | None,
+    min_agreement: float | None,
+    json_path: Path | None,
 ) -> None:
     """Measure the judge on labelled pairs, in both orders.
 
@@ -68,7 +76,9 @@ def calibrate(
     """
     if model is not None and recorded is not None:
         raise UsageError("--recorded makes no calls, so --model has no use; give one of the two")
-    if json_path and json_path.resolve() == file.resolve():
+    if reviews == (file is not None) or (recorded and reviews) or (suite and not reviews):
+        raise UsageError("give either FILE, or --reviews; --recorded goes with the first, and --suite with the second")
+    if file and json_path and json_path.resolve() == file.resolve():
         raise UsageError(f"--json would overwrite the pairs in {file}; give it another path")
     from tracepin import codec
     from tracepin.calibration.pair_files import read_pairs
@@ -76,16 +86,19 @@ def calibrate(
     from tracepin_console import calibrating
     from tracepin_console.reports.judges import CalibrationOutput
 
-    pairs, verdicts = read_pairs(file, recorded)
+    pairs, verdicts = read_pairs(file, recorded) if file else ([], [])
     output = CalibrationOutput(json_path)
     with opened() as (config, database):
+        pairs = calibrating.reviewed_pairs(database, suite) if reviews else pairs
         if recorded is None:
             judge = calibrating.judge_to_try(config, model)
             click.echo(codec.as_name(f"Asking {judge.model} {2 * len(pairs):,} questions."), err=True)
             tried, verdicts = calibrating.ask_in_both_orders(config, judge, pairs)
         else:
             tried = TriedJudge(recorded)
-        result = calibrating.keep(database, tried, file.name, pairs, verdicts)
+        result = calibrating.keep(
+            database, tried, file.name if file else f"reviews of {suite or 'every suite'}", pairs, verdicts
+        )
     missed = [pair.case.name for pair, both in zip(pairs, verdicts, strict=True) if pair.label not in both]
     output.calibration(result, missed)
     if min_agreement is not None and not result.agreement.value >= min_agreement:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., None])
 Request = TypeVar("Request", bound="RunRequest")
+NOT_REPEATED = ("seed", "commit", "pull_request")
+MOST_TYPED, LONGEST_TYPED = 100, 300
 FILE = click.Path(path_type=Path, dir_okay=False)
 
 
@@ -110,12 +112,26 @@ def make_request(kind: type[Request], **options: Any) -> Request:
         "tools": read_tools_file(given["tools"]) if "tools" in given else None,
         "parameters": {name: _json_or_text(value) for name, value in _settings("--param", given.get("parameters", ()))},
         "variables": dict(_settings("--var", given.get("variables", ()))),
+        "typed": tuple(words) if len(words := list(_typed(options))) <= MOST_TYPED else (),
         "commit": given.get("commit") or git.head(),
     }
     try:
         return kind.model_validate({**given, **texts, **read})
     except ValidationError as error:
         raise UsageError(describe(error)) from None
+
+
+def _typed(options: dict[str, Any]) -> Iterator[str]:
+    """The words that would ask for this run again. Long text and personal details are left for the reader."""
+    from tracepin.traces.redaction.finding import find
+
+    for parameter in click.get_current_context().command.params:
+        given = options.get(parameter.name or "") if parameter.name not in NOT_REPEATED else None
+        for value in given if isinstance(given, tuple) else [given] if given else ():
+            if isinstance(parameter, click.Option):
+                yield parameter.opts[0]
+            if value is not True:
+                yield text if 0 < len(text := str(value)) <= LONGEST_TYPED and not any(find(text)) else "..."
 
 
 def _settings(option: str, settings: Iterable[str]) -> Iterator[tuple[str, str]]:

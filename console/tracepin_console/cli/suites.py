@@ -40,10 +40,12 @@ def pin(suite: str, size: int | None, everything: bool, axes: tuple[str, ...], s
 @click.option("--reason", required=True, help="Why the change is intended; kept with the new version.")
 def accept(run: int, cases: tuple[str, ...], strata: tuple[str, ...], model: str | None, reason: str) -> None:
     """Take RUN's change as intended. It becomes the reference and baseline, in a new version of its suite."""
+    from tracepin.store import runs
     from tracepin.suites import accepting
 
-    with opened() as (_, database):
-        accepted = accepting.accept(database, run, reason, strata=strata, cases=cases, model=model)
+    with opened() as (_, database), database.write() as connection:
+        arm = accepting.candidate_named(runs.spec(connection, runs.get(connection, run).id), model)
+        accepted = accepting.accept(connection, run, reason, strata=strata, cases=cases, arm=arm)
     suite = accepted.suite
     click.echo(f"Accepted {accepted.cases} of {suite.size} cases from run {run} as {suite.name}@{suite.version}.")
     if accepted.without_replay:

@@ -82,8 +82,8 @@ def write_rows(rows: Rows, form: str) -> None:
         )
     elif form == "csv":
         writer = csv.writer(sys.stdout)
-        writer.writerow(map(_inert, rows.columns))
-        writer.writerows(map(_inert, row) for row in rows.values)
+        writer.writerow(map(inert, rows.columns))
+        writer.writerows(map(inert, row) for row in rows.values)
     else:
         shown = [["" if value is None else str(value) for value in row] for row in islice(rows.values, MOST_TABLE_ROWS)]
         terminal().print(table(map(codec.as_name, rows.columns), shown))
@@ -91,7 +91,7 @@ def write_rows(rows: Rows, form: str) -> None:
             terminal().print(f"Only the first {MOST_TABLE_ROWS:,} rows are shown; --format csv gives them all.")
 
 
-def _inert(value: Any) -> Any:
+def inert(value: Any) -> Any:
     """Text that a spreadsheet will not run as a formula."""
     if isinstance(value, dict | list):
         return codec.encode_text(value)

@@ -29,6 +29,10 @@ def gist(candidate: CandidateResult) -> str:
     """What follows the verdict's word."""
     if candidate.verdict == "pass":
         return "no blocking regression" if candidate.warnings else "no regression"
+    if (hold := candidate.hold) and hold.unheld != candidate.verdict:
+        if hold.overruled:
+            return f"a review found {counted(hold.overruled, 'case')} worse in {', '.join(hold.strata)}"
+        return f"held for the review of {counted(hold.waiting, 'case')} in {', '.join(hold.strata)}"
     if candidate.doubts and candidate.verdict == "inconclusive":
         return candidate.doubts[0]
     blamed = [(name, signal) for name, signal in candidate.signals.items() if signal.verdict == candidate.verdict]
@@ -101,6 +105,13 @@ def commands(report: Report) -> Iterator[tuple[str, str]]:
     """What a reader may want to do next, each with its command."""
     if case := next((name for own in report.candidates for name in (*own.failed_cases, *own.unasserted)), None):
         yield "See a case", f"tracepin runs show {report.run} --case {shlex.quote(case)}"
+    if any(own.hold and own.hold.waiting and own.hold.unheld == "pass" for own in report.candidates):
+        yield "Review it", report.url or f"tracepin view {report.run}"
+        yield "Then, for the verdict", f"tracepin resume {report.run}"
+    elif report.verdict != "pass":
+        yield "See it in a browser", report.url or f"tracepin view {report.run}"
+    if report.command and report.verdict != "pass":
+        yield "Run it again", report.command
     findings = (finding for own in report.candidates for finding in own.regressions)
     if report.can_be_accepted and any(finding.signal != "assertions" for finding in findings):
         which = " --model M" * (len(report.candidates) > 1)

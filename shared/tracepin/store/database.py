@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import UTC, datetime
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -19,7 +20,7 @@ __all__ = ["Connection", "Database", "DatabaseTrouble", "chunked"]
 
 T = TypeVar("T")
 
-REVISION = "0003"
+REVISION = "0004"
 CHUNK = 500
 CONNECT_TIMEOUT_S, SQLITE_WAIT_S = 5, 120
 POSTGRES_OPTIONS = {"connect_timeout": CONNECT_TIMEOUT_S, "keepalives_idle": 10, "keepalives_interval": 5}
@@ -161,6 +162,11 @@ def clock_s(connection: Connection) -> sa.ColumnElement[float]:
     if _on_postgres(connection):
         return sa.literal_column("date_part('epoch', clock_timestamp())", sa.Double)
     return sa.literal_column("((julianday('now') - 2440587.5) * 86400)", sa.Double)
+
+
+def in_utc(time: datetime) -> datetime:
+    """SQLite gives a time back without its zone."""
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def upsert(connection: Connection, table: sa.Table) -> Any:

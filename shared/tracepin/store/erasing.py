@@ -78,7 +78,8 @@ def _erase_results(connection: Connection, suite_id: int, names: dict[int, str])
             .where(shards.c.run_id == run_id)
             .values(journal=None, epoch=shards.c.epoch + 1, state="done")
         )
-        connection.execute(sa.delete(replays).where(replays.c.run_id == run_id, replays.c.position.in_(names)))
+        for table in (replays, tables.case_results, tables.reviews):
+            connection.execute(sa.delete(table).where(table.c.run_id == run_id, table.c.position.in_(names)))
     _change_reports(connection, suite_id, partial(Report.without_cases, names=set(names.values())))
 
 

@@ -10,7 +10,7 @@ from tracepin import codec
 from tracepin.errors import UsageError
 from tracepin.report import Report
 from tracepin.runs import Run, RunSpec, Status
-from tracepin.store.database import Connection
+from tracepin.store.database import Connection, in_utc
 from tracepin.store.tables import runs, suites
 
 LARGEST_ID = 2**31 - 1
@@ -49,9 +49,14 @@ def get(connection: Connection, run_id: int, *, locked: bool = False) -> Run:
 
 
 def newest(
-    connection: Connection, *, statuses: Collection[Status] = (), suite: str | None = None, limit: int | None = None
+    connection: Connection,
+    *,
+    statuses: Collection[Status] = (),
+    suite: str | None = None,
+    limit: int | None = None,
+    before: int = LARGEST_ID,
 ) -> list[Run]:
-    query = _RUNS.order_by(runs.c.id.desc()).limit(limit)
+    query = _RUNS.where(runs.c.id < min(before, LARGEST_ID)).order_by(runs.c.id.desc()).limit(limit)
     if statuses:
         query = query.where(runs.c.status.in_([status.value for status in statuses]))
     if suite is not None:
@@ -62,7 +67,7 @@ def newest(
 def _run(row: Any) -> Run:
     run = Run(*row)
     run.status = Status(run.status)
-    run.created_at = run.created_at.astimezone(UTC) if run.created_at.tzinfo else run.created_at.replace(tzinfo=UTC)
+    run.created_at = in_utc(run.created_at)
     return run
 
 
@@ -93,6 +98,11 @@ def open_round(connection: Connection, run: Run, number: int) -> bool:
 def conclude(connection: Connection, run: Run, status: Status, result: Report | None) -> bool:
     values = {"verdict": result.verdict, "report": codec.encode_text(result)} if result else {}
     return connection.execute(_while_at(run).values(status=status.value, **values)).rowcount == 1
+
+
+def revise_report(connection: Connection, revised: Report) -> None:
+    values = {"verdict": revised.verdict, "report": codec.encode_text(revised)}
+    connection.execute(sa.update(runs).where(runs.c.id == revised.run).values(values))
 
 
 def halt(connection: Connection, run_id: int, status: Status, reason: str, *, among: Collection[Status] = ()) -> bool:

@@ -140,6 +140,39 @@ replays = Table(
     Index("ix_replays_run_position", "run_id", "position"),
 )
 
+case_results = Table(
+    "case_results",
+    metadata,
+    Column("run_id", Integer, ForeignKey("runs.id"), primary_key=True),
+    Column("arm", Integer, primary_key=True),
+    Column("place", Integer, primary_key=True),
+    Column("position", Integer, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("stratum", Text, nullable=False),
+    Column("standing", Text, nullable=False),
+    Column("signals", Text, nullable=False),
+    Column("queued", Boolean, nullable=False),
+    Column("decision", Text),
+    Index("ix_case_results_queue", "run_id", "queued", "arm", "decision"),
+    sqlite_with_rowid=False,
+)
+
+reviews = Table(
+    "reviews",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("run_id", Integer, ForeignKey("runs.id"), nullable=False, index=True),
+    Column("arm", Integer, nullable=False),
+    Column("position", Integer, nullable=False),
+    Column("round", Integer, nullable=False),
+    Column("slot", Integer, nullable=False),
+    Column("decision", Text, nullable=False),
+    Column("reviewer", Text, nullable=False),
+    Column("note", Text, nullable=False),
+    Column("label", Text),
+    Column("created_at", DateTime(timezone=True), nullable=False),
+)
+
 spend = Table(
     "spend",
     metadata,

@@ -11,7 +11,7 @@ from tracepin.arms import Arm
 from tracepin.errors import UsageError
 from tracepin.runs import Replay, Run, RunSpec
 from tracepin.store import replays, runs, suites
-from tracepin.store.database import Connection, Database, chunked
+from tracepin.store.database import Connection, chunked
 from tracepin.suites.cases import Case
 from tracepin.suites.selecting import select
 from tracepin.suites.suite import Suite
@@ -26,45 +26,47 @@ class Accepted:
 
 
 def accept(
-    database: Database,
+    connection: Connection,
     run_id: int,
     reason: str,
     *,
     strata: Collection[str] = (),
     cases: Collection[str] = (),
-    model: str | None = None,
+    arm: int,
 ) -> Accepted:
     if not reason.strip():
         raise UsageError("--reason is empty; say why the change is intended")
-    with database.write() as connection:
-        run, spec = runs.get(connection, run_id), runs.spec(connection, run_id)
-        if run.verdict is None:
-            raise UsageError(f"run {run_id} has no verdict to accept; `tracepin runs list` shows those that have")
-        arm = _candidate(spec, model)
-        includes = spec.includes()
-        in_run = (member for member in suites.members(connection, run.suite_id) if includes(member.position))
-        chosen = {member.name: member.position for member in select(in_run, strata, cases)}
-        # On the latest version, so that several parts of one run can be accepted in turn.
-        if (as_run := suites.get(connection, run.suite_id)).is_written:
-            raise UsageError("written cases have no reference to replace; change their assertions, or the prompt")
-        latest = suites.find(connection, as_run.plan.pinned or as_run.name)
-        tally: Counter[bool] = Counter()
-        members = _members(connection, latest, run, spec.arms[arm], arm, chosen, tally)
-        suite = suites.add(
-            connection, latest.name, replace(latest.plan, accepted_run=run_id, file_digest=None, reason=reason), members
-        )
-        if not tally:
-            raise UsageError(
-                f"{latest.name} was pinned anew, and has none of these cases; run it again, and accept that"
-            )
-        return Accepted(suite, tally.total(), tally[False])
+    run, spec = runs.get(connection, run_id), runs.spec(connection, run_id)
+    if run.verdict is None:
+        raise UsageError(f"run {run_id} has no verdict to accept; `tracepin runs list` shows those that have")
+    includes = spec.includes()
+    in_run = (member for member in suites.members(connection, run.suite_id) if includes(member.position))
+    chosen = {member.name: member.position for member in select(in_run, strata, cases)}
+    # On the latest version, so that several parts of one run can be accepted in turn.
+    if (as_run := suites.get(connection, run.suite_id)).is_written:
+        raise UsageError("written cases have no reference to replace; change their assertions, or the prompt")
+    latest = suites.find(connection, as_run.plan.pinned or as_run.name)
+    tally: Counter[bool] = Counter()
+    members = _members(connection, latest, run, spec.arms[arm], arm, chosen, tally)
+    suite = suites.add(
+        connection, latest.name, replace(latest.plan, accepted_run=run_id, file_digest=None, reason=reason), members
+    )
+    if not tally:
+        raise UsageError(f"{latest.name} was pinned anew, and has none of these cases; run it again, and accept that")
+    return Accepted(suite, tally.total(), tally[False])
 
 
-def _candidate(spec: RunSpec, model: str | None) -> int:
-    models = {arm: spec.arms[arm].change.model for arm in spec.candidates}
-    fitting = [arm for arm, own in models.items() if model in (None, own, f"{spec.arms[arm].change.provider}:{own}")]
+def candidate_named(spec: RunSpec, name: str | None) -> int:
+    """By its model or its label."""
+    arms = {number: spec.arms[number] for number in spec.candidates}
+    fitting = [
+        number
+        for number, arm in arms.items()
+        if name in (None, arm.label, arm.change.model, f"{arm.change.provider}:{arm.change.model}")
+    ]
     if len(fitting) != 1:
-        raise UsageError(f"name the one candidate to accept with --model: {', '.join(map(str, models.values()))}")
+        names = ", ".join(arm.change.model or arm.label for arm in arms.values())
+        raise UsageError(f"name the one candidate to accept with --model: {names}")
     return fitting[0]
 
 

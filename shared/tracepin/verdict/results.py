@@ -60,6 +60,7 @@ class Results:
                 continue
             cases = len(np.unique(sample.case[~np.isnan(sample.scores[:, measure])]))
             cell = Cell(VERDICT_OF.get(state, "inconclusive"), cases, *sample.figures(measure))
+            cell.effect = sample.effect(measure)
             if state is not State.REGRESSION and effect.z[measure] <= -IMPROVED_Z and isinstance(self._gate, Gate):
                 cell.improved = bool(IS_QUALITY[measure]) or (cell.candidate or 0) < (1 - LEAST_RATIO_GAIN) * (
                     cell.baseline or 0

@@ -18,6 +18,10 @@ def with_keys_replaced(text: str, replacement: Callable[[str], str]) -> str:
     return text
 
 
+def without_keys(text: str) -> str:
+    return with_keys_replaced(text, lambda _: "[key]")
+
+
 def with_stand_in_keys(value: T, kind: type[T], secret: str) -> T:
     """The same stand-ins as recordings get."""
     stand_in = StandIns(secret.encode()).key

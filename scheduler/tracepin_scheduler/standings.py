@@ -1,0 +1,75 @@
+"""Sort a candidate's cases for people to look through, and choose those to be reviewed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import get_args
+
+import numpy as np
+
+from tracepin.policy import ReviewPolicy
+from tracepin.review import CaseResult, Standing
+from tracepin.store import suites
+from tracepin.store.database import Connection
+from tracepin.verdict.culprits import Culprit
+from tracepin.verdict.measures import IS_QUALITY, SIGNAL_OF, Bools, Ints, Measure
+from tracepin.verdict.sample import Sample
+from tracepin_scheduler.course import Course
+
+STANDINGS: tuple[Standing, ...] = get_args(Standing)
+REGRESSION, UNCHECKED, WORSE, BETTER, SAME = range(len(STANDINGS))
+NOT_REPLAYED = len(STANDINGS)
+
+
+class Standings:
+    def __init__(self, course: Course, arm: int, sample: Sample, culprits: list[Culprit]) -> None:
+        self._course, self._arm, tally = course, arm, course.tallies[arm]
+        self._signals: dict[int, dict[str, None]] = defaultdict(dict)
+        self._standing = np.full(len(course.roster), NOT_REPLAYED)
+        self._standing[sample.case] = SAME
+        self._mark_screen(sample)
+        self._standing[[*tally.unchecked, *tally.unasserted]] = UNCHECKED
+        blamed = [*((case, Measure.ASSERTIONS) for case in sorted(tally.musts.broken)), *(c[:2] for c in culprits)]
+        self._regressed = list(dict.fromkeys(case for case, _ in blamed))
+        self._signals |= {case: {} for case in self._regressed}
+        for case, measure in blamed:
+            self._signals[case][SIGNAL_OF[measure]] = None
+        self._standing[self._regressed] = REGRESSION
+        self._queued = (self._standing == REGRESSION) | self._sampled(course.spec.policy.review)
+
+    def _mark_screen(self, sample: Sample) -> None:
+        scores, size = np.nan_to_num(sample.scores), len(self._standing)
+        totals = {m: np.bincount(sample.case, scores[:, m], size) for m in Measure if IS_QUALITY[m]}
+        for standing, sign in ((BETTER, -1), (WORSE, 1)):
+            marked = {measure: np.flatnonzero(sign * total > 0).tolist() for measure, total in totals.items()}
+            self._signals |= {case: {} for cases in marked.values() for case in cases}
+            for measure, cases in marked.items():
+                self._standing[cases] = standing
+                for case in cases:
+                    self._signals[case][SIGNAL_OF[measure]] = None
+
+    def _sampled(self, policy: ReviewPolicy) -> Bools:
+        """Passes at random: some of the whole run, and some of each stratum that holds the gate."""
+        roster, chosen = self._course.roster, np.zeros(len(self._standing), bool)
+        passes = np.flatnonzero(np.isin(self._standing, (WORSE, BETTER, SAME)))
+        shuffled: Ints = np.random.default_rng([self._course.spec.seed, self._course.run.id]).permutation(passes)
+        chosen[shuffled[: policy.sample]] = True
+        for number, name in enumerate(roster.stratum_names):
+            if name in policy.hold:
+                chosen[shuffled[roster.stratum[shuffled] == number][: policy.hold_sample]] = True
+        return chosen
+
+    def queued_in(self, stratum: str) -> int:
+        roster = self._course.roster
+        return int((self._queued & (roster.stratum == roster.stratum_names.index(stratum))).sum())
+
+    def results(self, connection: Connection) -> Iterator[CaseResult]:
+        roster = self._course.roster
+        names = {member.position: member.name for member in suites.members(connection, self._course.suite.id)}
+        rest = np.argsort(self._standing, kind="stable")[len(self._regressed) : (self._standing < NOT_REPLAYED).sum()]
+        order = np.concatenate([self._regressed, rest]).astype(int)
+        columns = (each[order].tolist() for each in (roster.positions, roster.stratum, self._standing, self._queued))
+        for place, (case, position, stratum, standing, queued) in enumerate(zip(order.tolist(), *columns, strict=True)):
+            where = position, names[position], roster.stratum_names[stratum]
+            yield CaseResult(
+                self._arm, place, *where, STANDINGS[standing], " ".join(self._signals.get(case, ())), queued
+            )

@@ -1,0 +1,97 @@
+"""The list of a finished run's cases, so that no page has to read every replay."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from msgspec.structs import asdict
+
+from tracepin.review import CaseResult, Decision
+from tracepin.store.database import Connection, chunked, stream
+from tracepin.store.tables import case_results
+
+_ALL = sa.select(*(case_results.c[field] for field in CaseResult.__struct_fields__))
+_OWN = case_results.c
+
+
+class Chosen(NamedTuple):
+    """Some of one candidate's cases. `show` is a standing, `queue`, `waiting` or `reviewed`."""
+
+    run_id: int
+    arm: int
+    show: str = ""
+    signal: str = ""
+    stratum: str = ""
+    name: str = ""
+
+    def conditions(self) -> Iterator[Any]:
+        yield from (_OWN.run_id == self.run_id, _OWN.arm == self.arm)
+        if self.show in ("queue", "waiting"):
+            yield _OWN.queued == sa.true()
+        if self.show in ("waiting", "reviewed"):
+            yield _OWN.decision.is_(None) if self.show == "waiting" else _OWN.decision.is_not(None)
+        elif self.show not in ("", "queue"):
+            yield _OWN.standing == self.show
+        if self.signal:
+            yield _OWN.signals.contains(self.signal, autoescape=True)
+        if self.stratum:
+            yield _OWN.stratum == self.stratum
+        if self.name:
+            yield _OWN.name.icontains(self.name, autoescape=True)
+
+
+def replace_all(connection: Connection, run_id: int, results: Iterable[CaseResult]) -> None:
+    connection.execute(sa.delete(case_results).where(_OWN.run_id == run_id))
+    for chunk in chunked(results, 2000):
+        connection.execute(sa.insert(case_results), [asdict(result) | {"run_id": run_id} for result in chunk])
+
+
+def page(connection: Connection, chosen: Chosen, size: int, after: int = -1) -> list[CaseResult]:
+    query = _ALL.where(*chosen.conditions(), _OWN.place > after).order_by(_OWN.place).limit(size)
+    return [CaseResult(*row) for row in connection.execute(query)]
+
+
+def before(connection: Connection, chosen: Chosen, size: int, place: int) -> list[CaseResult]:
+    """Nearest first."""
+    query = _ALL.where(*chosen.conditions(), _OWN.place < place).order_by(_OWN.place.desc()).limit(size)
+    return [CaseResult(*row) for row in connection.execute(query)]
+
+
+def every(connection: Connection, chosen: Chosen) -> Iterator[CaseResult]:
+    return (CaseResult(*row) for row in stream(connection, _ALL.where(*chosen.conditions()).order_by(_OWN.place)))
+
+
+def count(connection: Connection, chosen: Chosen) -> int:
+    return connection.execute(sa.select(sa.func.count()).where(*chosen.conditions())).scalar_one()
+
+
+def find(connection: Connection, run_id: int, arm: int, position: int) -> CaseResult | None:
+    row = connection.execute(_ALL.where(*Chosen(run_id, arm).conditions(), _OWN.position == position)).first()
+    return CaseResult(*row) if row else None
+
+
+def position_of(connection: Connection, run_id: int, name: str) -> int | None:
+    query = sa.select(_OWN.position).where(_OWN.run_id == run_id, _OWN.name == name).limit(1)
+    return next(map(int, connection.scalars(query)), None)
+
+
+def decide(connection: Connection, run_id: int, arm: int, place: int, decision: Decision) -> None:
+    where = *Chosen(run_id, arm).conditions(), _OWN.place == place
+    connection.execute(sa.update(case_results).where(*where).values(decision=decision))
+
+
+def queues(connection: Connection, run_ids: Collection[int]) -> Counter[tuple[int, int, bool]]:
+    """The queued cases by run, arm and whether they still wait."""
+    keys = _OWN.run_id, _OWN.arm, _OWN.decision
+    query = sa.select(*keys, sa.func.count()).where(_OWN.run_id.in_(run_ids), _OWN.queued == sa.true()).group_by(*keys)
+    counts: Counter[tuple[int, int, bool]] = Counter()
+    for run_id, arm, decision, cases in connection.execute(query):
+        counts[run_id, arm, decision is None] += cases
+    return counts
+
+
+def in_strata(connection: Connection, run_id: int, arm: int, strata: Collection[str]) -> list[CaseResult]:
+    """Those that are queued or were reviewed."""
+    query = _ALL.where(*Chosen(run_id, arm).conditions(), _OWN.stratum.in_(strata))
+    return [CaseResult(*row) for row in connection.execute(query.where(_OWN.queued | _OWN.decision.is_not(None)))]

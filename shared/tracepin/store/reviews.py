@@ -1,0 +1,35 @@
+"""Reviews. None is ever changed; a case's latest is the one that counts."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from msgspec.structs import asdict
+
+from tracepin.review import Review
+from tracepin.store.database import Connection, in_utc
+from tracepin.store.tables import reviews, runs, suites
+
+_ALL = sa.select(*(reviews.c[field] for field in Review.__struct_fields__)).order_by(reviews.c.id)
+
+
+def add(connection: Connection, review: Review) -> None:
+    connection.execute(sa.insert(reviews).values(asdict(review)))
+
+
+def of_case(connection: Connection, run_id: int, arm: int, position: int) -> list[Review]:
+    own = reviews.c.run_id == run_id, reviews.c.arm == arm, reviews.c.position == position
+    return [_review(row) for row in connection.execute(_ALL.where(*own))]
+
+
+def latest(connection: Connection, *, run_id: int | None = None, suite: str | None = None) -> list[Review]:
+    query = _ALL if run_id is None else _ALL.where(reviews.c.run_id == run_id)
+    if suite is not None:
+        query = query.where(reviews.c.run_id.in_(sa.select(runs.c.id).join(suites).where(suites.c.name == suite)))
+    found = map(_review, connection.execute(query))
+    return list({(each.run_id, each.arm, each.position): each for each in found}.values())
+
+
+def _review(row: Any) -> Review:
+    review = Review(*row)
+    review.created_at = in_utc(review.created_at)
+    return review

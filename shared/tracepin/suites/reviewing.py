@@ -1,0 +1,80 @@
+"""Keep a reviewer's decision, and let a gate that waits for it move on."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from tracepin import codec
+from tracepin.calibration.pairs import LabelledPair
+from tracepin.checks.rubric import Preference
+from tracepin.errors import UsageError
+from tracepin.review import CaseResult, Decision, Review
+from tracepin.runs import Replay, Status
+from tracepin.store import case_results, replays, reviews, runs, suites
+from tracepin.store.database import Connection
+from tracepin.suites import accepting
+from tracepin.traces.redaction.keys import without_keys
+
+LONGEST_NAME, LONGEST_NOTE = 100, 5000
+JUDGED_AS: dict[str, Preference] = {"better": "a_better", "worse": "b_better", "different": "different"}
+
+
+def review(
+    connection: Connection, run_id: int, result: CaseResult, seen: Replay, decision: Decision, reviewer: str, note: str
+) -> None:
+    """To accept is also to make the suite's next version, with this case's change."""
+    reviewer, note = signature(reviewer, note)
+    if runs.get(connection, run_id, locked=True).status is not Status.FINISHED:
+        raise UsageError(f"run {run_id} has not finished, so its cases may yet change; resume it first")
+    if decision == "accept":
+        accepting.accept(connection, run_id, reason(reviewer, note), cases=[result.name], arm=result.arm)
+    label, where = _label(result, seen, decision), (run_id, result.arm, result.position, seen.round, seen.slot)
+    reviews.add(connection, Review(*where, decision, label, reviewer, note, datetime.now(UTC)))
+    case_results.decide(connection, run_id, result.arm, result.place, decision)
+    report = runs.report(connection, run_id)
+    if report and (hold := report.candidates[result.arm - 1].hold):
+        hold.count(case_results.in_strata(connection, run_id, result.arm, hold.strata))
+        report.apply_holds()
+        runs.revise_report(connection, report)
+
+
+def signature(reviewer: str, note: str) -> tuple[str, str]:
+    if not reviewer.strip():
+        raise UsageError("a review is kept with a name; give yours")
+    if len(reviewer) > LONGEST_NAME or len(note) > LONGEST_NOTE:
+        raise UsageError(f"a name may have {LONGEST_NAME} characters and a note {LONGEST_NOTE:,}; shorten it")
+    return codec.as_name(reviewer.strip()), "\n".join(map(codec.as_name, without_keys(note).strip().splitlines()))
+
+
+def reason(reviewer: str, note: str) -> str:
+    if not note:
+        raise UsageError("accepting changes the suite; say in the note why the change is intended")
+    return f"{note} ({reviewer})"
+
+
+def _label(result: CaseResult, seen: Replay, decision: Decision) -> Preference | None:
+    """Only where the decision can be about nothing but the answer that the judge ruled on."""
+    judgement = seen.evidence.judgement
+    if judgement is None or decision == "accept":
+        return None
+    ruling = JUDGED_AS.get(judgement.outcome, "equivalent")
+    if result.standing == "regression":
+        if judgement.rank <= 0 or "answer" not in result.signals.split():
+            return None
+        if decision == "overrule":
+            return "equivalent"
+        return ruling if result.signals == "answer" else None
+    if judgement.rank > 0:
+        return None  # the case passed although this answer was ruled worse, so agreeing could mean either
+    if decision == "agree":
+        return ruling
+    return "b_better" if seen.outcome.departure is None else None
+
+
+def labelled_pairs(connection: Connection, suite: str | None) -> Iterator[LabelledPair]:
+    for each in (each for each in reviews.latest(connection, suite=suite) if each.label):
+        run = runs.get(connection, each.run_id)
+        [(_, case)] = suites.load_cases(connection, run.suite_id, [each.position])
+        case = runs.spec(connection, run.id).view(case)
+        for replay in replays.of_cases(connection, run.id, [each.position]):
+            if each.label and (replay.round, replay.slot, replay.arm) == (each.round, each.slot, each.arm):
+                yield LabelledPair(case, replay.evidence.answer or "", case.reference.answer or "", each.label)
