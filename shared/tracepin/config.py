@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
@@ -14,12 +14,13 @@ from tracepin.files import read_yaml
 from tracepin.judge_settings import JudgeSettings
 from tracepin.policy import Policy
 from tracepin.provider_settings import VENDORS, Provider, with_address
-from tracepin.settings import Settings, describe, switched
+from tracepin.settings import Settings, describe, one_or_more, switched
 
 FILE_NAME = "tracepin.yaml"
 OVERRIDES = {"database": "TRACEPIN_DATABASE", "broker": "TRACEPIN_BROKER"}
 
 Unrecorded = Literal["rejoin", "stop", "error"]
+Outcome = Literal["pass", "regression", "inconclusive", "error"]
 ProviderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,60}$")]
 
 
@@ -75,6 +76,15 @@ class ClusterSettings(Settings):
     trace_text_in_replies: bool = False
 
 
+class WebhookSettings(Settings):
+    """Its address is a secret, so it comes from the variable that `url_env` names."""
+
+    url_env: str = Field(default="TRACEPIN_WEBHOOK_URL", pattern=r"^[A-Z_][A-Z0-9_]*$")
+    format: Literal["slack", "json"] | None = None
+    on: Annotated[tuple[Outcome, ...], one_or_more(Outcome)] = get_args(Outcome)
+    trace_text: bool = False
+
+
 class EmbeddingSettings(Settings):
     model: str
 
@@ -113,6 +123,7 @@ class Config(Settings):
     budget: Budget = Field(default_factory=Budget)
     prices: dict[str, Price] = Field(default_factory=dict)
     cluster: ClusterSettings = Field(default_factory=ClusterSettings)
+    webhook: WebhookSettings = Field(default_factory=WebhookSettings)
     redact: Redaction | None = Field(default_factory=Redaction)
     retention_days: float | None = Field(default=None, gt=0, le=36_500)
     refresh_days: Literal[False] | Annotated[float, Field(gt=0)] = 7

@@ -2,13 +2,13 @@
 
 import secrets
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
 
 from tracepin_console.cli.opening import opened
 from tracepin_console.cli.options import Command, make_request, run_options
+from tracepin_console.cli.reporting import reporting
 
 PORT = click.IntRange(1, 65535)
 
@@ -24,16 +24,15 @@ def metrics_options(command: Command) -> Command:
 @click.option("--pull-request", metavar="ID", help="Cancels this pull request's runs of older commits.")
 @click.option("--commit", metavar="SHA", help="The commit under test. Git's HEAD by default.")
 @click.option("--timeout", type=click.FloatRange(0, min_open=True), default=3600, show_default=True, metavar="SECONDS")
-def trigger(json_path: Path | None, key: str | None, timeout: float, **options: Any) -> None:
+def trigger(key: str | None, timeout: float, **options: Any) -> None:
     """Ask the cluster for a run, and wait for its verdict. For CI: it needs TRACEPIN_BROKER and nothing else."""
     from tracepin.config import load_config
     from tracepin.triggers import TriggerRequest
     from tracepin_console import triggering
-    from tracepin_console.reports.output import Output
 
-    request, output = make_request(TriggerRequest, **options), Output(json_path)
-    broker = load_config().require_broker()
-    sys.exit(output.report(triggering.trigger(broker, key or secrets.token_hex(12), request, timeout)))
+    with reporting(options, posts=True) as output:
+        request, broker = make_request(TriggerRequest, **options), load_config().require_broker()
+        sys.exit(output.report(triggering.trigger(broker, key or secrets.token_hex(12), request, timeout)))
 
 
 @click.command()

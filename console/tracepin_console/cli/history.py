@@ -1,12 +1,13 @@
 """Look at earlier runs."""
 
-from pathlib import Path
+from typing import Any
 
 import click
 
 from tracepin.errors import UsageError
 from tracepin_console.cli.opening import opened
-from tracepin_console.cli.options import json_option
+from tracepin_console.cli.options import REPORTS, report_options
+from tracepin_console.cli.reporting import reporting
 
 
 @click.group()
@@ -28,19 +29,23 @@ def list_(suite: str | None, limit: int) -> None:
 @runs.command()
 @click.argument("run", type=click.IntRange(min=1))
 @click.option("--case", metavar="NAME", help="Show this case in full: its input, its reference and every replay.")
-@json_option
-def show(run: int, case: str | None, json_path: Path | None) -> None:
+@report_options
+def show(run: int, case: str | None, **options: Any) -> None:
     """Show RUN's verdict, and what it was reached with."""
+    from tracepin.store import runs as stored
     from tracepin_console.reports.history import show_case, show_run
-    from tracepin_console.reports.output import Output
+    from tracepin_scheduler.lifecycle import ending
 
-    if case and json_path:
-        raise UsageError("--json writes a whole run's report; drop it or --case")
-    with opened() as (_, database), database.read() as connection:
+    if case and (kind := next((kind for kind in REPORTS if options[f"{kind}_path"]), None)):
+        raise UsageError(f"--{kind} writes a whole run's report; drop it or --case")
+    if case and options["trace_text"] is False:
+        raise UsageError("--case shows trace text; drop it or --no-trace-text")
+    with reporting(options, posts=False) as output, opened() as (_, database), database.read() as connection:
         if case:
             show_case(connection, run, case)
         else:
-            show_run(connection, run, Output(json_path))
+            output.write(ending(connection, stored.get(connection, run)))
+            show_run(connection, run, output)
 
 
 COMMANDS = (runs,)

@@ -16,6 +16,7 @@ Request = TypeVar("Request", bound="RunRequest")
 NOT_REPEATED = ("seed", "commit", "pull_request")
 MOST_TYPED, LONGEST_TYPED = 100, 300
 FILE = click.Path(path_type=Path, dir_okay=False)
+REPORTS = ("json", "junit", "markdown", "html")
 
 
 def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -40,6 +41,20 @@ def budget_options(command: Command) -> Command:
 
 def json_option(command: Command) -> Command:
     return click.option("--json", "json_path", type=FILE, help="Write the report here; - is standard output.")(command)
+
+
+def report_options(command: Command) -> Command:
+    return _options(
+        json_option,
+        click.option("--junit", "junit_path", type=FILE, help="The same as JUnit XML."),
+        click.option("--markdown", "markdown_path", type=FILE, help="The same, sized for a pull request's comment."),
+        click.option("--html", "html_path", type=FILE, help="The same as one page that opens offline."),
+        click.option(
+            "--trace-text/--no-trace-text",
+            default=None,
+            help="Quote traces in every report, or in none. By default only the terminal, JSON and HTML do.",
+        ),
+    )(command)
 
 
 def run_options(command: Command) -> Command:
@@ -88,7 +103,7 @@ def run_options(command: Command) -> Command:
         click.option("--failed", is_flag=True, help="Only the cases that failed last time. No gate."),
         click.option("--seed", type=int, help="Fix the run's own draws."),
         budget_options,
-        json_option,
+        report_options,
     )(command)
 
 

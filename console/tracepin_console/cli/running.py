@@ -1,14 +1,14 @@
 """Start, resume and cancel runs."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
 
 from tracepin.errors import UsageError
 from tracepin_console.cli.opening import opened
-from tracepin_console.cli.options import budget_options, json_option, make_request, run_options
+from tracepin_console.cli.options import budget_options, make_request, report_options, run_options
+from tracepin_console.cli.reporting import reporting
 
 RUN_ID = click.IntRange(min=1)
 
@@ -16,34 +16,38 @@ RUN_ID = click.IntRange(min=1)
 @click.command()
 @run_options
 @click.option("--dry-run", is_flag=True, help="Estimate calls, tokens, cost and time, and make no call.")
-def run(json_path: Path | None, dry_run: bool, **options: Any) -> None:
+def run(dry_run: bool, **options: Any) -> None:
     """Replay SUITE against a change, and give a verdict. It runs on the cluster if a broker is configured."""
     from tracepin.requests import RunRequest
     from tracepin_console import driving
-    from tracepin_console.reports.output import Output
 
-    request, output = make_request(RunRequest, **options), Output(json_path)
-    with opened() as (config, database):
-        if dry_run:
-            sys.exit(output.estimate(driving.estimate(config, database, request)))
-        sys.exit(output.report(driving.finish(config, database, driving.begin(config, database, request))))
+    with reporting(options, posts=not dry_run) as output:
+        if dry_run and (unwritable := sorted(output.files.paths.keys() - {"json"})):
+            raise UsageError(f"a dry run has no verdict for --{unwritable[0]}; drop one of the two, or use --json")
+        request = make_request(RunRequest, **options)
+        with opened() as (config, database):
+            if dry_run:
+                sys.exit(output.estimate(driving.estimate(config, database, request)))
+            sys.exit(output.report(driving.finish(config, database, driving.begin(config, database, request))))
 
 
 @click.command()
 @click.argument("run", type=RUN_ID, required=False)
 @budget_options
-@json_option
-def resume(run: int | None, json_path: Path | None, max_calls: int | None, max_cost: float | None) -> None:
+@report_options
+def resume(run: int | None, max_calls: int | None, max_cost: float | None, **options: Any) -> None:
     """Go on with RUN, or with the latest unfinished run. No stored call is paid for again."""
     from tracepin.config import Budget
+    from tracepin.store import runs
     from tracepin_console import driving
-    from tracepin_console.reports.output import Output
     from tracepin_scheduler import lifecycle
 
-    output = Output(json_path)
-    with opened() as (config, database):
+    with reporting(options, posts=True) as output, opened() as (config, database):
         with database.write() as connection:
             resumed = lifecycle.resume(connection, config, run, Budget(max_calls=max_calls, max_cost=max_cost))
+            spec = runs.spec(connection, resumed.id)
+        if spec.subset or not spec.candidates:
+            output.webhook = None  # it is no gate
         sys.exit(output.report(driving.finish(config, database, resumed.id)))
 
 

@@ -1,6 +1,7 @@
 """Pinned judges and calibrations, for the terminal."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from msgspec.structs import asdict
 from rich.table import Table
@@ -11,7 +12,7 @@ from tracepin.calibration.pairs import IN_WORDS
 from tracepin.calibration.result import Calibration, Change, TriedJudge
 from tracepin.judge_pin import JudgePin, accept_command, differences
 from tracepin.store.judge_pins import Pinned
-from tracepin_console.reports.output import Output
+from tracepin_console.reports.output import Output, json_text
 from tracepin_console.reports.text import in_full, table, terminal
 from tracepin_console.reports.wording import counted
 
@@ -52,9 +53,13 @@ def show_calibrations(results: Sequence[Calibration]) -> None:
 
 
 class CalibrationOutput(Output):
+    def __init__(self, json_path: Path | None) -> None:
+        super().__init__(None)
+        self.files.claim({"json": json_path})
+
     def calibration(self, result: Calibration, missed: list[str]) -> None:
         """`missed` names the pairs on which the judge gave the label in neither order."""
-        self._write_json(asdict(result) | {"missed": missed})
+        self.files.write({"json": json_text(asdict(result) | {"missed": missed})})
         self.console.print(in_full("\n".join(_figures(result))), soft_wrap=True)
         self.console.print("", _verdicts_by_label(result), "", sep="\n")
         self.console.print(in_full("\n".join(_remarks(result, missed))), soft_wrap=True)

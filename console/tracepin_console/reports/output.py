@@ -1,81 +1,113 @@
-"""Where a command's result goes: the terminal, the JSON file, and the exit code."""
+"""Where a command's result goes: the terminal, the report files, the webhook, and the exit code."""
 
 import json
-from pathlib import Path
+from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING
 
-import click
 import msgspec
+from rich.console import Console
 
-from tracepin.errors import Exit, Trouble, UsageError
-from tracepin.report import EXIT_CODES, Ending, Report
-from tracepin_console.reports.text import table, terminal
+from tracepin.config import WebhookSettings
+from tracepin.errors import Exit, TracepinError, Trouble, UsageError
+from tracepin.report import Ending, Report
+from tracepin_console.reports.estimate import show_estimate
+from tracepin_console.reports.files import ReportFiles
+from tracepin_console.reports.junit import junit_xml
+from tracepin_console.reports.markdown import markdown_comment
+from tracepin_console.reports.text import in_full, terminal
 from tracepin_console.reports.verdict import show_verdict
-from tracepin_console.reports.wording import counted, dollars
+from tracepin_console.reports.webhook import post
 
 if TYPE_CHECKING:
     from tracepin_scheduler.estimating import Estimate
 
+ERRORS: dict[Exit, type[TracepinError]] = {Exit.USAGE: UsageError, Exit.UNFINISHED: Trouble}
+
 
 class Output:
-    def __init__(self, json_path: Path | None) -> None:
-        self._json_path = json_path
-        self._json_on_stdout = str(json_path) == "-"
-        self.console = terminal(stderr=self._json_on_stdout)
-        if json_path and not self._json_on_stdout and (json_path.is_file() or not json_path.exists()):
-            # Find a wrong path before anything is paid for, and leave no earlier verdict to be taken for this one.
-            self._write(b"")
-            if not json_path.is_symlink():
-                json_path.unlink()
+    """With `trace_text` None, each report has its default: what is made to be posted elsewhere has none."""
+
+    def __init__(self, files: ReportFiles | None, trace_text: bool | None = None) -> None:
+        self.files = files or ReportFiles()
+        self.webhook: WebhookSettings | None = None
+        self._trace_text = trace_text
+        self._is_written = False
+
+    @cached_property
+    def console(self) -> Console:
+        return terminal(stderr=self.files.takes_stdout)
+
+    def visible(self, ending: Ending, *, by_default: bool = True) -> Ending:
+        allowed = by_default if self._trace_text is None else self._trace_text
+        return ending if allowed else ending.without_trace_text()
 
     def report(self, ending: Ending) -> Exit:
-        if ending.report:
-            self.verdict(ending.report)
-            return EXIT_CODES[ending.report.verdict]
-        if ending.exit_code in (Exit.USAGE, Exit.UNFINISHED):
-            raise (UsageError if ending.exit_code is Exit.USAGE else Trouble)(ending.message)
-        self.console.print(ending.message, soft_wrap=True)
+        try:
+            self.write(ending)
+            self._post(ending)
+        finally:  # a verdict that was paid for is shown, even if the disk is full
+            if ending.report:
+                self.verdict(ending.report)
+        message = self.visible(ending).message
+        if ending.exit_code in ERRORS:
+            raise ERRORS[ending.exit_code](message)
+        if not ending.report:
+            self.console.print(in_full(message), soft_wrap=True)
         return ending.exit_code
 
     def verdict(self, report: Report, *, in_depth: bool = False) -> None:
-        self._write_json(report)
-        show_verdict(self.console, report, in_depth=in_depth)
+        shown = report.without_trace_text() if self._trace_text is False else report
+        show_verdict(self.console, shown, in_depth=in_depth)
 
     def estimate(self, estimate: "Estimate") -> Exit:
-        self._write_json(estimate)
-        numbers = ("calls", "input tokens", "output tokens", "cost")
-        rows = [
-            [
-                line.label,
-                *(f"{n:,.0f}" for n in (line.calls, line.input_tokens, line.output_tokens)),
-                dollars(line.cost),
-            ]
-            for line in (*estimate.lines, estimate.total)
-        ]
-        minutes = estimate.seconds / 60
-        time = f"{minutes:,.0f} minutes" if minutes >= 2 else f"{max(1, estimate.seconds):.0f} s"
-        self.console.print(f"A dry run on {counted(estimate.cases, 'case')}: no call was made. A pass takes about:\n")
-        self.console.print(table(("", *numbers), rows, numbers=numbers), "")
-        self.console.print(
-            f"About {time}, set by {estimate.timed_by}; limits that are not in the config would add to it."
-        )
-        self.console.print(
-            f"The first round is {counted(estimate.first_round_calls, 'call')}; the rest depends on what it finds, and "
-            f"a regression takes more. The run stops at {counted(estimate.max_calls, 'call')}."
-        )
+        self.files.write({"json": json_text(estimate)})
+        show_estimate(self.console, estimate)
         return Exit.PASS
 
-    def _write_json(self, result: object) -> None:
-        if self._json_path:
-            self._write(json.dumps(msgspec.to_builtins(result), indent=2).encode())
+    def write(self, ending: Ending) -> None:
+        self.files.write({kind: text for kind in self.files.paths if (text := self._document(kind, ending))})
+        self._is_written = True
 
-    def _write(self, document: bytes) -> None:
-        if self._json_on_stdout:
-            click.echo(document)
-        elif self._json_path:
-            try:
-                self._json_path.write_bytes(document + b"\n")
-            except OSError as error:
-                raise UsageError(
-                    f"cannot write {self._json_path}: {error.strerror}; give --json another path"
-                ) from None
+    def failed(self, error: BaseException) -> None:
+        """Report what stopped the command. Raises it afresh if its words may not be shown."""
+        ending = _ending_of(error)
+        if not self._is_written:
+            for kind in self.files.paths:
+                with suppress(UsageError):  # the first fault is the one to tell
+                    self.files.replace(kind, self._document(kind, ending))
+            if ending.exit_code is Exit.UNFINISHED and not isinstance(error, KeyboardInterrupt):
+                self._post(ending)
+        if self._trace_text is False and not isinstance(error, BrokenPipeError):
+            raise ERRORS[ending.exit_code](self.visible(ending).message) from None
+
+    def _document(self, kind: str, ending: Ending) -> str | None:
+        if kind == "json":
+            return json_text(self.visible(ending).report) if ending.report else None
+        if kind == "html":
+            from tracepin_console.reports.html import html_file  # its templates are slow to load
+
+            return html_file(self.visible(ending))
+        render = junit_xml if kind == "junit" else markdown_comment
+        return render(self.visible(ending, by_default=False))
+
+    def _post(self, ending: Ending) -> None:
+        if self.webhook and (ending.report is None or ending.report.is_gate):
+            problem = post(self.webhook, self.visible(ending, by_default=self.webhook.trace_text))
+            if problem:
+                warning = in_full(f"Nothing was posted to the webhook: {problem}.")
+                terminal(stderr=True).print(warning, style="yellow", soft_wrap=True)
+
+
+def json_text(result: object) -> str:
+    return json.dumps(msgspec.to_builtins(result), indent=2)
+
+
+def _ending_of(error: BaseException) -> Ending:
+    if isinstance(error, TracepinError):
+        return Ending(error.exit_code, str(error))
+    if isinstance(error, KeyboardInterrupt):
+        return Ending(Exit.UNFINISHED, "interrupted")
+    # Its words could quote anything.
+    advice = "the terminal has its traceback, unless --no-trace-text is given"
+    return Ending(Exit.UNFINISHED, f"an unexpected {type(error).__name__} stopped the command; {advice}")

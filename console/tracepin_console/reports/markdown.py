@@ -1,0 +1,173 @@
+"""The verdict as Markdown, sized for a pull request's comment."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tracepin.errors import Exit
+from tracepin.report import EXIT_CODES, ArmSummary, CandidateResult, Ending, Report, StratumSummary
+from tracepin_console.reports import outline, wording
+from tracepin_console.reports.markdown_text import code, code_block, folded, prose, table
+from tracepin_console.reports.wording import Mark, counted, dollars, percent
+
+MOST_BYTES = 50_000  # GitHub takes 65,536 characters, and whoever posts this may add some
+LONGEST_MESSAGE, LONGEST_COMMAND = 2000, 1000
+ICONS = {Exit.PASS: "✅", Exit.REGRESSION: "❌", Exit.INCONCLUSIVE: "❔", Exit.USAGE: "🔧", Exit.UNFINISHED: "🔌"}
+MARKS: dict[Mark, str] = {  # in the order in which strata are shown
+    "REGRESSION": "❌ **regression**",
+    "inconclusive": "❔ inconclusive",
+    "warning": "⚠️ warning",
+    "better": "⬆️ better",
+    "pass~": "pass\\~",
+    "pass": "pass",
+    "-": "-",
+}
+
+
+@dataclass(frozen=True)
+class Room:
+    """How much is shown of each candidate."""
+
+    strata: int
+    findings: int
+    cases: int
+    name_chars: int
+    text_chars: int
+
+
+ROOMS = (Room(15, 6, 5, 120, 400), Room(10, 3, 2, 80, 240), Room(5, 2, 1, 60, 120), Room(3, 1, 0, 30, 60))
+
+
+def markdown_comment(ending: Ending) -> str:
+    for room in ROOMS:
+        heading = f"### {ICONS[ending.exit_code]} {prose(outline.title(ending), room.text_chars)}"
+        blocks = _verdict(ending.report, room) if ending.report else _no_verdict(ending)
+        comment = "\n\n".join(filter(None, (heading, *blocks)))
+        if len(comment.encode()) <= MOST_BYTES:
+            break
+    return comment
+
+
+def _no_verdict(ending: Ending) -> Iterator[str]:
+    yield f"> tracepin: {prose(ending.message, LONGEST_MESSAGE)}"
+    if outline.is_error(ending):
+        yield outline.NO_REGRESSION
+
+
+def _verdict(report: Report, room: Room) -> Iterator[str]:
+    link = f" · [Open the run](<{report.url}>)" if report.url else ""
+    if len(report.candidates) == 1:
+        yield f"tracepin {prose(wording.context(report, report.candidates[0]), room.text_chars)}{link}"
+        yield from _candidate(report, report.candidates[0], room)
+        yield folded("Quality, latency and cost of each arm", _arms(report, room))
+    else:
+        suite = code(f"{report.suite}@{report.suite_version}", room.name_chars)
+        yield f"tracepin run {report.run}, on {counted(report.cases, 'case')} of {suite}{link}"
+        yield _arms(report, room)
+        for candidate in outline.worst_first(report):
+            label = code(candidate.arm.label, room.name_chars)
+            headline = prose(outline.headline(report, candidate), room.text_chars)
+            yield f"#### {ICONS[EXIT_CODES[candidate.verdict]]} {label} {headline}"
+            body = "\n\n".join(filter(None, _candidate(report, candidate, room)))
+            yield folded("Strata and findings", body) if candidate.verdict == "pass" else body
+        yield "---"
+    yield prose(wording.spending(report), LONGEST_MESSAGE)
+    notes = [outline.NO_GATE] * (not report.is_gate) + report.notes
+    yield _bullets([prose(note, room.text_chars) for note in notes], 2 * room.findings)
+    yield _commands(report)
+
+
+def _candidate(report: Report, candidate: CandidateResult, room: Room) -> Iterator[str]:
+    if candidate.signals:
+        yield _grid(report, candidate, room)
+        yield _coarse_passes(candidate, room)
+    lists = [[f"**Doubt:** {prose(doubt, room.text_chars)}" for doubt in outline.further_doubts(candidate)]]
+    for word, own in outline.findings(candidate).items():
+        places = (code(each.stratum, room.name_chars) if each.stratum else "the suite" for each in own)
+        lists.append(
+            [
+                f"**{word}** in {place}: {prose(each.summary, room.text_chars)}"
+                for place, each in zip(places, own, strict=True)
+            ]
+        )
+    yield "\n".join(_bullets(items, room.findings) for items in lists if items)
+    if room.cases and (cases := outline.clear_cases(report, candidate)):
+        yield "**The clearest cases**"
+        yield _bullets([_case(case, room) for case in cases], room.cases)
+    yield wording.what_changed(candidate) or ""
+
+
+def _grid(report: Report, candidate: CandidateResult, room: Room) -> str:
+    signals = candidate.signals.values()
+
+    def marks(stratum: StratumSummary) -> list[Mark]:
+        return [wording.mark(signal.strata.get(stratum.name), signal) for signal in signals]
+
+    def urgency(stratum: StratumSummary) -> int:
+        return min(list(MARKS).index(mark) for mark in (*marks(stratum), "pass~"))
+
+    ordered = sorted(report.strata, key=urgency)
+    rows = [
+        [
+            code(each.name, room.name_chars),
+            f"{each.cases:,}",
+            percent(each.traffic_share or None),
+            *(MARKS[mark] for mark in marks(each)),
+        ]
+        for each in ordered[: room.strata]
+    ]
+    if rest := ordered[room.strata :]:
+        regressed = sum("REGRESSION" in marks(each) for each in rest)
+        more = f"… {len(rest):,} more" + f", {regressed:,} with a regression" * bool(regressed)
+        rows.append([more, f"{sum(each.cases for each in rest):,}", "", *("" for _ in signals)])
+    rows.append(["**suite**", f"{report.cases:,}", "", *(MARKS[wording.mark(signal, signal)] for signal in signals)])
+    return table(["stratum", "cases", "traffic", *candidate.signals], rows, numbers=("cases", "traffic"))
+
+
+def _coarse_passes(candidate: CandidateResult, room: Room) -> str:
+    signals = candidate.signals.values()
+    groups = [
+        *(("the suite", signal) for signal in signals),
+        *((code(name, room.name_chars), own) for signal in signals for name, own in signal.strata.items()),
+    ]
+    items = [
+        f"{where}: {wording.left_open(measure, cell)}"
+        for where, group in groups
+        for measure, cell in group.measures.items()
+        if cell.coarse
+    ]
+    return folded(outline.COARSE, _bullets(items, room.findings)) if items else ""
+
+
+def _case(case: outline.ClearCase, room: Room) -> str:
+    name, stratum = code(case.name, room.name_chars), code(case.stratum, room.name_chars)
+    evidence = (f"\n  - {label}: {code(text, room.text_chars)}" for label, text in case.evidence.items())
+    return f"{name} ({case.signal} in {stratum}): {case.how_often}{''.join(evidence)}"
+
+
+def _arms(report: Report, room: Room) -> str:
+    def row(arm: ArmSummary, verdict: str) -> list[str]:
+        times = ("-" if ms is None else f"{ms:,.0f}" for ms in (arm.latency_p50_ms, arm.latency_p95_ms))
+        shares = map(percent, (arm.quality, arm.tool_accuracy, arm.rejoined_share))
+        return [code(arm.label, room.name_chars), verdict, *shares, *times, dollars(arm.cost_per_case)]
+
+    rows = [row(report.baseline, "baseline")] if report.baseline else []
+    rows += (row(each.arm, f"{ICONS[EXIT_CODES[each.verdict]]} {each.verdict}") for each in report.candidates)
+    numbers = ("quality", "tools", "rejoined", "p50 ms", "p95 ms", "a case")
+    return table(("arm", "verdict", *numbers), rows, numbers)
+
+
+def _commands(report: Report) -> str:
+    lines: list[str] = []
+    for purpose, command in wording.commands(report):
+        if command == report.url:
+            lines.append(f"# {purpose}: {command}")
+        elif len(command) > LONGEST_COMMAND:  # cut short, it would do something else
+            lines += f"# {purpose}: the command is long, and this prints it", f"tracepin runs show {report.run}"
+        else:
+            lines += f"# {purpose}", command
+    return code_block(lines, "sh") if lines else ""
+
+
+def _bullets(items: Sequence[str], most: int) -> str:
+    more = [f"… and {len(items) - most:,} more"] * (len(items) > most)
+    return "\n".join(f"- {item}" for item in (*items[:most], *more))

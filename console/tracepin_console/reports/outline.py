@@ -1,0 +1,104 @@
+"""What the reports that leave the machine say, as plain text: JUnit, Markdown and the webhook."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tracepin.codec import as_name
+from tracepin.errors import Exit
+from tracepin.report import EXIT_CODES, CandidateResult, Ending, Finding, Report, Verdict
+from tracepin_console.reports import wording
+from tracepin_console.reports.wording import counted
+
+TITLES = {
+    Exit.PASS: "DONE",
+    Exit.INCONCLUSIVE: "INCONCLUSIVE",
+    Exit.USAGE: "NO VERDICT: wrong usage or input",
+    Exit.UNFINISHED: "NO VERDICT: could not finish",
+}
+NO_REGRESSION = "This is not a regression: it says nothing about the change."
+NO_GATE = "Only part of the suite was run, so this is no gate."
+COARSE = "~ is a coarse pass, which rules out only the larger harms."
+
+
+@dataclass(frozen=True)
+class ClearCase:
+    """An example or a failed assertion. Of its `evidence`, only a rule is left where trace text is left out."""
+
+    name: str
+    signal: str
+    stratum: str
+    how_often: str
+    evidence: dict[str, str]
+
+    def lines(self) -> Iterator[str]:
+        yield f"{self.name} ({self.signal} in {self.stratum}): {self.how_often}"
+        yield from (f"  {label}: {text}" for label, text in self.evidence.items())
+
+
+def clipped(text: str, most_chars: int) -> str:
+    """On one line, and printable."""
+    line = as_name(" ".join(text.split()))
+    return line if len(line) <= most_chars else line[: most_chars - 1] + "…"
+
+
+def is_error(ending: Ending) -> bool:
+    return ending.exit_code in (Exit.USAGE, Exit.UNFINISHED)
+
+
+def worst_first(report: Report) -> list[CandidateResult]:
+    return sorted(report.candidates, key=lambda candidate: -list(EXIT_CODES).index(candidate.verdict))
+
+
+def headline(report: Report, candidate: CandidateResult) -> str:
+    return f"{_word(report, candidate.verdict)}: {wording.gist(candidate)}"
+
+
+def title(ending: Ending) -> str:
+    if not (report := ending.report):
+        return TITLES[ending.exit_code]
+    if len(report.candidates) == 1:
+        return headline(report, report.candidates[0])
+    alike = sum(candidate.verdict == report.verdict for candidate in report.candidates)
+    return f"{_word(report, report.verdict)}: {alike} of {len(report.candidates)} candidates"
+
+
+def _word(report: Report, verdict: Verdict) -> str:
+    return verdict.upper() + ("" if report.is_gate else " (no gate)")
+
+
+def findings(candidate: CandidateResult) -> dict[str, list[Finding]]:
+    return {"Worse": candidate.regressions, "Warning": candidate.warnings, "Better": candidate.improvements}
+
+
+def finding_line(word: str, finding: Finding) -> str:
+    return f"{word} in {finding.stratum or 'the suite'}: {finding.summary}"
+
+
+def further_doubts(candidate: CandidateResult) -> list[str]:
+    """Those that the headline does not give."""
+    return [doubt for doubt in candidate.doubts if doubt != wording.gist(candidate)]
+
+
+def clear_cases(report: Report, candidate: CandidateResult) -> list[ClearCase]:
+    """Those that count against the change come first."""
+    failed: dict[bool, list[ClearCase]] = {True: [], False: []}
+    for failure in candidate.failures:
+        evidence = _given(expected=failure.rule, found=failure.found)
+        failed[failure.counts].append(
+            ClearCase(failure.case, "assertions", failure.stratum, wording.how_often(failure), evidence)
+        )
+    examples = [
+        ClearCase(
+            each.case,
+            each.signal,
+            each.stratum,
+            f"worse in {each.worse} of {counted(each.pairs, 'pair')}" if report.guaranteed else "worse",
+            _given(asked=each.question, recorded=each.expected, replayed=each.found, why=each.problem),
+        )
+        for each in candidate.examples
+    ]
+    return failed[True] + examples + failed[False]
+
+
+def _given(**parts: str | None) -> dict[str, str]:
+    return {label: text for label, text in parts.items() if text}

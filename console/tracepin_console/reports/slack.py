@@ -1,0 +1,64 @@
+"""The verdict as a Slack message. Users' text goes only in `plain_text`, in which Slack looks for no markup."""
+
+from collections.abc import Iterable, Iterator
+from html import escape
+from typing import Any
+
+from tracepin.report import CandidateResult, Ending, Report
+from tracepin_console.reports import outline, wording
+from tracepin_console.reports.outline import clipped
+
+LONGEST_HEADER, LONGEST_SECTION, LONGEST_LINE = 150, 3000, 300
+MOST_FINDINGS, MOST_CASES = 3, 2
+
+Block = dict[str, Any]
+
+
+def slack_message(ending: Ending) -> dict[str, Any]:
+    report = ending.report
+    header = {"type": "header", "text": _plain(clipped(outline.title(ending), LONGEST_HEADER), LONGEST_HEADER)}
+    remark = [outline.NO_REGRESSION] * outline.is_error(ending)
+    blocks = _verdict(report) if report else _section([f"tracepin: {ending.message}", *remark], LONGEST_SECTION // 2)
+    # Notifications show `text`, which Slack does read as markup, so it has none of the users' words.
+    text = f"tracepin run {report.run}: {report.verdict}" if report else f"tracepin: {outline.title(ending)}"
+    return {"text": text, "blocks": [header, *blocks], "unfurl_links": False, "unfurl_media": False}
+
+
+def _verdict(report: Report) -> Iterator[Block]:
+    several = len(report.candidates) > 1
+    for candidate in outline.worst_first(report):
+        headline = [outline.headline(report, candidate)] * several
+        yield from _section([*headline, f"tracepin {wording.context(report, candidate)}", *_findings(candidate)])
+        cases = outline.clear_cases(report, candidate)[: 1 if several else MOST_CASES]
+        yield from _section(line for case in cases for line in case.lines())
+    yield {"type": "divider"}
+    yield from _section([wording.spending(report), *report.notes[:MOST_FINDINGS]])
+    yield from _section(
+        f"{purpose}: {command}"
+        for purpose, command in wording.commands(report)
+        if command != report.url and len(f"{purpose}: {command}") <= LONGEST_LINE
+    )
+    if report.url:
+        yield {"type": "section", "text": {"type": "mrkdwn", "text": f"<{report.url}|Open the run>", "verbatim": True}}
+
+
+def _findings(candidate: CandidateResult) -> Iterator[str]:
+    yield from (f"Doubt: {doubt}" for doubt in outline.further_doubts(candidate)[:MOST_FINDINGS])
+    for word, own in outline.findings(candidate).items():
+        yield from (outline.finding_line(word, finding) for finding in own[:MOST_FINDINGS])
+        if len(own) > MOST_FINDINGS:
+            yield f"… and {len(own) - MOST_FINDINGS:,} more"
+
+
+def _section(lines: Iterable[str], longest_line: int = LONGEST_LINE) -> Iterator[Block]:
+    """Slack refuses an empty one."""
+    if text := "\n".join(clipped(line, longest_line) for line in lines):
+        yield {"type": "section", "text": _plain(text, LONGEST_SECTION)}
+
+
+def _plain(text: str, most_chars: int) -> Block:
+    """`<` opens a mention or a link wherever Slack does look. A character may count twice, as in UTF-16."""
+    kept = text[:most_chars]
+    while len(escape(kept, quote=False).encode("utf-16-le")) // 2 >= most_chars:
+        kept = kept[: -1 - len(kept) // 50]
+    return {"type": "plain_text", "text": escape(kept, quote=False) + "…" * (kept != text), "emoji": False}
