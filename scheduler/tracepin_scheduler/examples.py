@@ -9,7 +9,6 @@ from tracepin.store.database import Connection
 from tracepin.verdict.culprits import Culprit
 from tracepin.verdict.measures import IS_QUALITY, SIGNAL_OF, Measure
 from tracepin.verdict.wording import amount
-from tracepin.wire.chat import text_of
 from tracepin_scheduler.course import Course
 
 LONGEST_TEXT = 600
@@ -49,7 +48,6 @@ def example(connection: Connection, course: Course, arm: int, culprit: Culprit) 
     on_baseline = None
     if IS_QUALITY[measure] and (other := partner(stored, worst)):
         on_baseline = tool_names(other.evidence.tools) if SIGNAL_OF[measure] == "tools" else other.evidence.answer
-    question = next((text_of(each) for each in reversed(case.request["messages"]) if each["role"] == "user"), None)
     stratum = course.roster.stratum_names[course.roster.stratum[culprit.case]]
-    texts = (text and text[:LONGEST_TEXT] for text in (question, problem, expected, found, on_baseline))
+    texts = (text and text[:LONGEST_TEXT] for text in (case.question, problem, expected, found, on_baseline))
     return Example(case.name, stratum, SIGNAL_OF[measure], culprit.worse, culprit.pairs, *texts)

@@ -1,35 +1,57 @@
-"""The server that instrumented apps send their traces to."""
-
-import os
+"""The server: it takes traces from instrumented apps, and shows runs in a browser."""
 
 import click
 
-from tracepin.errors import UsageError
 from tracepin_console.cli.opening import opened
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, it needs TRACEPIN_INGEST_TOKEN.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, each part needs its token.")
 @click.option("--port", type=click.IntRange(1, 65535), default=4318, show_default=True, metavar="PORT")
 def serve(host: str, port: int) -> None:
-    """Take traces over HTTP. These are OTLP traces and logs, and the recorder's batches."""
+    """Take traces over HTTP, and serve the web app.
+
+    TRACEPIN_INGEST_TOKEN guards the first, and TRACEPIN_VIEW_TOKEN the second.
+    """
     import asyncio
 
     from tracepin.logs import log_as_json
     from tracepin.traces.redaction.installed import installed_redactor
-    from tracepin_console.web import server
-    from tracepin_console.web.guard import TOKEN_VARIABLE, is_loopback
+    from tracepin_console.web import guard, server
 
-    token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
-    if not (token or is_loopback(host)):
-        raise UsageError(
-            f"--host {host} is open to other machines; set {TOKEN_VARIABLE} to a secret that apps will send"
-        )
+    access = guard.access_at(host)
     with opened() as (config, database):
         with database.write() as connection:
             redactor = installed_redactor(config, connection)
         log_as_json()
-        asyncio.run(server.serve(server.make_runner(database, redactor, token), host, port))
+        runner = server.make_runner(database, redactor, access)
+        asyncio.run(server.serve(runner, host, port, lambda address: server.log_parts(access, address)))
 
 
-COMMANDS = (serve,)
+@click.command()
+@click.argument("run", type=click.IntRange(min=1), required=False)
+@click.option("--port", type=click.IntRange(1, 65535), metavar="PORT", help="A free one by default.")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+def view(run: int | None, port: int | None, no_browser: bool) -> None:
+    """Open the web app on this machine: at RUN, or at the list of runs."""
+    import asyncio
+    import threading
+    import webbrowser
+
+    from tracepin.store import runs
+    from tracepin_console.web import guard, server
+
+    def announce(address: str) -> None:
+        click.echo(f"The app is at {(page := address + (f'/runs/{run}' if run else '/'))}. Ctrl-C stops it.")
+        if not no_browser:
+            threading.Thread(target=webbrowser.open, args=[page], daemon=True).start()  # some browsers do not return
+
+    with opened() as (_, database):
+        if run:
+            with database.read() as connection:
+                runs.get(connection, run)
+        runner = server.make_runner(database, None, guard.Access(takes_traces=False, shows_app=True))
+        asyncio.run(server.serve(runner, "127.0.0.1", port or 0, announce))
+
+
+COMMANDS = (view, serve)

@@ -17,11 +17,10 @@ from tracepin.traces.schema import Trace
 from tracepin.traces.turns import turns_of
 from tracepin.wire.chat import text_of
 from tracepin_console.reports.messages import message_lines, print_section
-from tracepin_console.reports.text import in_full, one_line, table, terminal
+from tracepin_console.reports.text import in_full, inert, one_line, table, terminal
 from tracepin_console.reports.wording import counted
 
 MOST_TABLE_ROWS, OPENING_CHARS = 1000, 50
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def show_traces(database: Database, chosen: Filter, limit: int) -> None:
@@ -89,10 +88,3 @@ def write_rows(rows: Rows, form: str) -> None:
         terminal().print(table(map(codec.as_name, rows.columns), shown))
         if next(rows.values, None) is not None:
             terminal().print(f"Only the first {MOST_TABLE_ROWS:,} rows are shown; --format csv gives them all.")
-
-
-def inert(value: Any) -> Any:
-    """Text that a spreadsheet will not run as a formula."""
-    if isinstance(value, dict | list):
-        return codec.encode_text(value)
-    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value

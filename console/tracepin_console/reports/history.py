@@ -15,19 +15,16 @@ from tracepin_console.reports.output import Output
 from tracepin_console.reports.text import in_full, one_line, table, terminal
 from tracepin_console.reports.verdict import STYLES
 from tracepin_console.reports.wording import counted
+from tracepin_console.run_rows import run_rows
 from tracepin_scheduler.lifecycle import ending
 
 
 def show_runs(connection: Connection, suite_name: str | None, limit: int) -> None:
     rows: list[list[str | Text]] = []
-    for run in runs.newest(connection, suite=suite_name, limit=limit):
-        suite, spec = suites.get(connection, run.suite_id), runs.spec(connection, run.id)
-        change = " | ".join(spec.arms[arm].label for arm in spec.candidates) or "storing the baseline"
-        outcome = run.verdict if run.status is Status.FINISHED and run.verdict else run.status
-        calls = sum(each.calls for each in replays.spent(connection, run.id).values())
-        result = Text(outcome + (" (no gate)" if spec.subset else ""), STYLES.get(outcome, ""))
-        facts = f"{run.created_at:%Y-%m-%d %H:%M}", f"{suite.name}@{suite.version}", change
-        rows.append([str(run.id), *facts, result, f"{calls:,}", (spec.commit or "")[:8]])
+    for row in run_rows(connection, runs.newest(connection, suite=suite_name, limit=limit)):
+        result = Text(row.result + ("" if row.is_gate else " (no gate)"), STYLES.get(row.result, ""))
+        facts = f"{row.run.created_at:%Y-%m-%d %H:%M}", f"{row.suite.name}@{row.suite.version}", row.change
+        rows.append([str(row.run.id), *facts, result, f"{row.calls:,}", (row.commit or "")[:8]])
     columns = ("run", "started (UTC)", "suite", "change", "result", "calls", "commit")
     terminal().print(table(columns, rows, numbers=("run", "calls")) if rows else "No runs yet.")
 

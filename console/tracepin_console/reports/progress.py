@@ -7,9 +7,7 @@ from rich.progress import Progress as Bar
 
 from tracepin.runs import PROBE_ROUND, Progress
 from tracepin_console.reports.text import in_full, terminal
-from tracepin_console.reports.wording import counted
-
-STAGES = {PROBE_ROUND: "checking the models", 1: "screening"}
+from tracepin_console.reports.wording import counted, stage
 
 
 class ProgressDisplay:
@@ -32,13 +30,13 @@ class ProgressDisplay:
             self._bar.stop()
 
     def show(self, run_id: int, progress: Progress) -> None:
-        stage = f"Run {run_id}, " + STAGES.get(progress.round, f"round {progress.round}, looking closer")
+        doing = f"Run {run_id}, {stage(progress.round)}"
         if self._bar:
             task = self._bar.tasks[0]
             task.finished_time = None  # the clock runs on from round to round
-            self._bar.update(task.id, description=stage, completed=progress.finished, total=progress.planned)
+            self._bar.update(task.id, description=doing, completed=progress.finished, total=progress.planned)
         elif progress.round not in (self._round, PROBE_ROUND):
-            self._console.print(f"{stage}: {counted(progress.planned, 'replay')}")
+            self._console.print(f"{doing}: {counted(progress.planned, 'replay')}")
         self._round = progress.round
 
     def hindered(self, problem: str | None) -> None:

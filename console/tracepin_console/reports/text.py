@@ -1,14 +1,17 @@
-"""Terminal output in which users' text stays text: no markup, and no control characters."""
+"""Output in which users' text stays text: no markup, control characters or formulas."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from tracepin import codec
 from tracepin.codec import as_name
 
 PIPED_WIDTH = 120
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def terminal(*, stderr: bool = False) -> Console:
@@ -33,3 +36,10 @@ def table(columns: Iterable[str], rows: Iterable[Iterable[str | Text]], *, numbe
     for row in rows:
         made.add_row(*(cell if isinstance(cell, Text) else Text(as_name(cell)) for cell in row))
     return made
+
+
+def inert(value: Any) -> Any:
+    """Text that a spreadsheet will not run as a formula."""
+    if isinstance(value, dict | list):
+        return codec.encode_text(value)
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value

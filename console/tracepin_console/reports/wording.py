@@ -25,6 +25,10 @@ def dollars(cost: float | None) -> str:
     return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.{4 if cost >= 0.001 else 6}f}"
 
 
+def stage(round_number: int) -> str:
+    return {0: "checking the models", 1: "screening"}.get(round_number, f"round {round_number}, looking closer")
+
+
 def gist(candidate: CandidateResult) -> str:
     """What follows the verdict's word."""
     if candidate.verdict == "pass":

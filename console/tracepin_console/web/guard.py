@@ -1,19 +1,43 @@
-"""Who may post: whoever has the token, or with no token, programs on this machine and no web page."""
+"""Which parts of the server are open, and the checks that they share."""
 
 import hmac
 import ipaddress
+import os
 from base64 import b64decode
 from contextlib import suppress
+from typing import NamedTuple
 
 from aiohttp import web
 
-TOKEN_VARIABLE = "TRACEPIN_INGEST_TOKEN"
+from tracepin.errors import UsageError
+
+INGEST_TOKEN, VIEW_TOKEN = "TRACEPIN_INGEST_TOKEN", "TRACEPIN_VIEW_TOKEN"
 
 
 class Refusal(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+class Access(NamedTuple):
+    takes_traces: bool
+    shows_app: bool
+    ingest_token: str | None = None
+    view_token: str | None = None
+
+
+def access_at(host: str) -> Access:
+    """A server with any token may stand behind a proxy, so a part with none of its own is then closed."""
+    ingest, view = (os.environ.get(name, "").strip() or None for name in (INGEST_TOKEN, VIEW_TOKEN))
+    if not (ingest or view or is_loopback(host)):
+        raise UsageError(
+            f"--host {host} is open to other machines; set {INGEST_TOKEN} to a secret that apps will send, "
+            f"or {VIEW_TOKEN} to one for people, or both"
+        )
+    if ingest and ingest == view:
+        raise UsageError(f"every app that sends traces could then read them all; give {VIEW_TOKEN} another value")
+    return Access(bool(ingest or not view), bool(view or not ingest), ingest, view)
 
 
 def is_loopback(host: str) -> bool:
@@ -23,13 +47,18 @@ def is_loopback(host: str) -> bool:
 
 
 def admit(request: web.Request, token: str | None) -> None:
+    """To post traces: whoever has the token, or with none, programs on this machine and no web page."""
     if token:
-        if not hmac.compare_digest(_offered(request), token.encode()):
-            raise Refusal(401, f"the token is missing or wrong; send Authorization: Bearer and {TOKEN_VARIABLE}")
-    elif not is_loopback(_host_name(request.host)):  # a page can point a name of its own at this address
-        raise Refusal(403, f"with no token the Host must be localhost; set {TOKEN_VARIABLE} to use another name")
-    elif _is_cross_site(request):
-        raise Refusal(403, f"with no token a web page may not post here; set {TOKEN_VARIABLE} and send it")
+        if not offers(request, token):
+            raise Refusal(401, f"the token is missing or wrong; send Authorization: Bearer and {INGEST_TOKEN}")
+    elif not names_loopback(request):
+        raise Refusal(403, f"with no token the Host must be localhost; set {INGEST_TOKEN} to use another name")
+    elif is_cross_site(request):
+        raise Refusal(403, f"with no token a web page may not post here; set {INGEST_TOKEN} and send it")
+
+
+def offers(request: web.Request, token: str) -> bool:
+    return hmac.compare_digest(_offered(request), token.encode())
 
 
 def _offered(request: web.Request) -> bytes:
@@ -42,11 +71,15 @@ def _offered(request: web.Request) -> bytes:
     return b""
 
 
-def _host_name(header: str) -> str:
-    return header[1:].partition("]")[0] if header.startswith("[") else header.partition(":")[0]
+def names_loopback(request: web.Request) -> bool:
+    """A web page can point a name of its own at this address."""
+    host = request.host
+    return is_loopback(host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0])
 
 
-def _is_cross_site(request: web.Request) -> bool:
-    own = f"{request.scheme}://{request.host}"
-    site = request.headers.get("Sec-Fetch-Site", "none")
-    return request.headers.get("Origin", own) != own or site not in ("none", "same-origin")
+def is_cross_site(request: web.Request) -> bool:
+    """Browsers send Sec-Fetch-Site only over TLS or to loopback, and Origin with every form."""
+    if site := request.headers.get("Sec-Fetch-Site"):
+        return site not in ("none", "same-origin")
+    origin = request.headers.get("Origin")
+    return origin is not None and origin.partition("://")[2] != request.host

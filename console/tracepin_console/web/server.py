@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+from collections.abc import Callable
 from functools import partial
 
 from aiohttp import web
@@ -10,19 +11,25 @@ from aiohttp import web
 from tracepin.errors import Trouble, UsageError
 from tracepin.store.database import Database
 from tracepin.traces.redaction import Redactor
+from tracepin_console.web.app import App
+from tracepin_console.web.guard import INGEST_TOKEN, VIEW_TOKEN, Access
 from tracepin_console.web.ingest import Ingest
 
 log = logging.getLogger(__name__)
 
 
-def make_runner(database: Database, redactor: Redactor | None, token: str | None) -> web.AppRunner:
-    app, ingest = web.Application(), Ingest(database, redactor, token)
-    app.add_routes([web.get("/healthz", partial(_health, database)), *ingest.routes()])
+def make_runner(database: Database, redactor: Redactor | None, access: Access) -> web.AppRunner:
+    app, ingest = web.Application(), Ingest(database, redactor, access.ingest_token)
+    app.add_routes([web.get("/healthz", partial(_health, database))])
+    app.add_routes(ingest.routes() if access.takes_traces else [web.post("/v1/{part}", partial(_closed, INGEST_TOKEN))])
+    app.add_routes(
+        App(database, access.view_token).routes() if access.shows_app else [web.get("/", partial(_closed, VIEW_TOKEN))]
+    )
     app.on_cleanup.append(ingest.close)
     return web.AppRunner(app, access_log=None, auto_decompress=False)  # bodies are unpacked under a limit
 
 
-async def serve(runner: web.AppRunner, host: str, port: int) -> None:
+async def serve(runner: web.AppRunner, host: str, port: int, announce: Callable[[str], None]) -> None:
     """Until SIGINT or SIGTERM, after which the requests under way are finished."""
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -33,10 +40,21 @@ async def serve(runner: web.AppRunner, host: str, port: int) -> None:
             await (site := web.TCPSite(runner, host, port)).start()
         except OSError as error:
             raise UsageError(f"cannot listen on {host}:{port} ({error.strerror}); change --host or --port") from None
-        log.info("taking traces at %s", site.name)
+        announce(site.name)
         await stop.wait()
     finally:
         await runner.cleanup()
+
+
+def log_parts(access: Access, address: str) -> None:
+    if access.takes_traces:
+        log.info("taking traces at %s", address)
+    if access.shows_app:
+        log.info("the app is at %s", address)
+
+
+async def _closed(variable: str, _: web.Request) -> web.Response:
+    return web.Response(status=403, text=f"this part is closed; run `tracepin serve` with {variable} set\n")
 
 
 async def _health(database: Database, _: web.Request) -> web.Response:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tracepin import codec
 from tracepin.errors import UsageError
-from tracepin.store.database import Connection, chunked, insert_new, stream
+from tracepin.store.database import Connection, chunked, in_utc, insert_new, stream
 from tracepin.store.packing import Packer, Unpacker
 from tracepin.store.tables import cases, suite_cases, suites
 from tracepin.suites.cases import Case
@@ -59,9 +59,9 @@ def _describe(connection: Connection, suite_id: int, plan: Plan, census: Census)
     return get(connection, suite_id)
 
 
-def versions(connection: Connection, name: str) -> list[Suite]:
+def versions(connection: Connection, name: str, most: int | None = None) -> list[Suite]:
     """Newest first."""
-    query = sa.select(suites).where(suites.c.name == name).order_by(suites.c.version.desc())
+    query = sa.select(suites).where(suites.c.name == name).order_by(suites.c.version.desc()).limit(most)
     return [_suite(row) for row in connection.execute(query)]
 
 
@@ -90,7 +90,8 @@ def latest(connection: Connection) -> list[Suite]:
 
 
 def _suite(row: Any) -> Suite:
-    return Suite(row.id, row.name, row.version, codec.decode(row.plan, Plan), codec.decode(row.contents, Contents))
+    plan, contents = codec.decode(row.plan, Plan), codec.decode(row.contents, Contents)
+    return Suite(row.id, row.name, row.version, plan, contents, in_utc(row.created_at))
 
 
 def members(connection: Connection, suite_id: int, positions: Collection[int] | None = None) -> Iterator[Member]:

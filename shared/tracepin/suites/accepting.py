@@ -37,7 +37,7 @@ def accept(
     if not reason.strip():
         raise UsageError("--reason is empty; say why the change is intended")
     run, spec = runs.get(connection, run_id), runs.spec(connection, run_id)
-    if run.verdict is None:
+    if run.verdict is None or arm not in spec.candidates:
         raise UsageError(f"run {run_id} has no verdict to accept; `tracepin runs list` shows those that have")
     includes = spec.includes()
     in_run = (member for member in suites.members(connection, run.suite_id) if includes(member.position))

@@ -80,6 +80,11 @@ class Case(Struct, omit_defaults=True):
     tags: list[str] = []
 
     @property
+    def question(self) -> str:
+        """The user's latest message."""
+        return next((text_of(each) for each in reversed(self.request["messages"]) if each["role"] == "user"), "")
+
+    @property
     def expected_calls(self) -> int:
         """To the model, in one replay."""
         if self.written:

@@ -67,6 +67,7 @@ class Suite(Struct):
     version: int
     plan: Plan
     contents: Contents
+    created_at: datetime
 
     @property
     def size(self) -> int:

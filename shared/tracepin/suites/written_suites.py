@@ -36,7 +36,7 @@ def store(connection: Connection, config: Config, name: str, file: WrittenFile, 
     for holder in holders:
         holder.assertions = storable(connection, config, holder.assertions, is_redacted)
     digest = codec.fingerprint([members, shared, prompt, pinned and [pinned.id, pinned.size]])
-    for latest in suites.versions(connection, name)[:1]:
+    for latest in suites.versions(connection, name, most=1):
         if latest.plan.file_digest == digest and latest.size == len(members) + (pinned.size if pinned else 0):
             return latest
     plan = pinned.plan if pinned else Plan([], 0, [])

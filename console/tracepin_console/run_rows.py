@@ -1,0 +1,49 @@
+"""What a list of runs says of each, in the terminal and in the web app."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+
+from tracepin.runs import Progress, Run, Status
+from tracepin.store import replays, runs, shards, suites
+from tracepin.store.database import Connection
+from tracepin.suites.suite import Suite
+from tracepin_console.reports.wording import stage
+
+
+@dataclass(frozen=True)
+class RunRow:
+    run: Run
+    suite: Suite
+    labels: list[str]  # the candidates'
+    is_gate: bool
+    commit: str | None
+    calls: int
+    progress: Progress | None
+
+    @property
+    def is_running(self) -> bool:
+        return self.run.status is Status.RUNNING
+
+    @property
+    def change(self) -> str:
+        return " | ".join(self.labels) or "storing the baseline"
+
+    @property
+    def result(self) -> str:
+        return self.run.verdict if self.run.status is Status.FINISHED and self.run.verdict else self.run.status
+
+    @property
+    def stage(self) -> str:
+        return stage(self.progress.round) if self.progress else "waiting to start"
+
+
+def run_rows(connection: Connection, listed: Iterable[Run]) -> Iterator[RunRow]:
+    suite_of = cache(partial(suites.get, connection))
+    for run in listed:
+        spec, progress = runs.spec(connection, run.id), None
+        if run.status is Status.RUNNING and run.round is not None:
+            progress = shards.progress(connection, run.id, run.round)
+        calls = sum(each.calls for each in replays.spent(connection, run.id).values())
+        labels = [spec.arms[arm].label for arm in spec.candidates]
+        yield RunRow(run, suite_of(run.suite_id), labels, spec.subset is None, spec.commit, calls, progress)

@@ -1,0 +1,108 @@
+"""One case in one run: its recording and its replays side by side, and its review."""
+
+from itertools import groupby
+from typing import Any, get_args
+
+from aiohttp import web
+
+from tracepin.errors import UsageError
+from tracepin.evidence import clearest, partner
+from tracepin.review import CaseResult, Decision
+from tracepin.runs import BASELINE, Mode, Replay
+from tracepin.store import case_results, replays, reviews, runs, suites
+from tracepin.store.case_results import Chosen
+from tracepin.store.database import Connection
+from tracepin.suites import reviewing
+from tracepin.suites.cases import Reference
+from tracepin.verdict.measures import SIGNAL_OF, Measure
+from tracepin.wire.chat import text_of
+from tracepin_console.pages import diffs
+from tracepin_console.pages.rendering import link
+from tracepin_console.web.case_lists import DECIDED, chosen_cases, filters
+from tracepin_console.web.visit import Visit
+
+MOST_CALLS = 390  # the style sheet lays out 400 rows
+
+
+def pair_name(replay: Replay) -> str:
+    return f"{replay.round}.{replay.slot}"
+
+
+def one_case(visit: Visit, problem: str | None = None) -> web.Response:
+    chosen = chosen_cases(visit)
+    with visit.database.read() as connection:
+        result, stored = _find(connection, visit, chosen)
+        run, spec = runs.get(connection, chosen.run_id), runs.spec(connection, chosen.run_id)
+        [(_, case)] = suites.load_cases(connection, run.suite_id, [result.position])
+        case, (baseline, candidate) = spec.view(case), _shown(visit, result, stored)
+        return visit.page(
+            "case",
+            problem,
+            run=run.id,
+            suite=suites.get(connection, run.suite_id).name,
+            result=result,
+            case=case,
+            labels=(spec.arms[BASELINE].label if spec.mode is Mode.PAIRED else None, spec.arms[result.arm].label),
+            baseline=baseline,
+            candidate=candidate,
+            **_calls(case.reference, baseline, candidate),
+            pairs=[_pair(list(own), result.arm) for _, own in groupby(stored, pair_name)],
+            pair=pair_name,
+            stored=len(stored),
+            reviews=reviews.of_case(connection, run.id, result.arm, result.position),
+            decided=DECIDED,
+            previous=next(iter(case_results.before(connection, chosen, 1, result.place)), None),
+            following=next(iter(case_results.page(connection, chosen, 1, result.place)), None),
+            filters=filters(chosen),
+        )
+
+
+def review(visit: Visit) -> web.Response:
+    """It leads on to the next case under the same filters."""
+    chosen, form = chosen_cases(visit), visit.form
+    try:
+        if (decision := next((each for each in get_args(Decision) if each == form.get("decision")), None)) is None:
+            raise UsageError("the form holds no decision; press one of its buttons")
+        with visit.database.write() as connection:
+            result, stored = _find(connection, visit, chosen)
+            signed = form.get("reviewer", ""), form.get("note", "")
+            reviewing.review(connection, chosen.run_id, result, _shown(visit, result, stored)[1], decision, *signed)
+            following = [each.position for each in case_results.page(connection, chosen, 1, result.place)]
+    except UsageError as error:
+        return one_case(visit, str(error))
+    return visit.done(link("runs", chosen.run_id, "cases", *following, **filters(chosen)))
+
+
+def _find(connection: Connection, visit: Visit, chosen: Chosen) -> tuple[CaseResult, list[Replay]]:
+    if (result := case_results.find(connection, chosen.run_id, chosen.arm, visit.number("position"))) is None:
+        raise UsageError(f"run {chosen.run_id} has no result for such a case; check the address")
+    stored = replays.of_cases(connection, chosen.run_id, [result.position])
+    if not any(each.arm == result.arm for each in stored):
+        raise UsageError(f"the candidate was not replayed on {result.name}")
+    return result, [each for each in stored if each.arm in (BASELINE, result.arm)]
+
+
+def _shown(visit: Visit, result: CaseResult, stored: list[Replay]) -> tuple[Replay | None, Replay]:
+    """The pair that the address names; else the one that shows a regression best, or the screen's."""
+    named = {each.arm: each for each in stored if pair_name(each) == visit.given.get("pair")}
+    own = [each for each in stored if each.arm == result.arm]
+    measure = next((m for signal in result.signals.split() for m in Measure if SIGNAL_OF[m] == signal), None)
+    usual = clearest(stored, result.arm, measure) if measure is not None and result.standing != "better" else own[0]
+    candidate = named.get(result.arm, usual)
+    return named.get(BASELINE) or partner(stored, candidate), candidate
+
+
+def _pair(own: list[Replay], arm: int) -> tuple[Replay, Replay | None, Replay | None]:
+    by_arm = {replay.arm: replay for replay in own}
+    return own[0], by_arm.get(BASELINE), by_arm.get(arm)
+
+
+def _calls(reference: Reference, *shown: Replay | None) -> dict[str, Any]:
+    recorded = reference.tool_sequence()
+    arms = [(each.evidence.tools, each.evidence.difference) if each else None for each in shown]
+    results = [text_of(result) for step in reference.steps for result in step.results]
+    return {
+        "recorded": [call for batch in recorded for call in batch],
+        "results": results if reference.accepted_tools is None else [],
+        "calls": diffs.aligned(recorded, arms)[:MOST_CALLS],
+    }

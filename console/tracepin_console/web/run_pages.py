@@ -1,0 +1,63 @@
+"""Runs: their list, a verdict, and the queues for review."""
+
+from aiohttp import web
+
+from tracepin.errors import UsageError
+from tracepin.runs import Status
+from tracepin.store import case_results, runs, trends
+from tracepin.suites import accepting, reviewing
+from tracepin_console.pages.rendering import link
+from tracepin_console.run_rows import run_rows
+from tracepin_console.web.visit import Visit
+from tracepin_scheduler.lifecycle import ending
+
+RUNS_A_PAGE, TRENDS, RUNS_A_TREND = 40, 4, 20
+
+
+def all_runs(visit: Visit) -> web.Response:
+    suite, before = visit.given.get("suite") or None, visit.number("before", runs.LARGEST_ID)
+    with visit.database.read() as connection:
+        listed = runs.newest(connection, suite=suite, limit=RUNS_A_PAGE + 1, before=before)
+        rows = list(run_rows(connection, listed[:RUNS_A_PAGE]))
+        is_first_page = before == runs.LARGEST_ID
+        names = list(dict.fromkeys(row.suite.name for row in rows))[: TRENDS * is_first_page]
+        plotted = {name: points for name in names if (points := trends.trend(connection, name, RUNS_A_TREND))}
+    older = rows[-1].run.id if listed[RUNS_A_PAGE:] else None
+    return visit.page("runs", rows=rows, trends=plotted, suite=suite, older=older, is_first_page=is_first_page)
+
+
+def verdict(visit: Visit, problem: str | None = None) -> web.Response:
+    with visit.database.read() as connection:
+        [row] = run_rows(connection, [runs.get(connection, visit.number("run"))])
+        queues = case_results.queues(connection, [row.run.id])
+        waiting = {arm: queues[row.run.id, arm, True] for arm in range(1, len(row.labels) + 1)}
+        return visit.page("run", problem, row=row, ending=ending(connection, row.run), waiting=waiting)
+
+
+def accept(visit: Visit) -> web.Response:
+    form, run_id = visit.form, visit.number("run")
+    try:
+        reason = reviewing.reason(*reviewing.signature(form.get("reviewer", ""), form.get("note", "")))
+        strata = [form["stratum"]] if form.get("stratum") else []
+        with visit.database.write() as connection:
+            accepted = accepting.accept(connection, run_id, reason, strata=strata, arm=visit.number("arm", 1))
+    except UsageError as error:
+        return verdict(visit, str(error))
+    return visit.done(link("suites", accepted.suite.name))
+
+
+def review_queues(visit: Visit) -> web.Response:
+    """Gates that are held come first."""
+    with visit.database.read() as connection:
+        before = visit.number("before", runs.LARGEST_ID)
+        listed = runs.newest(connection, statuses=[Status.FINISHED], limit=RUNS_A_PAGE + 1, before=before)
+        counts = case_results.queues(connection, [run.id for run in listed])
+        queues = []
+        for row in run_rows(connection, listed[:RUNS_A_PAGE]):
+            report = runs.report(connection, row.run.id) if row.result == "inconclusive" else None
+            for arm in range(1, len(row.labels) + 1):
+                hold = report.candidates[arm - 1].hold if report else None
+                if waiting := counts[row.run.id, arm, True]:
+                    queues.append((row, arm, waiting, counts[row.run.id, arm, False], bool(hold and hold.waiting)))
+    older = listed[RUNS_A_PAGE - 1].id if listed[RUNS_A_PAGE:] else None
+    return visit.page("review", queues=sorted(queues, key=lambda queue: not queue[-1]), older=older)
