@@ -8,7 +8,7 @@ import click
 
 from tracepin_console.cli.opening import opened
 from tracepin_console.cli.options import Command, make_request, run_options
-from tracepin_console.cli.reporting import reporting
+from tracepin_console.cli.reporting import ReportingCommand, reporting
 
 PORT = click.IntRange(1, 65535)
 
@@ -18,7 +18,7 @@ def metrics_options(command: Command) -> Command:
     return click.option("--metrics-port", type=PORT, metavar="PORT", help="Serve Prometheus metrics.")(host(command))
 
 
-@click.command()
+@click.command(cls=ReportingCommand)
 @run_options
 @click.option("--key", help="An idempotency key: a retried job with the same one attaches to its run.")
 @click.option("--pull-request", metavar="ID", help="Cancels this pull request's runs of older commits.")

@@ -7,7 +7,7 @@ import click
 from tracepin.errors import UsageError
 from tracepin_console.cli.opening import opened
 from tracepin_console.cli.options import REPORTS, report_options
-from tracepin_console.cli.reporting import reporting
+from tracepin_console.cli.reporting import ReportingCommand, reporting
 
 
 @click.group()
@@ -26,7 +26,7 @@ def list_(suite: str | None, limit: int) -> None:
         show_runs(connection, suite, limit)
 
 
-@runs.command()
+@runs.command(cls=ReportingCommand)
 @click.argument("run", type=click.IntRange(min=1))
 @click.option("--case", metavar="NAME", help="Show this case in full: its input, its reference and every replay.")
 @report_options
@@ -34,6 +34,7 @@ def show(run: int, case: str | None, **options: Any) -> None:
     """Show RUN's verdict, and what it was reached with."""
     from tracepin.store import runs as stored
     from tracepin_console.reports.history import show_case, show_run
+    from tracepin_console.reports.text import in_full
     from tracepin_scheduler.lifecycle import ending
 
     if case and (kind := next((kind for kind in REPORTS if options[f"{kind}_path"]), None)):
@@ -43,9 +44,12 @@ def show(run: int, case: str | None, **options: Any) -> None:
     with reporting(options, posts=False) as output, opened() as (_, database), database.read() as connection:
         if case:
             show_case(connection, run, case)
-        else:
-            output.write(ending(connection, stored.get(connection, run)))
+            return
+        output.write(ended := ending(connection, stored.get(connection, run)))
+        if (message := output.visible(ended).message) == ended.message:
             show_run(connection, run, output)
+        else:  # it stopped on a provider's words, which may not be shown
+            output.console.print(in_full(message), soft_wrap=True)
 
 
 COMMANDS = (runs,)

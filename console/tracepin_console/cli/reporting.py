@@ -6,6 +6,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from tracepin.errors import UsageError
 from tracepin_console.cli.options import REPORTS
 
@@ -16,11 +18,27 @@ if TYPE_CHECKING:
 NO_GATE_OPTIONS = ("smoke", "strata", "cases", "tags", "failed")
 
 
+class ReportingCommand(click.Command):
+    """A mistyped option ends a command before it starts, and must not leave the last job's reports in place."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, list(args))
+        except click.UsageError as error:
+            options = self.make_context(
+                ctx.info_name, args, ctx.parent, resilient_parsing=True, ignore_unknown_options=True
+            ).params
+            lacks_suite = "suite" in options and (options["suite"] or "-").startswith("-")
+            if not lacks_suite:  # in `run --json cases.yaml`, the path was meant as the suite
+                with suppress(UsageError), reporting(options, posts=False):
+                    raise UsageError(error.format_message()) from None
+            raise
+
+
 @contextmanager
 def reporting(options: dict[str, Any], *, posts: bool) -> Iterator["Output"]:
     """Takes the reports' options out of `options`. The paths among the rest are inputs, and are never written to."""
     from tracepin.config import load_config
-    from tracepin_console.interrupts import stop_gently_on_signals
     from tracepin_console.reports.output import Output
 
     asked = {kind: options.pop(f"{kind}_path") for kind in REPORTS}
@@ -29,7 +47,6 @@ def reporting(options: dict[str, Any], *, posts: bool) -> Iterator["Output"]:
         config = load_config()
     if config and posts and not any(options.get(name) for name in NO_GATE_OPTIONS):
         output.webhook = config.webhook
-    stop_gently_on_signals()
     try:
         output.files.claim(asked, list(_inputs(options, config)))
         yield output

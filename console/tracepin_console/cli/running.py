@@ -8,20 +8,20 @@ import click
 from tracepin.errors import UsageError
 from tracepin_console.cli.opening import opened
 from tracepin_console.cli.options import budget_options, make_request, report_options, run_options
-from tracepin_console.cli.reporting import reporting
+from tracepin_console.cli.reporting import ReportingCommand, reporting
 
 RUN_ID = click.IntRange(min=1)
 
 
-@click.command()
+@click.command(cls=ReportingCommand)
 @run_options
 @click.option("--dry-run", is_flag=True, help="Estimate calls, tokens, cost and time, and make no call.")
 def run(dry_run: bool, **options: Any) -> None:
     """Replay SUITE against a change, and give a verdict. It runs on the cluster if a broker is configured."""
-    from tracepin.requests import RunRequest
-    from tracepin_console import driving
-
     with reporting(options, posts=not dry_run) as output:
+        from tracepin.requests import RunRequest
+        from tracepin_console import driving
+
         if dry_run and (unwritable := sorted(output.files.paths.keys() - {"json"})):
             raise UsageError(f"a dry run has no verdict for --{unwritable[0]}; drop one of the two, or use --json")
         request = make_request(RunRequest, **options)
@@ -31,7 +31,7 @@ def run(dry_run: bool, **options: Any) -> None:
             sys.exit(output.report(driving.finish(config, database, driving.begin(config, database, request))))
 
 
-@click.command()
+@click.command(cls=ReportingCommand)
 @click.argument("run", type=RUN_ID, required=False)
 @budget_options
 @report_options

@@ -83,9 +83,8 @@ def _grounds(
     candidate: CandidateResult, signal: str, stratum: str | None, group: GroupResult, cases: list[ClearCase]
 ) -> Iterator[str]:
     for word, own in outline.findings(candidate).items():
-        yield from (
-            outline.finding_line(word, each) for each in own if (each.signal, each.stratum) == (signal, stratum)
-        )
+        here = [each for each in own if each.signal == signal and stratum in (None, each.stratum)]
+        yield from _listed([[outline.finding_line(word, each)] for each in here])
     yield from _listed([case.lines() for case in cases if (case.signal, case.stratum) == (signal, stratum)])
     if group.verdict == "pass":
         coarse = ((measure, cell) for measure, cell in group.measures.items() if cell.coarse)

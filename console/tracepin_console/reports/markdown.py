@@ -1,13 +1,18 @@
 """The verdict as Markdown, sized for a pull request's comment."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
+from tracepin.codec import as_name
 from tracepin.errors import Exit
-from tracepin.report import EXIT_CODES, ArmSummary, CandidateResult, Ending, Report, StratumSummary
+from tracepin.report import EXIT_CODES, ArmSummary, CandidateResult, Cell, Ending, Finding, Report, StratumSummary
 from tracepin_console.reports import outline, wording
 from tracepin_console.reports.markdown_text import code, code_block, folded, prose, table
 from tracepin_console.reports.wording import Mark, counted, dollars, percent
+
+Item = TypeVar("Item")
 
 MOST_BYTES = 50_000  # GitHub takes 65,536 characters, and whoever posts this may add some
 LONGEST_MESSAGE, LONGEST_COMMAND = 2000, 1000
@@ -71,8 +76,7 @@ def _verdict(report: Report, room: Room) -> Iterator[str]:
             yield folded("Strata and findings", body) if candidate.verdict == "pass" else body
         yield "---"
     yield prose(wording.spending(report), LONGEST_MESSAGE)
-    notes = [outline.NO_GATE] * (not report.is_gate) + report.notes
-    yield _bullets([prose(note, room.text_chars) for note in notes], 2 * room.findings)
+    yield _bullets(report.notes, 2 * room.findings, lambda note: prose(note, room.text_chars))
     yield _commands(report)
 
 
@@ -80,19 +84,14 @@ def _candidate(report: Report, candidate: CandidateResult, room: Room) -> Iterat
     if candidate.signals:
         yield _grid(report, candidate, room)
         yield _coarse_passes(candidate, room)
-    lists = [[f"**Doubt:** {prose(doubt, room.text_chars)}" for doubt in outline.further_doubts(candidate)]]
+    doubts = outline.further_doubts(candidate)
+    lists = [_bullets(doubts, room.findings, lambda doubt: f"**Doubt:** {prose(doubt, room.text_chars)}")]
     for word, own in outline.findings(candidate).items():
-        places = (code(each.stratum, room.name_chars) if each.stratum else "the suite" for each in own)
-        lists.append(
-            [
-                f"**{word}** in {place}: {prose(each.summary, room.text_chars)}"
-                for place, each in zip(places, own, strict=True)
-            ]
-        )
-    yield "\n".join(_bullets(items, room.findings) for items in lists if items)
+        lists.append(_bullets(own, room.findings, partial(_finding, word, room)))
+    yield "\n".join(filter(None, lists))
     if room.cases and (cases := outline.clear_cases(report, candidate)):
         yield "**The clearest cases**"
-        yield _bullets([_case(case, room) for case in cases], room.cases)
+        yield _bullets(cases, room.cases, partial(_case, room))
     yield wording.what_changed(candidate) or ""
 
 
@@ -124,21 +123,25 @@ def _grid(report: Report, candidate: CandidateResult, room: Room) -> str:
 
 
 def _coarse_passes(candidate: CandidateResult, room: Room) -> str:
+    def line(coarse: tuple[str | None, str, Cell]) -> str:
+        stratum, measure, cell = coarse
+        return f"{_place(stratum, room)}: {wording.left_open(measure, cell)}"
+
     signals = candidate.signals.values()
-    groups = [
-        *(("the suite", signal) for signal in signals),
-        *((code(name, room.name_chars), own) for signal in signals for name, own in signal.strata.items()),
-    ]
-    items = [
-        f"{where}: {wording.left_open(measure, cell)}"
-        for where, group in groups
-        for measure, cell in group.measures.items()
-        if cell.coarse
-    ]
-    return folded(outline.COARSE, _bullets(items, room.findings)) if items else ""
+    groups = [*((None, signal) for signal in signals), *(each for signal in signals for each in signal.strata.items())]
+    cells = [(name, measure, cell) for name, group in groups for measure, cell in group.measures.items() if cell.coarse]
+    return folded(outline.COARSE, _bullets(cells, room.findings, line)) if cells else ""
 
 
-def _case(case: outline.ClearCase, room: Room) -> str:
+def _finding(word: str, room: Room, finding: Finding) -> str:
+    return f"**{word}** in {_place(finding.stratum, room)}: {prose(finding.summary, room.text_chars)}"
+
+
+def _place(stratum: str | None, room: Room) -> str:
+    return code(stratum, room.name_chars) if stratum else "the suite"
+
+
+def _case(room: Room, case: outline.ClearCase) -> str:
     name, stratum = code(case.name, room.name_chars), code(case.stratum, room.name_chars)
     evidence = (f"\n  - {label}: {code(text, room.text_chars)}" for label, text in case.evidence.items())
     return f"{name} ({case.signal} in {stratum}): {case.how_often}{''.join(evidence)}"
@@ -161,13 +164,13 @@ def _commands(report: Report) -> str:
     for purpose, command in wording.commands(report):
         if command == report.url:
             lines.append(f"# {purpose}: {command}")
-        elif len(command) > LONGEST_COMMAND:  # cut short, it would do something else
+        elif len(as_name(command)) > LONGEST_COMMAND:  # cut short, it would do something else
             lines += f"# {purpose}: the command is long, and this prints it", f"tracepin runs show {report.run}"
         else:
             lines += f"# {purpose}", command
     return code_block(lines, "sh") if lines else ""
 
 
-def _bullets(items: Sequence[str], most: int) -> str:
+def _bullets(items: Sequence[Item], most: int, render: Callable[[Item], str]) -> str:
     more = [f"… and {len(items) - most:,} more"] * (len(items) > most)
-    return "\n".join(f"- {item}" for item in (*items[:most], *more))
+    return "\n".join(f"- {item}" for item in (*map(render, items[:most]), *more))

@@ -13,7 +13,7 @@ from tracepin_console.reports.outline import clipped
 WORD = re.compile(r"(?P<before>\(?)(?:`(?P<quoted>[^`]+)`|(?P<word>\S+?))(?P<after>[.,;:)]*)(?!\S)")
 LETTERS = r"[A-Za-z0-9\x80-\U0010ffff]+"
 HARMLESS = re.compile(rf"{LETTERS}(?:(?:[-'/,]|(?<=\d)\.(?=\d)){LETTERS})*%?")
-REFERENCE = re.compile(r"(?i:gh)-\d|[A-Z]-\d|[0-9a-fA-F]{7}")  # an issue, a ticket or a commit
+REFERENCE = re.compile(r"(?i:gh-\d|www)|[A-Z]-\d|[0-9a-fA-F]{7}")  # an issue, an address, a ticket or a commit
 LIST_NUMBER = re.compile(r"^(\d+)([.)])(?!\S)")
 
 

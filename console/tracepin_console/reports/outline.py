@@ -16,7 +16,6 @@ TITLES = {
     Exit.UNFINISHED: "NO VERDICT: could not finish",
 }
 NO_REGRESSION = "This is not a regression: it says nothing about the change."
-NO_GATE = "Only part of the suite was run, so this is no gate."
 COARSE = "~ is a coarse pass, which rules out only the larger harms."
 
 
