@@ -1,0 +1,35 @@
+"""Carry the baseline scores of a job's SQLite database to the next job, and nothing else of it."""
+
+from tracepin import codec
+from tracepin.errors import Trouble
+from tracepin.store import carried_baselines
+from tracepin.store.carried_baselines import Carried
+from tracepin.store.database import Database
+from tracepin_console.github import workflow
+from tracepin_console.github.gate import Gate
+
+
+def restore(gate: Gate, database: Database) -> None:
+    if not gate.cache_file.exists():
+        return
+    try:
+        carried = codec.decode(gate.cache_file.read_bytes(), Carried)
+    except ValueError:
+        workflow.annotate("notice", "tracepin", "The baseline cache cannot be read, so this run makes a new one.")
+    else:
+        carried_baselines.add(database, carried)
+
+
+def save(gate: Gate, database: Database) -> str:
+    """Write the file, and give the key to keep it under, or nothing if it has no news."""
+    try:
+        with database.read() as connection:
+            carried = carried_baselines.of_latest_run(connection)
+        content = codec.encode(carried)
+        if not carried or (gate.cache_file.exists() and gate.cache_file.read_bytes() == content):
+            return ""
+        gate.cache_file.write_bytes(content)
+    except (OSError, Trouble) as error:  # the verdict stands without it
+        workflow.annotate("warning", "tracepin: The baseline cache was not kept", str(error))
+        return ""
+    return gate.cache_prefix + codec.digest(content)

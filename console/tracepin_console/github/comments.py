@@ -1,0 +1,96 @@
+"""Keep one comment on a pull request, through GitHub's REST API."""
+
+import urllib.request
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from http.client import HTTPException
+from itertools import count
+from typing import TypeVar
+from urllib.error import HTTPError
+
+from msgspec import Struct
+
+from tracepin import codec
+from tracepin.errors import Trouble
+from tracepin_console.github.workflow import PullRequest
+
+T = TypeVar("T")
+
+PAGE, TIMEOUT_S = 100, 30
+NO_ACCESS = "the token needs `pull-requests: write`, which a pull request from a fork does not get"
+REMEDIES = {401: "check the input github-token", 403: NO_ACCESS, 404: NO_ACCESS}
+
+
+class _User(Struct):
+    login: str
+
+
+class Comment(Struct):
+    id: int
+    html_url: str
+    user: _User | None
+    body: str = ""
+
+    def is_by(self, login: str) -> bool:
+        return self.user is not None and self.user.login.lower() == login.lower()
+
+
+class _Head(Struct):
+    sha: str
+
+
+class _Pull(Struct):
+    head: _Head
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, *_: object, **__: object) -> None:
+        """urllib would take the token along to any host."""
+
+
+@dataclass
+class Thread:
+    """The comments of one pull request."""
+
+    repository_url: str
+    pull: PullRequest
+    token: str = field(repr=False)
+
+    def find(self, marker: str, author: str) -> Comment | None:
+        """Anyone can type or quote the marker, so it must open a comment of our own."""
+        return next((each for each in self._comments() if each.is_by(author) and each.body.startswith(marker)), None)
+
+    def has_moved_on(self) -> bool:
+        return self._call("GET", f"pulls/{self.pull.number}", _Pull).head.sha != self.pull.head
+
+    def write(self, body: str, over: Comment | None) -> Comment:
+        if over:
+            return self._call("PATCH", f"issues/comments/{over.id}", Comment, body)
+        return self._call("POST", f"issues/{self.pull.number}/comments", Comment, body)
+
+    def _comments(self) -> Iterator[Comment]:
+        """Pages are counted, so that no address in a reply is ever given the token."""
+        for page in count(1):
+            found = self._call("GET", f"issues/{self.pull.number}/comments?per_page={PAGE}&page={page}", list[Comment])
+            yield from found
+            if len(found) < PAGE:
+                return
+
+    def _call(self, method: str, path: str, reply: type[T], body: str | None = None) -> T:
+        headers = {
+            "Authorization": f"Bearer {self.token}",
+            "Accept": "application/vnd.github+json",
+            "Content-Type": "application/json",
+            "User-Agent": "tracepin",
+        }
+        data = None if body is None else codec.encode({"body": body})
+        try:
+            request = urllib.request.Request(f"{self.repository_url}/{path}", data, headers, method=method)
+            with urllib.request.build_opener(_NoRedirects).open(request, timeout=TIMEOUT_S) as response:
+                return codec.decode(response.read(), reply)
+        except HTTPError as error:
+            error.close()
+            remedy = REMEDIES.get(error.code, "no redirect is followed" if error.code < 400 else "run the job again")
+            raise Trouble(f"GitHub answered {error.code}; {remedy}") from None
+        except (OSError, HTTPException, ValueError) as error:  # its words could quote the token
+            raise Trouble(f"GitHub gave no usable answer ({type(error).__name__}); run the job again") from None

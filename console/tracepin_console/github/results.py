@@ -1,0 +1,46 @@
+"""How a gate ended, in words that tell a regression from an outage or a wrong set-up."""
+
+import re
+from typing import NamedTuple
+
+from tracepin import codec
+from tracepin.errors import Exit
+from tracepin_console.github.workflow import Level
+
+
+class Kind(NamedTuple):
+    verdict: str
+    exit_code: Exit
+    level: Level
+    title: str
+    advice: str
+
+
+PASS = Kind("pass", Exit.PASS, "notice", "Pass", "No regression was found.")
+SKIPPED = Kind("skipped", Exit.PASS, "notice", "Skipped", "Nothing was replayed.")
+REGRESSION = Kind("regression", Exit.REGRESSION, "error", "Regression", "The job summary has the evidence.")
+MISCONFIGURED = Kind(
+    "misconfigured", Exit.USAGE, "error", "Wrong set-up, not a regression", "Running it again will not help."
+)
+INCONCLUSIVE = Kind(
+    "inconclusive", Exit.INCONCLUSIVE, "error", "Inconclusive", "Harm was neither shown nor ruled out; see the summary."
+)
+UNFINISHED = Kind(
+    "unfinished", Exit.UNFINISHED, "error", "Could not finish, not a regression", "Run the job again to get a verdict."
+)
+BY_EXIT_CODE = {int(kind.exit_code): kind for kind in (PASS, REGRESSION, MISCONFIGURED, INCONCLUSIVE, UNFINISHED)}
+
+
+class Result(NamedTuple):
+    kind: Kind
+    detail: str = ""
+
+    def as_markdown(self) -> str:
+        """For an end at which tracepin wrote no report."""
+        return "\n\n".join(filter(None, (f"### {self.kind.title}", code(self.detail), self.kind.advice))) + "\n"
+
+
+def code(text: str) -> str:
+    """In a code span, text makes no mention, link or markup."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return text and f"{fence} {codec.as_name(text)} {fence}"
