@@ -100,8 +100,9 @@ services:
     env_file: .env # the provider keys
     environment:
       <<: *environment
-      FLOWER_PASSWORD: "" # these two are also in .env, and none of a worker's business
+      FLOWER_PASSWORD: "" # these are also in .env, and none of a worker's business
       TRACEPIN_INGEST_TOKEN: ""
+      TRACEPIN_VIEW_TOKEN: ""
     deploy:
       replicas: ${WORKERS:-2}
 
@@ -113,6 +114,7 @@ services:
       TRACEPIN_BROKER: "" # it only stores
       TRACEPIN_REDACTION_SECRET: ${TRACEPIN_REDACTION_SECRET:-}
       TRACEPIN_INGEST_TOKEN: ${TRACEPIN_INGEST_TOKEN:?set it in .env, as .env.example shows}
+      TRACEPIN_VIEW_TOKEN: ${TRACEPIN_VIEW_TOKEN:-}
     ports: ["127.0.0.1:${OTLP_PORT:-4318}:4318"]
     healthcheck:
       <<: *timing

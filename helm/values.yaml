@@ -60,6 +60,9 @@ server: # `tracepin serve`, which takes traces over OTLP/HTTP
   token: # required with the server
     existingSecret: ""
     key: ingest-token
+  viewToken: # without one, the web app is closed
+    existingSecret: ""
+    key: view-token
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1Gi}

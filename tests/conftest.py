@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from tests.support.folder import Folder
 from tests.support.project import KEY, Project
 from tests.support.servers import PostgresServer, RedisServer
 from tracepin.store.database import Database
@@ -61,3 +62,13 @@ def project(tmp_path, provider):
     made.configure(policy={"signals": {"latency": "off"}})
     yield made
     made.close()
+
+
+@pytest.fixture
+def folder(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setenv("DESK_KEY", project.env["DESK_KEY"])
+    monkeypatch.setattr("tracepin_console.driving.stop_gently_on_signals", lambda: None)  # pytest keeps its own
+    made = Folder(project)
+    made.model("echo", lambda request, _: " / ".join(message["content"] or "" for message in request["messages"]))
+    return made

@@ -8,9 +8,10 @@ from tracepin import git
 from tracepin.config import ArmSettings, Config
 from tracepin.errors import UsageError
 from tracepin.files import parse_tools, parse_yaml, read_text
-from tracepin.requests import RunRequest
+from tracepin.requests import CaseFileRequest, RunRequest
 from tracepin.store.database import Connection
 from tracepin.suites import written_suites
+from tracepin.suites.case_file import CaseFile
 from tracepin.suites.files import FROM_FILE
 from tracepin.suites.written import WrittenFile, case_settings
 
@@ -20,73 +21,99 @@ CHANGES = ("models", "template", "system_prompt", "append_prompt", "parameters",
 def stored_request(connection: Connection, config: Config, request: RunRequest) -> RunRequest:
     """Store the file's cases, and give the request that runs them."""
     new = WrittenFile.read(Path(request.suite), spare_prompt=request.template)
-    new = replace(
-        new, settings=new.settings.model_copy(update={"variables": new.settings.variables | request.variables})
-    )
+    new = _with_settings(new, variables=new.settings.variables | request.variables)
     production = config.baselines.get(request.baseline or "", config.baseline)
-    if request.agent or production.agent:
-        if new.prompt is not None:
-            raise UsageError(f"an agent's prompt is in its code; remove `prompt` from {new.path}")
-        old, update = new, {}
-        has_baseline = any((request.baseline_ref, request.baseline_folder, request.baseline_agent, production.agent))
+    ref, has_agent = request.baseline_ref or production.ref, bool(request.agent or production.agent)
+    if has_agent and new.prompt is not None:
+        raise UsageError(f"an agent's prompt is in its code; remove `prompt` from {new.path}")
+    old = _as_at(git.resolve(ref), new) if ref else None
+    given = dict(request) | _settings(request, production, old, new, has_agent)
+    if has_agent:
+        has_baseline = any((ref, request.baseline_folder, request.baseline_agent, production.agent))
     else:
-        ref = request.baseline_ref or production.ref
-        old = _as_at(git.resolve(ref), new) if ref else new
-        update = _prompts(request, production, old, new, ref) | _settings(request, production, old, new)
-        has_change = any(update.get(name) or getattr(request, name) for name in CHANGES)
-        has_baseline = has_change and any((old.settings.model, request.baseline_model, production.model))
+        given |= _prompts(config, request, production, old, new, ref) | {"baseline_ref": None}
+        has_model = (old or new).settings.model or request.baseline_model or production.model
+        has_baseline = bool(has_model) and any(given[name] for name in CHANGES)
+    stored_as = _with_settings(old, model=old.settings.model or new.settings.model) if old else new
     prompt = new.fingerprint(request.template, request.tools)
-    suite = written_suites.store(connection, config, new.suite_name + FROM_FILE, new, old, prompt)
-    unpaired = request.no_baseline or not (has_baseline or new.settings.pinned)
-    return request.model_copy(update=update | {"suite": f"{suite.name}@{suite.version}", "no_baseline": unpaired})
+    suite = written_suites.store(connection, config, new.suite_name + FROM_FILE, new, stored_as, prompt)
+    given["suite"] = f"{suite.name}@{suite.version}"
+    given["no_baseline"] = request.no_baseline or not (has_baseline or new.settings.pinned)
+    given["notes"] = [f"There is no {new.path.name} at {ref}, so its earlier settings are unknown."] * bool(
+        ref and not old
+    )
+    return CaseFileRequest.model_construct(**given)
 
 
-def _as_at(commit: str, new: WrittenFile) -> WrittenFile:
-    """What the commit lacks is as it is now."""
+def _with_settings(file: WrittenFile, **settings: Any) -> WrittenFile:
+    return replace(file, settings=file.settings.model_copy(update=settings))
+
+
+def _as_at(commit: str, new: WrittenFile) -> WrittenFile | None:
     text = git.text_if_at(commit, new.path) if new.settings.sheet != Path(new.path.name) else None
-    where = f"{new.path} at {commit[:8]}"
-    settings = case_settings(parse_yaml(text, where), where) if text else new.settings
+    if not text:
+        return None
+    settings = case_settings(parse_yaml(text, where := f"{new.path} at {commit[:8]}"), where)
     prompt = git.text_if_at(commit, new.path.parent / settings.prompt) if settings.prompt else None
     if isinstance(tools := settings.tools, Path):
         text = git.text_if_at(commit, new.path.parent / tools)
         tools = parse_tools(text, f"{tools} at {commit[:8]}") if text else new.tools
-    settings = settings.model_copy(update={"model": settings.model or new.settings.model})
-    return WrittenFile(new.path, settings, prompt or new.prompt, tools)
+    return WrittenFile(new.path, settings, prompt, tools)
 
 
 def _prompts(
-    request: RunRequest, production: ArmSettings, old: WrittenFile, new: WrittenFile, ref: str | None
+    config: Config,
+    request: RunRequest,
+    production: ArmSettings,
+    old: WrittenFile | None,
+    new: WrittenFile,
+    ref: str | None,
 ) -> dict[str, Any]:
-    if new.prompt is None or old.prompt is None:
-        return {"baseline_ref": None}
-    named = request.old_template or (read_text(production.template) if production.template else None)
-    if new.settings.pinned and not (named or ref):
+    """A file's own variables are part of its prompt. A case's are its input, and so the same for both arms."""
+    if new.prompt is None:
+        if old and old.prompt:
+            raise UsageError(f"{new.path} has a prompt at {ref} and none now; restore `prompt`, or run it with no ref")
+        return {}
+    path = (old and old.settings.prompt) or new.settings.prompt
+    commit, pinned = ref and git.resolve(ref), new.settings.pinned
+    before = request.old_template or (read_text(production.template) if production.template else None)
+    before = before or (git.text_if_at(commit, new.path.parent / path) if commit and path else None)
+    if pinned and not before:
         raise UsageError(
             f"the pinned cases of {new.path} need the prompt that production runs; "
-            "give --baseline-ref REF or --old-template FILE, or set baseline.ref"
+            "give a --baseline-ref REF that has it or --old-template FILE, or set baseline.ref"
         )
-    before, after = named or old.prompt, request.template or new.prompt
-    is_changed = request.system_prompt is None and (before.strip() != after.strip() or production.system_prompt)
-    earlier = []
-    if ref and old.settings.prompt and new.settings.pinned:
-        earlier = git.versions(git.resolve(ref), new.path.parent / old.settings.prompt)
+    before, after = before or new.prompt, request.template or new.prompt
+    old_variables = new.settings.variables | (old.settings.variables if old else {})
+    used = new.template.names if new.template else ()
+    has_new_values = any(old_variables.get(name) != new.settings.variables.get(name) for name in used)
+    is_changed = before.strip() != after.strip() or production.system_prompt or has_new_values
+    has_own = any(config.candidates[name].template for name in request.candidates if name in config.candidates)
+    earlier = git.versions(commit, new.path.parent / path) if commit and path and pinned else []
     return {
-        "baseline_ref": None,
-        "template": after if is_changed else None,
-        "old_template": before if is_changed or new.settings.pinned else None,
+        "template": after if is_changed and request.system_prompt is None and not has_own else None,
+        "old_template": before if is_changed or pinned or has_own else None,
         "earlier_templates": (*request.earlier_templates, *earlier),
-        "variables": old.settings.variables | new.settings.variables,
+        "variables": new.settings.variables,
+        "old_variables": old_variables,
     }
 
 
-def _settings(request: RunRequest, production: ArmSettings, old: WrittenFile, new: WrittenFile) -> dict[str, Any]:
-    """Cases are stored with the old settings, so whatever the file has changed is part of the candidate."""
+def _settings(
+    request: RunRequest, production: ArmSettings, old: WrittenFile | None, new: WrittenFile, has_agent: bool
+) -> dict[str, Any]:
+    """Written cases are stored with the old settings. Recordings and agents have their own, which the arms replace."""
+    needs_arms = has_agent or new.settings.pinned
+    old = old or (WrittenFile(new.path, CaseFile.model_construct(), None, None) if needs_arms else new)
     model, old_model = new.settings.model, request.baseline_model or production.model or old.settings.model
     before = old.settings.parameters | production.parameters
     after = dict.fromkeys(old.settings.parameters) | new.settings.parameters
-    has_new_tools = new.tools != old.tools or (production.tools and new.tools)
-    return {
+    has_new_tools = not has_agent and (new.tools != old.tools or (production.tools and new.tools))
+    of_candidate = {
         "models": request.models or ((model,) if model and model != old_model else ()),
         "parameters": {name: value for name, value in after.items() if before.get(name) != value} | request.parameters,
         "tools": (new.tools or []) if has_new_tools and request.tools is None else request.tools,
     }
+    old_tools = None if has_agent or production.tools else old.tools
+    of_baseline = {"baseline_model": old_model, "old_parameters": before, "old_tools": old_tools}
+    return of_candidate | of_baseline if needs_arms else of_candidate

@@ -131,6 +131,9 @@ spec:
         {{- end }}
         {{- if .ingest }}
         {{- include "tracepin.fromSecret" (list "TRACEPIN_INGEST_TOKEN" $values.server.token) | nindent 8 }}
+        {{- if $values.server.viewToken.existingSecret }}
+        {{- include "tracepin.fromSecret" (list "TRACEPIN_VIEW_TOKEN" $values.server.viewToken) | nindent 8 }}
+        {{- end }}
         {{- end }}
         {{- if .keys }}
         {{- /* Every provider's, since a run's baseline and judge may be on another one. */}}

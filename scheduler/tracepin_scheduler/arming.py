@@ -9,7 +9,7 @@ from tracepin.arms import Agent, Arm, Change
 from tracepin.config import ArmSettings, Config
 from tracepin.errors import UsageError
 from tracepin.files import read_text, read_tools_file
-from tracepin.requests import RunRequest
+from tracepin.requests import CaseFileRequest, RunRequest
 from tracepin.suites.suite import Suite
 from tracepin.templates import Template
 
@@ -18,6 +18,8 @@ def make_arms(config: Config, request: RunRequest, suite: Suite) -> list[Arm]:
     """The baseline, then a candidate for each name and model."""
     settings = _named(config.baselines, "baselines", request.baseline) if request.baseline else config.baseline
     asked = Change(*_located(config, request.baseline_model), template=_template(request.old_template))
+    if isinstance(request, CaseFileRequest):
+        asked.parameters, asked.tools = request.old_parameters, request.old_tools
     production = _overlaid(_change(config, settings), asked)
 
     changes: list[tuple[str | None, Change]] = []
@@ -113,6 +115,8 @@ def _complete_templates(request: RunRequest, production: Change, changes: list[C
         template.known = list(dict.fromkeys([*(each.text for each in own), *earlier]))
         template.values = request.variables
         template.style = templates.style_of(each.text for each in own)
+    if production.template and isinstance(request, CaseFileRequest):
+        production.template.values = request.variables | request.old_variables
 
 
 def _agent(config: Config, name: str | None, ref: str | None = None, folder: Path | None = None) -> Agent | None:

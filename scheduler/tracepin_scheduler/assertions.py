@@ -1,17 +1,21 @@
 """The assertions that a run freezes, and what they need."""
 
-from collections.abc import Iterator
+import fnmatch
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tracepin.checks.assertions import Scoped, needs_of
+from tracepin.arms import Arm
+from tracepin.checks.assertions import Scoped, call_patterns, needs_of
 from tracepin.config import Config
 from tracepin.errors import UsageError
+from tracepin.runs import BASELINE
 from tracepin.store import suites
 from tracepin.store.database import Connection
 from tracepin.suites.files import FROM_FILE
 from tracepin.suites.suite import Suite
 from tracepin.traces.redaction.assertions import storable
+from tracepin.wire.chat import tool_schemas
 
 
 @dataclass
@@ -20,10 +24,11 @@ class RunAssertions:
     needs_judge: bool = False
     embedder: tuple[str, str] | None = None
     functions: list[str] = field(default_factory=list)
+    tools: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def gather(connection: Connection, config: Config, suite: Suite) -> RunAssertions:
+def gather(connection: Connection, config: Config, suite: Suite, arms: list[Arm]) -> RunAssertions:
     gathered = RunAssertions()
     if config.policy.action("assertions") == "off":
         if suite.is_written:
@@ -33,6 +38,7 @@ def gather(connection: Connection, config: Config, suite: Suite) -> RunAssertion
     for scoped in configured:
         scoped.assertions = storable(connection, config, scoped.assertions, bool(suite.contents.redacted_with))
     gathered.shared = [*configured, *suite.plan.assertions]
+    _check_tools(config, suite, arms, gathered)
     needs = {*suite.contents.needs, *(need for scoped in gathered.shared for need in needs_of(scoped.assertions))}
     gathered.needs_judge, gathered.functions = "judge" in needs, sorted(needs - {"judge", "embeddings"})
     if gathered.needs_judge and config.judge is None:
@@ -42,6 +48,24 @@ def gather(connection: Connection, config: Config, suite: Suite) -> RunAssertion
             raise UsageError("`similar` needs an embedding model; set embeddings.model, such as text-embedding-3-small")
         gathered.embedder = config.locate(config.embeddings.model)
     return gathered
+
+
+def _check_tools(config: Config, suite: Suite, arms: list[Arm], gathered: RunAssertions) -> None:
+    """A rule about a tool that no case is offered could never fail. One for every suite may be meant for another."""
+    new = (tool_schemas({"tools": change.tools}) for arm in arms for change in (arm.production, arm.change))
+    known = {*suite.contents.offered_tools, *suite.contents.tools}.union(*new)
+
+    def unknown(scopes: Iterable[Scoped], *more: str) -> set[str]:
+        named = {*more, *(pattern.tool for scoped in scopes for pattern in call_patterns(scoped.assertions))}
+        return {tool for tool in named if not fnmatch.filter(known, tool)}
+
+    general = unknown(Scoped(entry.assertions(Path())) for entry in config.assertions if entry.suite is None)
+    gathered.notes += (
+        f"The config has assertions on the tool {tool}, which this suite lacks." for tool in sorted(general)
+    )
+    gathered.tools = sorted(unknown(gathered.shared, *suite.contents.asserted_tools) - general)
+    if gathered.tools and not arms[BASELINE].agent:
+        raise UsageError(f"an assertion names the tool {gathered.tools[0]}, which no case is offered; check its name")
 
 
 def _configured(connection: Connection, config: Config, suite: Suite, notes: list[str]) -> Iterator[Scoped]:

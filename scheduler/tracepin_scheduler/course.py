@@ -1,26 +1,26 @@
 """A run's course so far, rebuilt from its stored replays."""
 
-from collections import Counter, defaultdict
+import shlex
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from tracepin.errors import Trouble
 from tracepin.runs import BASELINE, JUDGE, PROBE_ROUND, Mode, Outcome, Run, RunSpec
 from tracepin.store import baselines, replays, suites
-from tracepin.store.database import Connection
+from tracepin.store.database import Connection, chunked
 from tracepin.suites.suite import Suite
 from tracepin.verdict.batch import Batch, Side
 from tracepin.verdict.cache import DEPTH
 from tracepin.verdict.gate import Gate
 from tracepin.verdict.measures import Floats, no_replays, took_place
-from tracepin.verdict.musts import Musts
 from tracepin.verdict.rows import RowMaker, recorded_outcome, tokenizers_differ
 from tracepin.verdict.rules import ALPHA, FEWEST_PAIRS, Rules
 from tracepin.verdict.unpaired import UnpairedGate
 from tracepin.verdict.written import WrittenGate
 from tracepin_scheduler.merging import Round
+from tracepin_scheduler.tally import Tally
 
 
 class Roster:
@@ -51,58 +51,6 @@ class Roster:
         )
 
 
-@dataclass
-class Tally:
-    """What the verdict's rows leave out of one arm's screen, and its cases that went unchecked in any round."""
-
-    replays: int = 0
-    rejoined: int = 0
-    stopped: set[int] = field(default_factory=set)
-    adaptations: Counter[str] = field(default_factory=Counter)
-    priced: int = 0
-    cost: float = 0
-    served_models: set[str] = field(default_factory=set)
-    unchecked: set[int] = field(default_factory=set)
-    musts: Musts = field(default_factory=Musts)
-    missed: set[int] = field(default_factory=set)
-    unbound: set[int] = field(default_factory=set)
-    asserted: set[int] = field(default_factory=set)
-    _unasserted: dict[int, str] = field(default_factory=dict)
-
-    @property
-    def unasserted(self) -> dict[int, str]:
-        """The cases in which no replay had all its assertions checked, each with a reason."""
-        return {case: why for case, why in self._unasserted.items() if case not in self.asserted}
-
-    def count_assertions(self, case: int, outcome: Outcome) -> None:
-        self.musts.count(case, outcome.broken)
-        if outcome.missed:
-            self.missed.add(case)
-        if outcome.unbound:
-            self.unbound.add(case)
-        if outcome.unasserted:
-            self._unasserted.setdefault(case, outcome.unasserted)
-        elif outcome.broken is not None or outcome.missed is not None:
-            self.asserted.add(case)
-
-    def count(self, case: int, outcome: Outcome, in_screen: bool) -> None:
-        self.count_assertions(case, outcome)
-        if outcome.unchecked or outcome.unjudged:
-            self.unchecked.add(case)
-        if outcome.unchecked or not in_screen:
-            return
-        self.replays += 1
-        self.rejoined += outcome.rejoined
-        if outcome.stopped:
-            self.stopped.add(case)
-        for adaptation in outcome.adaptations:
-            self.adaptations[adaptation] += 1
-        self.priced += outcome.cost is not None
-        self.cost += outcome.cost or 0
-        if outcome.served_model:
-            self.served_models.add(outcome.served_model)
-
-
 class Course:
     def __init__(self, connection: Connection, run: Run, suite: Suite, spec: RunSpec, rounds_done: int) -> None:
         self._connection, self.run, self.suite, self.spec = connection, run, suite, spec
@@ -123,6 +71,17 @@ class Course:
             self._read(self.next_round)
             self.next_round = self._plan()
 
+    def names(self, cases: list[int]) -> list[str]:
+        positions = self.roster.positions[cases].tolist()
+        members = (
+            each for some in chunked(positions) for each in suites.members(self._connection, self.suite.id, some)
+        )
+        names = {member.position: member.name for member in members}
+        return [names[position] for position in positions]
+
+    def show_command(self, case: int) -> str:
+        return f"tracepin runs show {self.run.id} --case {shlex.quote(self.names([case])[0])}"
+
     def _load_cache(self) -> Floats:
         """A run that replays its baseline trusts only what the models that are served today gave."""
         served = {outcome.served_model for arm, outcome in self._probes if arm == BASELINE}
@@ -136,6 +95,7 @@ class Course:
                 current = [each for each in outcomes if self.spec.mode is not Mode.PAIRED or is_current(each)]
                 for place, outcome in enumerate(current):
                     cached[case, place] = self._rows.row(case, outcome)
+                    self.tallies[BASELINE].count_cost(case, outcome)  # so that both arms are priced on every case
         return cached
 
     def _fill_with_recordings(self, controls: Floats) -> None:

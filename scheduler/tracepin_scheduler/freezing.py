@@ -12,7 +12,7 @@ from tracepin.arms import Arm
 from tracepin.config import Config, Price
 from tracepin.errors import UsageError
 from tracepin.prices import price_of
-from tracepin.requests import RunRequest
+from tracepin.requests import CaseFileRequest, RunRequest
 from tracepin.runs import BASELINE, Mode, RunSpec, Status, Subset
 from tracepin.store import runs, suites
 from tracepin.store.database import Connection
@@ -50,7 +50,7 @@ def freeze(
     _redact(connection, config, suite, arms)
     replayed = arms[1:] if mode is Mode.NO_BASELINE else arms
     targets = {target for arm in replayed for target in _targets(arm, suite)}
-    assertions = gather(connection, config, suite)
+    assertions = gather(connection, config, suite, arms)
     judge = None
     if assertions.needs_judge or (policy.action("answer") != "off" and not suite.is_written):
         judge = judge_for(connection, config, suite, lambda: _default_judge(arms, suite))
@@ -87,7 +87,7 @@ def freeze(
         live_tools=(*config.replay.live, *request.live) if has_agent else (),
         recorded_tools=suite.contents.tools,
         left_out=sifted.left_out,
-        notes=[*sifted.notes, *assertions.notes],
+        notes=[*sifted.notes, *assertions.notes, *(request.notes if isinstance(request, CaseFileRequest) else ())],
         doubts=sifted.doubts,
         commit=request.commit,
         command=_command(request, suite, seed),
@@ -95,6 +95,7 @@ def freeze(
         assertions=assertions.shared,
         embedder=assertions.embedder,
         functions=assertions.functions,
+        asserted_tools=assertions.tools,
     )
     return suite, spec
 

@@ -14,7 +14,7 @@ from tracepin.verdict.cache import DEPTH
 from tracepin.verdict.gate import Gate
 from tracepin_scheduler.course import Course
 from tracepin_scheduler.judges import pin_judge
-from tracepin_scheduler.reporting import build_report
+from tracepin_scheduler.reporting.building import build_report
 
 REPLAYS_A_SHARD = 100
 

@@ -71,7 +71,7 @@ class Change(Struct, omit_defaults=True):
             return messages
         if not (written and written.is_prompted):
             return self.template.refill_messages(messages)
-        text = self.template.parsed.filled(self.template.values | written.variables)
+        text = self.template.parsed.filled(written.defaults | self.template.values | written.variables)
         return None if text is None else [messages[0] | {"content": text}, *messages[1:]]
 
     def _with_prompt(self, messages: list[Message]) -> list[Message]:

@@ -133,7 +133,7 @@ class ArmSummary(Struct):
     rejoined_share: float | None
     latency_p50_ms: float | None
     latency_p95_ms: float | None
-    latency_ms: list[float]  # at each of PERCENTILES, over the pairs; empty if there are none
+    latency_ms: list[float]  # at each of PERCENTILES; like p50 and p95, over the pairs where there is a baseline
     cost_per_case: float | None
     spent: Spending
 

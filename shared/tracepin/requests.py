@@ -70,3 +70,12 @@ class RunRequest(Budget):
         if self.no_baseline and (self.baseline_model or self.early_stop or self.strict):
             raise ValueError("--no-baseline cannot go with --baseline-model, --early-stop or --strict; drop one")
         return self
+
+
+class CaseFileRequest(RunRequest):
+    """With what a case file said at the baseline's ref. Only the console makes one."""
+
+    old_parameters: dict[str, Any] = Field(default_factory=dict)
+    old_tools: list[dict[str, Any]] | None = None
+    old_variables: dict[str, str] = Field(default_factory=dict)
+    notes: list[str] = Field(default_factory=list)

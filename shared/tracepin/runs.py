@@ -72,6 +72,7 @@ class RunSpec(Struct):
     assertions: list[Scoped] = []  # beside each case's own
     embedder: tuple[str, str] | None = None  # a provider and a model
     functions: list[str] = []  # every one that an assertion names
+    asserted_tools: list[str] = []  # those that no case is offered, so that an agent must have them
 
     def view(self, case: Case) -> Case:
         """A case as this run's arms meet it."""

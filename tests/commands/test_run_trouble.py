@@ -36,7 +36,7 @@ def one_line(ended):
         (("run", "desk", "--param", "temperature"), "temperature=0.2"),
         (("run", "desk", "--stratum", "lugage"), "luggage"),
         (("run", "desk", "--no-baseline", "--baseline-model", "x"), "--no-baseline"),
-        (("run", "desk", "--json", "lost/report.json"), "lost/report.json"),
+        (("run", "desk", "--json", "tracepin.yaml/report.json"), "tracepin.yaml/report.json"),
         (("run", "desk", "--max-cost", "1"), "prices"),
         (("resume",), "no unfinished run"),
         (("runs", "show", "9"), "runs list"),

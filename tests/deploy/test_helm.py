@@ -28,7 +28,7 @@ OLDEST_KUBERNETES, NEWEST_KUBERNETES = "1.27", "1.37"
 PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 API_KEY = {"existingSecret": "keys", "key": "desk"}
 OPTIONAL_PARTS = {
-    "server": {"enabled": True, "token": {"existingSecret": "tracepin"}},
+    "server": {"enabled": True, "token": {"existingSecret": "tracepin"}, "viewToken": {"existingSecret": "tracepin"}},
     "flower": {"enabled": True, "basicAuth": {"existingSecret": "tracepin"}},
     "worker": {"autoscaling": {"enabled": True}},
 }
@@ -177,7 +177,7 @@ def test_each_secret_reaches_only_the_pods_that_use_it(everything):
         "worker-openai": {"database-url", "broker-url", "openai-key"},
         "worker-local": {"database-url", "broker-url", "openai-key"},
         "flower": {"broker-url", "flower-auth"},
-        "server": {"database-url", "ingest-token"},
+        "server": {"database-url", "ingest-token", "view-token"},
     }
 
 
@@ -269,6 +269,7 @@ def test_the_rendered_pods_pass_their_probes_and_give_a_verdict(project, broker,
             "broker-url": broker.url,
             "flower-auth": "user:word",
             "ingest-token": "foringest",
+            "view-token": "forview",
         },
         "keys": {"desk": KEY},
     }

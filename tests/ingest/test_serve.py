@@ -22,6 +22,7 @@ from tests.support.servers import PostgresServer, free_port, wait_for
 from tracepin.store.database import Database
 from tracepin_console.demo import rail_desk
 from tracepin_console.web import bodies
+from tracepin_console.web.guard import Access
 from tracepin_console.web.server import make_runner
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -34,7 +35,7 @@ def send(database, path, data=None, headers=JSON, token=None):
     """One request to a server of its own. Gives the status, the body and the headers."""
 
     async def exchange():
-        runner = make_runner(database, None, token)
+        runner = make_runner(database, None, Access(True, False, token))
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", 0).start()
         url, method = f"http://127.0.0.1:{runner.addresses[0][1]}{path}", "GET" if data is None else "POST"

@@ -96,8 +96,9 @@ def test_a_bad_trace_is_appended_to_a_case_file(desk, existing):
     assert "already" in desk.tracepin("suite", "add", path.name, "incident", "--must", ORDER, expect=2).output
 
 
-def test_a_rule_is_for_one_turn(desk):
+def test_a_rule_is_for_one_turn_and_for_a_tool_that_it_has(desk):
     desk.project.pin([bad_trace(turns=2)])
+    assert "no tool pya" in desk.tracepin("suite", "add", "desk", "incident#2", "--must", "calls: pya", expect=2).output
     assert "incident#2" in desk.tracepin("suite", "add", "desk", "incident", "--must", ORDER, expect=2).output
 
 

@@ -102,11 +102,14 @@ def test_rules_bound_to_a_model_version_and_what_changed_since_the_last_pass(fol
         ("must: {excludes: x}", {"role": "assistant", "content": "a", "finish_reason": "length"}, "cut off"),
         ("must: {python: 'c.py:crash'}", "x", "the function raised ZeroDivisionError"),
         ("must: {python: 'c.py:vague'}", "x", "returned a str"),
+        ("must: {python: 'c.py:search'}", "x", "returned a NoneType"),
     ],
 )
 def test_a_case_that_was_not_checked_never_passes(folder, rules, reply, why):
     folder.model("echo", lambda request, _: "Fine" if request["messages"][-1]["content"] == "Hi" else reply)
-    folder.write("c.py", "def crash(answer): 1 / 0\ndef vague(answer): return 'bad'")
+    folder.write(
+        "c.py", "def crash(answer): 1 / 0\ndef vague(answer): return 'bad'\ndef search(answer): return {}.get(1)"
+    )
     others = "".join(f"\n- {{name: c{n}, input: Hi, must: no_leaks}}" for n in range(3))
     one_case(folder, rules + others)
     assert why in folder.tracepin("run", "x.cases.yaml", expect=3).report["candidates"][0]["unasserted"]["one"]
@@ -151,6 +154,11 @@ def test_assertions_that_need_more_than_the_answer(folder, rule, finding, good, 
         ("must: {criterion: x}", {"judge": False}, "needs the judge"),
         ("must: {python: 'c.py:absent'}", {}, "has no function absent"),
         ("must: {never_calls: pya}\n  tools: [{name: pay}]", {}, "the tool pya, which is not under `tools`"),
+        (
+            "must: no_leaks\nmust: {never_calls: pya}\ntools: [{name: pay}]",
+            {},
+            "the tool pya, which no case is offered",
+        ),
         ("must: no_leaks", {"policy": {"signals": {"assertions": "off"}}}, "switch them on"),
     ],
 )
@@ -218,3 +226,57 @@ def test_written_cases_run_beside_pinned_ones_under_one_prompt(folder):
     assert (ended.report["cases"], ended.regressed) == (61, {"tools": {"refund"}})
     assert set(ended.report["signals"]["assertions"]["strata"]) == {"refund", "written"}
     assert "as desk@2" in folder.tracepin("accept", "1", "--reason", "Faster.").output
+
+
+def test_a_files_own_variables_are_part_of_the_change(folder):
+    folder.write("p.txt", "Be {tone}.")
+    one_case(folder, "should: {contains: polite}", top="prompt: p.txt\nvariables: {tone: polite}")
+    commit(folder)
+    one_case(folder, "should: {contains: polite}", top="prompt: p.txt\nvariables: {tone: rude}")
+    assert "the prompt changed" in folder.tracepin("run", "x.cases.yaml", "--baseline-ref", "HEAD", expect=1).output
+    one_case(folder, "should: {contains: polite}")
+    assert "and none now" in folder.tracepin("run", "x.cases.yaml", "--baseline-ref", "HEAD", expect=2).output
+
+
+@pytest.mark.parametrize("at_ref", [None, "pinned: desk", "pinned: desk\nmodel: twin"])
+def test_a_files_model_and_parameters_reach_its_pinned_cases(folder, at_ref):
+    folder.model("hasty", rail_desk.Desk(0, 0, skipped_check=1))
+    folder.project.pin(4, topic="refund")
+    folder.project.configure(judge=False)
+    folder.write("x.cases.yaml" if at_ref else "other.txt", at_ref or "")
+    commit(folder)
+    folder.write("x.cases.yaml", "pinned: desk\nmodel: hasty\nparameters: {temperature: 1.5}")
+    ended = folder.tracepin("run", "x.cases.yaml", "--baseline-ref", "HEAD", expect=1)
+    assert {request["temperature"] for request in folder.requests} == {1.5}
+    assert ended.report["baseline"]["served_models"] == ["twin" if at_ref and "twin" in at_ref else "desk"]
+    assert "cannot give the model" in folder.tracepin("suite", "import", "x.cases.yaml", expect=2).output
+
+
+def test_what_is_said_beside_a_tool_call_is_checked_and_a_key_in_a_call_is_not_stored(folder):
+    def sends(request, _):
+        call = {"id": "c", "function": {"name": "send", "arguments": json.dumps({"key": KEY})}}
+        is_done = request["messages"][-1]["role"] == "tool"
+        return (
+            request["messages"][-1]["content"]
+            if is_done
+            else {"role": "assistant", "content": f"Using {KEY}", "tool_calls": [call]}
+        )
+
+    folder.model("echo", sends)
+    rules = f"must: [{{excludes: {KEY}}}, {{never_calls: send}}, {{contains: own}}]\n  stubs: {{send: own}}"
+    one_case(folder, rules, top="tools: [{name: send}]\nstubs: {send: shared}")
+    ended = folder.tracepin("run", "x.cases.yaml", expect=1)
+    assert [rule.split()[1] for _, rule, _ in failures(ended)] == ["exclude", "never"]
+    stored = b"".join(path.read_bytes() for path in (folder.path / ".tracepin").iterdir())
+    assert KEY[-20:] not in ended.output + str(stored)
+
+
+def test_a_function_is_loaded_anew_when_a_module_beside_it_changes(folder):
+    folder.write(
+        "c.py", "import pytest, word_limits\ndef short(answer):\n    if word_limits.MOST < 2: pytest.fail('long')"
+    )
+    folder.write("word_limits.py", "MOST = 100")
+    one_case(folder, "must: {python: 'c.py:short'}")
+    folder.tracepin("run", "x.cases.yaml")
+    folder.write("word_limits.py", "MOST = 1")
+    assert "found    long" in folder.tracepin("run", "x.cases.yaml", expect=1).output

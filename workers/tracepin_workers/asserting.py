@@ -1,5 +1,6 @@
 """Hold one replay to its case's assertions."""
 
+from dataclasses import replace
 from typing import get_args
 
 from tracepin.checks.assertions import (
@@ -36,26 +37,28 @@ class Asserter:
         if self._spec.embedder:
             await self._similarity("probe embeddings", "OK.", "Okay.")
 
-    async def hold(self, replay: Replay, messages: list[Message], model: str | None) -> None:
-        """Fills in the replay's outcome and evidence."""
+    async def hold(self, replay: Replay, messages: list[Message], model: str | None, asides: list[str]) -> None:
+        """Fills in the replay's outcome and evidence. Prohibitions also hold for `asides`, said beside tool calls."""
         outcome, evidence, written = replay.outcome, replay.evidence, self._case.written
         answer = Answer(
             evidence.answer or "",
             evidence.tools,
             messages,
-            written.variables if written else {},
+            written.defaults | written.variables if written else {},
             self._case.reference.answer,
             model,
             outcome.latency_ms,
             outcome.input_tokens,
             outcome.output_tokens,
         )
+        with_asides = replace(answer, text="\n".join([*asides, answer.text]))
         for number, assertion in enumerate(self._case.assertions):
             if not assertion.binds(model):
                 outcome.unbound = True
-            elif self._applies(assertion, replay):
+            elif self._applies(assertion, replay) or (asides and assertion.check.forbids):
                 try:
-                    found = await self._fault(assertion, answer, f"arm {replay.arm} assertion {number}")
+                    seen = with_asides if assertion.check.forbids else answer
+                    found = await self._fault(assertion, seen, f"arm {replay.arm} assertion {number}")
                     evidence.assertions.append(
                         Assessed(assertion.rule, assertion.must, found and found[:LONGEST_FAULT])
                     )

@@ -2,33 +2,48 @@
 
 import random
 from functools import partial
+from typing import NamedTuple
 
 from tracepin import codec
 from tracepin.checks.arguments import CallComparer
-from tracepin.checks.assertions import excerpt
-from tracepin.checks.leaks import SHOWN_CHARS
 from tracepin.checks.rubric import Judge, Judgement, Side
 from tracepin.runs import BASELINE, JUDGE, Draw, Evidence, Outcome, Replay, RunSpec
-from tracepin.suites.cases import Case, Reference
+from tracepin.suites.cases import Case, Reference, ToolSequence
+from tracepin.traces.redaction.finding import find_keys
 from tracepin.traces.redaction.keys import with_keys_replaced
-from tracepin.wire.chat import INSTRUCTION_ROLES, Request, tool_schemas
+from tracepin.traces.redaction.stand_ins import StandIns
+from tracepin.wire.chat import INSTRUCTION_ROLES, Request, text_of, tool_schemas
 from tracepin_workers.agents.replaying import Agents
 from tracepin_workers.asserting import Asserter
 from tracepin_workers.assessing import assess
 from tracepin_workers.caller import Caller
 from tracepin_workers.judging import ask_judge
 from tracepin_workers.providers.faults import Misconfigured, Refused, Stubborn
-from tracepin_workers.replay import input_length, replay
+from tracepin_workers.replay import Transcript, input_length, replay
 
 PROBE_QUESTION = {"role": "user", "content": "This is a connection test. Reply very briefly, in JSON if you must."}
 
 
+class _Said(NamedTuple):
+    answer: str | None
+    error: str | None
+    tools: ToolSequence
+    asides: list[str]
+
+
 class DrawRunner:
     def __init__(
-        self, spec: RunSpec, round_number: int, draw: Draw, case: Case, caller: Caller, agents: Agents
+        self,
+        spec: RunSpec,
+        round_number: int,
+        draw: Draw,
+        case: Case,
+        caller: Caller,
+        agents: Agents,
+        stand_ins: StandIns,
     ) -> None:
         self._spec, self._round, self._draw, self._case = spec, round_number, draw, spec.view(case)
-        self._caller, self._agents = caller, agents
+        self._caller, self._agents, self._stand_ins = caller, agents, stand_ins
         # Seeded, so that a resumed draw takes the same course as its journal.
         self._rng = random.Random(f"{spec.seed}/{round_number}/{draw.slot}")
         self.stubborn_fault: Stubborn | None = None
@@ -94,6 +109,12 @@ class DrawRunner:
                 )
         except Refused as fault:
             return self.unchecked(arm, self._noted(fault))
+        said = (
+            ()
+            if own.agent
+            else (text_of(reply.message) for reply in transcript.replies if reply.message.get("tool_calls"))
+        )
+        asides = self._hide_new_keys(transcript, request, [text for text in said if text])
         outcome, evidence = assess(transcript, self._case, comparer)
         outcome.had_no_tools &= arm != BASELINE and "tools" not in request
         outcome.had_no_tools |= self._case.written is not None
@@ -103,23 +124,21 @@ class DrawRunner:
         result = self._result(arm, outcome, evidence)
         if self._case.assertions or self._case.written:
             served = next((reply.served_model for reply in reversed(transcript.replies)), None)
-            await self._asserter().hold(result, request["messages"], served or request.get("model"))
-        self._hide_new_keys(evidence, request)
+            await self._asserter().hold(result, request["messages"], served or request.get("model"), asides)
         return result
 
     def _asserter(self) -> Asserter:
         return Asserter(self._spec, self._case, self._caller, pays=self._draw.asserted)
 
-    def _hide_new_keys(self, evidence: Evidence, request: Request) -> None:
-        """A key that the case does not hold is no stand-in, and may be real."""
-
-        def hidden(key: str) -> str:
-            return key if key in codec.encode_text([request, self._case]) else f"{key[:SHOWN_CHARS]}[key]"
-
-        if evidence.answer and (answer := with_keys_replaced(evidence.answer, hidden)) != evidence.answer:
-            evidence.answer = answer
-            for assessed in evidence.assertions:  # an excerpt may hold a part of it
-                assessed.found = assessed.found and f"a key, in {excerpt(answer)}"
+    def _hide_new_keys(self, transcript: Transcript, request: Request, asides: list[str]) -> list[str]:
+        """A key that the case does not hold may be real, so it gets its stand-in before anything quotes it."""
+        said = transcript.answer, transcript.error, transcript.tools, asides
+        if not any(find_keys(text := codec.encode_text(said))):
+            return asides
+        known = codec.encode_text([request, self._case])
+        text = with_keys_replaced(text, lambda key: key if key in known else self._stand_ins.key(key))
+        transcript.answer, transcript.error, transcript.tools, asides = codec.decode(text, _Said)
+        return asides
 
     def _schemas(self, request: Request) -> dict[str, object]:
         """The recorded definitions come last, so that both arms are held to the same ones."""

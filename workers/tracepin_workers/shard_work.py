@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from tracepin.runs import Draw, Replay, RunSpec, Status
 from tracepin.store.shards import Journal, Lease
 from tracepin.suites.cases import Case
+from tracepin.traces.redaction.stand_ins import StandIns
 from tracepin_workers.agents.replaying import Agents
 from tracepin_workers.allowance import BudgetSpent
 from tracepin_workers.caller import Account, Caller, Halted
@@ -32,9 +33,16 @@ class Stop:
 
 class ShardWork:
     def __init__(
-        self, spec: RunSpec, lease: Lease, draws: list[Draw], cases: dict[int, Case], account: Account, agents: Agents
+        self,
+        spec: RunSpec,
+        lease: Lease,
+        draws: list[Draw],
+        cases: dict[int, Case],
+        account: Account,
+        agents: Agents,
+        stand_ins: StandIns,
     ) -> None:
-        self._agents = agents
+        self._agents, self._stand_ins = agents, stand_ins
         self._spec, self._lease, self._cases, self.account = spec, lease, cases, account
         insisted = frozenset(name for arm in spec.arms for name in arm.production.parameters | arm.change.parameters)
         self._callers = {
@@ -80,9 +88,8 @@ class ShardWork:
 
     async def _run_draw(self, draw: Draw, unfinished: asyncio.Semaphore) -> None:
         async with unfinished:
-            runner = DrawRunner(
-                self._spec, self._lease.round, draw, self._cases[draw.position], self._callers[draw.slot], self._agents
-            )
+            case, caller = self._cases[draw.position], self._callers[draw.slot]
+            runner = DrawRunner(self._spec, self._lease.round, draw, case, caller, self._agents, self._stand_ins)
             try:
                 replays = await runner.run()
                 if runner.stubborn_fault:

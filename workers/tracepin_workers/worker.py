@@ -5,7 +5,7 @@ import logging
 import threading
 from concurrent.futures import wait
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Self
 from weakref import WeakValueDictionary
 
@@ -14,6 +14,8 @@ from tracepin.runs import PROBE_ROUND, Draw, Evidence, Outcome, Replay, RunSpec
 from tracepin.store import replays, runs, shards, suites
 from tracepin.store.database import Database
 from tracepin.store.shards import Lease, ShardState
+from tracepin.traces.redaction.installed import installed_secret
+from tracepin.traces.redaction.stand_ins import StandIns
 from tracepin_workers.agents.replaying import Agents
 from tracepin_workers.allowance import Allowance
 from tracepin_workers.caller import Account
@@ -111,9 +113,14 @@ class Worker:
         allowance = Allowance(self._database, lease, expected_calls)
         is_probe = lease.round == PROBE_ROUND
         account = Account(self._provider, allowance, spec.prices, run.max_cost is not None, run.priority, is_probe)
-        work = ShardWork(spec, lease, draws, cases, account, self._agents)
+        work = ShardWork(spec, lease, draws, cases, account, self._agents, self._stand_ins)
         work.finished.extend(_given_up(lease, draw) for draw in given_up)
         return work
+
+    @cached_property
+    def _stand_ins(self) -> StandIns:
+        with self._database.write() as connection:
+            return StandIns(installed_secret(connection).encode())
 
     def _load_spec(self, run_id: int) -> RunSpec:
         with self._database.read() as connection:

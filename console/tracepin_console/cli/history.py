@@ -34,7 +34,6 @@ def show(run: int, case: str | None, **options: Any) -> None:
     """Show RUN's verdict, and what it was reached with."""
     from tracepin.store import runs as stored
     from tracepin_console.reports.history import show_case, show_run
-    from tracepin_console.reports.text import in_full
     from tracepin_scheduler.lifecycle import ending
 
     if case and (kind := next((kind for kind in REPORTS if options[f"{kind}_path"]), None)):
@@ -45,11 +44,8 @@ def show(run: int, case: str | None, **options: Any) -> None:
         if case:
             show_case(connection, run, case)
             return
-        output.write(ended := ending(connection, stored.get(connection, run)))
-        if (message := output.visible(ended).message) == ended.message:
-            show_run(connection, run, output)
-        else:  # it stopped on a provider's words, which may not be shown
-            output.console.print(in_full(message), soft_wrap=True)
+        output.write(ending(connection, stored.get(connection, run)))
+        show_run(connection, run, output)
 
 
 COMMANDS = (runs,)

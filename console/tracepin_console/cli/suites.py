@@ -147,8 +147,7 @@ def import_(file: Path) -> None:
 
     with opened() as (config, database), database.write() as connection:
         if written.is_case_file(file.name):
-            cases = written.WrittenFile.read(file)
-            loaded = written_suites.store(connection, config, cases.suite_name, cases, cases, cases.fingerprint())
+            loaded = written_suites.import_file(connection, config, written.WrittenFile.read(file))
         else:
             loaded = files.load(connection, file, under_own_name=True)
     click.echo(f"{file} is {loaded.name}@{loaded.version}, with {loaded.size} cases.")

@@ -98,6 +98,8 @@ class CaseItem(_Part):
         for failure in (each for each in candidate.failures if each.case == self.own):
             if failure.counts and blocks:
                 yield from _failure_lines(failure)
+            elif candidate.signals["assertions"].verdict == "inconclusive":
+                yield f"{self.own}: {failure.rule} failed, and the run did not settle it: {wording.gist(candidate)}"
             else:
                 warnings.warn(MissedShould(f"{self.own}: {failure.rule}: {wording.how_often(failure)}"), stacklevel=1)
         if self.own in candidate.unasserted:

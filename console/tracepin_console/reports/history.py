@@ -38,7 +38,7 @@ def show_run(connection: Connection, run_id: int, output: Output) -> None:
         progress = shards.progress(connection, run_id, run.round)
         console.print(f"Run {run_id} is in round {run.round}: {progress.finished:,} of {progress.planned:,} replays.")
     else:
-        console.print(in_full(ended.message), soft_wrap=True)
+        console.print(in_full(output.visible(ended).message), soft_wrap=True)
 
     accepted = f", accepted from run {suite.plan.accepted_run}: {suite.plan.reason}" if suite.plan.accepted_run else ""
     judge = spec.judge

@@ -1,4 +1,4 @@
-"""What the reports that leave the machine say, as plain text: JUnit, Markdown and the webhook."""
+"""A report's parts as plain text, for the terminal, JUnit, Markdown and the webhook."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

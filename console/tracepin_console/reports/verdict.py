@@ -6,10 +6,10 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from tracepin.codec import as_name
-from tracepin.report import ArmSummary, CandidateResult, Example, Failure, GroupResult, Report, SignalResult
-from tracepin_console.reports import wording
+from tracepin.report import ArmSummary, CandidateResult, GroupResult, Report, SignalResult
+from tracepin_console.reports import outline, wording
 from tracepin_console.reports.text import in_full, one_line, table
-from tracepin_console.reports.wording import counted, dollars, percent
+from tracepin_console.reports.wording import dollars, percent
 
 STYLES = {"pass": "green", "regression": "bold red", "inconclusive": "bold yellow"}
 MOST_STRATA, MOST_FINDINGS, MOST_EXAMPLES, MOST_FAILURES = 12, 4, 3, 6
@@ -20,6 +20,7 @@ MARK_STYLES = {
     "inconclusive": "yellow",
     "better": "bold green",
 }
+CUT_TO_ONE_LINE = ("asked", "recorded", "replayed")
 
 
 def show_verdict(console: Console, report: Report, *, in_depth: bool = False) -> None:
@@ -42,10 +43,8 @@ def _candidate(
         yield _grid(report, candidate, len(report.strata) if in_depth else MOST_STRATA)
         yield ""
 
-    doubts = candidate.doubts[candidate.verdict == "inconclusive" :]  # the headline gives the first
-    kinds = (("Worse", "red", candidate.regressions), ("Warning", "yellow", candidate.warnings))
-    findings = [Text.assemble(("Doubt: ", "yellow"), as_name(doubt)) for doubt in doubts]
-    for word, style, own in (*kinds, ("Better", "green", candidate.improvements)):
+    findings = [Text.assemble(("Doubt: ", "yellow"), as_name(doubt)) for doubt in outline.further_doubts(candidate)]
+    for (word, own), style in zip(outline.findings(candidate).items(), ("red", "yellow", "green"), strict=True):
         shown = own if in_depth else own[:MOST_FINDINGS]
         for each in shown:
             findings.append(Text.assemble((f"{word} in {each.stratum or 'the suite'}: ", style), as_name(each.summary)))
@@ -55,20 +54,20 @@ def _candidate(
     if findings:
         yield from findings
         yield ""
-    for failure in candidate.failures if in_depth else candidate.failures[:MOST_FAILURES]:
-        yield from _failure(failure)
-    if len(candidate.failures) > MOST_FAILURES and not in_depth:
-        yield Text(f"… and {len(candidate.failures) - MOST_FAILURES} more: tracepin runs show {report.run}", "dim")
-    for example in candidate.examples if in_depth else candidate.examples[:most_examples]:
-        yield from _example(example, report.guaranteed)
-    if candidate.examples or candidate.failures:
+    cases = outline.clear_cases(report, candidate)
+    most = len(cases) if in_depth else max(most_examples, min(MOST_FAILURES, len(candidate.failures)))
+    for case in cases[:most]:
+        yield from _clear_case(case)
+    if len(candidate.failures) > most:
+        yield Text(f"… and {len(cases) - most} more: tracepin runs show {report.run}", "dim")
+    if cases:
         yield ""
 
 
 def _headline(report: Report, candidate: CandidateResult) -> Text:
-    word = candidate.verdict.upper() + ("" if report.is_gate else " (no gate)")
-    gist, context = as_name(wording.gist(candidate)), as_name(wording.context(report, candidate))
-    return Text.assemble((word, f"bold {STYLES[candidate.verdict]}"), f": {gist}", (f"  ({context})", "dim"))
+    word, _, gist = as_name(outline.headline(report, candidate)).partition(":")
+    context = f"  ({as_name(wording.context(report, candidate))})"
+    return Text.assemble((word, f"bold {STYLES[candidate.verdict]}"), f":{gist}", (context, "dim"))
 
 
 def _grid(report: Report, candidate: CandidateResult, most: int) -> RenderableType:
@@ -107,33 +106,21 @@ def _coarseness(candidate: CandidateResult, in_depth: bool) -> Iterator[str]:
         if cell.coarse
     ]
     if coarse and (in_depth or candidate.verdict == "pass"):
-        yield "~ is a coarse pass, which rules out only the larger harms:"
+        yield outline.COARSE.replace(".", ":")
         shown = coarse if in_depth else sorted(coarse, key=lambda each: each[0] != "the suite")[:3]
         yield from (f"  {where}: {wording.left_open(measure, cell)}" for where, measure, cell in shown)
         if len(coarse) > len(shown):
             yield f"  … and {len(coarse) - len(shown)} more"
     elif coarse:
-        yield "~ is a coarse pass, which rules out only the larger harms."
+        yield outline.COARSE
 
 
-def _failure(failure: Failure) -> Iterator[Text]:
-    yield one_line(f"{failure.case} (assertions in {failure.stratum}): {wording.how_often(failure)}", "bold")
-    yield from _labelled({"expected": failure.rule, "found": failure.found}, unclipped=("expected", "found"))
-
-
-def _example(example: Example, paired: bool) -> Iterator[Text]:
-    count = f": worse in {example.worse} of {counted(example.pairs, 'pair')}" if paired else ""
-    yield one_line(f"{example.case} ({example.signal} in {example.stratum}){count}", "bold")
-    parts = {"asked": example.question, "recorded": example.expected, "replayed": example.found, "why": example.problem}
-    yield from _labelled(parts, unclipped=("why",))
-
-
-def _labelled(parts: dict[str, str | None], unclipped: tuple[str, ...]) -> Iterator[Text]:
-    for label, text in parts.items():
-        if text:
-            line = Text.assemble((f"  {label:9}", "dim"), one_line(text))
-            line.no_wrap, line.overflow = label not in unclipped, "ellipsis"
-            yield line
+def _clear_case(case: outline.ClearCase) -> Iterator[Text]:
+    yield one_line(next(case.lines()), "bold")
+    for label, text in case.evidence.items():
+        line = Text.assemble((f"  {label:9}", "dim"), one_line(text))
+        line.no_wrap, line.overflow = label in CUT_TO_ONE_LINE, "ellipsis"
+        yield line
 
 
 def _comparison(report: Report) -> RenderableType:

@@ -52,6 +52,7 @@ class App:
             *(web.route(method, path, partial(self._handle, page)) for method, path, page in PAGES),
             web.post("/login", partial(self._handle, None)),
             *(web.get(f"/static/{name}", partial(_static, name, static(name))) for name in STATIC_FILES),
+            web.get("/{rest:(?!v1/).*}", partial(self._handle, _no_page)),
         ]
 
     async def _handle(self, page: Page | None, request: web.Request) -> web.Response:
@@ -79,6 +80,10 @@ class App:
             return self._sign_in.answer(request, form)
         visit = Visit(self._database, {**request.query, **request.match_info}, form, request.cookies)
         return await asyncio.to_thread(page, visit)
+
+
+def _no_page(visit: Visit) -> web.Response:
+    raise UsageError(f"there is no page {visit.given['rest']}; check the address")
 
 
 async def _static(name: str, text: str, _: web.Request) -> web.Response:

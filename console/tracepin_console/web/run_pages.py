@@ -54,10 +54,10 @@ def review_queues(visit: Visit) -> web.Response:
         counts = case_results.queues(connection, [run.id for run in listed])
         queues = []
         for row in run_rows(connection, listed[:RUNS_A_PAGE]):
-            report = runs.report(connection, row.run.id) if row.result == "inconclusive" else None
-            for arm in range(1, len(row.labels) + 1):
-                hold = report.candidates[arm - 1].hold if report else None
+            report = runs.report(connection, row.run.id)
+            for arm, own in enumerate(report.candidates if report else (), 1):
+                result = "held" if own.hold and own.hold.waiting and own.hold.unheld == "pass" else own.verdict
                 if waiting := counts[row.run.id, arm, True]:
-                    queues.append((row, arm, waiting, counts[row.run.id, arm, False], bool(hold and hold.waiting)))
+                    queues.append((row, arm, waiting, counts[row.run.id, arm, False], result))
     older = listed[RUNS_A_PAGE - 1].id if listed[RUNS_A_PAGE:] else None
-    return visit.page("review", queues=sorted(queues, key=lambda queue: not queue[-1]), older=older)
+    return visit.page("review", queues=sorted(queues, key=lambda queue: queue[-1] != "held"), older=older)

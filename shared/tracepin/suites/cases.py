@@ -60,6 +60,7 @@ class Written(Struct, omit_defaults=True):
 
     stubs: list[Stub] = []
     variables: dict[str, str] = {}
+    defaults: dict[str, str] = {}  # its file's variables, which an arm may replace
     is_prompted: bool = False  # its first message is a prompt's template, filled in with the variables
 
 

@@ -9,7 +9,7 @@ import yaml
 from msgspec.structs import replace
 
 from tracepin import codec, templates
-from tracepin.checks.assertions import CallPattern
+from tracepin.checks.assertions import CallPattern, call_patterns
 from tracepin.config import Config
 from tracepin.errors import UsageError
 from tracepin.expectations import Expectations
@@ -19,7 +19,7 @@ from tracepin.store.database import Connection, Database
 from tracepin.suites.cases import Case, Reference, Stub, Written, case_name
 from tracepin.suites.living import Revised, latest_version, revise
 from tracepin.suites.traffic import Pick, Traffic
-from tracepin.suites.written import WrittenFile, case_settings
+from tracepin.suites.written import WrittenFile, case_settings, undefined_tools
 from tracepin.traces.redaction.assertions import storable
 from tracepin.traces.redaction.installed import installed_redactor
 from tracepin.wire.chat import INSTRUCTION_ROLES, instructions_of, text_of, tool_calls_of
@@ -43,9 +43,11 @@ def add_for_good(
         assertions = storable(connection, config, Expectations.model_validate(rules).assertions(Path()), True)
         leaving = [present[own_name] for own_name in picks if own_name in present]
         earlier = {case.name: case.assertions for _, case in suites.load_cases(connection, suite.id, leaving)}
+        cases = list(traffic.cases(picks.values()))
+        _check_tools([case for _, case in cases], rules)
         asserted = (
             (stratum, replace(_without_reference(case), assertions=[*earlier.get(case.name, ()), *assertions]))
-            for stratum, case in traffic.cases(picks.values())
+            for stratum, case in cases
         )
         return Revised(revise(connection, suite, plan, leaving, asserted, reason), len(picks))
 
@@ -59,6 +61,7 @@ def add_to_file(database: Database, config: Config, path: Path, wanted: Collecti
         cases = [case for _, case in traffic.cases(_picks(connection, traffic, (), wanted, one_turn=True).values())]
         if redactor := installed_redactor(config, connection):
             rules = redactor.value(rules)
+    _check_tools(cases, rules)
     file = WrittenFile.read(path) if path.exists() else None
     if taken := {case.name for case in cases} & {case.name for case in (file.cases if file else ())}:
         raise UsageError(f"{path} has the case {min(taken)} already; add the rule to it there")
@@ -87,6 +90,13 @@ def _picks(
         if one_turn and len(own) > 1:
             raise UsageError(f"{name} has {len(own)} turns; name the one that went wrong, such as {name}#{len(own)}")
     return picks
+
+
+def _check_tools(cases: list[Case], rules: Rules) -> None:
+    patterns = call_patterns(Expectations.model_validate(rules).assertions(Path()))
+    for case in (case for case in cases if not case.agent):  # an agent may have tools that no model is offered
+        if unknown := undefined_tools(case, patterns):
+            raise UsageError(f"{case.name} is offered no tool {unknown[0]}; check its name")
 
 
 def _without_reference(case: Case) -> Case:

@@ -7,9 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.checks.assertions import Scoped, needs_of
+from tracepin.checks.assertions import Scoped, call_patterns, needs_of
 from tracepin.suites.cases import Case
-from tracepin.wire.chat import instructions_of
+from tracepin.wire.chat import instructions_of, tool_schemas
 
 MOST_PROMPTS_COUNTED = 1000
 
@@ -37,6 +37,8 @@ class Contents(Struct):
     redacted_with: list[str]
     unredacted: int
     tools: list[str]  # every one that a recording calls
+    offered_tools: list[str] = []
+    asserted_tools: list[str] = []
     written: int = 0
     asserted: int = 0  # the cases with assertions of their own
     needs: list[str] = []  # of those assertions
@@ -90,6 +92,8 @@ class Census:
         self._tools: set[str] = set()
         self._calls = self._unredacted = self._written = self._asserted = 0
         self._needs: set[str] = set()
+        self._offered_tools: set[str] = set()
+        self._asserted_tools: set[str] = set()
         self._tags: dict[str, list[int]] = defaultdict(list)
         self._sizes: Counter[str] = Counter()
 
@@ -99,6 +103,8 @@ class Census:
         self._written += case.written is not None
         self._asserted += bool(case.assertions)
         self._needs.update(needs := needs_of(case.assertions))
+        self._offered_tools.update(tool_schemas(case.request))
+        self._asserted_tools.update(pattern.tool for pattern in call_patterns(case.assertions))
         for tag in case.tags:
             self._tags[tag].append(position)
         key = case.provider, case.request.get("model"), case.supersedes
@@ -122,6 +128,8 @@ class Census:
             sorted(self._secrets),
             self._unredacted,
             sorted(self._tools),
+            sorted(self._offered_tools),
+            sorted(self._asserted_tools),
             self._written,
             self._asserted,
             sorted(self._needs),

@@ -1,5 +1,6 @@
 """Read a file of written cases, and make cases of it."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -66,11 +67,15 @@ class WrittenFile:
 
     @property
     def suite_name(self) -> str:
-        return re.sub(r"[^\w-]+", "-", self.path.name.partition(".")[0]).strip("-")[:80] or "cases"
+        """From its path, so that files of one name in several folders stay apart."""
+        path = os.path.relpath(self.path.with_name(self.path.name.partition(".")[0] or "cases"))
+        return re.sub(r"[^\w-]+", "-", path)[-80:].strip("-") or "cases"
 
     def fingerprint(self, template: str | None = None, tools: list[dict[str, Any]] | None = None) -> str:
         """Of the prompt and the tools, or of those that replace them."""
-        return codec.fingerprint([(template or self.prompt or "").strip(), tools or self.tools])
+        return codec.fingerprint(
+            [(template or self.prompt or "").strip(), self.settings.variables, tools or self.tools]
+        )
 
     @cached_property
     def cases(self) -> list[WrittenCase]:
@@ -96,22 +101,23 @@ class WrittenFile:
                 raise UsageError(f"{self.path}: case {case.name}: {error}") from None
 
     def case(self, case: WrittenCase) -> Case:
-        variables = self.settings.variables | case.variables
         is_filled_in = self.template is not None and "input" in self.template.names and case.input is not None
-        variables |= {"input": case.input or ""} if is_filled_in else {}
+        own = case.variables | ({"input": case.input or ""} if is_filled_in else {})
+        variables = self.settings.variables | own
         asked = [] if case.input is None or is_filled_in else [{"role": "user", "content": case.input}]
         request: dict[str, Any] = {"messages": self._with_prompt([*case.history, *asked], case, variables)}
         if not any(message["role"] == "user" for message in request["messages"]):
             raise UsageError("it asks nothing; give it an `input`")
         if case.tools is not None:
             request["tools"] = case.tools
-        stubs = [Stub(stub.pattern, stub.result) for stub in (*case.stubs, *self.settings.stubs)]
+        inherited = (stub for stub in self.settings.stubs if all(stub.pattern != each.pattern for each in case.stubs))
+        stubs = [Stub(stub.pattern, stub.result) for stub in (*case.stubs, *inherited)]
         return Case(
             codec.as_name(case.name),
             request,
             Reference([], None),
             metadata=dict(variables),
-            written=Written(stubs, variables, is_prompted=self.prompt is not None),
+            written=Written(stubs, own, self.settings.variables, is_prompted=self.prompt is not None),
             assertions=case.assertions(self.path.parent),
             tags=[*map(codec.as_name, case.tags), *[SMOKE_TAG] * case.smoke],
         )

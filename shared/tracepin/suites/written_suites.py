@@ -55,6 +55,16 @@ def store(connection: Connection, config: Config, name: str, file: WrittenFile, 
     return suites.add(connection, name, plan, chain(members, _pinned_members(connection, pinned, set(names), file)))
 
 
+def import_file(connection: Connection, config: Config, file: WrittenFile) -> Suite:
+    own = file.settings
+    if own.pinned and (own.model or own.prompt or own.parameters or own.tools):
+        raise UsageError(
+            f"a stored suite cannot give the model, prompt, parameters or tools of {file.path} to its pinned cases; "
+            "import the written cases without `pinned`, or use `tracepin run` on the file"
+        )
+    return store(connection, config, file.suite_name, file, file, file.fingerprint())
+
+
 def pinned_suite(connection: Connection, file: WrittenFile) -> Suite | None:
     if (name := file.settings.pinned) is None:
         return None

@@ -44,11 +44,11 @@ class Sample:
         harm, low, high = (np.expm1(figures) if is_ratio else figures.clip(-1, 1)).round(4).tolist()
         return harm, low, high
 
-    def latencies(self, replays: Floats, percentiles: Sequence[int]) -> list[float]:
-        """One arm's, over the draws in which both were timed."""
-        times = np.exp(replays[~np.isnan(self.scores[:, Measure.LATENCY_P50]), Measure.LATENCY_P50].astype(float))
-        times = times[~np.isnan(times)]
-        return np.percentile(times, percentiles, method="inverted_cdf").round(1).tolist() if len(times) else []
+
+def latencies(replays: Floats, percentiles: Sequence[int]) -> list[float]:
+    times = np.exp(replays[:, Measure.LATENCY_P50].astype(float))
+    times = times[~np.isnan(times)]
+    return np.percentile(times, percentiles, method="inverted_cdf").round(1).tolist() if len(times) else []
 
 
 def figure(replays: Floats, measure: Measure) -> float | None:

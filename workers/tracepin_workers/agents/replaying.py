@@ -1,6 +1,7 @@
 """One run of one case on the user's own agent."""
 
 import asyncio
+import fnmatch
 import time
 from functools import partial
 from typing import Any
@@ -38,6 +39,9 @@ class Agents:
                 f"{agent.label} does not stub {', '.join(real)}, so a replay could run it for real; "
                 "decorate it with @tracepin.tool, or allow it with --live"
             )
+        for tool in spec.asserted_tools:
+            if not fnmatch.filter({*stubbed, *spec.live_tools}, tool) and agent == spec.arms[-1].agent:
+                raise Misconfigured(f"an assertion names the tool {tool}, which {agent.label} lacks; check its name")
         return stubbed
 
     async def replay(self, spec: RunSpec, arm: int, case: Case, comparer: CallComparer, caller: Caller) -> Transcript:

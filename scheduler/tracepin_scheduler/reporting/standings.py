@@ -34,7 +34,8 @@ class Standings:
         for case, measure in blamed:
             self._signals[case][SIGNAL_OF[measure]] = None
         self._standing[self._regressed] = REGRESSION
-        self._queued = (self._standing == REGRESSION) | self._sampled(course.spec.policy.review)
+        self._queued = self._sampled(course.spec.policy.review)
+        self._queued[[case for case, measure in blamed if IS_QUALITY[measure]]] = True  # nobody can review a time
 
     def _mark_screen(self, sample: Sample) -> None:
         scores, size = np.nan_to_num(sample.scores), len(self._standing)

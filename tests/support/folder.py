@@ -1,7 +1,8 @@
+"""A project whose commands run in this process, for tests that make many small runs."""
+
 import json
 import textwrap
 
-import pytest
 from click.testing import CliRunner
 
 from tests.support.project import Ended
@@ -14,8 +15,6 @@ def say(text):
 
 
 class Folder:
-    """The project, with its commands run in this process: these tests make many small runs."""
-
     def __init__(self, project):
         self.project, self.provider, self.path = project, project.provider, project.folder
         self.requests = []
@@ -34,17 +33,7 @@ class Folder:
 
     def tracepin(self, *words, expect=0):
         report = self.path / "report.json"
-        words = (*words, "--json", report.name) if words[0] == "run" else words
+        words = (*words, "--json", report.name) if words[0] in ("run", "resume") else words
         result = CliRunner().invoke(main, words)
         assert result.exit_code == expect, result.output
         return Ended(expect, result.output, json.loads(report.read_text()) if report.exists() else None)
-
-
-@pytest.fixture
-def folder(project, monkeypatch):
-    monkeypatch.chdir(project.folder)
-    monkeypatch.setenv("DESK_KEY", project.env["DESK_KEY"])
-    monkeypatch.setattr("tracepin_console.driving.stop_gently_on_signals", lambda: None)  # pytest keeps its own
-    made = Folder(project)
-    made.model("echo", lambda request, _: " / ".join(message["content"] or "" for message in request["messages"]))
-    return made

@@ -1,0 +1,70 @@
+"""Each arm's figures, and what was spent."""
+
+from collections.abc import Iterable
+from statistics import fmean
+
+import numpy as np
+
+from tracepin import codec
+from tracepin.report import (
+    PERCENTILES,
+    ArmSummary,
+    JudgeSummary,
+    Spending,
+)
+from tracepin.runs import BASELINE, JUDGE, Mode, Spend
+from tracepin.verdict.measures import Floats, Measure
+from tracepin.verdict.sample import Sample, figure, latencies
+from tracepin_scheduler.course import Course
+
+Spent = dict[int, Spend]  # by arm
+
+
+def arm_summary(course: Course, spent: Spent, arm: int, sample: Sample) -> ArmSummary:
+    rows, stratum = sample.baseline if arm == BASELINE else sample.candidate, sample.stratum
+    tally, own = course.tallies[arm], course.spec.arms[arm]
+    by_stratum = [
+        (quality, each.traffic)
+        for number, each in enumerate(course.roster.strata)
+        if (quality := _good_share(rows[stratum == number], Measure.ANSWER)) is not None
+    ]
+    in_traffic = sum(quality * weight for quality, weight in by_stratum) / max(1, sum(w for _, w in by_stratum))
+    timed = rows[~np.isnan(sample.scores[:, Measure.LATENCY_P50])] if course.spec.mode is Mode.PAIRED else rows
+    costs = [tally.costs[case] for case in sample.case.tolist() if case in tally.costs]
+    return ArmSummary(
+        label=own.label,
+        fingerprint=own.fingerprint,
+        prompt=codec.fingerprint([course.suite.plan.prompt, own.change.system_prompt, own.change.append_prompt]),
+        served_models=sorted(tally.served_models),
+        quality=_good_share(rows, Measure.ANSWER),
+        quality_in_traffic=round(in_traffic, 4) if by_stratum else None,
+        tool_accuracy=_good_share(rows, Measure.TOOLS),
+        rejoined_share=round(tally.rejoined / tally.replays, 4) if tally.replays else None,
+        latency_p50_ms=figure(timed, Measure.LATENCY_P50),
+        latency_p95_ms=figure(timed, Measure.LATENCY_P95),
+        latency_ms=latencies(timed, PERCENTILES),
+        cost_per_case=fmean(costs) if costs else None,
+        spent=spending(spent, [arm]),
+    )
+
+
+def judge_summary(course: Course, spent: Spent) -> JudgeSummary | None:
+    if (judge := course.spec.judge) is None:
+        return None
+    rubric = f"{judge.rubric.name}@{judge.rubric.version}"
+    return JudgeSummary(f"{judge.provider}:{judge.model}", rubric, spending(spent, [JUDGE]))
+
+
+def spending(by_arm: Spent, arms: Iterable[int]) -> Spending:
+    spent = [by_arm.get(arm, Spend()) for arm in arms]
+    return Spending(
+        sum(each.calls for each in spent),
+        sum(each.input_tokens for each in spent),
+        sum(each.output_tokens for each in spent),
+        None if any(each.unpriced_calls for each in spent) else round(sum(each.cost for each in spent), 6),
+    )
+
+
+def _good_share(rows: Floats, measure: Measure) -> float | None:
+    bad = figure(rows, measure)
+    return None if bad is None else round(1 - bad, 4)
