@@ -1,4 +1,4 @@
-"""What the recorder adds to a call: `python -m benchmarks.recorder`.
+"""What the recorder adds to a call.
 
 The real OpenAI client talks to a transport in memory, so that no network noise hides the difference. Plain and
 recorded calls take turns, and the figure is the median of their differences.
@@ -6,7 +6,6 @@ recorded calls take turns, and the figure is the median of their differences.
 
 import json
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,9 +14,9 @@ import httpx2
 import openai
 
 import tracepin
+from benchmarks.bench import header, row
 
 CALLS = 1000
-BUDGET_MS = 0.2
 STREAM_CHUNKS = 50
 MESSAGES = [{"role": role, "content": "Where is my order? " * 60} for role in ["user", "assistant"] * 5 + ["user"]]
 COMPLETION = {"choices": [{"message": {"role": "assistant", "content": "On its way."}, "finish_reason": "stop"}]}
@@ -47,7 +46,7 @@ def timed_ms(work: Callable[[], None]) -> float:
     return (time.perf_counter() - started) * 1000
 
 
-def measure(folder: str, *, stream: bool) -> float:
+def measure(folder: str, *, stream: bool) -> None:
     plain, recorded = new_client(stream=stream), tracepin.record(new_client(stream=stream), folder)
 
     def ask_recorded() -> None:
@@ -58,11 +57,12 @@ def measure(folder: str, *, stream: bool) -> float:
     added = [timed_ms(ask_recorded) - timed_ms(lambda: ask(plain, stream=stream)) for _ in range(CALLS)]
     tracepin.flush(60)
     background_ms = (time.process_time() - whole_s - (time.thread_time() - own_s)) * 1000 / CALLS
-    name = f"streamed in {STREAM_CHUNKS} chunks" if stream else "not streamed"
-    print(f"{name}: {statistics.median(added):.3f} ms added to a call, {background_ms:.2f} ms of CPU in the background")
-    return statistics.median(added)
+    name = f"Streamed in {STREAM_CHUNKS} chunks" if stream else "Not streamed"
+    row(name, f"{statistics.median(added):.3f}", f"{background_ms:.2f}")
 
 
-if __name__ == "__main__":
+def table() -> None:
+    header("Call", "Added ms", "CPU ms in the background")
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(max(measure(scratch, stream=False), measure(scratch, stream=True)) > BUDGET_MS)
+        for stream in (False, True):
+            measure(scratch, stream=stream)

@@ -48,17 +48,18 @@ class RedisServer:
 
     def start(self):
         options = ["--port", str(self.port), "--bind", "127.0.0.1", "--save", "", "--dir", tempfile.gettempdir()]
-        self._process = subprocess.Popen([program("redis-server"), *options], stdout=subprocess.DEVNULL)
+        self.process = subprocess.Popen([program("redis-server"), *options], stdout=subprocess.DEVNULL)
         wait_for(self.client.ping, "Redis")
 
     def kill(self):
-        self._process.kill()
-        self._process.wait()
+        self.process.kill()
+        self.process.wait()
         self.client.close()
 
 
 class PostgresServer:
-    def __init__(self):
+    def __init__(self, *, durable=False):
+        self._options = [] if durable else ["-F"]
         self.port, self._numbers = free_port(), count()
         self._folder = Path(tempfile.mkdtemp(prefix="tracepin-postgres-"))
         self._user = "nobody" if os.geteuid() == 0 else None  # Postgres refuses to run as root
@@ -71,14 +72,14 @@ class PostgresServer:
         return f"postgresql://tracepin@127.0.0.1:{self.port}/{database}"
 
     def start(self):
-        options = ["-p", str(self.port), "-h", "127.0.0.1", "-k", self._folder, "-F"]
+        options = ["-p", str(self.port), "-h", "127.0.0.1", "-k", self._folder, *self._options]
         command = [program("postgres"), "-D", self._folder, *options, "-c", "dynamic_shared_memory_type=mmap"]
-        self._process = subprocess.Popen(command, user=self._user, cwd=self._folder, stderr=subprocess.DEVNULL)
+        self.process = subprocess.Popen(command, user=self._user, cwd=self._folder, stderr=subprocess.DEVNULL)
         wait_for(lambda: psycopg.connect(self.url()).close() or True, "Postgres")
 
     def stop(self):
-        self._process.send_signal(signal.SIGINT)  # the fast shutdown, which cuts every connection
-        self._process.wait()
+        self.process.send_signal(signal.SIGINT)  # the fast shutdown, which cuts every connection
+        self.process.wait()
 
     def remove(self):
         self.stop()

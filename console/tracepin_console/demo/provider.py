@@ -5,7 +5,7 @@ import math
 import random
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -65,6 +65,7 @@ class SimulatedProvider:
     seed: int = 0
     port: int = 0
     served: Counter[str] = field(default_factory=Counter)  # by model
+    times_s: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # of its replies, by model
     served_tokens: int = 0
     throttled: int = 0
     in_flight: int = 0
@@ -114,6 +115,7 @@ class SimulatedProvider:
         return web.json_response({"data": data, "usage": {"prompt_tokens": sum(map(len, request["input"]))}})
 
     async def _complete(self, incoming: web.Request) -> web.Response:
+        began = time.perf_counter()
         try:
             body = await incoming.read()
         except ConnectionError:
@@ -140,6 +142,7 @@ class SimulatedProvider:
         await asyncio.sleep(model.latency_s * self._rng.lognormvariate(0, model.latency_spread))
         self.in_flight -= 1
         self.served[request["model"]] += 1
+        self.times_s[request["model"]].append(time.perf_counter() - began)
         self.served_tokens += input_tokens
         output_tokens = len(codec.encode(message)) // model.bytes_a_token
         usage = {"prompt_tokens": input_tokens, "completion_tokens": output_tokens}

@@ -1,0 +1,27 @@
+"""Time every feature through the interface that users call. It prints the tables of docs/performance.md."""
+
+import argparse
+
+from benchmarks import cluster, commands, limits, readers, recorder
+
+TABLES = {
+    "start": commands.start,
+    "readers": readers.table,
+    "suites": commands.suites,
+    "runs": commands.runs,
+    "prompt-tests": commands.prompt_tests,
+    "cluster": cluster.cost,
+    "latency": cluster.latency,
+    "large-run": cluster.large_run,
+    "limits": limits.table,
+    "recorder": recorder.table,
+}
+
+parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(TABLES)}; all by default")
+chosen = parser.parse_args().tables or TABLES
+if unknown := set(chosen) - TABLES.keys():
+    parser.error(f"there is no table {min(unknown)}")
+for name in chosen:
+    print(f"\n{name}\n", flush=True)
+    TABLES[name]()
