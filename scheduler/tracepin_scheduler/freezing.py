@@ -11,6 +11,7 @@ import msgspec
 from tracepin.arms import Arm
 from tracepin.config import Config, Price
 from tracepin.errors import UsageError
+from tracepin.policy import Policy
 from tracepin.prices import price_of
 from tracepin.requests import CaseFileRequest, RunRequest
 from tracepin.runs import BASELINE, Mode, RunSpec, Status, Subset
@@ -42,6 +43,7 @@ def freeze(
     policy = config.policy.model_copy(
         update={"preset": request.preset or config.policy.preset, "strict": request.strict or config.policy.strict}
     )
+    _check_holds(connection, policy, suite)
     # Only a model migration treats read-only tools apart.
     tool_rules = (
         config.tools if policy.preset == "model-migration" else config.tools.model_copy(update={"read_only": ()})
@@ -98,6 +100,14 @@ def freeze(
         asserted_tools=assertions.tools,
     )
     return suite, spec
+
+
+def _check_holds(connection: Connection, policy: Policy, suite: Suite) -> None:
+    """One policy serves every suite, but a name that none has would hold nothing."""
+    if lacking := set(policy.review.hold) - {stratum.name for stratum in suite.plan.strata}:
+        lacking -= {stratum.name for each in suites.latest(connection) for stratum in each.plan.strata}
+    if lacking:
+        raise UsageError(f"policy.review.hold names {min(lacking)!r}, which is no stratum of any suite; check its name")
 
 
 def _command(request: RunRequest, suite: Suite, seed: int) -> str | None:
@@ -191,5 +201,5 @@ def _subset(connection: Connection, suite: Suite, request: RunRequest) -> Subset
 def _failed_last_time(connection: Connection, suite: Suite) -> tuple[int, set[str]]:
     for run in runs.newest(connection, statuses=(Status.FINISHED, Status.CAPPED), suite=suite.name):
         if report := runs.report(connection, run.id):
-            return run.id, {name for candidate in report.candidates for name in candidate.failed_cases}
+            return run.id, {name for candidate in report.candidates for name in candidate.blamed_cases}
     raise UsageError(f"{suite.name} has no verdict yet, so nothing has failed; run it without --failed")

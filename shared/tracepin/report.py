@@ -100,15 +100,15 @@ class Hold(Struct):
     strata: list[str]
     unheld: Verdict  # what it would be with no hold
     waiting: int
-    overruled: int = 0  # passes that a reviewer found worse
+    worse: list[str] = []  # the cases that a reviewer found worse
 
     def count(self, results: list[CaseResult]) -> None:
         self.waiting = sum(result.decision is None for result in results)
-        self.overruled = sum(each.decision == "overrule" and each.standing != "regression" for each in results)
+        self.worse = [r.name for r in results if r.decision == ("agree" if r.standing == "regression" else "overrule")]
 
     @property
     def verdict(self) -> Verdict:
-        return worst([self.unheld, "regression" if self.overruled else "inconclusive" if self.waiting else "pass"])
+        return worst([self.unheld, "regression" if self.worse else "inconclusive" if self.waiting else "pass"])
 
 
 class Spending(Struct):
@@ -153,6 +153,10 @@ class CandidateResult(Struct):
     unasserted: dict[str, str | None]  # the cases whose assertions could not be checked; why is trace text
     changed: Changed | None
     hold: Hold | None
+
+    @property
+    def blamed_cases(self) -> list[str]:
+        return list(dict.fromkeys([*self.failed_cases, *(self.hold.worse if self.hold else ())]))
 
 
 class StratumSummary(Struct):
@@ -209,48 +213,6 @@ class Report(Struct):
             )
 
         return replace(self, candidates=[bare(candidate) for candidate in self.candidates])
-
-    def without_cases(self, names: set[str]) -> "Report":
-        def rest(candidate: CandidateResult) -> CandidateResult:
-            return replace(
-                candidate,
-                examples=[example for example in candidate.examples if example.case not in names],
-                failed_cases=[name for name in candidate.failed_cases if name not in names],
-                failures=[failure for failure in candidate.failures if failure.case not in names],
-                unasserted={name: why for name, why in candidate.unasserted.items() if name not in names},
-            )
-
-        return replace(self, candidates=[rest(candidate) for candidate in self.candidates])
-
-    def with_only_strata(self, names: set[str]) -> "Report":
-        gone = {stratum.name for stratum in self.strata} - names
-
-        def signals(own: dict[str, SignalResult]) -> dict[str, SignalResult]:
-            return {
-                name: replace(s, strata={k: v for k, v in s.strata.items() if k in names}) for name, s in own.items()
-            }
-
-        def findings(own: list[Finding]) -> list[Finding]:
-            return [finding for finding in own if finding.stratum not in gone]
-
-        def remarks(own: list[str]) -> list[str]:
-            return [remark for remark in own if not any(name in remark for name in gone)]
-
-        candidates = [
-            replace(
-                each,
-                signals=signals(each.signals),
-                regressions=findings(each.regressions),
-                warnings=findings(each.warnings),
-                improvements=findings(each.improvements),
-                doubts=remarks(each.doubts),
-            )
-            for each in self.candidates
-        ]
-        strata = [stratum for stratum in self.strata if stratum.name in names]
-        return replace(
-            self, strata=strata, signals=signals(self.signals), candidates=candidates, notes=remarks(self.notes)
-        )
 
 
 class Ending(Struct):

@@ -55,7 +55,7 @@ def test_from_a_run_to_a_failing_case_which_is_reviewed_and_accepted(desk, serve
     page.get_by_label("Why it is intended").fill("It moved everywhere.")
     page.get_by_role("button", name="Accept").click()
     expect(page.locator("h1")).to_contain_text("desk@3")
-    expect(page.locator("main")).to_contain_text("Accepted from run 1: The check moved. (jk 审核员)")
+    expect(page.locator("main")).to_contain_text("Accepted from run 1: It moved everywhere. (jk 审核员)")
     desk.tracepin("run", "desk", "--model", "hasty")
 
 

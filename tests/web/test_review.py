@@ -34,7 +34,8 @@ def test_a_held_gate_opens_with_its_reviews_and_closes_on_an_overruled_pass(desk
     decide(site, first, "agree")
     desk.tracepin("resume", "1")
     decide(site, first, "overrule", note="=1+1")
-    assert "a review found 1 case worse" in desk.tracepin("resume", "1", expect=1).output
+    overruled = desk.tracepin("resume", "1", expect=1)
+    assert f"a review found {overruled.report['candidates'][0]['hold']['worse'][0]} worse" in overruled.output
     assert desk.provider.served.total() == calls
 
     rows = list(csv.DictReader(site.ask("/runs/1/cases.csv?show=reviewed").text.splitlines()))
@@ -51,6 +52,7 @@ def test_a_held_gate_opens_with_its_reviews_and_closes_on_an_overruled_pass(desk
 
     desk.tracepin("traces", "delete", "--meta", "topic=refund", "--yes")
     assert not desk.project.query("SELECT * FROM reviews")
+    assert "were erased; run it again" in desk.tracepin("resume", "1", expect=1).output
     assert site.ask(first).status == 404
     assert len(listed(site, "stratum=refund")) == 0
 
@@ -107,3 +109,20 @@ def test_a_refused_review_keeps_its_note(desk, serve, form, complaint):
     desk.tracepin("run", "desk", "--no-baseline")
     refused = serve().ask("/runs/1/cases/0", {"decision": "agree", "reviewer": "a", "note": "Long thoughts"} | form)
     assert (refused.status, complaint in refused.text, 'value="Long thoughts"' in refused.text) == (400, True, True)
+
+
+def test_a_hold_closes_on_a_warning_that_a_reviewer_confirms_and_a_mistyped_one_is_refused(desk, serve):
+    desk.project.pin(2, topic="refund")
+    policy = {"signals": {"latency": "off", "answer": "warn"}}
+    desk.project.configure(policy=policy | {"review": {"hold": "refunds"}})
+    assert "no stratum of any suite" in desk.tracepin("run", "desk", expect=2).output
+    desk.project.configure(policy=policy | {"review": {"hold": "refund"}})
+    desk.tracepin("run", "desk", "--model", "wrong", expect=3)
+    site = serve()
+    first, second = listed(site, "show=waiting")
+    decide(site, first, "accept", note="A passenger's name")
+    assert "has this change already" in site.ask(first, {"decision": "accept", "reviewer": "a", "note": "b"}).text
+    assert "accepted as" in site.ask("/runs/1").text
+    assert "passenger" not in site.ask("/suites/desk").text
+    decide(site, second, "agree")
+    desk.tracepin("resume", "1", expect=1)

@@ -42,12 +42,15 @@ def accept(run: int, cases: tuple[str, ...], strata: tuple[str, ...], model: str
     """Take RUN's change as intended. It becomes the reference and baseline, in a new version of its suite."""
     from tracepin.store import runs
     from tracepin.suites import accepting
+    from tracepin.suites.files import FROM_FILE
 
     with opened() as (_, database), database.write() as connection:
         arm = accepting.candidate_named(runs.spec(connection, runs.get(connection, run).id), model)
         accepted = accepting.accept(connection, run, reason, strata=strata, cases=cases, arm=arm)
     suite = accepted.suite
     click.echo(f"Accepted {accepted.cases} of {suite.size} cases from run {run} as {suite.name}@{suite.version}.")
+    if suite.name.endswith(FROM_FILE):
+        click.echo(f"To keep it, write it over its file: tracepin suite export {suite.name} FILE")
     if accepted.without_replay:
         click.echo(f"{accepted.without_replay} of them had no usable replay, so they keep their old reference.")
 

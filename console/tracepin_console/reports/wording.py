@@ -34,13 +34,14 @@ def gist(candidate: CandidateResult) -> str:
     if candidate.verdict == "pass":
         return "no blocking regression" if candidate.warnings else "no regression"
     if (hold := candidate.hold) and hold.unheld != candidate.verdict:
-        if hold.overruled:
-            return f"a review found {counted(hold.overruled, 'case')} worse in {', '.join(hold.strata)}"
+        if hold.worse:
+            return f"a review found {hold.worse[0]} worse" + f", and {len(hold.worse) - 1} more" * (len(hold.worse) > 1)
         return f"held for the review of {counted(hold.waiting, 'case')} in {', '.join(hold.strata)}"
     if candidate.doubts and candidate.verdict == "inconclusive":
         return candidate.doubts[0]
     blamed = [(name, signal) for name, signal in candidate.signals.items() if signal.verdict == candidate.verdict]
-    return "; ".join(f"{name} in {_where(signal)}" for name, signal in blamed if signal.action == "block")
+    places = [f"{name} in {_where(signal)}" for name, signal in blamed if signal.action == "block"]
+    return "; ".join(places or candidate.doubts)
 
 
 def _where(signal: SignalResult) -> str:
@@ -107,7 +108,7 @@ def spending(report: Report) -> str:
 
 def commands(report: Report) -> Iterator[tuple[str, str]]:
     """What a reader may want to do next, each with its command."""
-    if case := next((name for own in report.candidates for name in (*own.failed_cases, *own.unasserted)), None):
+    if case := next((name for own in report.candidates for name in (*own.blamed_cases, *own.unasserted)), None):
         yield "See a case", f"tracepin runs show {report.run} --case {shlex.quote(case)}"
     if any(own.hold and own.hold.waiting and own.hold.unheld == "pass" for own in report.candidates):
         yield "Review it", report.url or f"tracepin view {report.run}"

@@ -8,7 +8,7 @@ from aiohttp import web
 from tracepin.errors import UsageError
 from tracepin.evidence import clearest, partner
 from tracepin.review import CaseResult, Decision
-from tracepin.runs import BASELINE, Mode, Replay
+from tracepin.runs import BASELINE, Mode, Replay, Status
 from tracepin.store import case_results, replays, reviews, runs, suites
 from tracepin.store.case_results import Chosen
 from tracepin.store.database import Connection
@@ -39,6 +39,7 @@ def one_case(visit: Visit, problem: str | None = None) -> web.Response:
             "case",
             problem,
             run=run.id,
+            is_finished=run.status is Status.FINISHED,
             suite=suites.get(connection, run.suite_id).name,
             result=result,
             case=case,
@@ -66,7 +67,7 @@ def review(visit: Visit) -> web.Response:
         with visit.database.write() as connection:
             result, stored = _find(connection, visit, chosen)
             signed = form.get("reviewer", ""), form.get("note", "")
-            reviewing.review(connection, chosen.run_id, result, _shown(visit, result, stored)[1], decision, *signed)
+            reviewing.review(connection, chosen.run_id, result, _shown(visit, result, stored), decision, *signed)
             following = [each.position for each in case_results.page(connection, chosen, 1, result.place)]
     except UsageError as error:
         return one_case(visit, str(error))

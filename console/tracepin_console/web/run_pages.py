@@ -4,14 +4,14 @@ from aiohttp import web
 
 from tracepin.errors import UsageError
 from tracepin.runs import Status
-from tracepin.store import case_results, runs, trends
+from tracepin.store import case_results, runs, suites, trends
 from tracepin.suites import accepting, reviewing
 from tracepin_console.pages.rendering import link
 from tracepin_console.run_rows import run_rows
 from tracepin_console.web.visit import Visit
 from tracepin_scheduler.lifecycle import ending
 
-RUNS_A_PAGE, TRENDS, RUNS_A_TREND = 40, 4, 20
+RUNS_A_PAGE, TRENDS, RUNS_A_TREND, VERSIONS_SEARCHED = 40, 4, 20, 50
 
 
 def all_runs(visit: Visit) -> web.Response:
@@ -31,7 +31,11 @@ def verdict(visit: Visit, problem: str | None = None) -> web.Response:
         [row] = run_rows(connection, [runs.get(connection, visit.number("run"))])
         queues = case_results.queues(connection, [row.run.id])
         waiting = {arm: queues[row.run.id, arm, True] for arm in range(1, len(row.labels) + 1)}
-        return visit.page("run", problem, row=row, ending=ending(connection, row.run), waiting=waiting)
+        versions = suites.versions(connection, row.suite.plan.pinned or row.suite.name, VERSIONS_SEARCHED)
+        accepted = next((each for each in versions if each.plan.accepted_run == row.run.id), None)
+        return visit.page(
+            "run", problem, row=row, ending=ending(connection, row.run), waiting=waiting, accepted=accepted
+        )
 
 
 def accept(visit: Visit) -> web.Response:

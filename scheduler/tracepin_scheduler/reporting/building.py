@@ -104,7 +104,7 @@ class _Reporter:
             arm_summary(self._course, self._spent, arm, sample),
             worst([results.verdict, "inconclusive" if doubted else "pass"]),
         )
-        self.standings.append(standings := Standings(course, arm, sample, found))
+        self.standings.append(standings := Standings(course, arm, sample, found, self._capped))
         held = [name for name in self._roster.stratum_names if name in self._spec.policy.review.hold]
         return CandidateResult(
             arm=summary,

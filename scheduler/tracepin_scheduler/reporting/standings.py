@@ -21,7 +21,7 @@ NOT_REPLAYED = len(STANDINGS)
 
 
 class Standings:
-    def __init__(self, course: Course, arm: int, sample: Sample, culprits: list[Culprit]) -> None:
+    def __init__(self, course: Course, arm: int, sample: Sample, culprits: list[Culprit], capped: bool) -> None:
         self._course, self._arm, tally = course, arm, course.tallies[arm]
         self._signals: dict[int, dict[str, None]] = defaultdict(dict)
         self._standing = np.full(len(course.roster), NOT_REPLAYED)
@@ -36,6 +36,7 @@ class Standings:
         self._standing[self._regressed] = REGRESSION
         self._queued = self._sampled(course.spec.policy.review)
         self._queued[[case for case, measure in blamed if IS_QUALITY[measure]]] = True  # nobody can review a time
+        self._queued &= not capped
 
     def _mark_screen(self, sample: Sample) -> None:
         scores, size = np.nan_to_num(sample.scores), len(self._standing)

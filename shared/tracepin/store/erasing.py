@@ -8,7 +8,7 @@ from functools import partial
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from tracepin import codec
+from tracepin import codec, erased_reports
 from tracepin.report import Report
 from tracepin.runs import RESUMABLE, Status
 from tracepin.store import baselines, runs, suites, tables
@@ -55,7 +55,7 @@ def delete_cases(connection: Connection, digests: Collection[str]) -> None:
         suites.recount(connection, suite_id)
         remaining = {stratum.name for stratum in suites.get(connection, suite_id).plan.strata}
         # A stratum is named by metadata, which may be what had to go.
-        _change_reports(connection, suite_id, partial(Report.with_only_strata, names=remaining))
+        _change_reports(connection, suite_id, partial(erased_reports.with_only_strata, names=remaining))
 
 
 def _change_reports(connection: Connection, suite_id: int, change: Callable[[Report], Report]) -> None:
@@ -80,7 +80,7 @@ def _erase_results(connection: Connection, suite_id: int, names: dict[int, str])
         )
         for table in (replays, tables.case_results, tables.reviews):
             connection.execute(sa.delete(table).where(table.c.run_id == run_id, table.c.position.in_(names)))
-    _change_reports(connection, suite_id, partial(Report.without_cases, names=set(names.values())))
+    _change_reports(connection, suite_id, partial(erased_reports.without_cases, names=set(names.values())))
 
 
 def delete_unused_parts(connection: Connection) -> None:

@@ -46,14 +46,16 @@ def accept(
     if (as_run := suites.get(connection, run.suite_id)).is_written:
         raise UsageError("written cases have no reference to replace; change their assertions, or the prompt")
     latest = suites.find(connection, as_run.plan.pinned or as_run.name)
-    tally: Counter[bool] = Counter()
+    tally: Counter[str] = Counter()
     members = _members(connection, latest, run, spec.arms[arm], arm, chosen, tally)
     suite = suites.add(
         connection, latest.name, replace(latest.plan, accepted_run=run_id, file_digest=None, reason=reason), members
     )
     if not tally:
         raise UsageError(f"{latest.name} was pinned anew, and has none of these cases; run it again, and accept that")
-    return Accepted(suite, tally.total(), tally[False])
+    if not tally["changed"]:
+        raise UsageError(f"{latest.name}@{latest.version} has this change already, so there is nothing to accept")
+    return Accepted(suite, tally["chosen"], tally["without_replay"])
 
 
 def candidate_named(spec: RunSpec, name: str | None) -> int:
@@ -71,7 +73,7 @@ def candidate_named(spec: RunSpec, name: str | None) -> int:
 
 
 def _members(
-    connection: Connection, latest: Suite, run: Run, arm: Arm, number: int, chosen: dict[str, int], tally: Counter[bool]
+    connection: Connection, latest: Suite, run: Run, arm: Arm, number: int, chosen: dict[str, int], tally: Counter[str]
 ) -> Iterator[tuple[str, Case]]:
     for chunk in chunked(list(suites.members(connection, latest.id))):
         positions = [chosen[member.name] for member in chunk if member.name in chosen]
@@ -88,7 +90,7 @@ def _members(
                     raise UsageError(
                         f"{member.name} has changed since run {run.id}; run the change again, and accept that"
                     )
-                tally[bool(usable[position])] += 1
+                tally.update(chosen=1, changed=int(before != case), without_replay=int(not usable[position]))
             yield member.stratum, case
 
 

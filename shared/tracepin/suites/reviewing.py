@@ -19,15 +19,28 @@ JUDGED_AS: dict[str, Preference] = {"better": "a_better", "worse": "b_better", "
 
 
 def review(
-    connection: Connection, run_id: int, result: CaseResult, seen: Replay, decision: Decision, reviewer: str, note: str
+    connection: Connection,
+    run_id: int,
+    result: CaseResult,
+    shown: tuple[Replay | None, Replay],
+    decision: Decision,
+    reviewer: str,
+    note: str,
 ) -> None:
-    """To accept is also to make the suite's next version, with this case's change."""
+    """`shown` are the baseline's and the candidate's replay. To accept is also to make the suite's next version."""
+    baseline, seen = shown
     reviewer, note = signature(reviewer, note)
     if runs.get(connection, run_id, locked=True).status is not Status.FINISHED:
         raise UsageError(f"run {run_id} has not finished, so its cases may yet change; resume it first")
     if decision == "accept":
-        accepting.accept(connection, run_id, reason(reviewer, note), cases=[result.name], arm=result.arm)
-    label, where = _label(result, seen, decision), (run_id, result.arm, result.position, seen.round, seen.slot)
+        reason(reviewer, note)  # the note itself stays with the review, and is erased with its case
+        why = f"one case, in a review ({reviewer})"
+        if accepting.accept(connection, run_id, why, cases=[result.name], arm=result.arm).without_replay:
+            raise UsageError("the candidate has no whole replay of this case to accept")
+    # "No worse" may mean "than the baseline", which says nothing of the recording if that is worse too.
+    is_ambiguous = baseline is not None and (baseline.outcome.rank or 0) > 0
+    label = None if is_ambiguous else _label(result, seen, decision)
+    where = run_id, result.arm, result.position, seen.round, seen.slot
     reviews.add(connection, Review(*where, decision, label, reviewer, note, datetime.now(UTC)))
     case_results.decide(connection, run_id, result.arm, result.place, decision)
     report = runs.report(connection, run_id)
