@@ -1,6 +1,8 @@
 """The cluster beside one process: its CPU, its timing, and a run of 100,000 cases with its pages and reports."""
 
+import gc
 import json
+import os
 import re
 import statistics
 import time
@@ -40,22 +42,28 @@ def cost():
 
 
 def latency():
-    """With more calls allowed in flight than the machine can make, against the provider's own clock."""
-    header("Where", "Calls a second", "True p50 ms", "Measured", "True p95 ms", "Measured")
-    for latency_s in (0.2, 1):
+    """Against the provider's own clock. It has a core to itself, so that tracepin is the one to be overloaded."""
+    header("Where", "Calls in flight", "Calls a second", "True p50 ms", "Measured", "True p95 ms", "Measured")
+    own, *others = cores = sorted(os.sched_getaffinity(0))
+    for latency_s, in_flight in ((0.05, 256), (0.2, 512), (1, 2048)):
         for workers in (0, 2):
-            with new_bench(workers=workers, latency_s=latency_s, max_in_flight=round(2560 * latency_s)) as bench:
+            gc.collect()
+            gc.disable()  # a pause of the provider's, before it reads a request, would be missing from its own clock
+            os.sched_setaffinity(0, others[:1] or cores)  # of this thread, and of whatever it starts
+            with new_bench(workers=workers, latency_s=latency_s, max_in_flight=in_flight) as bench:
                 bench.load(10_000, topic="luggage")
+                bench.provider.intercept = lambda _: os.sched_setaffinity(0, [own])
                 wall_s = bench.cost(*ONE_PASS, "--json", "report.json").wall_s
                 arm = json.loads((bench.folder / "report.json").read_text())["candidates"][0]["arm"]
-            cells = []
-            for share in (50, 95):
-                true_ms, measured_ms = (
-                    1000 * np.percentile(bench.provider.times_s["twin"], share),
-                    arm[f"latency_p{share}_ms"],
-                )
-                cells += f"{true_ms:,.0f}", f"{measured_ms:,.0f} ({measured_ms / true_ms - 1:+.1%})"
-            row(PLACES[workers], f"{bench.provider.served.total() / wall_s:,.0f}", *cells)
+            rates = f"{in_flight * (workers or 1):,}", f"{bench.provider.served.total() / wall_s:,.0f}"
+            row(PLACES[workers], *rates, *(cell for share in (50, 95) for cell in _compared(bench, arm, share)))
+    os.sched_setaffinity(0, cores)
+    gc.enable()
+
+
+def _compared(bench, arm, share):
+    true_ms, measured_ms = 1000 * np.percentile(bench.provider.times_s["twin"], share), arm[f"latency_p{share}_ms"]
+    return f"{true_ms:,.0f}", f"{measured_ms:,.0f} ({measured_ms / true_ms - 1:+.1%})"
 
 
 def large_run():

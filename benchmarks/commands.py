@@ -60,10 +60,10 @@ def runs():
         _timed_by_calls(bench, "One pass over 2,000 turns, from chats of 40", *ONE_PASS)
     with new_bench() as bench:
         _record_agent(bench)
-        bench.configure(replay={"processes": 8})
+        bench.provider.models["desk"].latency_s = 0.2
         _timed_by_calls(
             bench,
-            "A gate on 12 cases of a Python agent, in 8 processes an arm",
+            "A gate on 120 cases of a Python agent",
             "run",
             "desk",
             "--agent",
@@ -85,7 +85,9 @@ def _record_agent(bench):
         shutil.copy(AGENT, folder)
     bench.env["REAL_CALLS"] = str(bench.folder / "real-calls.log")
     production = bench.env | {"OPENAI_BASE_URL": bench.provider.base_url, "OPENAI_API_KEY": KEY}
-    bench.spawn([bench.python, AGENT.name], env=production).wait()
+    bench.provider.models["desk"].latency_s = 0.001
+    traffic = f"import runpy\nfor _ in range(10): runpy.run_path({AGENT.name!r}, run_name='__main__')"
+    bench.spawn([bench.python, "-c", traffic], env=production).wait()
     bench.tracepin("import", "traces")
     bench.tracepin("pin", "desk", "--all", "--by", "topic")
 

@@ -3,6 +3,8 @@
 import logging
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import redis
 from celery import Celery
@@ -13,6 +15,7 @@ from tracepin.runs import Status
 from tracepin.store import runs, shards
 from tracepin.store.database import Database, DatabaseTrouble, drop_if_frozen
 from tracepin.store.shards import ShardState
+from tracepin_scheduler.lifecycle import PRIORITIES
 from tracepin_scheduler.publishing import publish
 from tracepin_scheduler.rounds import advance
 
@@ -29,6 +32,8 @@ class Reconciler:
         self._database_back_at: float | None = None
         self._advancing: set[int] = set()
         self._lock = threading.Lock()
+        # The allocator keeps what each thread has freed, so large runs all use one, and one at a time.
+        self._large_runs = ThreadPoolExecutor(1, "large runs")
 
     def reconcile(self) -> None:
         emptied = not self._client.exists(MARKER)
@@ -58,7 +63,10 @@ class Reconciler:
                 return False
             self._advancing.add(run_id)
         try:
-            moved = advance(self._database, run_id)
+            with self._database.read() as connection:
+                is_large = runs.get(connection, run_id).priority == PRIORITIES[-1]
+            step = partial(advance, self._database, run_id)
+            moved = self._large_runs.submit(step).result() if is_large else step()
         except DatabaseTrouble:
             raise
         except Exception as error:  # it would fail again at every tick, and hold up the other runs

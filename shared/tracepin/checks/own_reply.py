@@ -18,25 +18,26 @@ ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])?")
 
 def own_reply(reply: str, kind: type[T], key: str, question: str) -> T | None:
     """`key` holds the ruling. None if there is no ruling of the judge's own, or more than one."""
-    said, quoted = FENCE.sub("", reply.rpartition("</think>")[2].strip()).strip(), _unescaped(question)
+    said = FENCE.sub("", reply.rpartition("</think>")[2].strip()).strip()
+    # Most questions neither name the key nor hold an escape that could spell it, and need no closer look.
+    quoted = _unescaped(question) if key in question.lower() or "\\u" in question else ""
     rulings = {}
     for fields, is_whole_reply in _objects(said):
         try:
             ruling = msgspec.convert(fields, kind)
         except msgspec.ValidationError:
             continue
-        is_planted = re.search(rf"{key}\W+{fields[key]}\b", quoted, re.I)
-        has_own_reason = _unescaped(codec.encode_text(fields.get("reason", ""))[1:-1]) not in quoted
-        if not is_planted or (is_whole_reply and has_own_reason):
+        is_planted = quoted and re.search(rf"{key}\W+{fields[key]}\b", quoted, re.I)
+        if not is_planted or (is_whole_reply and _as_quoted(fields.get("reason", "")) not in quoted):
             rulings[fields[key]] = ruling
     return rulings.popitem()[1] if len(rulings) == 1 else None
 
 
 def _objects(text: str) -> Iterator[tuple[dict[str, Any], bool]]:
-    decoder, end = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False), 0
+    end = 0
     while opening := OPENING.search(text, end):
         try:
-            fields, end = decoder.raw_decode(text, opening.start())
+            fields, end = _decoder.raw_decode(text, opening.start())
         except (ValueError, RecursionError):
             end = opening.end()
         else:
@@ -47,6 +48,13 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """A key comes twice when a judge copies an answer's quotation marks into its reason."""
     fields = dict(pairs)
     return fields if len(fields) == len(pairs) else {}
+
+
+_decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
+
+
+def _as_quoted(reason: str) -> str:
+    return _unescaped(codec.encode_text(reason)[1:-1])
 
 
 def _unescaped(text: str) -> str:

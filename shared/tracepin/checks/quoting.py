@@ -27,6 +27,8 @@ def _entry(message: Message) -> dict[str, Any]:
 
 def quote(conversation: list[dict[str, Any]], judged: dict[str, Any], room_bytes: int) -> dict[str, Any]:
     """What is to be judged has the first claim on the room, and the conversation gets the rest."""
+    if size(whole := {"conversation": conversation, **judged}) <= room_bytes:
+        return whole
     judged = _fitted(judged, max(int(ANSWERS_SHARE * room_bytes), room_bytes - size(conversation)))
     return {**_fitted({"conversation": conversation}, room_bytes - size(judged)), **judged}
 

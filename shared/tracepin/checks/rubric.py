@@ -104,10 +104,6 @@ class Judge(Struct):
         """For a question's messages."""
         return BYTES_A_TOKEN * (self.context_tokens - min(MOST_REPLY_TOKENS, self.context_tokens // 4))
 
-    def request(self, case: Case, answer_a: str, answer_b: str) -> Request:
-        """A comparison as it is first sent."""
-        return self.comparison(case, answer_a, answer_b, self.room_bytes).request
-
     def comparison(self, case: Case, answer_a: str, answer_b: str, room_bytes: int) -> Question:
         """What never changes comes first and the answers last, so that providers can cache the prefix."""
         instructions = COMPARING.format(criteria=self.rubric.text)

@@ -1,7 +1,9 @@
 """A suite as a file that can be reviewed, committed, and run with an empty database."""
 
 import json
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -40,17 +42,19 @@ class _File(Struct, kw_only=True):
 
 
 def export(connection: Connection, suite: Suite, path: Path) -> None:
+    """The cases wait in a scratch file, since the parts that they share are written before them."""
     packer = Packer()
-    members = [
-        _Member(member.stratum, replace(case, request=packer.pack(case.request)))
-        for member, case in suites.members_with_cases(connection, suite.id)
-    ]
-    shared = {digest: codec.decode(body) for digest, body in packer.parts.items()}
-    # With no SQL in it, a file can bring none into a database.
-    plan = replace(suite.plan, accepted_run=None, file_digest=None, where=None)
-    pinned, name = judge_pins.current(connection, suite.name), suite.name.removesuffix(FROM_FILE)
-    judge = pinned.pin if pinned else None
-    _write(path, _File(format=FORMAT, name=name, judge=judge, plan=plan, shared=shared, cases=members))
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="backslashreplace") as cases:
+        for number, (member, case) in enumerate(suites.members_with_cases(connection, suite.id)):
+            entry = _as_text(_Member(member.stratum, replace(case, request=packer.pack(case.request))))
+            cases.write("," * bool(number) + f"\n{entry}".replace("\n", "\n  "))
+        shared = {digest: codec.decode(body) for digest, body in packer.parts.items()}
+        # With no SQL in it, a file can bring none into a database.
+        plan = replace(suite.plan, accepted_run=None, file_digest=None, where=None)
+        pinned, name = judge_pins.current(connection, suite.name), suite.name.removesuffix(FROM_FILE)
+        head = _File(format=FORMAT, name=name, judge=pinned.pin if pinned else None, plan=plan, shared=shared, cases=[])
+        cases.seek(0)
+        _write(path, chain([_as_text(head).removesuffix("]\n}")], cases, ["\n ]\n}"]))
 
 
 def load(connection: Connection, path: Path, *, under_own_name: bool) -> Suite:
@@ -69,7 +73,7 @@ def load(connection: Connection, path: Path, *, under_own_name: bool) -> Suite:
 
 def write_judge(path: Path, pin: JudgePin) -> None:
     """The rest of the file stays as people left it."""
-    _write(path, codec.decode(read_text(path)) | {"judge": pin})
+    _write(path, [_as_text(codec.decode(read_text(path)) | {"judge": pin})])
 
 
 def _import_judge(connection: Connection, name: str, pin: JudgePin) -> None:
@@ -103,10 +107,14 @@ def _read(path: Path) -> tuple[_File, list[tuple[str, Case]]]:
         ) from None
 
 
-def _write(path: Path, document: Any) -> None:
-    text = json.dumps(msgspec.to_builtins(document), indent=1, ensure_ascii=False)
+def _as_text(value: Any) -> str:
+    return json.dumps(msgspec.to_builtins(value), indent=1, ensure_ascii=False)
+
+
+def _write(path: Path, parts: Iterable[str]) -> None:
     try:
-        path.write_text(text + "\n", "utf-8", "backslashreplace")
+        with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
+            file.writelines(chain(parts, "\n"))
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}; give another path") from None
 

@@ -3,15 +3,12 @@
 Bytes go straight to aiohttp: the OpenAI SDK spends several times the CPU on a call, and that would be timed as latency.
 """
 
-import time
 import urllib.request
 from collections.abc import Mapping
-from contextvars import ContextVar
 from functools import lru_cache, partial
 from typing import Any
 
 import aiohttp
-from aiohttp.connector import Connection
 from yarl import URL
 
 from tracepin import codec, provider_settings
@@ -21,6 +18,7 @@ from tracepin.wire.exchange import RESPONSE_READERS, CallApi
 from tracepin_workers.providers import addressing
 from tracepin_workers.providers.faults import Passing, classify
 from tracepin_workers.providers.outgoing import Outgoing
+from tracepin_workers.providers.timing import TimedRequest, elapsed_ms
 
 CONNECT_TIMEOUT_S = 10
 DETAIL_CHARS = 300
@@ -28,16 +26,6 @@ INNER_STATUSES = {
     **dict.fromkeys(("rate_limit_error", "rate_limit_exceeded"), 429),
     **dict.fromkeys(("invalid_request_error", "invalid_prompt", "invalid_image", "context_length_exceeded"), 400),
 }
-
-_sent_at: ContextVar[float] = ContextVar("sent_at")
-
-
-class _TimedRequest(aiohttp.ClientRequest):
-    """Starts the clock once the connection stands, so that no handshake is timed."""
-
-    async def send(self, conn: Connection) -> aiohttp.ClientResponse:
-        _sent_at.set(time.perf_counter())
-        return await super().send(conn)
 
 
 class Endpoint:
@@ -53,7 +41,7 @@ class Endpoint:
             proxy=None if direct else urllib.request.getproxies().get(self._models_url.scheme),
             timeout=aiohttp.ClientTimeout(total=settings.timeout_s, sock_connect=CONNECT_TIMEOUT_S),
             cookie_jar=aiohttp.DummyCookieJar(),
-            request_class=_TimedRequest,
+            request_class=TimedRequest,
         )
 
     async def close(self) -> None:
@@ -97,7 +85,7 @@ class Endpoint:
             async with self._session.request(
                 method, url, data=body, headers=headers, allow_redirects=False
             ) as response:
-                return response, await response.read(), (time.perf_counter() - _sent_at.get()) * 1000
+                return response, await response.read(), elapsed_ms()
         except TimeoutError:
             raise Passing("no reply in time") from None
         except aiohttp.ClientResponseError as error:  # its text may quote a proxy's password
