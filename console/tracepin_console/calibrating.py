@@ -7,9 +7,9 @@ from tracepin.calibration.result import Calibration, TriedJudge, calibrate, pair
 from tracepin.checks.rubric import Judge, Side
 from tracepin.config import Config
 from tracepin.errors import UsageError
-from tracepin.judge_pin import JudgePin
-from tracepin.judge_settings import JudgeSettings
-from tracepin.judges import configured_judge
+from tracepin.judges.configured import configured_judge
+from tracepin.judges.pin import JudgePin
+from tracepin.settings.judge import JudgeSettings
 from tracepin.store import calibrations
 from tracepin.store.database import Database
 from tracepin.suites.reviewing import labelled_pairs

@@ -11,7 +11,7 @@ import redis
 from tracepin import config, queues
 from tracepin.config import Config
 from tracepin.errors import Exit, TracepinError, Trouble, UsageError
-from tracepin.provider_settings import Provider
+from tracepin.settings.providers import Provider
 from tracepin.store import suites
 from tracepin.store.database import Database
 from tracepin_console.reports.wording import counted

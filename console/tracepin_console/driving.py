@@ -13,8 +13,8 @@ from tracepin.requests import RunRequest
 from tracepin.runs import Status
 from tracepin.store import runs, shards
 from tracepin.store.database import Connection, Database
-from tracepin.suites import files
-from tracepin.suites.written import is_case_file
+from tracepin.suites import suite_files
+from tracepin.suites.written.reading import is_case_file
 from tracepin_console import case_runs
 from tracepin_console.interrupts import stop_gently_on_signals
 from tracepin_console.reports.progress import ProgressDisplay
@@ -47,7 +47,7 @@ def _stored(connection: Connection, config: Config, request: RunRequest) -> RunR
         return case_runs.stored_request(connection, config, request)
     if not request.suite.endswith(".json"):
         return request
-    suite = files.load(connection, Path(request.suite), under_own_name=False)
+    suite = suite_files.load(connection, Path(request.suite), under_own_name=False)
     return request.model_copy(update={"suite": f"{suite.name}@{suite.version}"})
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import redis
 
 from tracepin import codec, queues
+from tracepin.cluster.triggers import KEY_PATTERN, MOST_REQUEST_BYTES, REQUESTS, Reply, TriggerRequest, replies
 from tracepin.errors import Trouble, UsageError
 from tracepin.report import Ending
-from tracepin.triggers import KEY_PATTERN, MOST_REQUEST_BYTES, REQUESTS, Reply, TriggerRequest, replies
 from tracepin_console.interrupts import stop_gently_on_signals
 from tracepin_console.reports.progress import ProgressDisplay
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tracepin.arms import Arm
-from tracepin.checks.assertions import Scoped, call_patterns, needs_of
+from tracepin.checks.assertions.stored import Scoped, call_patterns, needs_of
 from tracepin.config import Config
 from tracepin.errors import UsageError
 from tracepin.runs import BASELINE
 from tracepin.store import suites
 from tracepin.store.database import Connection
-from tracepin.suites.files import FROM_FILE
 from tracepin.suites.suite import Suite
+from tracepin.suites.suite_files import FROM_FILE
 from tracepin.traces.redaction.assertions import storable
 from tracepin.wire.chat import tool_schemas
 

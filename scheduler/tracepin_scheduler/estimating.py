@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from tracepin import codec
-from tracepin.checks.assertions import needs_of
+from tracepin.checks.assertions.stored import needs_of
 from tracepin.config import Config
 from tracepin.runs import BASELINE, JUDGE, Mode, RunSpec
 from tracepin.store import baselines, suites

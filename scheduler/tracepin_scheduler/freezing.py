@@ -18,9 +18,9 @@ from tracepin.runs import BASELINE, Mode, RunSpec, Status, Subset
 from tracepin.store import runs, suites
 from tracepin.store.database import Connection
 from tracepin.suites.cases import SMOKE_TAG
-from tracepin.suites.files import FROM_FILE
 from tracepin.suites.selecting import select, tagged
 from tracepin.suites.suite import Suite
+from tracepin.suites.suite_files import FROM_FILE
 from tracepin.templates import Template
 from tracepin.traces.redaction import SECRET_VARIABLE
 from tracepin.traces.redaction.installed import installed_redactor, installed_secret

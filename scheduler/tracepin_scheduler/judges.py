@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from tracepin.checks.rubric import Judge
 from tracepin.config import Config
 from tracepin.errors import UsageError
-from tracepin.judge_pin import JudgePin, accept_command, check_rubric_version, differences
-from tracepin.judges import configured_judge, configured_pin
+from tracepin.judges.configured import configured_judge, configured_pin
+from tracepin.judges.pin import JudgePin, accept_command, check_rubric_version, differences
 from tracepin.store import judge_pins
 from tracepin.store.database import Connection
 from tracepin.suites.suite import Suite

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 
-from tracepin.checks.assertions import needs_of
+from tracepin.checks.assertions.stored import needs_of
 from tracepin.config import Budget, Config
 from tracepin.errors import Exit, UsageError
 from tracepin.report import EXIT_CODES, Ending

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import redis
 from prometheus_client.metrics_core import Metric
 
+from tracepin.cluster.metrics import family
 from tracepin.config import Config
 from tracepin.errors import Trouble
-from tracepin.metrics import family
 from tracepin.store import runs
 from tracepin.store.database import Database
 from tracepin_scheduler.status import lane_states, queue_states

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from functools import partial
 
 from tracepin import queues
+from tracepin.cluster.logs import log_as_json
+from tracepin.cluster.metrics import Address, expose
 from tracepin.config import Config
 from tracepin.errors import Trouble
-from tracepin.logs import log_as_json
-from tracepin.metrics import Address, expose
 from tracepin.store import runs
 from tracepin.store.database import Database
 from tracepin_scheduler import metrics

@@ -7,7 +7,7 @@ import redis
 from msgspec import Struct
 
 from tracepin import queues
-from tracepin.lanes import LANE_PREFIX, LaneState
+from tracepin.cluster.lanes import LANE_PREFIX, LaneState
 from tracepin.runs import RESUMABLE, Progress, Status
 from tracepin.store import replays, runs, shards, suites
 from tracepin.store.database import Connection

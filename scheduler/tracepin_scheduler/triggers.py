@@ -8,15 +8,15 @@ import redis
 from pydantic import ValidationError
 
 from tracepin import codec
+from tracepin.cluster.triggers import KEY_PATTERN, MOST_REQUEST_BYTES, REQUESTS, Reply, TriggerRequest, replies
 from tracepin.config import Budget, Config
 from tracepin.errors import Exit, UsageError
 from tracepin.report import Ending
 from tracepin.runs import Status
-from tracepin.settings import describe
+from tracepin.settings.base import describe
 from tracepin.store import runs, shards, triggers
 from tracepin.store.database import TRIGGER_LOCK, Connection, Database, DatabaseTrouble, drop_if_frozen, lock
 from tracepin.store.triggers import Trigger
-from tracepin.triggers import KEY_PATTERN, MOST_REQUEST_BYTES, REQUESTS, Reply, TriggerRequest, replies
 from tracepin_scheduler import lifecycle
 from tracepin_scheduler.freezing import freeze
 from tracepin_scheduler.watching import hindrance

@@ -9,12 +9,12 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from tracepin.checks.tool_rules import ToolRules
 from tracepin.errors import UsageError
-from tracepin.expectations import ScopedExpectations
 from tracepin.files import read_yaml
-from tracepin.judge_settings import JudgeSettings
 from tracepin.policy import Policy
-from tracepin.provider_settings import VENDORS, Provider, with_address
-from tracepin.settings import Settings, describe, one_or_more, switched
+from tracepin.settings.base import Settings, describe, one_or_more, switched
+from tracepin.settings.expectations import ScopedExpectations
+from tracepin.settings.judge import JudgeSettings
+from tracepin.settings.providers import VENDORS, Provider, with_address
 
 FILE_NAME = "tracepin.yaml"
 OVERRIDES = {"database": "TRACEPIN_DATABASE", "broker": "TRACEPIN_BROKER"}

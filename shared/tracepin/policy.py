@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from tracepin.settings import Settings, Text, one_or_more
+from tracepin.settings.base import Settings, Text, one_or_more
 
 Signal = Literal["answer", "tools", "assertions", "errors", "latency", "tokens"]
 Preset = Literal["prompt-edit", "model-migration"]

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tracepin import codec
 from tracepin.arms import Arm
-from tracepin.checks.assertions import Assertion, Assessed, Scoped
+from tracepin.checks.assertions.stored import Assertion, Assessed, Scoped
 from tracepin.checks.rubric import Judge, Judgement
 from tracepin.checks.tool_diff import Difference
 from tracepin.checks.tool_rules import ToolRules

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.servers import program, wait_for
-from tracepin.triggers import REQUESTS, replies
+from tracepin.cluster.triggers import REQUESTS, replies
 from tracepin_console.demo.provider import Model, error_response
 from tracepin_console.demo.rail_desk import HASTY_INSTRUCTION, Desk
 

@@ -8,8 +8,8 @@ from click.testing import CliRunner
 from tracepin.checks.lint_text import estimated_tokens, strays
 from tracepin.checks.lint_tools import tool_faults
 from tracepin.errors import UsageError
-from tracepin.suites.written import WrittenFile
-from tracepin.suites.written_suites import checked_members
+from tracepin.suites.written.reading import WrittenFile
+from tracepin.suites.written.storing import checked_members
 from tracepin.wire.chat import read_tools
 from tracepin_console.cli import main
 

@@ -13,7 +13,7 @@ from tracepin.config import Config, load_config
 from tracepin.errors import UsageError
 from tracepin.files import parse_yaml, read_yaml
 from tracepin.prices import price_of
-from tracepin.suites.case_file import CaseFile
+from tracepin.suites.written.case_file import CaseFile
 from tracepin_console.cli import main
 from tracepin_console.demo import rail_desk
 from tracepin_console.demo.provider import Model, SimulatedProvider

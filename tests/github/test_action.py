@@ -13,7 +13,7 @@ from tests.github.repository import Repository
 from tests.github.runner import TOP, Runner
 from tests.support.cluster import Cluster
 from tests.support.project import KEY
-from tracepin.suites import files
+from tracepin.suites import suite_files
 from tracepin_console.demo.provider import error_response
 from tracepin_console.demo.rail_desk import BOOKING, HASTY_INSTRUCTION, SYSTEM_PROMPT
 
@@ -34,7 +34,7 @@ def repository(project, tmp_path):
         model.latency_s = 0.001
     suite = project.pin(120, name="support")
     with project.database() as database, database.read() as connection:
-        files.export(connection, suite, tmp_path / "support.json")
+        suite_files.export(connection, suite, tmp_path / "support.json")
     texts = {"tests/support.json": "support.json", "tracepin.yaml": "tracepin.yaml"}
     return Repository(
         tmp_path / "origin",

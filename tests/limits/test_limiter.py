@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from tracepin import provider_settings
+from tracepin.settings import providers as provider_settings
 from tracepin_console.demo.provider import Bucket, error_response
 from tracepin_workers.limits.pace import Pace
 from tracepin_workers.limits.waiting import Slots, Urgency

@@ -6,7 +6,7 @@ from collections import deque
 import pytest
 from msgspec.structs import replace
 
-from tracepin.lanes import LaneState
+from tracepin.cluster.lanes import LaneState
 from tracepin_workers.limits.headers import Headroom, read_headroom
 from tracepin_workers.limits.pace import Pace
 from tracepin_workers.limits.schedule import Booking

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.project import KEY
 from tests.support.strict_provider import StrictProvider
-from tracepin import provider_settings
+from tracepin.settings import providers as provider_settings
 from tracepin_workers.caller import Account, Caller
 from tracepin_workers.limits.schedule import MemorySchedule
 from tracepin_workers.providers.provider import Provider

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import forecasts
 from tests.support.api_rules import SIGNATURE
-from tracepin.provider_settings import Provider
+from tracepin.settings.providers import Provider
 from tracepin.wire.chat import Usage, read_usage
 from tracepin.wire.exchange import read_request
 from tracepin_workers.providers.faults import Refused

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.project import KEY
 from tracepin.config import Config
-from tracepin.provider_settings import VENDORS
+from tracepin.settings.providers import VENDORS
 from tracepin.wire.chat import Usage, tool_calls_of
 from tracepin_workers.limits.tariff import AnthropicTariff, Tariff
 from tracepin_workers.providers.addressing import call_url

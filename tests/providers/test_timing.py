@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tracepin.provider_settings import Provider
+from tracepin.settings.providers import Provider
 from tracepin_workers.limits.waiting import Urgency
 from tracepin_workers.providers.endpoint import Endpoint
 from tracepin_workers.providers.outgoing import Outgoing

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from tracepin.checks.prose import is_prose
-from tracepin.checks.snapshot_diff import Comparer
-from tracepin.checks.snapshot_values import plain
+from tracepin.checks.snapshots.diff import Comparer
+from tracepin.checks.snapshots.prose import is_prose
+from tracepin.checks.snapshots.values import plain
 from tracepin.errors import UsageError
 
 SENT, REWORDED = "Your refund has been sent.", "We have sent your refund."

@@ -2,7 +2,7 @@ import pytest
 
 from tracepin.config import Config, load_config
 from tracepin.errors import UsageError
-from tracepin.provider_settings import OPENAI_URL
+from tracepin.settings.providers import OPENAI_URL
 
 KEY = "sk-live-0123456789"
 

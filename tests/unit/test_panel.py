@@ -6,10 +6,10 @@ import redis
 
 from tests.chats import system, user
 from tests.support.project import KEY
+from tracepin.cluster.lanes import LANE_PREFIX
 from tracepin.config import Config
 from tracepin.errors import Trouble, UsageError
-from tracepin.judges import configured_judge
-from tracepin.lanes import LANE_PREFIX
+from tracepin.judges.configured import configured_judge
 from tracepin.suites.cases import Case, Reference
 from tracepin_console.demo.provider import Model, error_response
 from tracepin_workers.judging import PARTIAL

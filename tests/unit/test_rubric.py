@@ -8,7 +8,7 @@ from tests.chats import calls, cases_of, chat, result, says, system, user
 from tracepin.checks.rubric import DEFAULT_RUBRIC, Judge, read_judgement, read_ruling
 from tracepin.config import Config
 from tracepin.errors import UsageError
-from tracepin.judges import configured_judge
+from tracepin.judges.configured import configured_judge
 from tracepin.suites.cases import Case, Reference
 from tracepin.wire.chat import ToolCall
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from tracepin.checks.assertions import Answer, Uncheckable
+from tracepin.checks.assertions.answer import Answer, Uncheckable
 from tracepin.errors import UsageError
-from tracepin.expectations import Expectations, parse_rules
+from tracepin.settings.expectations import Expectations, parse_rules
 from tracepin.wire.chat import ToolCall
 
 KEY = "sk-proj-A1b2C3d4E5f6G7h8I9j0K1l2"

@@ -3,7 +3,7 @@
 import pytest
 
 from tracepin.errors import UsageError
-from tracepin.suites.written import WrittenFile
+from tracepin.suites.written.reading import WrittenFile
 
 SHEET = "name,input,Tone,tags,smoke,must contain,must contain,should max output tokens\n"
 ROW = '挨拶,"Hello, ""you""\nthere",warm,"a, b",yes,Grüße,007,1200\n'

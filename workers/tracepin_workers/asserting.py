@@ -3,17 +3,10 @@
 from dataclasses import replace
 from typing import get_args
 
-from tracepin.checks.assertions import (
-    Answer,
-    Assertion,
-    Assessed,
-    Criterion,
-    Function,
-    PureCheck,
-    Similar,
-    Uncheckable,
-    excerpt,
-)
+from tracepin.checks.assertions.answer import Answer, Uncheckable
+from tracepin.checks.assertions.excerpts import excerpt
+from tracepin.checks.assertions.kinds import Criterion, Function, PureCheck, Similar
+from tracepin.checks.assertions.stored import Assertion, Assessed
 from tracepin.runs import JUDGE, Replay, RunSpec
 from tracepin.suites.cases import Case
 from tracepin.wire.chat import Message

@@ -13,7 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from tracepin.checks.assertions import Answer, Uncheckable
+from tracepin.checks.assertions.answer import Answer, Uncheckable
 from tracepin_workers.providers.faults import Misconfigured
 
 UsersFunction = Callable[[Answer], Any]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from prometheus_client.metrics_core import Metric
 
-from tracepin.metrics import family
+from tracepin.cluster.metrics import family
 from tracepin_workers.providers.provider import Provider
 
 

@@ -8,10 +8,10 @@ import time
 from collections.abc import Sequence
 
 from tracepin import queues
+from tracepin.cluster.logs import log_as_json
+from tracepin.cluster.metrics import Address, expose
 from tracepin.config import Config
 from tracepin.errors import Trouble, UsageError
-from tracepin.logs import log_as_json
-from tracepin.metrics import Address, expose
 from tracepin.store.database import Database, DatabaseTrouble
 from tracepin_workers import metrics
 from tracepin_workers.limits.schedule import RedisSchedule

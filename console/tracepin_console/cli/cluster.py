@@ -26,8 +26,8 @@ def metrics_options(command: Command) -> Command:
 @click.option("--timeout", type=click.FloatRange(0, min_open=True), default=3600, show_default=True, metavar="SECONDS")
 def trigger(key: str | None, timeout: float, **options: Any) -> None:
     """Ask the cluster for a run, and wait for its verdict. For CI: it needs TRACEPIN_BROKER and nothing else."""
+    from tracepin.cluster.triggers import TriggerRequest
     from tracepin.config import load_config
-    from tracepin.triggers import TriggerRequest
     from tracepin_console import triggering
 
     with reporting(options, posts=True) as output:
@@ -40,8 +40,8 @@ def trigger(key: str | None, timeout: float, **options: Any) -> None:
 @metrics_options
 def worker(providers: tuple[str, ...], metrics_host: str, metrics_port: int | None) -> None:
     """Replay and judge the broker's shards. It serves every provider by default."""
+    from tracepin.cluster.metrics import Address
     from tracepin.config import load_config
-    from tracepin.metrics import Address
     from tracepin_workers.service import serve
 
     serve(load_config(), providers, Address(metrics_host, metrics_port) if metrics_port else None)
@@ -51,8 +51,8 @@ def worker(providers: tuple[str, ...], metrics_host: str, metrics_port: int | No
 @metrics_options
 def scheduler(metrics_host: str, metrics_port: int | None) -> None:
     """Close rounds, take triggers and recover lost work."""
+    from tracepin.cluster.metrics import Address
     from tracepin.config import load_config
-    from tracepin.metrics import Address
     from tracepin_scheduler.service import serve
 
     serve(load_config(), Address(metrics_host, metrics_port) if metrics_port else None)

@@ -21,7 +21,7 @@ def judge_group() -> None:
 @click.argument("suite", required=False)
 def show(suite: str | None) -> None:
     """Show the configured judge, those that are pinned, and the latest calibrations. With SUITE, its history."""
-    from tracepin.judges import configured_pin
+    from tracepin.judges.configured import configured_pin
     from tracepin.store import calibrations, judge_pins
     from tracepin.suites.accepting_judge import suite_name
     from tracepin_console.reports.judges import show_calibrations, show_pins

@@ -113,7 +113,7 @@ def make_request(kind: type[Request], **options: Any) -> Request:
 
     from tracepin import git
     from tracepin.files import read_text, read_tools_file
-    from tracepin.settings import describe
+    from tracepin.settings.base import describe
 
     given = {name: value for name, value in options.items() if value not in (None, ())}
     earlier = [read_text(path) for path in given.get("earlier_templates", ())]

@@ -68,7 +68,7 @@ def _inputs(options: dict[str, Any], config: "Config | None") -> Iterator[Path]:
 
 
 def _paths(value: Any) -> Iterator[Path]:
-    from tracepin.settings import Settings
+    from tracepin.settings.base import Settings
 
     if isinstance(value, Path):
         yield value

@@ -15,7 +15,7 @@ def serve(host: str, port: int) -> None:
     """
     import asyncio
 
-    from tracepin.logs import log_as_json
+    from tracepin.cluster.logs import log_as_json
     from tracepin.traces.redaction.installed import installed_redactor
     from tracepin_console.web import guard, server
 

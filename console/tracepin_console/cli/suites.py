@@ -42,7 +42,7 @@ def accept(run: int, cases: tuple[str, ...], strata: tuple[str, ...], model: str
     """Take RUN's change as intended. It becomes the reference and baseline, in a new version of its suite."""
     from tracepin.store import runs
     from tracepin.suites import accepting
-    from tracepin.suites.files import FROM_FILE
+    from tracepin.suites.suite_files import FROM_FILE
 
     with opened() as (_, database), database.write() as connection:
         arm = accepting.candidate_named(runs.spec(connection, runs.get(connection, run).id), model)
@@ -111,9 +111,9 @@ def add(suite: str, traces: tuple[str, ...], reason: str | None, **given: tuple[
 
     With an assertion, the turn is held to that and no longer to its recording. SUITE may then be a YAML case file.
     """
-    from tracepin.expectations import parse_rules
+    from tracepin.settings.expectations import parse_rules
     from tracepin.suites import incidents
-    from tracepin.suites.written import is_case_file
+    from tracepin.suites.written.reading import is_case_file
 
     rules = parse_rules(given)
     with opened() as (config, database):
@@ -131,13 +131,13 @@ def add(suite: str, traces: tuple[str, ...], reason: str | None, **given: tuple[
 def export(suite: str, file: Path) -> None:
     """Write SUITE to a JSON file that can be reviewed and committed. `tracepin run FILE` runs it."""
     from tracepin.store import suites
-    from tracepin.suites import files
+    from tracepin.suites import suite_files
     from tracepin_console.reports.suites import export_warning
 
     if file.suffix != ".json":
         raise click.UsageError("FILE must end in .json, by which `run` tells it from a suite's name")
     with opened() as (config, database), database.read() as connection:
-        files.export(connection, found := suites.find(connection, suite), file)
+        suite_files.export(connection, found := suites.find(connection, suite), file)
     click.echo(f"Wrote the {found.size} cases of {found.name}@{found.version} to {file}.")
     click.echo(export_warning(found, bool(config.redact and config.redact.detector)))
 
@@ -146,13 +146,14 @@ def export(suite: str, file: Path) -> None:
 @click.argument("file", type=FILE)
 def import_(file: Path) -> None:
     """Store a suite file or a case file as the next version of its suite."""
-    from tracepin.suites import files, written, written_suites
+    from tracepin.suites import suite_files
+    from tracepin.suites.written import reading, storing
 
     with opened() as (config, database), database.write() as connection:
-        if written.is_case_file(file.name):
-            loaded = written_suites.import_file(connection, config, written.WrittenFile.read(file))
+        if reading.is_case_file(file.name):
+            loaded = storing.import_file(connection, config, reading.WrittenFile.read(file))
         else:
-            loaded = files.load(connection, file, under_own_name=True)
+            loaded = suite_files.load(connection, file, under_own_name=True)
     click.echo(f"{file} is {loaded.name}@{loaded.version}, with {loaded.size} cases.")
 
 

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tracepin import codec
-from tracepin.checks.assertions import Scoped
+from tracepin.checks.assertions.stored import Scoped
 from tracepin.checks.lint_text import request_tokens, strays, texts_in
 from tracepin.config import Config
 from tracepin.files import read_bytes, read_yaml
-from tracepin.suites.case_file import CaseFile, WrittenCase
-from tracepin.suites.case_sheet import read_sheet
 from tracepin.suites.cases import Case, Reference
-from tracepin.suites.written import WrittenFile, stratum_of, undefined_tools
-from tracepin.suites.written_suites import checked_members
+from tracepin.suites.written.case_file import CaseFile, WrittenCase
+from tracepin.suites.written.case_sheet import read_sheet
+from tracepin.suites.written.reading import WrittenFile, stratum_of, undefined_tools
+from tracepin.suites.written.storing import checked_members
 from tracepin_console.lint import contents
 from tracepin_console.lint.contents import Tools, check_secrets
 from tracepin_console.lint.problems import Problems

@@ -9,8 +9,8 @@ from tracepin.checks.lint_text import estimated_tokens
 from tracepin.config import FILE_NAME, ArmSettings, Config, load_config
 from tracepin.errors import UsageError
 from tracepin.files import read_yaml
-from tracepin.judges import configured_pin
-from tracepin.suites.written import is_case_file
+from tracepin.judges.configured import configured_pin
+from tracepin.suites.written.reading import is_case_file
 from tracepin_console.lint import contents
 from tracepin_console.lint.case_files import SHEETS, allows_optional, check_case_file
 from tracepin_console.lint.problems import Problems

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from tracepin.checks.assertions import Assertion, CallPattern, Similar, call_patterns, needs_of
+from tracepin.checks.assertions.kinds import CallPattern, Similar
+from tracepin.checks.assertions.stored import Assertion, call_patterns, needs_of
 from tracepin.config import Config
-from tracepin.expectations import Expectations
 from tracepin.files import read_text
-from tracepin.suites.case_file import StubSettings
+from tracepin.settings.expectations import Expectations
+from tracepin.suites.written.case_file import StubSettings
 from tracepin_console.lint.problems import Problems
 from tracepin_console.lint.spots import Spot
 

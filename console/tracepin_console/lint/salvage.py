@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from tracepin.settings import Settings, describe
+from tracepin.settings.base import Settings, describe
 from tracepin_console.lint.problems import Problems
 from tracepin_console.lint.spots import Spot
 

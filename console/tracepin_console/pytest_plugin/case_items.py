@@ -14,7 +14,7 @@ from tracepin.config import load_config
 from tracepin.errors import TracepinError
 from tracepin.report import CandidateResult, Ending, Failure, Report
 from tracepin.suites.cases import SMOKE_TAG
-from tracepin.suites.written import WrittenFile, stratum_of
+from tracepin.suites.written.reading import WrittenFile, stratum_of
 from tracepin_console.pytest_plugin.case_running import project_folder, run_once
 from tracepin_console.reports import wording
 
@@ -43,11 +43,12 @@ class SuiteFile(pytest.File):
 
     def _pinned_strata(self, file: WrittenFile | None) -> list[str]:
         from tracepin.store.database import Database
-        from tracepin.suites import files, written_suites
+        from tracepin.suites import suite_files
+        from tracepin.suites.written import storing
 
         with Database(load_config().database) as database, database.write() as connection:
-            suite = file and written_suites.pinned_suite(connection, file)
-            plan = (suite or files.load(connection, self.path, under_own_name=False)).plan
+            suite = file and storing.pinned_suite(connection, file)
+            plan = (suite or suite_files.load(connection, self.path, under_own_name=False)).plan
         return [stratum.name for stratum in plan.strata]
 
     @cached_property

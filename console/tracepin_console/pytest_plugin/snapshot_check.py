@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 import pytest
 
 from tracepin.checks.rubric import Judgement
-from tracepin.checks.snapshot_diff import Comparer, Difference, Patterns
-from tracepin.checks.snapshot_values import plain
+from tracepin.checks.snapshots.diff import Comparer, Difference, Patterns
+from tracepin.checks.snapshots.values import plain
 from tracepin.errors import TracepinError, UsageError
 from tracepin_console.pytest_plugin.snapshot_failures import SnapshotError, SnapshotMismatch, described, headline
 from tracepin_console.pytest_plugin.snapshot_files import FOLDER, Damaged, file_part, read_snapshot, write_snapshot

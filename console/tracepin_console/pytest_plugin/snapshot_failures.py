@@ -9,8 +9,8 @@ from rapidfuzz.distance import Prefix
 
 from tracepin import codec
 from tracepin.checks.rubric import Judgement
-from tracepin.checks.snapshot_diff import ABSENT, Difference
-from tracepin.checks.snapshot_values import WRAPPERS, named, tag_of
+from tracepin.checks.snapshots.diff import ABSENT, Difference
+from tracepin.checks.snapshots.values import WRAPPERS, named, tag_of
 
 SHOWN_CHARS, LEAD_CHARS, PATHS_IN_HEADLINE, MOST_IN_FULL = 600, 100, 3, 20
 

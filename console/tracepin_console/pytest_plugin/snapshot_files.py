@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tracepin import codec
-from tracepin.checks.snapshot_values import MOST_DEPTH
+from tracepin.checks.snapshots.values import MOST_DEPTH
 from tracepin.errors import UsageError
 from tracepin.files import read_text
 

@@ -7,10 +7,10 @@ from typing import NoReturn
 import pytest
 
 from tracepin.checks.rubric import Judge, Judgement
-from tracepin.checks.snapshot_diff import Difference
+from tracepin.checks.snapshots.diff import Difference
 from tracepin.config import FILE_NAME, Config, load_config
 from tracepin.errors import Trouble, UsageError
-from tracepin.judges import configured_judge
+from tracepin.judges.configured import configured_judge
 from tracepin.suites.cases import Case, Reference
 from tracepin_console.pytest_plugin.snapshot_failures import headline
 from tracepin_console.pytest_plugin.snapshot_secrets import Secrets

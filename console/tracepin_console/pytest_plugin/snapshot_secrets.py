@@ -4,7 +4,7 @@ import os
 import re
 from typing import Any
 
-from tracepin.checks.snapshot_values import SECRET, tag_of
+from tracepin.checks.snapshots.values import SECRET, tag_of
 from tracepin.traces.redaction.finding import find, is_secret_field
 
 KEY_LIKE = re.compile(r"(?=\S*\d)\S{16,}")

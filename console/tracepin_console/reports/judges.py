@@ -10,7 +10,7 @@ from tracepin import codec
 from tracepin.calibration.agreement import Estimate
 from tracepin.calibration.pairs import IN_WORDS
 from tracepin.calibration.result import Calibration, Change, TriedJudge
-from tracepin.judge_pin import JudgePin, accept_command, differences
+from tracepin.judges.pin import JudgePin, accept_command, differences
 from tracepin.store.judge_pins import Pinned
 from tracepin_console.reports.output import Output, json_text
 from tracepin_console.reports.text import in_full, table, terminal

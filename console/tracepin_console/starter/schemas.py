@@ -6,7 +6,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from tracepin.config import Config
-from tracepin.suites.case_file import CaseFile
+from tracepin.suites.written.case_file import CaseFile
 
 Schema = dict[str, Any]
 

@@ -1,6 +1,6 @@
 """A failing case, with the replay that shows its fault."""
 
-from tracepin.checks.assertions import tool_names
+from tracepin.checks.assertions.kinds import tool_names
 from tracepin.evidence import badness, clearest, partner
 from tracepin.report import Example
 from tracepin.runs import BASELINE

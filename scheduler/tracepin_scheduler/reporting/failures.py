@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from tracepin.checks.assertions import Assessed
+from tracepin.checks.assertions.stored import Assessed
 from tracepin.report import Failure
 from tracepin.runs import BASELINE, Replay
 from tracepin.store import replays, suites

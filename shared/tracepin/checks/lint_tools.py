@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tracepin.checks.json_text import schema_fault
+from tracepin.checks.assertions.json_text import schema_fault
 from tracepin.checks.lint_text import Place
 
 LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")

@@ -7,7 +7,7 @@ from msgspec import Struct
 from tracepin import codec
 from tracepin.checks.own_reply import own_reply
 from tracepin.checks.quoting import around_the_difference, entries, quote, size
-from tracepin.judge_settings import CONTEXT_TOKENS
+from tracepin.settings.judge import CONTEXT_TOKENS
 from tracepin.suites.cases import Case, ToolSequence
 from tracepin.wire.chat import Request, text_of
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
-from tracepin.settings import Settings
+from tracepin.settings.base import Settings
 
 
 class NumericTolerance(Settings):

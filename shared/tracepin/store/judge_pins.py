@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.judge_pin import JudgePin
+from tracepin.judges.pin import JudgePin
 from tracepin.store.database import Connection
 from tracepin.store.tables import judge_pins
 

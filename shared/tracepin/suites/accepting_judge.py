@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from tracepin.config import Config
 from tracepin.errors import UsageError
-from tracepin.judge_pin import JudgePin, accept_command, check_rubric_version, differences
-from tracepin.judges import configured_pin
+from tracepin.judges.configured import configured_pin
+from tracepin.judges.pin import JudgePin, accept_command, check_rubric_version, differences
 from tracepin.runs import JUDGE, PROBE_ROUND, Status
 from tracepin.store import judge_pins, replays, runs, suites
 from tracepin.store.database import Connection
-from tracepin.suites import files
-from tracepin.suites.written import WrittenFile, is_case_file
+from tracepin.suites import suite_files
+from tracepin.suites.written.reading import WrittenFile, is_case_file
 
 
 class Acceptance(NamedTuple):
@@ -23,9 +23,9 @@ class Acceptance(NamedTuple):
 def suite_name(connection: Connection, given: str) -> str:
     """From a suite's name or its file."""
     if given.endswith(".json"):
-        return files.load(connection, Path(given), under_own_name=False).name
+        return suite_files.load(connection, Path(given), under_own_name=False).name
     if is_case_file(given):
-        given = WrittenFile.read(Path(given)).suite_name + files.FROM_FILE
+        given = WrittenFile.read(Path(given)).suite_name + suite_files.FROM_FILE
     return suites.find(connection, given).name
 
 
@@ -46,8 +46,8 @@ def accept_judge(connection: Connection, config: Config, given: str, reason: str
     if history and not changes and is_file == bool(history[0].file):
         return Acceptance(history[0].pin, [], is_new=False)
     if is_file:
-        files.write_judge(Path(given), now)
-        files.load(connection, Path(given), under_own_name=False)
+        suite_files.write_judge(Path(given), now)
+        suite_files.load(connection, Path(given), under_own_name=False)
     else:
         judge_pins.add(connection, name, now)
     return Acceptance(now, changes, is_new=True)

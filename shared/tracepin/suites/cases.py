@@ -8,7 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.checks.assertions import Assertion, CallPattern
+from tracepin.checks.assertions.kinds import CallPattern
+from tracepin.checks.assertions.stored import Assertion
 from tracepin.traces.schema import ToolRun, Trace
 from tracepin.traces.turns import Turn
 from tracepin.wire.chat import INSTRUCTION_ROLES, Message, Request, ToolCall, Usage, text_of, tool_calls_of

@@ -9,17 +9,18 @@ import yaml
 from msgspec.structs import replace
 
 from tracepin import codec, templates
-from tracepin.checks.assertions import CallPattern, call_patterns
+from tracepin.checks.assertions.kinds import CallPattern
+from tracepin.checks.assertions.stored import call_patterns
 from tracepin.config import Config
 from tracepin.errors import UsageError
-from tracepin.expectations import Expectations
 from tracepin.files import parse_yaml, read_text
+from tracepin.settings.expectations import Expectations
 from tracepin.store import suites, turns
 from tracepin.store.database import Connection, Database
 from tracepin.suites.cases import Case, Reference, Stub, Written, case_name
 from tracepin.suites.living import Revised, latest_version, revise
 from tracepin.suites.traffic import Pick, Traffic
-from tracepin.suites.written import WrittenFile, case_settings, undefined_tools
+from tracepin.suites.written.reading import WrittenFile, case_settings, undefined_tools
 from tracepin.traces.redaction.assertions import storable
 from tracepin.traces.redaction.installed import installed_redactor
 from tracepin.wire.chat import INSTRUCTION_ROLES, instructions_of, text_of, tool_calls_of

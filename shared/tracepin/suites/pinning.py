@@ -15,7 +15,7 @@ from tracepin.suites.sampling import Pool, allocate
 from tracepin.suites.strata import MOST_STRATA
 from tracepin.suites.suite import Plan, Stratum, Suite
 from tracepin.suites.traffic import Pick, Traffic
-from tracepin.suites.written import is_case_file
+from tracepin.suites.written.reading import is_case_file
 
 KEPT_STRATUM = "incidents"  # for a case that is pinned for good, once its trace is gone
 

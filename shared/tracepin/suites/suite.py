@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.checks.assertions import Scoped, call_patterns, needs_of
+from tracepin.checks.assertions.stored import Scoped, call_patterns, needs_of
 from tracepin.suites.cases import Case
 from tracepin.wire.chat import instructions_of, tool_schemas
 

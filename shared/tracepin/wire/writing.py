@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from tracepin.provider_settings import Capabilities
+from tracepin.settings.providers import Capabilities
 from tracepin.wire.chat import (
     ANTHROPIC_EXTRAS,
     DECODING_PARAMETERS,

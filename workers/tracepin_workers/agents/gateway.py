@@ -11,7 +11,7 @@ from typing import Any
 
 from aiohttp import web
 
-from tracepin.provider_settings import Api
+from tracepin.settings.providers import Api
 from tracepin.wire.chat import Reply, ToolCall, tool_calls_of
 from tracepin_workers.agents.serving import json_object, json_response, listen
 from tracepin_workers.agents.tools import AgentTools

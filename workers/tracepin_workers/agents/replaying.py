@@ -10,8 +10,8 @@ from tracepin import codec
 from tracepin.arms import Agent, Arm
 from tracepin.checks.arguments import CallComparer
 from tracepin.config import Config
-from tracepin.provider_settings import Api
 from tracepin.runs import RunSpec
+from tracepin.settings.providers import Api
 from tracepin.suites.cases import Case
 from tracepin.wire.chat import Reply
 from tracepin_workers.agents.gateway import Gateway, Visit

@@ -11,7 +11,7 @@ import aiohttp
 from tracepin import codec
 from tracepin.arms import Agent
 from tracepin.config import Config
-from tracepin.provider_settings import VENDORS
+from tracepin.settings.providers import VENDORS
 from tracepin_workers.agents.host import PROTOCOL, CannotLoad, Host
 from tracepin_workers.providers.faults import Misconfigured, Unavailable
 

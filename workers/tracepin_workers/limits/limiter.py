@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tracepin import codec, provider_settings
+from tracepin import codec
+from tracepin.settings import providers as provider_settings
 from tracepin.wire.chat import Usage
 from tracepin_workers.limits.lane import Lane
 from tracepin_workers.limits.others import OwnUse

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterable
 
-from tracepin.lanes import LaneState
+from tracepin.cluster.lanes import LaneState
 from tracepin_workers.limits.headers import Headroom
 from tracepin_workers.limits.others import OtherTraffic, OwnUse
 from tracepin_workers.limits.schedule import Booking

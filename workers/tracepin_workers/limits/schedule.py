@@ -7,7 +7,7 @@ from typing import Protocol
 import msgspec
 from msgspec import Struct
 
-from tracepin.lanes import LANE_PREFIX, LaneState
+from tracepin.cluster.lanes import LANE_PREFIX, LaneState
 
 LIMITS_PREFIX = "tracepin:limits:"
 FORGOTTEN_AFTER_S = 600

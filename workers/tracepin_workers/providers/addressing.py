@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from yarl import URL
 
-from tracepin.provider_settings import Provider
+from tracepin.settings.providers import Provider
 from tracepin.wire.exchange import CallApi
 from tracepin_workers.providers.faults import Misconfigured
 

@@ -11,7 +11,8 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from tracepin import codec, provider_settings
+from tracepin import codec
+from tracepin.settings import providers as provider_settings
 from tracepin.wire import streams
 from tracepin.wire.chat import Reply, ShapeError
 from tracepin.wire.exchange import RESPONSE_READERS, CallApi

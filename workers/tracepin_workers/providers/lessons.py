@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tracepin.provider_settings import Capabilities
+from tracepin.settings.providers import Capabilities
 from tracepin.wire.chat import ANTHROPIC_EXTRAS, PROVIDER_EXTRAS, Request
 from tracepin.wire.exchange import Api
 from tracepin.wire.writing import OUTPUT_CAPS

@@ -5,7 +5,7 @@ import random
 import time
 from collections import Counter, defaultdict
 
-from tracepin import provider_settings
+from tracepin.settings import providers as provider_settings
 from tracepin.wire.chat import Reply
 from tracepin_workers.limits.limiter import Limiter
 from tracepin_workers.limits.schedule import Schedule

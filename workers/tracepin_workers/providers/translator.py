@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from tracepin import codec
-from tracepin.provider_settings import VENDORS, Capabilities, Provider
+from tracepin.settings.providers import VENDORS, Capabilities, Provider
 from tracepin.wire import to_anthropic, to_chat, to_responses
 from tracepin.wire.chat import ANTHROPIC_EXTRAS, Request, ShapeError
 from tracepin.wire.exchange import Api, CallApi

@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tracepin.checks.assertions import Assertion, PureCheck
+from tracepin.checks.assertions.kinds import PureCheck
+from tracepin.checks.assertions.stored import Assertion
 from tracepin.config import Config
 from tracepin.store.database import Connection
 from tracepin.traces.redaction import Redactor

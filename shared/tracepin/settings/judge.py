@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import Field, JsonValue
 
-from tracepin.settings import Settings
+from tracepin.settings.base import Settings
 
 CONTEXT_TOKENS = 40_000
 

@@ -10,13 +10,15 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationError, model_validator
 
 from tracepin import codec
-from tracepin.checks import assertions as checks
-from tracepin.checks.assertions import AnyCheck, Assertion, CallPattern
-from tracepin.checks.json_text import schema_fault
-from tracepin.checks.leaks import USUAL_LEAKS, Leak
+from tracepin.checks.assertions import kinds as checks
+from tracepin.checks.assertions.excerpts import excerpt
+from tracepin.checks.assertions.json_text import schema_fault
+from tracepin.checks.assertions.kinds import AnyCheck, CallPattern
+from tracepin.checks.assertions.leaks import USUAL_LEAKS, Leak
+from tracepin.checks.assertions.stored import Assertion
 from tracepin.errors import UsageError
 from tracepin.files import parse_yaml, read_json_object
-from tracepin.settings import Settings, Text, describe, one_or_more, short_for
+from tracepin.settings.base import Settings, Text, describe, one_or_more, short_for
 
 Switch = Literal["valid_json", "valid_markdown", "no_leaks"]  # these checks need no value
 SWITCHES = get_args(Switch)
@@ -135,10 +137,10 @@ class Rule(Settings):
             if most := getattr(self, key):
                 yield f"take at most {most:,.0f} {unit}", checks.Ceiling(measure, most)
         if similar := self.similar:
-            to = checks.excerpt(similar.to) if similar.to else "the recording"
+            to = excerpt(similar.to) if similar.to else "the recording"
             yield f"have a similarity of {similar.at_least:g} to {to}", checks.Similar(similar.at_least, similar.to)
         if self.criterion:
-            yield f"meet {checks.excerpt(self.criterion.strip())}", checks.Criterion(self.criterion)
+            yield f"meet {excerpt(self.criterion.strip())}", checks.Criterion(self.criterion)
         if self.python:
             yield f"pass {self.python}", checks.Function(_located(self.python, folder))
 

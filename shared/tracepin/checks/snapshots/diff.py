@@ -1,12 +1,12 @@
-"""Compare a result with its snapshot, by path. Both are in the form that `snapshot_values.plain` gives."""
+"""Compare a result with its snapshot, by path. Both are in the form that `values.plain` gives."""
 
 from collections.abc import Iterable, Iterator
 from enum import Enum
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from tracepin.checks.prose import is_prose
-from tracepin.checks.snapshot_values import WRAPPERS, joined, tag_of
+from tracepin.checks.snapshots.prose import is_prose
+from tracepin.checks.snapshots.values import WRAPPERS, joined, tag_of
 from tracepin.checks.tool_rules import ArgumentRule, ToolRules
 from tracepin.errors import UsageError
 

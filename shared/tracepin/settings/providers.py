@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
-from tracepin.settings import Settings, switched
+from tracepin.settings.base import Settings, switched
 from tracepin.wire import exchange
 
 Api = exchange.Api

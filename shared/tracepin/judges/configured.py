@@ -9,9 +9,9 @@ from tracepin.checks.rubric import DEFAULT_RUBRIC, Judge, Rubric
 from tracepin.config import Config
 from tracepin.errors import UsageError
 from tracepin.files import read_yaml
-from tracepin.judge_pin import JudgePin
-from tracepin.judge_settings import RubricFile
-from tracepin.settings import describe
+from tracepin.judges.pin import JudgePin
+from tracepin.settings.base import describe
+from tracepin.settings.judge import RubricFile
 
 
 def configured_judge(config: Config, default: Callable[[], tuple[str, str]]) -> Judge | None:

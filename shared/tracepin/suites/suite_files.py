@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from tracepin import codec
 from tracepin.errors import UsageError
 from tracepin.files import read_text
-from tracepin.judge_pin import JudgePin
+from tracepin.judges.pin import JudgePin
 from tracepin.store import judge_pins, suites
 from tracepin.store.database import Connection
 from tracepin.store.packing import Packer

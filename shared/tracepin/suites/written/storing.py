@@ -7,16 +7,17 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.checks.assertions import Scoped, Similar, call_patterns
+from tracepin.checks.assertions.kinds import Similar
+from tracepin.checks.assertions.stored import Scoped, call_patterns
 from tracepin.config import Config
 from tracepin.errors import UsageError
 from tracepin.store import suites
 from tracepin.store.database import Connection
-from tracepin.suites import files
+from tracepin.suites import suite_files
 from tracepin.suites.cases import Case
 from tracepin.suites.pinning import check_name
 from tracepin.suites.suite import Plan, Suite
-from tracepin.suites.written import WrittenFile, undefined_tools
+from tracepin.suites.written.reading import WrittenFile, undefined_tools
 from tracepin.traces.redaction.assertions import storable
 from tracepin.traces.redaction.installed import installed_secret
 from tracepin.traces.redaction.keys import with_stand_in_keys
@@ -69,7 +70,7 @@ def pinned_suite(connection: Connection, file: WrittenFile) -> Suite | None:
     if (name := file.settings.pinned) is None:
         return None
     if name.endswith(".json"):
-        return files.load(connection, file.path.parent / Path(name), under_own_name=False)
+        return suite_files.load(connection, file.path.parent / Path(name), under_own_name=False)
     return suites.find(connection, name)
 
 

@@ -10,11 +10,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from tracepin.errors import UsageError
-from tracepin.expectations import CEILINGS, OPTIONS, SWITCHES, Rule
 from tracepin.files import read_bytes
-from tracepin.settings import describe
+from tracepin.settings.base import describe
+from tracepin.settings.expectations import CEILINGS, OPTIONS, SWITCHES, Rule
 from tracepin.sheets import Sheet, column_name
-from tracepin.suites.case_file import MOST_CASES, WrittenCase
+from tracepin.suites.written.case_file import MOST_CASES, WrittenCase
 from tracepin.traces.formats.cells import number_in
 from tracepin.wire.chat import ShapeError
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-from tracepin.expectations import CallSettings, Expectations, Filled
-from tracepin.settings import Text, one_or_more
+from tracepin.settings.base import Text, one_or_more
+from tracepin.settings.expectations import CallSettings, Expectations, Filled
 from tracepin.wire.chat import NUMERIC_PARAMETERS, read_messages, read_number, read_tools
 
 MOST_CASES = 100_000

@@ -1,47 +1,23 @@
-"""Assertions as they are stored, and the checks that need nothing but the answer."""
+"""Each kind of check. Those that need nothing but the answer find their own fault."""
 
 import re
 import unicodedata
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
-from msgspec.structs import astuple
 
 from tracepin import codec
-from tracepin.checks.json_text import json_fault
-from tracepin.checks.leaks import Leak, leaks
-from tracepin.checks.markdown import markdown_fault
-from tracepin.wire.chat import Message, ToolCall
+from tracepin.checks.assertions.answer import Answer, Uncheckable
+from tracepin.checks.assertions.excerpts import EXCERPT_CHARS, around, excerpt
+from tracepin.checks.assertions.json_text import json_fault
+from tracepin.checks.assertions.leaks import Leak, leaks
+from tracepin.checks.assertions.markdown import markdown_fault
+from tracepin.wire.chat import ToolCall
 
 Amount = Literal["latency_ms", "input_tokens", "output_tokens"]
 
-EXCERPT_CHARS, AROUND_CHARS = 160, 40
 PLAIN_MARKS = str.maketrans("‘’“”‐‑", "''\"\"--", "\u200b\u00ad\ufeff")
-
-
-@dataclass(frozen=True)
-class Answer:
-    """One replay, as an assertion sees it. It is also what a user's Python function is given."""
-
-    text: str
-    steps: list[list[ToolCall]]  # the batches of parallel calls, in order
-    messages: list[Message]  # the request's
-    variables: dict[str, str]
-    recorded: str | None = None
-    model: str | None = None
-    latency_ms: float | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-
-    @property
-    def tool_calls(self) -> list[ToolCall]:
-        return [call for batch in self.steps for call in batch]
-
-
-class Uncheckable(Exception):
-    """Neither a pass nor a failure; the message says what is lacking."""
 
 
 class Check(Struct, tag_field="kind", tag=str.lower, omit_defaults=True):
@@ -68,7 +44,7 @@ class Excludes(Check):
         if (start := text.find(part)) < 0:
             return None
         cased = folded(answer.text, match_case=True)
-        return _around(cased if len(cased) == len(text) else text, start, start + len(part))
+        return around(cased if len(cased) == len(text) else text, start, start + len(part))
 
 
 class Matches(Check):
@@ -83,7 +59,7 @@ class NeverMatches(Check):
     pattern: str
 
     def fault(self, answer: Answer) -> str | None:
-        return _around(answer.text, *found.span()) if (found := re.search(self.pattern, answer.text)) else None
+        return around(answer.text, *found.span()) if (found := re.search(self.pattern, answer.text)) else None
 
 
 class Json(Check):
@@ -204,71 +180,14 @@ PureCheck = (
 AnyCheck = PureCheck | Similar | Criterion | Function
 
 
-class Assertion(Struct, omit_defaults=True):
-    rule: str  # in words, from its `must` or `should` on
-    must: bool
-    check: AnyCheck
-    model: str | None = None  # it holds only for served models that fit this pattern
-    redacted: PureCheck | None = None  # the check with stand-ins for its values, where it has any
-
-    def binds(self, model: str | None) -> bool:
-        return self.model is None or fnmatchcase(model or "", self.model)
-
-    def fault(self, check: PureCheck, answer: Answer) -> str | None:
-        """A value and its stand-in count as one."""
-        fault = check.fault(answer)
-        return self.redacted.fault(answer) if self.redacted and bool(fault) != check.forbids else fault
-
-
-class Scoped(Struct, omit_defaults=True):
-    """Assertions for a whole suite, a stratum or a case."""
-
-    assertions: list[Assertion]
-    stratum: str | None = None
-    case: str | None = None
-
-    def covers(self, stratum: str, case: str) -> bool:
-        return self.stratum in (None, stratum) and self.case in (None, case)
-
-
-class Assessed(Struct, omit_defaults=True):
-    """What one assertion found in one replay: nothing, if it held."""
-
-    rule: str
-    must: bool
-    found: str | None = None
-
-
-def needs_of(assertions: list[Assertion]) -> list[str]:
-    """For each that needs more than the answer: `judge`, `embeddings` or a function's location."""
-    checks = (each.check for each in assertions if not isinstance(each.check, PureCheck))
-    return [
-        c.location if isinstance(c, Function) else "judge" if isinstance(c, Criterion) else "embeddings" for c in checks
-    ]
-
-
-def call_patterns(assertions: list[Assertion]) -> list[CallPattern]:
-    fields = (value for each in assertions for value in astuple(each.check))
-    return [value for value in fields if isinstance(value, CallPattern)]
-
-
 def folded(text: str, match_case: bool = False) -> str:
     """Without what a reader would not call a difference: width, spacing, curly quotes and, unless asked, case."""
     plain = re.sub(r"\s+", " ", unicodedata.normalize("NFKC", text).translate(PLAIN_MARKS))
     return plain if match_case else plain.casefold()
 
 
-def excerpt(text: str) -> str:
-    return f'"{text[:EXCERPT_CHARS]}{"…" * (len(text) > EXCERPT_CHARS)}"' if text.strip() else "no text"
-
-
 def tool_names(steps: list[list[ToolCall]]) -> str:
     return " → ".join(" + ".join(call.name for call in batch) for batch in steps) or "no tool"
-
-
-def _around(text: str, start: int, end: int) -> str:
-    first, last = max(0, start - AROUND_CHARS), min(end, start + EXCERPT_CHARS) + AROUND_CHARS
-    return f'"{"…" * (first > 0)}{text[first:last]}{"…" * (last < len(text))}"'
 
 
 def _spelt(call: ToolCall) -> str:

@@ -13,13 +13,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from tracepin import codec, templates
-from tracepin.checks.assertions import CallPattern, Scoped
+from tracepin.checks.assertions.kinds import CallPattern
+from tracepin.checks.assertions.stored import Scoped
 from tracepin.errors import UsageError
 from tracepin.files import read_text, read_tools_file, read_yaml
-from tracepin.settings import describe
-from tracepin.suites.case_file import CaseFile, WrittenCase
-from tracepin.suites.case_sheet import read_sheet
+from tracepin.settings.base import describe
 from tracepin.suites.cases import SMOKE_TAG, Case, Reference, Stub, Written
+from tracepin.suites.written.case_file import CaseFile, WrittenCase
+from tracepin.suites.written.case_sheet import read_sheet
 from tracepin.wire.chat import Message, instructions_of, tool_schemas
 
 SUFFIXES = (".yaml", ".yml", ".csv", ".tsv")

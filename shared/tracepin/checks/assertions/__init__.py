@@ -1,0 +1,1 @@
+"""What `must` and `should` ask of an answer. Pure."""

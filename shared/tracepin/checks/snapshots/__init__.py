@@ -1,0 +1,1 @@
+"""A result against its snapshot. Pure."""

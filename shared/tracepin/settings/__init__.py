@@ -1,0 +1,1 @@
+"""Blocks that people write in `tracepin.yaml` and in case files. `tracepin.config` puts them together."""
