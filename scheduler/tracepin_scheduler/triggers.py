@@ -18,7 +18,7 @@ from tracepin.store import runs, shards, triggers
 from tracepin.store.database import TRIGGER_LOCK, Connection, Database, DatabaseTrouble, drop_if_frozen, lock
 from tracepin.store.triggers import Trigger
 from tracepin_scheduler import lifecycle
-from tracepin_scheduler.freezing import freeze
+from tracepin_scheduler.freezing.spec import freeze
 from tracepin_scheduler.watching import hindrance
 
 REQUESTS_A_TICK = 50

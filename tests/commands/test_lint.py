@@ -5,8 +5,8 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from tracepin.checks.lint_text import estimated_tokens, strays
-from tracepin.checks.lint_tools import tool_faults
+from tracepin.checks.lint.text import estimated_tokens, strays
+from tracepin.checks.lint.tools import tool_faults
 from tracepin.errors import UsageError
 from tracepin.suites.written.reading import WrittenFile
 from tracepin.suites.written.storing import checked_members

@@ -24,8 +24,8 @@ RUN = ("run", "cases.yaml", "--model", "rude")
 def folder(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     monkeypatch.setenv("DESK_KEY", project.env["DESK_KEY"])
-    monkeypatch.setattr("tracepin_console.driving.stop_gently_on_signals", lambda: None)  # pytest keeps its own
-    monkeypatch.setattr("tracepin_console.triggering.stop_gently_on_signals", lambda: None)
+    monkeypatch.setattr("tracepin_console.runs.driving.stop_gently_on_signals", lambda: None)  # pytest keeps its own
+    monkeypatch.setattr("tracepin_console.runs.triggering.stop_gently_on_signals", lambda: None)
     project.provider.models["rude"] = Model(lambda *_: {"role": "assistant", "content": QUOTED}, latency_s=0.001)
     Path("cases.yaml").write_text(CASES)
 

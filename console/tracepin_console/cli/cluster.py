@@ -28,7 +28,7 @@ def trigger(key: str | None, timeout: float, **options: Any) -> None:
     """Ask the cluster for a run, and wait for its verdict. For CI: it needs TRACEPIN_BROKER and nothing else."""
     from tracepin.cluster.triggers import TriggerRequest
     from tracepin.config import load_config
-    from tracepin_console import triggering
+    from tracepin_console.runs import triggering
 
     with reporting(options, posts=True) as output:
         request, broker = make_request(TriggerRequest, **options), load_config().require_broker()

@@ -20,7 +20,7 @@ def run(dry_run: bool, **options: Any) -> None:
     """Replay SUITE against a change, and give a verdict. It runs on the cluster if a broker is configured."""
     with reporting(options, posts=not dry_run) as output:
         from tracepin.requests import RunRequest
-        from tracepin_console import driving
+        from tracepin_console.runs import driving
 
         if dry_run and (unwritable := sorted(output.files.paths.keys() - {"json"})):
             raise UsageError(f"a dry run has no verdict for --{unwritable[0]}; drop one of the two, or use --json")
@@ -39,7 +39,7 @@ def resume(run: int | None, max_calls: int | None, max_cost: float | None, **opt
     """Go on with RUN, or with the latest unfinished run. No stored call is paid for again."""
     from tracepin.config import Budget
     from tracepin.store import runs
-    from tracepin_console import driving
+    from tracepin_console.runs import driving
     from tracepin_scheduler import lifecycle
 
     with reporting(options, posts=True) as output, opened() as (config, database):
@@ -73,8 +73,8 @@ def cancel(run: int) -> None:
 def store_baseline(**options: Any) -> None:
     """Keep the replays of a model about to be retired. `run --no-baseline` then compares with them."""
     from tracepin.requests import RunRequest
-    from tracepin_console import driving
     from tracepin_console.reports.output import Output
+    from tracepin_console.runs import driving
 
     request = make_request(RunRequest, **options)
     with opened() as (config, database):

@@ -9,11 +9,11 @@ from tracepin.requests import RunRequest
 from tracepin.store.database import Database
 from tracepin.suites.pinning import pin
 from tracepin.traces.importing import import_files
-from tracepin_console import driving
 from tracepin_console.demo import rail_desk
 from tracepin_console.demo.provider import Model, SimulatedProvider
 from tracepin_console.reports.listings import import_summary, show_pinned
 from tracepin_console.reports.output import Output
+from tracepin_console.runs import driving
 
 TRACES, CASES = 1000, 200
 CHANGES = {

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tracepin import codec
 from tracepin.checks.assertions.stored import Scoped
-from tracepin.checks.lint_text import request_tokens, strays, texts_in
+from tracepin.checks.lint.text import request_tokens, strays, texts_in
 from tracepin.config import Config
 from tracepin.files import read_bytes, read_yaml
 from tracepin.suites.cases import Case, Reference

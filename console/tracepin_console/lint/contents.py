@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from tracepin import codec, templates
-from tracepin.checks.lint_text import secrets_in, spelled, strays, texts_in
-from tracepin.checks.lint_tools import tool_faults
+from tracepin.checks.lint.text import secrets_in, spelled, strays, texts_in
+from tracepin.checks.lint.tools import tool_faults
 from tracepin.files import parse_tools, read_text
 from tracepin.traces.redaction.walking import mapped
 from tracepin_console.lint.problems import Problems

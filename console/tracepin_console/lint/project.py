@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tracepin import codec
-from tracepin.checks.lint_text import estimated_tokens
+from tracepin.checks.lint.text import estimated_tokens
 from tracepin.config import FILE_NAME, ArmSettings, Config, load_config
 from tracepin.errors import UsageError
 from tracepin.files import read_yaml

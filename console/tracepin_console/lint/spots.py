@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from tracepin.checks.lint_text import Place
+from tracepin.checks.lint.text import Place
 from tracepin.errors import UsageError
 from tracepin.files import read_text
 

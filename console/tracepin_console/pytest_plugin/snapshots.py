@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from tracepin_console.pytest_plugin.snapshot_check import Snapshot
+    from tracepin_console.pytest_plugin.snapshot_fixture.check import Snapshot
 
 UPDATE_FLAG = "--tracepin-update"
 WRITTEN = "tracepin snapshot written"  # a section of the test's report
@@ -39,7 +39,7 @@ def _is_free(fixture: str, session: pytest.Session) -> bool:
 @pytest.fixture
 def tracepin_snapshot(request: pytest.FixtureRequest) -> "Snapshot":
     """`tracepin_snapshot.check(result)` compares a result with its stored one, and model text by meaning."""
-    from tracepin_console.pytest_plugin.snapshot_check import Snapshot
+    from tracepin_console.pytest_plugin.snapshot_fixture.check import Snapshot
 
     return Snapshot(request.node)
 

@@ -12,10 +12,10 @@ from tracepin.store.database import Connection
 from tracepin.suites.selecting import select
 from tracepin_console.reports.messages import call_lines, message_lines, print_section
 from tracepin_console.reports.output import Output
+from tracepin_console.reports.run_rows import run_rows
 from tracepin_console.reports.text import in_full, one_line, table, terminal
 from tracepin_console.reports.verdict import STYLES
 from tracepin_console.reports.wording import counted
-from tracepin_console.run_rows import run_rows
 from tracepin_scheduler.lifecycle import ending
 
 

@@ -7,7 +7,7 @@ from tracepin.runs import Status
 from tracepin.store import case_results, runs, suites, trends
 from tracepin.suites import accepting, reviewing
 from tracepin_console.pages.rendering import link
-from tracepin_console.run_rows import run_rows
+from tracepin_console.reports.run_rows import run_rows
 from tracepin_console.web.visit import Visit
 from tracepin_scheduler.lifecycle import ending
 

@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from tracepin.store import runs, suites, trends
-from tracepin_console.run_rows import run_rows
+from tracepin_console.reports.run_rows import run_rows
 from tracepin_console.web.visit import Visit
 
 MOST_VERSIONS, LATEST_RUNS, RUNS_A_TREND = 100, 10, 30

@@ -11,9 +11,20 @@ from tracepin.checks.rubric import Judgement
 from tracepin.checks.snapshots.diff import Comparer, Difference, Patterns
 from tracepin.checks.snapshots.values import plain
 from tracepin.errors import TracepinError, UsageError
-from tracepin_console.pytest_plugin.snapshot_failures import SnapshotError, SnapshotMismatch, described, headline
-from tracepin_console.pytest_plugin.snapshot_files import FOLDER, Damaged, file_part, read_snapshot, write_snapshot
-from tracepin_console.pytest_plugin.snapshot_secrets import Secrets
+from tracepin_console.pytest_plugin.snapshot_fixture.failures import (
+    SnapshotError,
+    SnapshotMismatch,
+    described,
+    headline,
+)
+from tracepin_console.pytest_plugin.snapshot_fixture.files import (
+    FOLDER,
+    Damaged,
+    file_part,
+    read_snapshot,
+    write_snapshot,
+)
+from tracepin_console.pytest_plugin.snapshot_fixture.secrets import Secrets
 from tracepin_console.pytest_plugin.snapshots import UPDATE_FLAG, WRITTEN
 
 Judging = Callable[[list[Difference]], dict[str, Judgement]]
@@ -47,7 +58,9 @@ class Snapshot:
         secrets, subject = Secrets(), "snapshot"
 
         def judging(texts: list[Difference]) -> dict[str, Judgement]:
-            from tracepin_console.pytest_plugin.snapshot_judging import changed_meanings  # equal text needs none of it
+            from tracepin_console.pytest_plugin.snapshot_fixture.judging import (
+                changed_meanings,  # equal text needs none of it
+            )
 
             return changed_meanings(self._item.config, texts, question, context, secrets)
 

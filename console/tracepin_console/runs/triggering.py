@@ -11,8 +11,8 @@ from tracepin import codec, queues
 from tracepin.cluster.triggers import KEY_PATTERN, MOST_REQUEST_BYTES, REQUESTS, Reply, TriggerRequest, replies
 from tracepin.errors import Trouble, UsageError
 from tracepin.report import Ending
-from tracepin_console.interrupts import stop_gently_on_signals
 from tracepin_console.reports.progress import ProgressDisplay
+from tracepin_console.runs.interrupts import stop_gently_on_signals
 
 READ_MS = 1000
 SILENCE_S = 4  # the scheduler speaks every second

@@ -12,8 +12,8 @@ from tracepin.config import FILE_NAME, Config, load_config
 from tracepin.errors import Trouble, UsageError
 from tracepin.judges.configured import configured_judge
 from tracepin.suites.cases import Case, Reference
-from tracepin_console.pytest_plugin.snapshot_failures import headline
-from tracepin_console.pytest_plugin.snapshot_secrets import Secrets
+from tracepin_console.pytest_plugin.snapshot_fixture.failures import headline
+from tracepin_console.pytest_plugin.snapshot_fixture.secrets import Secrets
 from tracepin_workers.panel import Pair, Panel
 
 UNKNOWN_QUESTION = "(The request is not known. Each answer is a text that an application gave for the same input.)"

@@ -15,11 +15,11 @@ from tracepin.store import runs, shards
 from tracepin.store.database import Connection, Database
 from tracepin.suites import suite_files
 from tracepin.suites.written.reading import is_case_file
-from tracepin_console import case_runs
-from tracepin_console.interrupts import stop_gently_on_signals
 from tracepin_console.reports.progress import ProgressDisplay
+from tracepin_console.runs import case_runs
+from tracepin_console.runs.interrupts import stop_gently_on_signals
 from tracepin_scheduler import estimating, lifecycle
-from tracepin_scheduler.freezing import freeze
+from tracepin_scheduler.freezing.spec import freeze
 from tracepin_scheduler.rounds import advance
 
 POLL_S = 0.2
@@ -55,7 +55,7 @@ def finish(config: Config, database: Database, run_id: int) -> Ending:
     stop_gently_on_signals()
     with ProgressDisplay() as display:
         if config.broker:
-            from tracepin_console.following import follow
+            from tracepin_console.runs.following import follow
 
             follow(config, database, run_id, display)
         else:

@@ -15,7 +15,7 @@ from tracepin.errors import TracepinError
 from tracepin.report import CandidateResult, Ending, Failure, Report
 from tracepin.suites.cases import SMOKE_TAG
 from tracepin.suites.written.reading import WrittenFile, stratum_of
-from tracepin_console.pytest_plugin.case_running import project_folder, run_once
+from tracepin_console.pytest_plugin.case_tests.running import project_folder, run_once
 from tracepin_console.reports import wording
 
 

@@ -25,10 +25,10 @@ from tracepin.templates import Template
 from tracepin.traces.redaction import SECRET_VARIABLE
 from tracepin.traces.redaction.installed import installed_redactor, installed_secret
 from tracepin.traces.redaction.keys import with_stand_in_keys
-from tracepin_scheduler.arming import make_arms
-from tracepin_scheduler.assertions import gather
+from tracepin_scheduler.freezing.arming import make_arms
+from tracepin_scheduler.freezing.assertions import gather
+from tracepin_scheduler.freezing.sifting import sift
 from tracepin_scheduler.judges import judge_for
-from tracepin_scheduler.sifting import sift
 
 SMOKE_CASES, MOST_LABELS = 5, 5
 

@@ -1,0 +1,1 @@
+"""What the `cases` plugin loads once it finds a case file or a suite file."""

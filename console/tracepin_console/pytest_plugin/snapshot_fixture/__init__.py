@@ -1,0 +1,1 @@
+"""What the `snapshots` plugin loads once a test asks for its fixture."""

@@ -1,0 +1,1 @@
+"""What `tracepin lint` can say of prompts and tools without sending them. Pure."""
