@@ -1,7 +1,6 @@
 """The judge outside a run, through a run's own providers, limits and retries."""
 
 import asyncio
-import threading
 from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -14,6 +13,7 @@ from tracepin_workers.allowance import Unlimited
 from tracepin_workers.caller import Account, Caller
 from tracepin_workers.judging import ask_judge
 from tracepin_workers.limits.schedule import MemorySchedule, RedisSchedule, Schedule
+from tracepin_workers.loop_thread import LoopThread, cancel_other_tasks
 from tracepin_workers.providers.faults import CallFault, Misconfigured, Refused
 from tracepin_workers.providers.provider import Provider
 
@@ -40,16 +40,11 @@ class Panel:
         self.served_model: str | None = None
 
     def __enter__(self) -> Self:
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="judge", daemon=True)
-        self._thread.start()
+        self._loop = LoopThread("judge")
         return self
 
     def __exit__(self, *_: object) -> None:
-        asyncio.run_coroutine_threadsafe(self._close(), self._loop).result()
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+        self._loop.stop_after(self._close())
 
     def compare(self, pairs: Sequence[Pair]) -> list[Judgement]:
         """Each pair's answer against its reference, in order."""
@@ -58,7 +53,7 @@ class Panel:
     def compare_most(self, pairs: Sequence[Pair], most_unjudged: int) -> list[Judgement | None]:
         """As `compare`, but so many pairs may be refused or get no readable reply. They are None."""
         try:
-            return asyncio.run_coroutine_threadsafe(self._compare(pairs, most_unjudged), self._loop).result()
+            return self._loop.submit(self._compare(pairs, most_unjudged)).result()
         except CallFault as fault:
             is_set_up_wrongly = isinstance(fault, Misconfigured) or (type(fault) is Refused and self._account.is_probe)
             raise (UsageError if is_set_up_wrongly else Trouble)(str(fault)) from None
@@ -97,10 +92,7 @@ class Panel:
         return self._provider
 
     async def _close(self) -> None:
-        leftovers = asyncio.all_tasks() - {asyncio.current_task()}
-        for task in leftovers:
-            task.cancel()
-        await asyncio.gather(*leftovers, return_exceptions=True)
+        await cancel_other_tasks()
         await self._schedule.close()
         if self._provider:
             await self._provider.close()

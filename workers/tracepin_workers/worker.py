@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import threading
 from concurrent.futures import wait
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -20,6 +19,7 @@ from tracepin_workers.agents.replaying import Agents
 from tracepin_workers.allowance import Allowance
 from tracepin_workers.caller import Account
 from tracepin_workers.limits.schedule import Schedule
+from tracepin_workers.loop_thread import LoopThread, cancel_other_tasks
 from tracepin_workers.providers.faults import Misconfigured
 from tracepin_workers.providers.provider import Provider
 from tracepin_workers.shard_keeper import ShardKeeper
@@ -53,24 +53,19 @@ class Worker:
         self._agents = Agents(config)
         self._draining = False
         self._spec_of = lru_cache(maxsize=8)(self._load_spec)
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="calls", daemon=True)
-        self._thread.start()
+        self._loop = LoopThread("calls")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        asyncio.run_coroutine_threadsafe(self._close(), self._loop).result()
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+        self._loop.stop_after(self._close())
 
     def drain(self) -> None:
         """Hand every shard back, and take no more. Safe in a signal handler."""
         self._draining = True
         for work in list(self._at_work):
-            self._loop.call_soon_threadsafe(work.halt, DRAIN_GRACE_S)
+            self._loop.call_soon(work.halt, DRAIN_GRACE_S)
 
     def run_shard(self, shard_id: int) -> ShardResult:
         lease_s = self._config.cluster.lease_s
@@ -83,12 +78,12 @@ class Worker:
         self._at_work.add(work)
         work.account.halted = self._draining
         try:
-            done = asyncio.run_coroutine_threadsafe(self._run(lease, work), self._loop)
+            done = self._loop.submit(self._run(lease, work))
             while wait([done], SAVE_EVERY_S).not_done:
                 if not keeper.should_go_on():
-                    self._loop.call_soon_threadsafe(work.halt)
+                    self._loop.call_soon(work.halt)
         except BaseException:
-            self._loop.call_soon_threadsafe(work.halt, 0)
+            self._loop.call_soon(work.halt, 0)
             raise
         finally:
             self._at_work.discard(work)
@@ -140,10 +135,7 @@ class Worker:
 
     async def _close(self) -> None:
         await self._agents.close()
-        leftovers = asyncio.all_tasks() - {asyncio.current_task()}
-        for task in leftovers:
-            task.cancel()
-        await asyncio.gather(*leftovers, return_exceptions=True)
+        await cancel_other_tasks()
         await asyncio.gather(self._schedule.close(), *(provider.close() for provider in self.providers.values()))
 
 
