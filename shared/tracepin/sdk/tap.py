@@ -7,7 +7,7 @@ Every way of making a call ends there: create, parse, the stream helpers, raw re
 import inspect
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, contextmanager
 from typing import Any
 
 from tracepin.errors import UsageError
@@ -113,34 +113,34 @@ class _Attempt:
             self.finish()
 
     def _copied(self, chunks: Any) -> Iterator[bytes]:
-        try:
-            with closing(chunks):
+        with self._reading(), closing(chunks):
+            for chunk in chunks:
+                yield self._kept(chunk)
                 self._is_reading = True
-                for chunk in chunks:
-                    self._chunks.append(chunk)
-                    self._is_reading = False
-                    yield chunk
+
+    async def _copied_async(self, chunks: Any) -> AsyncIterator[bytes]:
+        with self._reading():
+            async with aclosing(chunks):
+                async for chunk in chunks:
+                    yield self._kept(chunk)
                     self._is_reading = True
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """However the stream ends, the attempt ends with it."""
+        self._is_reading = True
+        try:
+            yield
         except Exception as error:
             self.finish(error)
             raise
         finally:
             self.finish()
 
-    async def _copied_async(self, chunks: Any) -> AsyncIterator[bytes]:
-        try:
-            async with aclosing(chunks):
-                self._is_reading = True
-                async for chunk in chunks:
-                    self._chunks.append(chunk)
-                    self._is_reading = False
-                    yield chunk
-                    self._is_reading = True
-        except Exception as error:
-            self.finish(error)
-            raise
-        finally:
-            self.finish()
+    def _kept(self, chunk: bytes) -> bytes:
+        self._chunks.append(chunk)
+        self._is_reading = False  # the app has the chunk, and may now close the response
+        return chunk
 
     def finish(self, failure: Exception | None = None) -> None:
         if self._is_finished:
