@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import TextIO
 
+SHEET_SUFFIXES = (".csv", ".tsv")
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 20
 MAX_CELL_CHARS = 64 * 2**20

@@ -10,6 +10,7 @@ from tracepin.checks.assertions.stored import Scoped
 from tracepin.checks.lint.text import request_tokens, strays, texts_in
 from tracepin.config import Config
 from tracepin.files import read_bytes, read_yaml
+from tracepin.sheets import SHEET_SUFFIXES
 from tracepin.suites.cases import Case, Reference
 from tracepin.suites.written.case_file import CaseFile, WrittenCase
 from tracepin.suites.written.case_sheet import read_sheet
@@ -21,9 +22,9 @@ from tracepin_console.lint.problems import Problems
 from tracepin_console.lint.rules import ToolUse, check_rules, check_unrecorded, tool_uses
 from tracepin_console.lint.salvage import salvaged
 from tracepin_console.lint.spots import Source, Spot
+from tracepin_scheduler.freezing.assertions import ASSERTIONS_ARE_OFF
 
 TEST_DATA = {"name", "input", "history", "variables", "stubs"}
-SHEETS = (".csv", ".tsv")
 
 
 class Listed(NamedTuple):
@@ -34,7 +35,7 @@ class Listed(NamedTuple):
 
 def check_case_file(problems: Problems, config: Config, path: Path) -> None:
     problems.files.add(path.resolve())
-    top = Spot(Source(path), row=1 if path.suffix.lower() in SHEETS else None)
+    top = Spot(Source(path), row=1 if path.suffix.lower() in SHEET_SUFFIXES else None)
     with problems.catching(top):
         _CaseFileCheck(problems, config, top, {"sheet": path.name} if top.row else read_yaml(path)).run()
 
@@ -88,7 +89,8 @@ class _CaseFileCheck:
             contents.check_tools(self.problems, spot, tools or [], allows_optional=self.allows_optional)
             return tools
         read = contents.check_tools_file(self.problems, spot, self.folder / tools, allows_optional=self.allows_optional)
-        self.lost |= {"tools"} if read is None else set()
+        if read is None:
+            self.lost.add("tools")
         return read
 
     def run(self) -> None:
@@ -128,7 +130,7 @@ class _CaseFileCheck:
             # Without a prompt, the file may be meant for `--agent`.
             add(self.top, "the cases have no model; set `model`, or baseline.model", is_error=bool(settings.prompt))
         if self.cases and self.config.policy.action("assertions") == "off":
-            add(self.top, "written cases have only assertions, which the policy switches off; switch them on")
+            add(self.top, ASSERTIONS_ARE_OFF)
         if settings.pinned and settings.pinned.endswith(".json") and not (self.folder / settings.pinned).is_file():
             add(self.top.at("pinned"), f"there is no suite file {settings.pinned}; check the path")
 
@@ -162,7 +164,8 @@ class _CaseFileCheck:
             spot = self.top if stratum is None else self.top.at("strata", stratum)
             made += (own := check_rules(self.problems, self.config, spot, rules, self.folder))
             shared.append(Scoped([assertion for _, assertion in own], stratum))
-            self.lost |= {"must"} if (rules.must or rules.should) and not own else set()
+            if (rules.must or rules.should) and not own:
+                self.lost.add("must")
         if not settings.pinned:  # pinned cases bring tools and recordings of their own
             check_unrecorded(self.problems, made)
             tools = [*(self.file.tools or ()), *(tool for each in self.cases for tool in each.case.tools or ())]

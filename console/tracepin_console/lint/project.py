@@ -10,9 +10,10 @@ from tracepin.config import FILE_NAME, ArmSettings, Config, load_config
 from tracepin.errors import UsageError
 from tracepin.files import read_yaml
 from tracepin.judges.configured import configured_pin
+from tracepin.sheets import SHEET_SUFFIXES
 from tracepin.suites.written.reading import is_case_file
 from tracepin_console.lint import contents
-from tracepin_console.lint.case_files import SHEETS, allows_optional, check_case_file
+from tracepin_console.lint.case_files import allows_optional, check_case_file
 from tracepin_console.lint.problems import Problems
 from tracepin_console.lint.rules import check_rules
 from tracepin_console.lint.salvage import salvaged
@@ -31,7 +32,7 @@ def lint(paths: Sequence[Path], max_tokens: int | None) -> Problems:
     if not paths or others != files:
         _check_config(problems, config, top)
     # Case files first, since they say how the prompts and sheets that they name are meant.
-    for file in sorted(others, key=lambda each: each.suffix.lower() in SHEETS or not is_case_file(each.name)):
+    for file in sorted(others, key=lambda each: each.suffix.lower() in SHEET_SUFFIXES or not is_case_file(each.name)):
         if file.resolve() not in problems.files:
             _check_file(problems, config, file)
     if not (problems.files or problems.errors):

@@ -11,6 +11,7 @@ from tracepin.settings.expectations import Expectations
 from tracepin.suites.written.case_file import StubSettings
 from tracepin_console.lint.problems import Problems
 from tracepin_console.lint.spots import Spot
+from tracepin_scheduler.freezing.assertions import JUDGE_IS_OFF
 
 ToolUse = tuple[Spot, str, CallPattern]  # where, by what, and which
 
@@ -32,7 +33,7 @@ def check_rules(
 
 def _lack(config: Config, need: str) -> str | None:
     if need == "judge":
-        return None if config.judge else "a `criterion` needs the judge, which is off; set judge.model"
+        return None if config.judge else JUDGE_IS_OFF
     if need == "embeddings":
         return None if config.embeddings else "`similar` needs an embedding model; set embeddings.model"
     file, _, name = need.rpartition(":")

@@ -39,9 +39,9 @@ def stored_request(connection: Connection, config: Config, request: RunRequest) 
     suite = storing.store(connection, config, new.suite_name + FROM_FILE, new, stored_as, prompt)
     given["suite"] = f"{suite.name}@{suite.version}"
     given["no_baseline"] = request.no_baseline or not (has_baseline or new.settings.pinned)
-    given["notes"] = [f"There is no {new.path.name} at {ref}, so its earlier settings are unknown."] * bool(
-        ref and not old
-    )
+    given["notes"] = []
+    if ref and not old:
+        given["notes"].append(f"There is no {new.path.name} at {ref}, so its earlier settings are unknown.")
     return CaseFileRequest.model_construct(**given)
 
 
@@ -74,10 +74,10 @@ def _prompts(
         if old and old.prompt:
             raise UsageError(f"{new.path} has a prompt at {ref} and none now; restore `prompt`, or run it with no ref")
         return {}
-    path = (old and old.settings.prompt) or new.settings.prompt
-    commit, pinned = ref and git.resolve(ref), new.settings.pinned
-    before = request.old_template or (read_text(production.template) if production.template else None)
-    before = before or (git.text_if_at(commit, new.path.parent / path) if commit and path else None)
+    prompt_file = (old and old.settings.prompt) or new.settings.prompt
+    path = new.path.parent / prompt_file if prompt_file else None
+    commit, pinned = git.resolve(ref) if ref else None, new.settings.pinned
+    before = request.old_template or _production_prompt(production, commit, path)
     if pinned and not before:
         raise UsageError(
             f"the pinned cases of {new.path} need the prompt that production runs; "
@@ -85,11 +85,9 @@ def _prompts(
         )
     before, after = before or new.prompt, request.template or new.prompt
     old_variables = new.settings.variables | (old.settings.variables if old else {})
-    used = new.template.names if new.template else ()
-    has_new_values = any(old_variables.get(name) != new.settings.variables.get(name) for name in used)
-    is_changed = before.strip() != after.strip() or production.system_prompt or has_new_values
+    is_changed = before.strip() != after.strip() or production.system_prompt or _has_new_values(new, old_variables)
     has_own = any(config.candidates[name].template for name in request.candidates if name in config.candidates)
-    earlier = git.versions(commit, new.path.parent / path) if commit and path and pinned else []
+    earlier = git.versions(commit, path) if commit and path and pinned else []
     return {
         "template": after if is_changed and request.system_prompt is None and not has_own else None,
         "old_template": before if is_changed or pinned or has_own else None,
@@ -97,6 +95,18 @@ def _prompts(
         "variables": new.settings.variables,
         "old_variables": old_variables,
     }
+
+
+def _production_prompt(production: ArmSettings, commit: str | None, path: Path | None) -> str | None:
+    """The config's template, else the prompt's file as the commit has it."""
+    if production.template and (text := read_text(production.template)):
+        return text
+    return git.text_if_at(commit, path) if commit and path else None
+
+
+def _has_new_values(new: WrittenFile, old_variables: dict[str, str]) -> bool:
+    used = new.template.names if new.template else ()
+    return any(old_variables.get(name) != new.settings.variables.get(name) for name in used)
 
 
 def _settings(

@@ -1,5 +1,6 @@
 """A run's arms, from the named ones in the config and the request's own options."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
@@ -22,7 +23,26 @@ def make_arms(config: Config, request: RunRequest, suite: Suite) -> list[Arm]:
         asked.parameters, asked.tools = request.old_parameters, request.old_tools
     production = _overlaid(_change(config, settings), asked)
 
-    changes: list[tuple[str | None, Change]] = []
+    candidates = list(_candidates(config, request))
+    changes = [change for _, change in candidates]
+    _complete_agents(config, request, settings, production, changes)
+    _complete_templates(request, production, changes)
+
+    arms = [baseline := Arm("", config.default_provider, production, Change())]
+    baseline.label = _baseline_label(baseline, suite, request.baseline_folder or settings.folder)
+    unchanged = baseline.label if request.no_baseline else "no change"
+    for name, change in candidates:
+        arms.append(Arm(_label(request, name, change) or unchanged, config.default_provider, production, change))
+    if suite.contents.system_prompts > 1 and any(each.system_prompt is not None for each in (production, *changes)):
+        raise UsageError(
+            f"the cases of {suite.name} have different system prompts, and one file in their place would erase what "
+            "each was filled in with; give the prompt's template with --template, or use --append-prompt"
+        )
+    return arms
+
+
+def _candidates(config: Config, request: RunRequest) -> Iterator[tuple[str | None, Change]]:
+    """Each one's name in the config, if it has one, and its change."""
     for name in request.candidates or [None]:
         own = _named(config.candidates, "candidates", name) if name else ArmSettings()
         for model in dict.fromkeys(request.models) or [None]:
@@ -34,38 +54,21 @@ def make_arms(config: Config, request: RunRequest, suite: Suite) -> list[Arm]:
                 request.tools,
             )
             asked.template, asked.agent = _template(request.template), _agent(config, request.agent)
-            changes.append((name, _overlaid(_change(config, own), asked)))
-    _complete_agents(config, request, settings, production, [change for _, change in changes])
-    _complete_templates(request, production, [change for _, change in changes])
+            yield name, _overlaid(_change(config, own), asked)
 
-    arms = [baseline := Arm("", config.default_provider, production, Change())]
+
+def _baseline_label(baseline: Arm, suite: Suite, folder: Path | None) -> str:
+    production = baseline.production
     models = dict.fromkeys(baseline.target(recorded)[1] or "no model" for recorded in suite.contents.models)
-    model_label = production.model if production.agent else " / ".join(list(models)[:3])
-    baseline.label = Change(model=model_label, parameters=production.parameters, agent=production.agent).describe()
-    if folder := request.baseline_folder or settings.folder:
-        baseline.label += f" in {folder}"
-    for name, change in changes:
-        label = (
-            " ".join(filter(None, (name, change.model if len(request.models) > 1 else None)))
-            if name
-            else change.describe()
-        )
-        arms.append(
-            Arm(
-                label or (baseline.label if request.no_baseline else "no change"),
-                config.default_provider,
-                production,
-                change,
-            )
-        )
-    if suite.contents.system_prompts > 1 and any(
-        c.system_prompt is not None for c in (production, *(a.change for a in arms))
-    ):
-        raise UsageError(
-            f"the cases of {suite.name} have different system prompts, and one file in their place would erase what "
-            "each was filled in with; give the prompt's template with --template, or use --append-prompt"
-        )
-    return arms
+    model = production.model if production.agent else " / ".join(list(models)[:3])
+    label = Change(model=model, parameters=production.parameters, agent=production.agent).describe()
+    return f"{label} in {folder}" if folder else label
+
+
+def _label(request: RunRequest, name: str | None, change: Change) -> str:
+    if not name:
+        return change.describe()
+    return f"{name} {change.model}" if change.model and len(request.models) > 1 else name
 
 
 def _named(known: dict[str, ArmSettings], block: str, name: str) -> ArmSettings:

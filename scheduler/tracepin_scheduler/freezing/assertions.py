@@ -17,6 +17,10 @@ from tracepin.suites.suite_files import FROM_FILE
 from tracepin.traces.redaction.assertions import storable
 from tracepin.wire.chat import tool_schemas
 
+# `tracepin lint` foretells these refusals.
+ASSERTIONS_ARE_OFF = "written cases have only assertions, which the policy switches off; switch them on"
+JUDGE_IS_OFF = "a `criterion` needs the judge, which is off; set judge.model"
+
 
 @dataclass
 class RunAssertions:
@@ -32,7 +36,7 @@ def gather(connection: Connection, config: Config, suite: Suite, arms: list[Arm]
     gathered = RunAssertions()
     if config.policy.action("assertions") == "off":
         if suite.is_written:
-            raise UsageError("written cases have only assertions, which the policy switches off; switch them on")
+            raise UsageError(ASSERTIONS_ARE_OFF)
         return gathered
     configured = list(_configured(connection, config, suite, gathered.notes))
     for scoped in configured:
@@ -42,7 +46,7 @@ def gather(connection: Connection, config: Config, suite: Suite, arms: list[Arm]
     needs = {*suite.contents.needs, *(need for scoped in gathered.shared for need in needs_of(scoped.assertions))}
     gathered.needs_judge, gathered.functions = "judge" in needs, sorted(needs - {"judge", "embeddings"})
     if gathered.needs_judge and config.judge is None:
-        raise UsageError("a `criterion` needs the judge, which is off; set judge.model")
+        raise UsageError(JUDGE_IS_OFF)
     if "embeddings" in needs:
         if config.embeddings is None:
             raise UsageError("`similar` needs an embedding model; set embeddings.model, such as text-embedding-3-small")

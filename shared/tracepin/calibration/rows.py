@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tracepin.errors import UsageError
-from tracepin.sheets import IsHeader, Sheet
+from tracepin.sheets import SHEET_SUFFIXES, IsHeader, Sheet
 from tracepin.traces.formats.table import NO_HEADER
 from tracepin.traces.records import INFLATES, NOT_UTF8, Unreadable, read_records
 from tracepin.traces.sources import InflatesTooFar, Source, unpacked
@@ -24,7 +24,7 @@ def plain_name(heading: str) -> str:
 
 def read_rows(path: Path, is_header: IsHeader) -> Iterator[tuple[int, Fields]]:
     """Each row's first line, and its fields with their names."""
-    if not path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
+    if not path.name.lower().removesuffix(".gz").endswith(SHEET_SUFFIXES):
         yield from _json_rows(path)
         return
     try:

@@ -18,12 +18,13 @@ from tracepin.checks.assertions.stored import Scoped
 from tracepin.errors import UsageError
 from tracepin.files import read_text, read_tools_file, read_yaml
 from tracepin.settings.base import describe
+from tracepin.sheets import SHEET_SUFFIXES
 from tracepin.suites.cases import SMOKE_TAG, Case, Reference, Stub, Written
 from tracepin.suites.written.case_file import CaseFile, WrittenCase
 from tracepin.suites.written.case_sheet import read_sheet
 from tracepin.wire.chat import Message, instructions_of, tool_schemas
 
-SUFFIXES = (".yaml", ".yml", ".csv", ".tsv")
+SUFFIXES = (".yaml", ".yml", *SHEET_SUFFIXES)
 DEFAULT_STRATUM = "written"
 
 
@@ -54,7 +55,7 @@ class WrittenFile:
 
     @classmethod
     def read(cls, path: Path, spare_prompt: str | None = None) -> "WrittenFile":
-        is_sheet, folder = path.suffix.lower() in (".csv", ".tsv"), path.parent
+        is_sheet, folder = path.suffix.lower() in SHEET_SUFFIXES, path.parent
         settings = CaseFile(sheet=Path(path.name)) if is_sheet else case_settings(read_yaml(path), str(path))
         prompt = read_text(folder / settings.prompt) if settings.prompt else spare_prompt
         if prompt is not None and not templates.is_usable(prompt):
