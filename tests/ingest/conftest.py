@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from tests.support.stored_traces import all_traces
 from tracepin.store.database import Database
-from tracepin.store.traces import load_all
 from tracepin.traces.importing import import_files
 
 
@@ -21,7 +21,7 @@ class Store:
 
     def traces(self):
         with self.database.read() as connection:
-            return list(load_all(connection))
+            return all_traces(connection)
 
     def query(self, statement):
         with self.database.write() as connection:

@@ -12,10 +12,10 @@ import pytest
 
 import tracepin
 from tests.recording.bodies import CHAT_REQUEST, CHAT_RESPONSE, EXCHANGES, QUESTION, RESPONSES_REQUEST, SAID
+from tests.support.stored_traces import all_traces
 from tracepin.errors import UsageError
 from tracepin.sdk.events import Exchange, Rating
 from tracepin.sdk.sessions import PAUSE_S, Sessions
-from tracepin.store import traces as stored
 from tracepin.store.database import Database
 from tracepin.traces.formats import read_trace
 from tracepin.traces.importing import import_files
@@ -137,7 +137,7 @@ def test_late_feedback_keeps_a_session_and_a_later_score_updates_it_on_import(se
     with Database(f"sqlite:///{tmp_path}/tracepin.db") as database:
         import_files(database, [folder], pytest.fail)
         with database.write() as connection:
-            [trace] = stored.load_all(connection)
+            [trace] = all_traces(connection)
     assert trace.metadata == {"session_id": "disliked", "feedback": "bad", "score": 0.25}
 
 

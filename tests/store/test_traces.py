@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.chats import calls, chat, result, says, system, trace_of, user
+from tests.support.stored_traces import all_traces
 from tracepin.store import suites, tables, traces
 from tracepin.store.traces import Stored
 from tracepin.suites.pinning import pin
@@ -36,7 +37,7 @@ def store(database, tmp_path):
 
 def export(database):
     with database.read() as connection:
-        return [json.loads(exported.write(trace)) for trace in traces.load_all(connection)]
+        return [json.loads(exported.write(trace)) for trace in all_traces(connection)]
 
 
 def pinned_cases(database, **options):

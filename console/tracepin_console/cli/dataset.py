@@ -75,14 +75,12 @@ def show(trace_id: str) -> None:
 @filter_options
 def export(**filters: Any) -> None:
     """Write traces to standard output as JSON Lines, which `import` reads again."""
-    from tracepin.store.database import chunked
-    from tracepin.store.traces import load
+    from tracepin.store.traces import load_in_order
     from tracepin.traces.formats import exported
 
     with _filtered(**filters) as (database, chosen), database.read() as connection:
-        for ids in chunked(sorted(chosen.trace_ids(database, connection))):
-            found = sorted(load(connection, ids), key=lambda trace: trace.id)
-            sys.stdout.buffer.writelines(exported.write(trace) + b"\n" for trace in found)
+        found = load_in_order(connection, chosen.trace_ids(database, connection))
+        sys.stdout.buffer.writelines(exported.write(trace) + b"\n" for trace in found)
         sys.stdout.buffer.flush()
 
 

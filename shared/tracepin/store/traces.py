@@ -1,6 +1,6 @@
 """Traces, and the index of their turns."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from enum import Enum
 from typing import Any
@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.store.database import CHUNK, Connection, insert_new
+from tracepin.store.database import CHUNK, Connection, chunked, insert_new
 from tracepin.store.packing import Packer, Unpacker
 from tracepin.store.tables import traces, turns
 from tracepin.store.turns import turn_rows
@@ -110,21 +110,15 @@ def _with_response(history: list[Message], call: Call) -> list[Message]:
     return history if call.response is None else [*history, call.response]
 
 
+def load_in_order(connection: Connection, ids: Iterable[str]) -> Iterator[Trace]:
+    """By id, and a page at a time, so that any number fit in memory."""
+    for page in chunked(sorted(ids), CHUNK):
+        yield from sorted(load(connection, page), key=lambda trace: trace.id)
+
+
 def load(connection: Connection, ids: Collection[str]) -> list[Trace]:
-    return _load(connection, sa.select(traces).where(traces.c.id.in_(ids)))
-
-
-def load_all(connection: Connection) -> Iterator[Trace]:
-    page = sa.select(traces).order_by(traces.c.id).limit(CHUNK)
-    loaded = _load(connection, page)
-    while loaded:
-        yield from loaded
-        loaded = _load(connection, page.where(traces.c.id > loaded[-1].id))
-
-
-def _load(connection: Connection, query: sa.Select[*tuple[Any, ...]]) -> list[Trace]:
     unpacker, loaded = Unpacker(connection), []
-    for row in connection.execute(query).all():
+    for row in connection.execute(sa.select(traces).where(traces.c.id.in_(ids))).all():
         body = codec.decode(row.body, _Body)
         before: list[Message] = []
         for call, kept in zip(body.trace.calls, body.kept, strict=True):
