@@ -16,10 +16,12 @@ def without_cases(report: Report, names: set[str]) -> Report:
         return remark
 
     def rest(candidate: CandidateResult) -> CandidateResult:
-        was_held = candidate.hold is not None and candidate.hold.unheld != candidate.verdict
+        doubts = [*map(unnamed, candidate.doubts)]
+        if candidate.hold is not None and candidate.hold.unheld != candidate.verdict:
+            doubts.append(REVIEWS_ERASED)
         return replace(
             candidate,
-            doubts=[*map(unnamed, candidate.doubts), *[REVIEWS_ERASED] * was_held],
+            doubts=doubts,
             hold=None,
             examples=[example for example in candidate.examples if example.case not in names],
             failed_cases=[name for name in candidate.failed_cases if name not in names],

@@ -213,7 +213,7 @@ class _CaseFileCheck:
                 self.problems.add(spot.at(*place).inside(text, offset), message, is_error=False)
         if not is_whole or self.lost & {"prompt", "variables"}:
             return 0
-        given = {*variables, *["input"] * (case.input is not None)}
+        given = {*variables} if case.input is None else {*variables, "input"}
         for name in (name for name in self.placeholders if name not in given):
             remedy = "give it an `input`" if name == "input" else "give it one under `variables`"
             self.problems.add(spot, f"the prompt's placeholder {name} has no value; {remedy}")

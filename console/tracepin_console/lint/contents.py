@@ -86,6 +86,6 @@ def check_tools_file(problems: Problems, named_at: Spot, path: Path, *, allows_o
 
 def check_length(problems: Problems, spot: Spot, tokens: int, others_over: int = 0) -> None:
     if problems.max_tokens and tokens > problems.max_tokens:
-        others = f" (the longest of {others_over + 1:,} that are over)" * bool(others_over)
+        others = f" (the longest of {others_over + 1:,} that are over)" if others_over else ""
         length = f"about {tokens:,} tokens{others}, and the budget is {problems.max_tokens:,}"
         problems.add(spot, f"{length}; shorten the prompt, tools or history, or raise --max-tokens")

@@ -24,9 +24,15 @@ class Problem:
     cases: dict[str, None] = field(default_factory=dict)
 
     def __str__(self) -> str:
+        level = "error" if self.is_error else "warning"
+        cases = f"{self._named_cases()}: " if self.cases else ""
+        return f"{self.file}:{self.line}: {level}: {cases}{self.message}"
+
+    def _named_cases(self) -> str:
         named, more = ", ".join(map(repr, list(self.cases)[:NAMED_CASES])), len(self.cases) - NAMED_CASES
-        cases = f"case{'s' * (len(self.cases) > 1)} {named}{f' and {more:,} more' * (more > 0)}: " * bool(named)
-        return f"{self.file}:{self.line}: {'error' if self.is_error else 'warning'}: {cases}{self.message}"
+        if more > 0:
+            return f"cases {named} and {more:,} more"
+        return f"cases {named}" if len(self.cases) > 1 else f"case {named}"
 
 
 class Problems:

@@ -18,7 +18,8 @@ MARK_STYLES = {"-": "none", "pass~": "pass", "REGRESSION": "regression"}
 def link(*path: object, **query: object) -> str:
     """An address in the app. Empty values are left out."""
     asked = urlencode({name: value for name, value in query.items() if value not in (None, "")}, errors="replace")
-    return "/" + "/".join(quote(str(part), safe="") for part in path) + "?" * bool(asked) + asked
+    address = "/" + "/".join(quote(str(part), safe="") for part in path)
+    return f"{address}?{asked}" if asked else address
 
 
 def static(name: str) -> str:

@@ -29,7 +29,8 @@ def show_audit(connection: Connection) -> None:
             examples.setdefault(fix, example)
     for fix, turns in sorted(by_remedy.items(), key=lambda each: -each[1].total()):
         lines = [f"{counted(count, 'turn')}: {gap}" for gap, count in turns.most_common(MOST_GAPS)]
-        lines += [f"… and {len(turns) - MOST_GAPS} more"] * (len(turns) > MOST_GAPS)
+        if len(turns) > MOST_GAPS:
+            lines.append(f"… and {len(turns) - MOST_GAPS} more")
         lines += f"  Fix: {fix}.", f"  See: tracepin traces show {examples[fix]}"
         console.print("", in_full("\n".join(lines)), sep="\n", soft_wrap=True)
     if stored.without_model:

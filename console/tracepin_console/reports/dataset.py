@@ -18,7 +18,7 @@ from tracepin.traces.turns import turns_of
 from tracepin.wire.chat import text_of
 from tracepin_console.reports.messages import message_lines, print_section
 from tracepin_console.reports.text import in_full, inert, one_line, table, terminal
-from tracepin_console.reports.wording import counted
+from tracepin_console.reports.wording import counted, opening
 
 MOST_TABLE_ROWS, OPENING_CHARS = 1000, 50
 
@@ -43,7 +43,7 @@ def _summary(trace: Trace) -> list[str]:
         started,
         request.get("model") or "-",
         *counts,
-        asked[:OPENING_CHARS] + "…" * (len(asked) > OPENING_CHARS),
+        opening(asked, OPENING_CHARS),
     ]
 
 

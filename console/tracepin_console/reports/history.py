@@ -53,7 +53,7 @@ def show_run(connection: Connection, run_id: int, output: Output) -> None:
             f"{judge.provider}:{judge.model}, rubric {judge.rubric.name}@{judge.rubric.version}" if judge else "off",
         ),
         ("policy", codec.encode_text({"preset": spec.policy.preset} | spec.policy.model_dump(exclude_defaults=True))),
-        ("mode", f"{spec.mode}{', early stop' * spec.early_stop}"),
+        ("mode", f"{spec.mode}, early stop" if spec.early_stop else str(spec.mode)),
         ("seed", str(spec.seed)),
         ("commit", spec.commit or "unknown"),
     ]
@@ -76,8 +76,10 @@ def show_case(connection: Connection, run_id: int, name: str) -> None:
     ]
     if reference.accepted_tools is not None:
         recorded += ["accepted in place of those calls:", *call_lines(reference.accepted_tools)]
+    if reference.answer is not None:
+        recorded.append(f"answer: {reference.answer}")
     if not case.written:
-        section("Reference", recorded + [f"answer: {reference.answer}"] * (reference.answer is not None))
+        section("Reference", recorded)
     stored = replays.of_cases(connection, run_id, [member.position])
     for each in stored:
         section(f"Round {each.round}, {each.purpose}: {_role(spec, each.arm)}{_amounts(each)}", _replay(each))
@@ -92,7 +94,7 @@ def _amounts(replay: Replay) -> str:
     outcome = replay.outcome
     time = f", {outcome.latency_ms:,.0f} ms" if outcome.latency_ms else ""
     tokens = f", {outcome.input_tokens:,} tokens in and {outcome.output_tokens:,} out" if outcome.input_tokens else ""
-    return time + tokens + ", rejoined" * outcome.rejoined
+    return time + tokens + (", rejoined" if outcome.rejoined else "")
 
 
 def _replay(replay: Replay) -> Iterator[str]:

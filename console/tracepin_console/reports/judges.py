@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from rich.table import Table
 
 from tracepin import codec
-from tracepin.calibration.agreement import Estimate
+from tracepin.calibration.agreement import Interval
 from tracepin.calibration.pairs import IN_WORDS
 from tracepin.calibration.result import Calibration, Change, TriedJudge
 from tracepin.judges.pin import JudgePin, accept_command, differences
@@ -102,11 +102,11 @@ def _name(judge: TriedJudge) -> str:
     return f"{judge.model} (rubric {judge.rubric}{served})" if judge.rubric else f"{judge.model} (recorded)"
 
 
-def _share(estimate: Estimate) -> str:
+def _share(estimate: Interval) -> str:
     return _interval(estimate, "{:.1%}")
 
 
-def _interval(estimate: Estimate, layout: str) -> str:
+def _interval(estimate: Interval, layout: str) -> str:
     return "{} ({} to {})".format(*map(layout.format, (estimate.value, estimate.low, estimate.high)))
 
 

@@ -39,7 +39,9 @@ def _no_verdict(ending: Ending) -> Element:
 
 def _suite(report: Report, candidate: CandidateResult, number: int) -> Element:
     # Reporters follow a test from job to job by its names, and drop a second test with the same ones.
-    name = f"tracepin.{report.suite}" + f".{number} {candidate.arm.label}" * (len(report.candidates) > 1)
+    name = f"tracepin.{report.suite}"
+    if len(report.candidates) > 1:
+        name += f".{number} {candidate.arm.label}"
     suite = Element("testsuite", name=as_name(name), timestamp=f"{report.started_at:%Y-%m-%dT%H:%M:%S}")
     properties = SubElement(suite, "properties")
     facts = {"run": report.run, "suite_version": report.suite_version, "commit": report.commit, "url": report.url}
@@ -93,7 +95,7 @@ def _grounds(
 
 def _listed(items: list[Iterable[str]]) -> Iterator[str]:
     for lines in items[:MOST_LISTED]:
-        yield from (line[:LONGEST_LINE] + "…" * (len(line) > LONGEST_LINE) for line in lines)
+        yield from (wording.opening(line, LONGEST_LINE) for line in lines)
     if len(items) > MOST_LISTED:
         yield f"… and {len(items) - MOST_LISTED:,} more"
 

@@ -116,7 +116,7 @@ def _grid(report: Report, candidate: CandidateResult, room: Room) -> str:
     ]
     if rest := ordered[room.strata :]:
         regressed = sum("REGRESSION" in marks(each) for each in rest)
-        more = f"… {len(rest):,} more" + f", {regressed:,} with a regression" * bool(regressed)
+        more = f"… {len(rest):,} more" + (f", {regressed:,} with a regression" if regressed else "")
         rows.append([more, f"{sum(each.cases for each in rest):,}", "", *("" for _ in signals)])
     rows.append(["**suite**", f"{report.cases:,}", "", *(MARKS[wording.mark(signal, signal)] for signal in signals)])
     return table(["stratum", "cases", "traffic", *candidate.signals], rows, numbers=("cases", "traffic"))
@@ -172,5 +172,5 @@ def _commands(report: Report) -> str:
 
 
 def _bullets(items: Sequence[Item], most: int, render: Callable[[Item], str]) -> str:
-    more = [f"… and {len(items) - most:,} more"] * (len(items) > most)
+    more = [f"… and {len(items) - most:,} more"] if len(items) > most else []
     return "\n".join(f"- {item}" for item in (*map(render, items[:most]), *more))

@@ -52,7 +52,8 @@ def folded(summary: str, body: str) -> str:
 
 
 def _span(line: str) -> str:
-    fence, gap = _fence(line, least=1), " " * ("`" in line or not line)
+    fence = _fence(line, least=1)
+    gap = " " if "`" in line or not line else ""
     return f"{fence}{gap}{line}{gap}{fence}"
 
 

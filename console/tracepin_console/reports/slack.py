@@ -17,7 +17,7 @@ Block = dict[str, Any]
 def slack_message(ending: Ending) -> dict[str, Any]:
     report = ending.report
     header = {"type": "header", "text": _plain(clipped(outline.title(ending), LONGEST_HEADER), LONGEST_HEADER)}
-    remark = [outline.NO_REGRESSION] * outline.is_error(ending)
+    remark = [outline.NO_REGRESSION] if outline.is_error(ending) else []
     blocks = _verdict(report) if report else _section([f"tracepin: {ending.message}", *remark], LONGEST_SECTION // 2)
     # Notifications show `text`, which Slack does read as markup, so it has none of the users' words.
     text = f"tracepin run {report.run}: {report.verdict}" if report else f"tracepin: {outline.title(ending)}"
@@ -27,7 +27,7 @@ def slack_message(ending: Ending) -> dict[str, Any]:
 def _verdict(report: Report) -> Iterator[Block]:
     several = len(report.candidates) > 1
     for candidate in outline.worst_first(report):
-        headline = [outline.headline(report, candidate)] * several
+        headline = [outline.headline(report, candidate)] if several else []
         yield from _section([*headline, f"tracepin {wording.context(report, candidate)}", *_findings(candidate)])
         cases = outline.clear_cases(report, candidate)[: 1 if several else MOST_CASES]
         yield from _section(line for case in cases for line in case.lines())
@@ -61,4 +61,4 @@ def _plain(text: str, most_chars: int) -> Block:
     kept = text[:most_chars]
     while len(escape(kept, quote=False).encode("utf-16-le")) // 2 >= most_chars:
         kept = kept[: -1 - len(kept) // 50]
-    return {"type": "plain_text", "text": escape(kept, quote=False) + "…" * (kept != text), "emoji": False}
+    return {"type": "plain_text", "text": escape(kept, quote=False) + ("" if kept == text else "…"), "emoji": False}

@@ -66,5 +66,6 @@ async def _send(url: str, data: bytes) -> str | None:
                     return None
                 problem = f"it answered HTTP {status}"
                 if status < 500 and status not in (408, 429):
-                    return f"{problem}{', and no redirect is followed' * (status < 400)}; check its address and format"
+                    redirect = ", and no redirect is followed" if status < 400 else ""
+                    return f"{problem}{redirect}; check its address and format"
     return f"{problem}, in {len(WAITS_S)} attempts"

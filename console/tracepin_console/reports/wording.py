@@ -15,6 +15,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
+def opening(text: str, chars: int) -> str:
+    return f"{text[:chars]}…" if len(text) > chars else text
+
+
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.0%}"
 
@@ -35,7 +39,8 @@ def gist(candidate: CandidateResult) -> str:
         return "no blocking regression" if candidate.warnings else "no regression"
     if (hold := candidate.hold) and hold.unheld != candidate.verdict:
         if hold.worse:
-            return f"a review found {hold.worse[0]} worse" + f", and {len(hold.worse) - 1} more" * (len(hold.worse) > 1)
+            more = f", and {len(hold.worse) - 1} more" if len(hold.worse) > 1 else ""
+            return f"a review found {hold.worse[0]} worse{more}"
         return f"held for the review of {counted(hold.waiting, 'case')} in {', '.join(hold.strata)}"
     if candidate.doubts and candidate.verdict == "inconclusive":
         return candidate.doubts[0]
@@ -88,7 +93,7 @@ def how_often(failure: Failure) -> str:
     often = f"failed in {failure.failed} of {counted(failure.replays, 'replay')}"
     if failure.baseline_replays:
         often += f", and on the baseline in {failure.baseline_failed} of {failure.baseline_replays}"
-    return often + ", which is no regression" * (not failure.counts)
+    return often if failure.counts else f"{often}, which is no regression"
 
 
 def what_changed(candidate: CandidateResult) -> str | None:
@@ -119,5 +124,5 @@ def commands(report: Report) -> Iterator[tuple[str, str]]:
         yield "Run it again", report.command
     findings = (finding for own in report.candidates for finding in own.regressions)
     if report.can_be_accepted and any(finding.signal != "assertions" for finding in findings):
-        which = " --model M" * (len(report.candidates) > 1)
+        which = " --model M" if len(report.candidates) > 1 else ""
         yield "If it is intended", f'tracepin accept {report.run}{which} --reason "..."'

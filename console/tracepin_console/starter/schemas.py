@@ -40,7 +40,8 @@ def config_schema() -> Schema:
     _widen(signal["properties"], "action", {"const": False})
     _widen(blocks, "SignalPolicy", signal["properties"]["action"])
     for key in keys:
-        _widen(keys, key, EMPTY, *[SWITCH] * (key in ("judge", "redact")))
+        others = (EMPTY, SWITCH) if key in ("judge", "redact") else (EMPTY,)
+        _widen(keys, key, *others)
     own = {"title": "tracepin.yaml", "type": ["object", "null"]}
     return {"$schema": _ForEditors.schema_dialect} | schema | own
 

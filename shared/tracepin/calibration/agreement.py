@@ -13,15 +13,15 @@ from tracepin.checks.rubric import Preference
 Z = NormalDist().inv_cdf(0.975)
 
 
-class Estimate(Struct):
-    """With its 95% interval."""
+class Interval(Struct):
+    """A figure, and its bounds at 95%."""
 
     value: float
     low: float
     high: float
 
 
-def agreement(labels: Sequence[Preference], verdicts: Sequence[Verdicts]) -> Estimate:
+def agreement(labels: Sequence[Preference], verdicts: Sequence[Verdicts]) -> Interval:
     """Two orders are worth between one observation and two, by how far they go together."""
     scores = _agreements(labels, verdicts)
     share, spread = fmean(scores), pvariance(scores)
@@ -29,25 +29,25 @@ def agreement(labels: Sequence[Preference], verdicts: Sequence[Verdicts]) -> Est
     return _wilson(share, worth * len(scores))
 
 
-def consistency(verdicts: Sequence[Verdicts]) -> Estimate:
+def consistency(verdicts: Sequence[Verdicts]) -> Interval:
     return _wilson(fmean(_consistencies(verdicts)), len(verdicts))
 
 
-def kappa(labels: Sequence[Preference], verdicts: Sequence[Verdicts]) -> Estimate | None:
+def kappa(labels: Sequence[Preference], verdicts: Sequence[Verdicts]) -> Interval | None:
     """None for labels that are all the same. The interval is the agreement's, with chance taken as known."""
     labelled, given = Counter(labels), Counter(verdict for both in verdicts for verdict in both)
     if len(labelled) == 1:
         return None
     chance = sum(count * given[label] for label, count in labelled.items()) / (labelled.total() * given.total())
     seen = agreement(labels, verdicts)
-    return Estimate(*(max(-1, (share - chance) / (1 - chance)) for share in (seen.value, seen.low, seen.high)))
+    return Interval(*(max(-1, (share - chance) / (1 - chance)) for share in (seen.value, seen.low, seen.high)))
 
 
-def agreement_gain(labels: Sequence[Preference], now: Sequence[Verdicts], before: Sequence[Verdicts]) -> Estimate:
+def agreement_gain(labels: Sequence[Preference], now: Sequence[Verdicts], before: Sequence[Verdicts]) -> Interval:
     return _paired(_agreements(labels, now), _agreements(labels, before))
 
 
-def consistency_gain(now: Sequence[Verdicts], before: Sequence[Verdicts]) -> Estimate:
+def consistency_gain(now: Sequence[Verdicts], before: Sequence[Verdicts]) -> Interval:
     return _paired(_consistencies(now), _consistencies(before))
 
 
@@ -59,15 +59,15 @@ def _consistencies(verdicts: Sequence[Verdicts]) -> list[float]:
     return [float(both.in_order is not None and both.in_order == both.swapped) for both in verdicts]
 
 
-def _wilson(share: float, count: float) -> Estimate:
+def _wilson(share: float, count: float) -> Interval:
     pull = Z**2 / count
     centre, reach = share + pull / 2, sqrt(pull * share * (1 - share) + pull**2 / 4)
-    return Estimate(share, max(0, (centre - reach) / (1 + pull)), min(1, (centre + reach) / (1 + pull)))
+    return Interval(share, max(0, (centre - reach) / (1 + pull)), min(1, (centre + reach) / (1 + pull)))
 
 
-def _paired(now: list[float], before: list[float]) -> Estimate:
+def _paired(now: list[float], before: list[float]) -> Interval:
     """One made-up gain and one loss keep a few pairs, all alike, from giving an interval of no width."""
     gains = [new - old for new, old in zip(now, before, strict=True)]
     padded = [*gains, 1, -1]
     centre, reach = fmean(padded), Z * sqrt(variance(padded) / len(padded))
-    return Estimate(fmean(gains), max(-1, centre - reach), min(1, centre + reach))
+    return Interval(fmean(gains), max(-1, centre - reach), min(1, centre + reach))

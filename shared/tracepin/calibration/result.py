@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tracepin import codec
 from tracepin.calibration import agreement
-from tracepin.calibration.agreement import Estimate
+from tracepin.calibration.agreement import Interval
 from tracepin.calibration.pairs import LabelledPair, Verdicts
 
 
@@ -27,8 +27,8 @@ class Change(Struct):
 
     judge: TriedJudge
     calibrated_at: datetime
-    agreement: Estimate
-    consistency: Estimate
+    agreement: Interval
+    consistency: Interval
 
 
 class Calibration(Struct):
@@ -36,9 +36,9 @@ class Calibration(Struct):
     source: str
     calibrated_at: datetime
     pairs: int
-    agreement: Estimate
-    kappa: Estimate | None
-    consistency: Estimate
+    agreement: Interval
+    kappa: Interval | None
+    consistency: Interval
     verdicts_by_label: dict[str, dict[str, int]]  # both orders count; a missing verdict is "none"
     change: Change | None
 

@@ -156,7 +156,7 @@ class Rule(Settings):
         if self.never_matches:
             yield f"never match /{self.never_matches}/", checks.NeverMatches(self.never_matches)
         if leaks := self.no_leaks:
-            kinds = ", ".join([*leaks.kinds, *["listed names"] * bool(leaks.names)])
+            kinds = ", ".join([*leaks.kinds, "listed names"] if leaks.names else leaks.kinds)
             yield f"leak no {kinds}", checks.NoLeaks([*leaks.kinds], [*leaks.names], [*leaks.allow])
 
     def _on_form(self, folder: Path) -> Iterator[tuple[str, AnyCheck]]:

@@ -158,7 +158,9 @@ def _appended(text: str, entries: list[dict[str, Any]], path: Path) -> str:
     before = parse_yaml(text, str(path))
     intended = before | {"cases": [*(before.get("cases") or ()), *entries]}
     case_settings(intended, str(path))
-    opening = text.rstrip("\n") + "\n" * bool(text) + "cases:\n" * ("cases" not in before)
+    opening = text.rstrip("\n") + "\n" if text else ""
+    if "cases" not in before:
+        opening += "cases:\n"
     for indent in ("  ", "", "    "):
         attempt = opening + textwrap.indent(_dump(entries), indent)
         try:

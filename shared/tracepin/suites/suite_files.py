@@ -47,7 +47,7 @@ def export(connection: Connection, suite: Suite, path: Path) -> None:
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="backslashreplace") as cases:
         for number, (member, case) in enumerate(suites.members_with_cases(connection, suite.id)):
             entry = _as_text(_Member(member.stratum, replace(case, request=packer.pack(case.request))))
-            cases.write("," * bool(number) + f"\n{entry}".replace("\n", "\n  "))
+            cases.write(("," if number else "") + f"\n{entry}".replace("\n", "\n  "))
         shared = {digest: codec.decode(body) for digest, body in packer.parts.items()}
         # With no SQL in it, a file can bring none into a database.
         plan = replace(suite.plan, accepted_run=None, file_digest=None, where=None)

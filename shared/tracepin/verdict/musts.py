@@ -52,7 +52,8 @@ def must_findings(
         for rule in rules:
             breakers[int(stratum[case]), rule].append(case)
     for (group, rule), cases in sorted(breakers.items()):
-        others = f" and {len(cases) - 1:,} more" * (len(cases) > 1)
-        is_old = all(rule in baseline.broken.get(case, ()) for case in cases)
-        summary = f"{case_name(cases[0])}{others} broke the rule: {rule}" + "; so did the baseline" * is_old
+        others = f" and {len(cases) - 1:,} more" if len(cases) > 1 else ""
+        summary = f"{case_name(cases[0])}{others} broke the rule: {rule}"
+        if all(rule in baseline.broken.get(case, ()) for case in cases):
+            summary += "; so did the baseline"
         yield Finding("assertions", MUST, strata[group], summary)

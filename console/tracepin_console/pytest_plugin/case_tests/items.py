@@ -13,8 +13,7 @@ from tracepin import codec
 from tracepin.config import load_config
 from tracepin.errors import TracepinError
 from tracepin.report import CandidateResult, Ending, Failure, Report
-from tracepin.suites.cases import SMOKE_TAG
-from tracepin.suites.written.reading import WrittenFile, stratum_of
+from tracepin.suites.written.reading import WrittenFile, stratum_of, tags_of
 from tracepin_console.pytest_plugin.case_tests.running import project_folder, run_once
 from tracepin_console.reports import wording
 
@@ -34,10 +33,8 @@ class SuiteFile(pytest.File):
     def _items(self) -> Iterator["_Part"]:
         file = None if self.path.suffix == ".json" else WrittenFile.read(self.path)
         for case in file.cases if file else ():
-            keywords = [*case.tags, stratum_of(case), *[SMOKE_TAG] * case.smoke]
-            yield CaseItem.from_parent(
-                self, name=f"case[{(name := codec.as_name(case.name))}]", own=name, tags=keywords
-            )
+            name, keywords = codec.as_name(case.name), [*tags_of(case), stratum_of(case)]
+            yield CaseItem.from_parent(self, name=f"case[{name}]", own=name, tags=keywords)
         for stratum in self._pinned_strata(file) if file is None or file.settings.pinned else ():
             yield StratumItem.from_parent(self, name=f"stratum[{stratum}]", own=stratum)
 

@@ -121,7 +121,7 @@ class WrittenFile:
             metadata=dict(variables),
             written=Written(stubs, own, self.settings.variables, is_prompted=self.prompt is not None),
             assertions=case.assertions(self.path.parent),
-            tags=[*map(codec.as_name, case.tags), *[SMOKE_TAG] * case.smoke],
+            tags=[*map(codec.as_name, tags_of(case))],
         )
 
     def _with_prompt(self, messages: list[Message], case: WrittenCase, variables: dict[str, str]) -> list[Message]:
@@ -137,6 +137,10 @@ class WrittenFile:
             raise UsageError(f"the prompt's placeholder {lacking} has no value; give it one under `variables`")
         # With nothing else to answer, the prompt is itself the question.
         return [{"role": "system" if messages else "user", "content": text}, *messages]
+
+
+def tags_of(case: WrittenCase) -> tuple[str, ...]:
+    return (*case.tags, SMOKE_TAG) if case.smoke else case.tags
 
 
 def stratum_of(case: WrittenCase) -> str:

@@ -98,7 +98,8 @@ def _from_events(span: Span) -> Sighting:
     kept = [Event(as_text(fields.get("event.name")), fields) for fields in objects(span.attributes.get("events"))]
     said = [view for event in (*span.events, *kept) if (view := read_event(event))]
     seen = joined(said)
-    seen.cut += ["messages"] * (span.dropped_events and bool(said))
+    if span.dropped_events and said:
+        seen.cut.append("messages")
     return seen
 
 
@@ -111,10 +112,10 @@ def read_event(event: Event) -> Sighting | None:
             message = {"content": fields.get("message") or None}
         reason = as_text(fields.get("finish_reason")) or None
         response = one_reply([_with_blocks(message)]) if _has_content(message) else None
-        return Sighting("message", response=response, finish_reason=reason, cut=["response"] * (not response))
+        return Sighting("message", response=response, finish_reason=reason, cut=[] if response else ["response"])
     if role := ROLES.get(event.name):
         messages = to_chat([_with_blocks(fields) | {"role": fields.get("role") or role}])
-        return Sighting("message", messages=messages, cut=["messages"] * (not _has_content(fields)))
+        return Sighting("message", messages=messages, cut=[] if _has_content(fields) else ["messages"])
     return None
 
 
@@ -140,5 +141,5 @@ def joined(said: list[Sighting]) -> Sighting:
         response=choice.response,
         finish_reason=choice.finish_reason,
         terse=True,
-        cut=["messages"] * any("messages" in each.cut for each in said),
+        cut=["messages"] if any("messages" in each.cut for each in said) else [],
     )

@@ -60,7 +60,7 @@ def _flattened(span: Span) -> Sighting:
         served_model=as_text(first(attributes, "llm.response.model_name", "llm.model_name")) or None,
         finish_reason=as_text(attributes.get("llm.finish_reason")) or None,
         usage=read_counts(under(attributes, "llm.token_count.")),
-        cut=cut + ["tools"] * any(map(is_cut, schemas)),
+        cut=[*cut, "tools"] if any(map(is_cut, schemas)) else cut,
     )
 
 

@@ -27,6 +27,7 @@ def views(span: Span) -> list[Sighting]:
     schemas = (first(tool, "parameters", "input_schema") for tool in offered.values())
     answers = [fields for fields in made.values() if fields.get("role") != "thinking"]
     settings = under(attributes, "llm.") | under(attributes, "llm.request.") | under(attributes, "gen_ai.request.")
+    cut = cut_parts(span, messages=given, response=made, tools=offered)
     seen = Sighting(
         source="openllmetry",
         messages=to_chat([_message(fields) for fields in given.values()]) or None,
@@ -36,7 +37,7 @@ def views(span: Span) -> list[Sighting]:
         finish_reason=as_text(answers[0].get("finish_reason")) or None if answers else None,
         usage=read_counts(under(attributes, "llm.usage.")),
         terse=True,
-        cut=cut_parts(span, messages=given, response=made, tools=offered) + ["tools"] * any(map(is_cut, schemas)),
+        cut=[*cut, "tools"] if any(map(is_cut, schemas)) else cut,
     )
     return [seen]
 
