@@ -40,6 +40,7 @@ class Bench(Project):
     """`processes` has the ids of the cluster's, by role."""
 
     processes: dict[str, list[int]]
+    forks = False
 
     def cost(self, *words, program=("-m", "tracepin_console")):
         command = [sys.executable, "-S", "-c", STOPWATCH, self.python, *program, *map(str, words)]

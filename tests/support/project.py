@@ -12,12 +12,14 @@ from itertools import count
 import sqlalchemy as sa
 import yaml
 
+from tests.support.forking import Forked
 from tracepin.store.database import Database
 from tracepin.suites.pinning import pin
 from tracepin.traces.importing import import_files
 from tracepin_console.demo import rail_desk
 
 KEY = "sk-test-0123456789abcdef"
+TRACEPIN = (sys.executable, "-m", "tracepin_console")
 INHERITED = ("PATH", "HOME", "TMPDIR", "LANG")
 
 
@@ -40,11 +42,14 @@ class Ended:
 class Command:
     """A process in a group of its own, so that its children end with it."""
 
-    def __init__(self, argv, folder, env, log, report=None):
+    def __init__(self, argv, folder, env, log, report=None, forks=False):
         self._log, self._report = log, report
         with log.open("w") as out:
             streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": out}
-            self.process = subprocess.Popen(argv, cwd=folder, env=env, start_new_session=True, **streams)
+            if tuple(argv[:3]) == TRACEPIN and forks:
+                self.process = Forked(argv[3:], folder, env, log)
+            else:
+                self.process = subprocess.Popen(argv, cwd=folder, env=env, start_new_session=True, **streams)
 
     @property
     def output(self):
@@ -71,6 +76,7 @@ class Command:
 
 class Project:
     python = sys.executable
+    forks = True
 
     def __init__(self, folder, provider):
         self.folder, self.provider = folder, provider
@@ -109,7 +115,8 @@ class Project:
 
     def spawn(self, argv, *, env=None, folder=None, report=None):
         log = self.folder / f"command-{next(self._numbers)}.log"
-        self._commands.append(Command(list(map(str, argv)), folder or self.folder, env or self.env, log, report))
+        place = folder or self.folder, env or self.env
+        self._commands.append(Command(list(map(str, argv)), *place, log, report, self.forks))
         return self._commands[-1]
 
     def start(self, *words, **where):
