@@ -4,10 +4,12 @@ from tests.unit.test_replay import REFUND
 from tracepin.checks.arguments import CallComparer
 from tracepin.checks.tool_diff import diff_tools
 from tracepin.checks.tool_rules import ToolRules
+from tracepin.suites.cases import Case
 from tracepin.wire.chat import ToolCall
 from tracepin_workers.agents.tools import AgentTools
 
 COMPARER = CallComparer(ToolRules(), {})
+CASE = Case("refund", {}, REFUND)
 
 
 @pytest.mark.parametrize(
@@ -15,19 +17,19 @@ COMPARER = CallComparer(ToolRules(), {})
     [("stop", [], "stop"), ("error", [], "error"), ("rejoin", [], "text"), ("stop", ["look"], "live")],
 )
 def test_the_user_chooses_what_a_call_with_no_recorded_result_gets(unrecorded, live, reply):
-    tools = AgentTools(REFUND, COMPARER, live, unrecorded)
+    tools = AgentTools(CASE, COMPARER, live, unrecorded)
     assert list(tools.answer(ToolCall("look", {"booking": "R2"}), {})) == [reply]
     assert list(tools.answer(ToolCall("check", {"booking": "R1"}), {})) == ["stop" if reply == "stop" else "text"]
 
 
 def test_a_live_tool_is_still_answered_from_the_recording_where_it_can_be():
-    assert AgentTools(REFUND, COMPARER, ["look"], "stop").answer(ToolCall("look", {"booking": "R1"}), {}) == {
+    assert AgentTools(CASE, COMPARER, ["look"], "stop").answer(ToolCall("look", {"booking": "R1"}), {}) == {
         "text": "from look"
     }
 
 
 def test_a_default_that_a_framework_fills_in_or_leaves_out_is_no_difference():
-    tools = AgentTools(REFUND, COMPARER, [], "stop")
+    tools = AgentTools(CASE, COMPARER, [], "stop")
     tools.answer(ToolCall("look", {"booking": "R1", "deep": False}), {"deep": False})
     tools.answer(ToolCall("check", {}), {"booking": "R1"})
     tools.answer(ToolCall("refund", {"booking": "R1", "twice": True}), {"twice": False})

@@ -117,3 +117,13 @@ def test_a_badly_edited_suite_file_says_what_is_wrong(project, edit, named):
     edit(file := json.loads(path.read_text()))
     path.write_text(json.dumps(file))
     assert named in project.tracepin("suite", "import", path, expect=2).output
+
+
+def test_a_new_pin_keeps_the_named_axes_and_the_accepted_references(project):
+    project.tracepin("run", "desk", "--model", "hasty", "--stratum", "refund", "--no-baseline", expect=1)
+    project.tracepin("accept", "1", "--reason", "Faster.")
+    assert "by topic" in project.tracepin("pin", "desk", "--all").output
+    assert project.query(
+        "SELECT count(*) > 0 FROM suite_cases JOIN cases USING (digest) WHERE suite_id = 3 AND body LIKE '%hasty%'"
+    ) == [(1,)]
+    assert "with an accepted change" in project.tracepin("pin", "desk", "--size", "4").output

@@ -88,7 +88,7 @@ def test_a_prompt_and_a_tool_list_are_stored_once(database, store):
     pinned_cases(database)
     with database.read() as connection:
         everything = str([connection.execute(sa.select(table)).all() for table in tables.metadata.sorted_tables])
-    assert (everything.count("THE PROMPT"), everything.count('"pay"')) == (1, 1)
+    assert (everything.count("THE PROMPT"), everything.count('"name":"pay"')) == (1, 1)
 
 
 @pytest.mark.parametrize("text", [AWKWARD, AWKWARD.replace("\ud83d", "")], ids=["half an emoji", "valid Unicode"])

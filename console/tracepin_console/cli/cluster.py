@@ -6,16 +6,15 @@ from typing import Any
 
 import click
 
+from tracepin_console.cli.numbers import PORT, SECONDS, Bounded
 from tracepin_console.cli.opening import opened
 from tracepin_console.cli.options import Command, make_request, run_options
 from tracepin_console.cli.reporting import ReportingCommand, reporting
 
-PORT = click.IntRange(1, 65535)
-
 
 def metrics_options(command: Command) -> Command:
-    host = click.option("--metrics-host", default="127.0.0.1", show_default=True)
-    return click.option("--metrics-port", type=PORT, metavar="PORT", help="Serve Prometheus metrics.")(host(command))
+    host = click.option("--metrics-host", default="127.0.0.1", show_default=True, help="To serve them on.")
+    return click.option("--metrics-port", type=PORT, help="Serve Prometheus metrics.")(host(command))
 
 
 @click.command(cls=ReportingCommand)
@@ -23,7 +22,7 @@ def metrics_options(command: Command) -> Command:
 @click.option("--key", help="An idempotency key: a retried job with the same one attaches to its run.")
 @click.option("--pull-request", metavar="ID", help="Cancels this pull request's runs of older commits.")
 @click.option("--commit", metavar="SHA", help="The commit under test. Git's HEAD by default.")
-@click.option("--timeout", type=click.FloatRange(0, min_open=True), default=3600, show_default=True, metavar="SECONDS")
+@click.option("--timeout", type=SECONDS, default=3600, show_default=True, help="How long to wait; the run goes on.")
 def trigger(key: str | None, timeout: float, **options: Any) -> None:
     """Ask the cluster for a run, and wait for its verdict. For CI: it needs TRACEPIN_BROKER and nothing else."""
     from tracepin.cluster.triggers import TriggerRequest
@@ -33,6 +32,10 @@ def trigger(key: str | None, timeout: float, **options: Any) -> None:
     with reporting(options, posts=True) as output:
         request, broker = make_request(TriggerRequest, **options), load_config().require_broker()
         sys.exit(output.report(triggering.trigger(broker, key or secrets.token_hex(12), request, timeout)))
+
+
+# A trigger can allow no live tool and name no code.
+trigger.params = [each for each in trigger.params if each.name not in ("live", "baseline_folder")]
 
 
 @click.command()
@@ -60,7 +63,7 @@ def scheduler(metrics_host: str, metrics_port: int | None) -> None:
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback it needs FLOWER_BASIC_AUTH.")
-@click.option("--port", type=PORT, default=5555, show_default=True)
+@click.option("--port", type=PORT, default=5555, show_default=True, help="To listen on.")
 def flower(host: str, port: int) -> None:
     """Watch the cluster's tasks in a browser, read-only."""
     from tracepin.config import load_config
@@ -72,8 +75,10 @@ def flower(host: str, port: int) -> None:
 @click.command()
 @click.argument("function", metavar="MODULE:FUNCTION")
 @click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback it needs TRACEPIN_TARGET_TOKEN.")
-@click.option("--port", type=PORT, default=8700, show_default=True)
-@click.option("--processes", type=click.IntRange(1, 256), default=4, show_default=True, help="Cases at once.")
+@click.option("--port", type=PORT, default=8700, show_default=True, help="To listen on.")
+@click.option(
+    "--processes", type=Bounded("n", click.IntRange(1, 256)), default=4, show_default=True, help="Cases at once."
+)
 def target(function: str, host: str, port: int, processes: int) -> None:
     """Serve your agent to workers, with its tools stubbed."""
     import asyncio

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tracepin.errors import UsageError
+from tracepin_console.cli.numbers import COUNT, DAYS
 from tracepin_console.cli.opening import opened
 from tracepin_console.cli.traces import traces
 
@@ -52,7 +53,7 @@ def _filtered(ids: tuple[str, ...], meta: tuple[str, ...] = (), **rest: Any) -> 
 
 @traces.command("list")
 @filter_options
-@click.option("--limit", type=click.IntRange(min=1), default=20, show_default=True)
+@click.option("--limit", type=COUNT, default=20, show_default=True, help="The most to list.")
 def list_(limit: int, **filters: Any) -> None:
     """List traces, newest first."""
     from tracepin_console.reports.dataset import show_traces
@@ -114,7 +115,7 @@ def delete(yes: bool, **filters: Any) -> None:
 
 
 @traces.command()
-@click.option("--days", type=click.FloatRange(0, 36_500, min_open=True), help="The age; retention_days by default.")
+@click.option("--days", type=DAYS, help="The age; retention_days by default.")
 def prune(days: float | None) -> None:
     """Delete old traces. Pinned cases stay."""
     from tracepin.traces import finding

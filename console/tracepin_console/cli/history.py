@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from tracepin.errors import UsageError
+from tracepin_console.cli.numbers import COUNT
 from tracepin_console.cli.opening import opened
 from tracepin_console.cli.options import REPORTS, report_options
 from tracepin_console.cli.reporting import ReportingCommand, reporting
@@ -17,7 +18,7 @@ def runs() -> None:
 
 @runs.command("list")
 @click.option("--suite", help="Only this suite's.")
-@click.option("--limit", type=click.IntRange(1, 10**6), default=20, show_default=True)
+@click.option("--limit", type=COUNT, default=20, show_default=True, help="The most to list.")
 def list_(suite: str | None, limit: int) -> None:
     """List runs, newest first."""
     from tracepin_console.reports.history import show_runs
@@ -27,7 +28,7 @@ def list_(suite: str | None, limit: int) -> None:
 
 
 @runs.command(cls=ReportingCommand)
-@click.argument("run", type=click.IntRange(min=1))
+@click.argument("run", type=COUNT)
 @click.option("--case", metavar="NAME", help="Show this case in full: its input, its reference and every replay.")
 @report_options
 def show(run: int, case: str | None, **options: Any) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from tracepin.errors import Exit, UsageError
+from tracepin_console.cli.numbers import SHARE
 from tracepin_console.cli.opening import opened
 from tracepin_console.cli.options import FILE, json_option
 
@@ -59,7 +60,7 @@ def accept(suite: str, reason: str) -> None:
 @click.option("--suite", help="Only this suite's reviews.")
 @click.option("--model", help="Try this model, with the configured rubric and parameters.")
 @click.option("--recorded", metavar="NAME", help="Make no calls: take this judge's verdicts from FILE.")
-@click.option("--min-agreement", type=click.FloatRange(0, 1), metavar="SHARE", help="Exit 1 below this, such as 0.8.")
+@click.option("--min-agreement", type=SHARE, help="Exit 1 below this, such as 0.8.")
 @json_option
 def calibrate(
     file: Path | None,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from tracepin.errors import UsageError
+from tracepin_console.cli.numbers import COUNT, DOLLARS
 
 if TYPE_CHECKING:
     from tracepin.requests import RunRequest
@@ -30,12 +31,8 @@ def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
 
 def budget_options(command: Command) -> Command:
     return _options(
-        click.option(
-            "--max-calls", type=click.IntRange(1, 2**31 - 1), metavar="N", help="Stop, resumably, at this many calls."
-        ),
-        click.option(
-            "--max-cost", type=click.FloatRange(0, 1e9, min_open=True), metavar="USD", help="The same for dollars."
-        ),
+        click.option("--max-calls", type=COUNT, help="Stop, resumably, at this many calls."),
+        click.option("--max-cost", type=DOLLARS, help="The same for dollars."),
     )(command)
 
 
@@ -146,7 +143,8 @@ def _typed(options: dict[str, Any]) -> Iterator[str]:
             if isinstance(parameter, click.Option):
                 yield parameter.opts[0]
             if value is not True:
-                yield text if 0 < len(text := str(value)) <= LONGEST_TYPED and not any(find(text)) else "..."
+                text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+                yield text if 0 < len(text) <= LONGEST_TYPED and not any(find(text)) else "..."
 
 
 def _settings(option: str, settings: Iterable[str]) -> Iterator[tuple[str, str]]:

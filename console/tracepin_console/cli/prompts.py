@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from tracepin.errors import Exit
+from tracepin_console.cli.numbers import COUNT
 
 
 @click.command()
@@ -22,7 +23,7 @@ def init() -> None:
 
 @click.command()
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
-@click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="A budget for each request, by estimate.")
+@click.option("--max-tokens", type=COUNT, help="A budget for each request, by estimate.")
 def lint(paths: tuple[Path, ...], max_tokens: int | None) -> None:
     """Check prompts, tools and case files, with no call and no key.
 

@@ -6,11 +6,10 @@ from typing import Any
 import click
 
 from tracepin.errors import UsageError
+from tracepin_console.cli.numbers import COUNT
 from tracepin_console.cli.opening import opened
 from tracepin_console.cli.options import budget_options, make_request, report_options, run_options
 from tracepin_console.cli.reporting import ReportingCommand, reporting
-
-RUN_ID = click.IntRange(min=1)
 
 
 @click.command(cls=ReportingCommand)
@@ -32,7 +31,7 @@ def run(dry_run: bool, **options: Any) -> None:
 
 
 @click.command(cls=ReportingCommand)
-@click.argument("run", type=RUN_ID, required=False)
+@click.argument("run", type=COUNT, required=False)
 @budget_options
 @report_options
 def resume(run: int | None, max_calls: int | None, max_cost: float | None, **options: Any) -> None:
@@ -52,7 +51,7 @@ def resume(run: int | None, max_calls: int | None, max_cost: float | None, **opt
 
 
 @click.command()
-@click.argument("run", type=RUN_ID)
+@click.argument("run", type=COUNT)
 def cancel(run: int) -> None:
     """End RUN for good."""
     from tracepin.store import runs

@@ -2,12 +2,13 @@
 
 import click
 
+from tracepin_console.cli.numbers import COUNT, PORT
 from tracepin_console.cli.opening import opened
 
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, each part needs its token.")
-@click.option("--port", type=click.IntRange(1, 65535), default=4318, show_default=True, metavar="PORT")
+@click.option("--port", type=PORT, default=4318, show_default=True, help="To listen on.")
 def serve(host: str, port: int) -> None:
     """Take traces over HTTP, and serve the web app.
 
@@ -29,8 +30,8 @@ def serve(host: str, port: int) -> None:
 
 
 @click.command()
-@click.argument("run", type=click.IntRange(min=1), required=False)
-@click.option("--port", type=click.IntRange(1, 65535), metavar="PORT", help="A free one by default.")
+@click.argument("run", type=COUNT, required=False)
+@click.option("--port", type=PORT, help="A free one by default.")
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 def view(run: int | None, port: int | None, no_browser: bool) -> None:
     """Open the web app on this machine: at RUN, or at the list of runs."""

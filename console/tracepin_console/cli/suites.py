@@ -1,23 +1,28 @@
 """Make and change suites."""
 
+import shlex
+import sys
 from pathlib import Path
 
 import click
 
+from tracepin.errors import Exit
+from tracepin_console.cli.numbers import COUNT, DAYS, SHARE
 from tracepin_console.cli.opening import opened
 from tracepin_console.cli.options import FILE
 
 
 @click.command()
 @click.argument("suite")
-@click.option("--size", type=click.IntRange(min=1), metavar="N", help="How many cases to draw.")
+@click.option("--size", type=COUNT, help="How many cases to draw.")
 @click.option("--all", "everything", is_flag=True, help="Pin every replayable turn.")
 @click.option(
     "--by",
     "axes",
     multiple=True,
     metavar="AXIS",
-    help="A metadata key, or tool_depth, latency_band, refusal, error or model. Chosen for you if left out.",
+    help="A metadata key, or tool_depth, latency_band, refusal, error or model. "
+    "If left out, those named last time, or else chosen for you.",
 )
 @click.option("--seed", default=0, show_default=True, help="The same seed and traces give the same suite.")
 @click.option("--where", metavar="SQL", help="Draw only turns that meet this condition on the view turn_facts.")
@@ -33,10 +38,10 @@ def pin(suite: str, size: int | None, everything: bool, axes: tuple[str, ...], s
 
 
 @click.command()
-@click.argument("run", type=click.IntRange(min=1))
+@click.argument("run", type=COUNT)
 @click.option("--case", "cases", multiple=True, metavar="NAME", help="Accept only this case.")
 @click.option("--stratum", "strata", multiple=True, metavar="NAME", help="Accept only this stratum.")
-@click.option("--model", help="Which candidate, if the run had several.")
+@click.option("--model", "--candidate", metavar="NAME", help="Which candidate, if the run had several.")
 @click.option("--reason", required=True, help="Why the change is intended; kept with the new version.")
 def accept(run: int, cases: tuple[str, ...], strata: tuple[str, ...], model: str | None, reason: str) -> None:
     """Take RUN's change as intended. It becomes the reference and baseline, in a new version of its suite."""
@@ -45,21 +50,22 @@ def accept(run: int, cases: tuple[str, ...], strata: tuple[str, ...], model: str
     from tracepin.suites.suite_files import FROM_FILE
 
     with opened() as (_, database), database.write() as connection:
-        arm = accepting.candidate_named(runs.spec(connection, runs.get(connection, run).id), model)
+        spec = runs.spec(connection, runs.get(connection, run).id)
+        arm = accepting.candidate_named(spec, model)
         accepted = accepting.accept(connection, run, reason, strata=strata, cases=cases, arm=arm)
     suite = accepted.suite
     click.echo(f"Accepted {accepted.cases} of {suite.size} cases from run {run} as {suite.name}@{suite.version}.")
     if suite.name.endswith(FROM_FILE):
-        click.echo(f"To keep it, write it over its file: tracepin suite export {suite.name} FILE")
+        file = shlex.split(spec.command)[2] if spec.command else ""
+        command = shlex.join(["tracepin", "suite", "export", suite.name, file if file.endswith(".json") else "FILE"])
+        click.echo(f"To keep it, write it over its file: {command}")
     if accepted.without_replay:
         click.echo(f"{accepted.without_replay} of them had no usable replay, so they keep their old reference.")
 
 
 @click.command()
 @click.argument("suite")
-@click.option(
-    "--share", type=click.FloatRange(0, 1, min_open=True), default=0.1, show_default=True, help="Of each stratum."
-)
+@click.option("--share", type=SHARE, default=0.1, show_default=True, help="Of each stratum.")
 def refresh(suite: str, share: float) -> None:
     """Replace SUITE's oldest cases with new traces. That makes its next version."""
     from tracepin.suites import living
@@ -88,16 +94,17 @@ def list_() -> None:
 
 @suite_group.command()
 @click.argument("suite")
-@click.option(
-    "--days", type=click.FloatRange(0, 36_500, min_open=True), default=7, show_default=True, help="Of traffic."
-)
-def show(suite: str, days: float) -> None:
+@click.option("--days", type=DAYS, default=7, show_default=True, help="Of traffic.")
+@click.option("--check", is_flag=True, help="Exit 3 if a stratum is new or starved.")
+def show(suite: str, days: float, check: bool) -> None:
     """Show SUITE's strata beside recent traffic, with those that are new or starved."""
     from tracepin.store import suites
     from tracepin_console.reports.suites import show_suite
 
     with opened() as (_, database), database.read() as connection:
-        show_suite(database, connection, suites.find(connection, suite), days)
+        covers = show_suite(database, connection, suites.find(connection, suite), days)
+    if check and not covers:
+        sys.exit(Exit.INCONCLUSIVE)
 
 
 @suite_group.command()

@@ -48,3 +48,8 @@ def show_pinned(pinned: "Pinned") -> None:
     if pinned.left_out_for_gaps:
         left_out = counted(pinned.left_out_for_gaps, "turn")
         console.print(f"\nLeft out {left_out} with gaps; `tracepin traces audit` says what they lack.")
+    if pinned.accepted_left_behind:
+        console.print(
+            f"\nNot drawn again: {counted(pinned.accepted_left_behind, 'case')} with an accepted change. "
+            "Cases that are new to the suite are held to their recordings."
+        )

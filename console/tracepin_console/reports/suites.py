@@ -1,5 +1,7 @@
 """What `suite list`, `suite show` and `suite export` print."""
 
+import shlex
+
 from tracepin.store import suites
 from tracepin.store.database import Connection, Database
 from tracepin.suites.living import drift
@@ -17,7 +19,8 @@ def show_suites(connection: Connection) -> None:
     terminal().print(table(("suite", *numbers, "by"), rows, numbers=numbers) if rows else "No suites yet.")
 
 
-def show_suite(database: Database, connection: Connection, suite: Suite, days: float) -> None:
+def show_suite(database: Database, connection: Connection, suite: Suite, days: float) -> bool:
+    """Whether it still covers the traffic."""
     console, plan, moved = terminal(), suite.plan, drift(database, connection, suite, days)
     lines = [f"{suite.name}@{suite.version}: {counted(suite.size, 'case')}, by {', '.join(plan.axes) or 'no axis'}."]
     lines += (
@@ -42,13 +45,17 @@ def show_suite(database: Database, connection: Connection, suite: Suite, days: f
     console.print(table(("stratum", *numbers, ""), rows, numbers=numbers))
     if not moved.turns:
         console.print("\nThere is no stored traffic to compare it with.")
-        return
+        return True
     console.print(
         f"\nDrift: {moved.moved:.0%} of traffic has moved between strata, "
         f"by the last {days:g} days stored ({counted(moved.turns, 'turn')})."
     )
-    if any(own.remark in ("new", "starved") for own in moved.strata):
-        console.print("A refresh keeps each stratum's size; pin the suite again to cover new and starved ones.")
+    if not any(own.remark in ("new", "starved") for own in moved.strata):
+        return True
+    options = [word for axis in plan.axes for word in ("--by", axis)] + (["--where", plan.where] if plan.where else [])
+    command = shlex.join(["tracepin", "pin", suite.name, "--size", str(suite.size), *options])
+    console.print(in_full(f"A refresh keeps each stratum's size. To cover the others: {command}"), soft_wrap=True)
+    return False
 
 
 def export_warning(suite: Suite, has_detector: bool) -> str:

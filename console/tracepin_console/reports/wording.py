@@ -9,6 +9,15 @@ from tracepin.report import CandidateResult, Cell, Failure, GroupResult, Report,
 
 Mark = Literal["-", "pass", "pass~", "better", "warning", "inconclusive", "REGRESSION"]
 RATIOS = ("latency_p50", "input_tokens", "output_tokens")
+HARMS = {
+    "answer": "got a worse answer",
+    "tools": "called other tools",
+    "read_only_tools": "looked up other things",
+    "assertions": "began to miss a `should`",
+    "errors": "began to err",
+    "latency_p95": "became slow",
+}
+WORTH_PINNING = 1.2  # times the cases that there are
 
 
 def counted(number: int, noun: str) -> str:
@@ -20,7 +29,7 @@ def opening(text: str, chars: int) -> str:
 
 
 def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.0%}"
+    return "-" if share is None else "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
 
 
 def dollars(cost: float | None) -> str:
@@ -84,9 +93,9 @@ def left_open(measure: str, cell: Cell) -> str:
     elif harm >= 1:
         claim = f"too few cases to bound {measure.replace('_', ' ')}"
     else:
-        kind = "became slow" if measure == "latency_p95" else f"became worse on {measure.replace('_', ' ')}"
-        claim = f"fewer than {harm:.0%} of cases {kind}"
-    return f"{claim}; about {cell.cases_needed:,} cases would settle it" if cell.cases_needed else claim
+        claim = f"fewer than {harm:.0%} of cases {HARMS[measure]}"
+    is_worth_saying = cell.cases_needed and cell.cases_needed > WORTH_PINNING * cell.cases
+    return f"{claim}; about {cell.cases_needed:,} cases would settle it" if is_worth_saying else claim
 
 
 def how_often(failure: Failure) -> str:
@@ -108,7 +117,8 @@ def what_changed(candidate: CandidateResult) -> str | None:
 
 def spending(report: Report) -> str:
     calls = ", ".join(f"{count:,} {role}" for role, count in report.calls.items() if count)
-    return f"Spent {counted(sum(report.calls.values()), 'call')} ({calls or 'none'}); cost {dollars(report.cost)}."
+    cost = "unknown (see `prices`)" if report.cost is None else dollars(report.cost)
+    return f"Spent {counted(sum(report.calls.values()), 'call')} ({calls or 'none'}); cost {cost}."
 
 
 def commands(report: Report) -> Iterator[tuple[str, str]]:
@@ -122,7 +132,8 @@ def commands(report: Report) -> Iterator[tuple[str, str]]:
         yield "See it in a browser", report.url or f"tracepin view {report.run}"
     if report.command and report.verdict != "pass":
         yield "Run it again", report.command
-    findings = (finding for own in report.candidates for finding in own.regressions)
-    if report.can_be_accepted and any(finding.signal != "assertions" for finding in findings):
-        which = " --model M" if len(report.candidates) > 1 else ""
-        yield "If it is intended", f'tracepin accept {report.run}{which} --reason "..."'
+    for own in report.candidates if report.can_be_accepted else ():
+        if any(finding.signal != "assertions" for finding in own.regressions):
+            which = f" --model {shlex.quote(own.arm.label)}" if len(report.candidates) > 1 else ""
+            yield "If it is intended", f'tracepin accept {report.run}{which} --reason "..."'
+            break

@@ -88,4 +88,7 @@ def _why_none(arms: list[Arm]) -> str:
     if lacking := sorted(new_names - set(old.parsed.names) - old.values.keys()):
         setting = shlex.quote(f"{lacking[0]}=VALUE")
         return f"the recordings have no value for the placeholder {lacking[0]}; give --var {setting}"
-    return "the old template fits no recorded prompt; compare it with one in `tracepin traces export`"
+    return (
+        "the old template fits no case's prompt; compare it with one in `tracepin traces export`, "
+        "or if a newer one was accepted, give that as --earlier-template"
+    )

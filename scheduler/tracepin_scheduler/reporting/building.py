@@ -1,5 +1,7 @@
 """Aggregate a run's course, by stratum, into its report."""
 
+from itertools import islice
+
 import numpy as np
 
 from tracepin.report import (
@@ -14,8 +16,8 @@ from tracepin.report import (
 from tracepin.runs import BASELINE, JUDGE, Mode
 from tracepin.store import replays
 from tracepin.store.database import Connection
-from tracepin.verdict.culprits import culprits
-from tracepin.verdict.measures import Measure
+from tracepin.verdict.culprits import Culprit, culprits
+from tracepin.verdict.measures import SIGNAL_OF, Measure
 from tracepin.verdict.results import Results
 from tracepin.verdict.sample import Sample
 from tracepin_scheduler.course import Course
@@ -97,7 +99,9 @@ class _Reporter:
         found = culprits(course.gates[arm], sample)
         doubted = list(doubts(self._connection, course, arm, results, self._capped))
         missed = dict.fromkeys(culprit.case for culprit in found if culprit.measure == Measure.ASSERTIONS)
-        shown = [culprit for culprit in found if culprit.measure != Measure.ASSERTIONS][:MOST_EXAMPLES]
+        once: dict[tuple[int, str], Culprit] = {}
+        for culprit in (culprit for culprit in found if culprit.measure != Measure.ASSERTIONS):
+            once.setdefault((culprit.case, SIGNAL_OF[culprit.measure]), culprit)
         failed = list(dict.fromkeys([*sorted(tally.musts.broken), *(culprit.case for culprit in found)]))
         unasserted = sorted(tally.unasserted.items())[:MOST_FAILED_CASES]
         summary, verdict = (
@@ -114,7 +118,9 @@ class _Reporter:
             regressions=results.regressions,
             warnings=results.warnings,
             improvements=results.improvements,
-            examples=[example(self._connection, course, arm, culprit) for culprit in shown],
+            examples=[
+                example(self._connection, course, arm, culprit) for culprit in islice(once.values(), MOST_EXAMPLES)
+            ],
             failed_cases=self._course.names(failed[:MOST_FAILED_CASES]),
             doubts=doubted,
             failures=failures(self._connection, course, arm, missed),

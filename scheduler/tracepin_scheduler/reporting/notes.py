@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tracepin.arms import Change
 from tracepin.runs import Mode
 from tracepin.store.database import Connection
 from tracepin.verdict.gate import Gate
@@ -16,6 +17,8 @@ def notes(connection: Connection, course: Course, results: dict[int, Results]) -
     if spec.subset:
         yield f"This is no gate: it ran only {spec.subset.label}."
     yield from spec.notes
+    if spec.mode is Mode.PAIRED and all(spec.arms[arm].change == Change() for arm in spec.candidates):
+        yield "No change was named, so the baseline was compared with itself: only a `must` or a bound can fail."
     if stopped := sorted({case for arm, own in results.items() for case in stopped_alike(course, arm, own.sample)}):
         command = course.show_command(stopped[0])
         yield f"In {len(stopped)} of the cases both arms left the recording, and the rest went unseen: `{command}`."

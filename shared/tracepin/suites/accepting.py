@@ -95,6 +95,7 @@ def _members(
 
 
 def _accepted(case: Case, arm: Arm, usable: list[Replay]) -> Case:
+    case = replace(case, is_accepted=True)
     if not arm.agent:  # an agent's baseline is whichever code a run names
         provider, request = arm.render(case)
         own_provider = None if provider == arm.default_provider else provider

@@ -75,6 +75,7 @@ class Case(Struct, omit_defaults=True):
     redacted_with: str | None = None  # which secret its stand-ins were made with
     provider: str | None = None  # set with an accepted model; otherwise the default provider serves the case
     supersedes: str | None = None  # the fingerprint of the configured baseline that an accepted change replaced
+    is_accepted: bool = False  # its reference is an accepted replay, and no longer the recording
     agent: AgentCase | None = None
     inner: bool = False  # a step inside an agent run, of which another case stands for the whole
     written: Written | None = None

@@ -24,6 +24,7 @@ KEPT_STRATUM = "incidents"  # for a case that is pinned for good, once its trace
 class Pinned:
     suite: Suite
     left_out_for_gaps: int
+    accepted_left_behind: int  # cases with an accepted change that were not drawn again
 
 
 def check_name(name: str) -> None:
@@ -52,8 +53,9 @@ def pin(
         if not survey.turns:
             raise UsageError(_why_no_turns(where, with_gaps))
         size = min(size or survey.turns, survey.turns)
+        earlier = next(iter(suites.versions(connection, name, most=1)), None)
+        axes = axes or (earlier.plan.axes if earlier and earlier.plan.are_axes_named else ())
         chosen = list(dict.fromkeys(map(survey.resolve, axes))) or survey.choose_axes(traffic.turns(), size)
-        earlier = next(iter(suites.versions(connection, name)), None)
         kept = earlier.plan.kept if earlier else []
         kept_strata: dict[str, str] = {}
 
@@ -74,8 +76,12 @@ def pin(
 
         strata = [Stratum(stratum, 0, pool.turns) for stratum, pool in pools.items()]
         plan = Plan(chosen, seed, strata, where=where, latency_bands=survey.band_edges, drawn_at=drawn_at, kept=kept)
+        plan.are_axes_named = bool(axes)
+        accepted = _accepted_cases(connection, earlier) if earlier else {}
+        drawn = ((stratum, accepted.pop(case.name, case)) for stratum, case in drawn)
         carried = _kept_cases(connection, earlier, kept_strata) if earlier else ()
-        return Pinned(suites.add(connection, name, plan, chain(drawn, carried)), with_gaps)
+        suite = suites.add(connection, name, plan, chain(drawn, carried))
+        return Pinned(suite, with_gaps, accepted_left_behind=len(accepted))
 
 
 def _why_no_turns(where: str | None, with_gaps: int) -> str:
@@ -84,6 +90,15 @@ def _why_no_turns(where: str | None, with_gaps: int) -> str:
     if with_gaps:
         return f"all {with_gaps} stored turns have gaps that stop a replay; `tracepin traces audit` says what they lack"
     return "there are no turns to pin; run `tracepin import PATH` first"
+
+
+def _accepted_cases(connection: Connection, earlier: Suite) -> dict[str, Case]:
+    """Drawn again from their traces, these would go back to what was recorded."""
+    versions = suites.versions(connection, earlier.name)
+    if not any(each.plan.accepted_run for each in versions) and not any(m.supersedes for m in earlier.contents.models):
+        return {}
+    cases = (case for _, case in suites.members_with_cases(connection, earlier.id))
+    return {case.name: case for case in cases if case.is_accepted and case.name not in earlier.plan.kept}
 
 
 def _kept_cases(connection: Connection, earlier: Suite, strata: dict[str, str]) -> Iterator[tuple[str, Case]]:

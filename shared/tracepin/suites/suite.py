@@ -52,6 +52,7 @@ class Plan(Struct, omit_defaults=True):
     seed: int
     strata: list[Stratum]
     where: str | None = None
+    are_axes_named: bool = False  # by the user, so that the next pin keeps them
     latency_bands: list[float] = []
     drawn_at: datetime | None = None  # when it was pinned or last refreshed
     kept: list[str] = []  # the cases that are pinned for good

@@ -113,6 +113,7 @@ def _as_text(value: Any) -> str:
 
 def _write(path: Path, parts: Iterable[str]) -> None:
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
             file.writelines(chain(parts, "\n"))
     except OSError as error:

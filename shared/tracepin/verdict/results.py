@@ -15,7 +15,7 @@ from tracepin.verdict.musts import MUST, Musts, must_cells, must_findings
 from tracepin.verdict.scores import BOUND_Z, LOG_RATIO_SCALE, PRIOR_SQUARES, estimate
 from tracepin.verdict.trials import CaseTrial, Trial
 from tracepin.verdict.unpaired import UnpairedGate
-from tracepin.verdict.wording import change_in_words
+from tracepin.verdict.wording import NAMES, change_in_words
 
 IMPROVED_Z, LEAST_RATIO_GAIN = 3, 0.05
 VERDICT_OF: dict[State, Verdict] = {State.PASS: "pass", State.COARSE: "pass", State.REGRESSION: "regression"}
@@ -109,7 +109,10 @@ class Results:
 
     def _finding(self, group: int, measure: Measure, grounds: str | None = None) -> Finding:
         cell = self._cells[group, measure]
-        summary = "; ".join(filter(None, (change_in_words(measure, cell.baseline, cell.candidate), grounds)))
+        # One convicted case need not move its group's figure, which would then only confuse.
+        shows = not grounds or cell.baseline is None or (cell.candidate or 0) > cell.baseline
+        change = change_in_words(measure, cell.baseline, cell.candidate) if shows else NAMES[measure].rstrip(",")
+        summary = f"{change}; {grounds}" if grounds else change
         return Finding(SIGNAL_OF[measure], measure.name.lower(), self._stratum_name(group), summary)
 
     def _breaches(self, policy: Policy) -> Iterator[tuple[Measure, Finding]]:

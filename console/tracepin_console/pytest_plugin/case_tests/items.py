@@ -14,7 +14,8 @@ from tracepin.config import load_config
 from tracepin.errors import TracepinError
 from tracepin.report import CandidateResult, Ending, Failure, Report
 from tracepin.suites.written.reading import WrittenFile, stratum_of, tags_of
-from tracepin_console.pytest_plugin.case_tests.running import project_folder, run_once
+from tracepin_console.pytest_plugin.case_tests.running import run_once
+from tracepin_console.pytest_plugin.folders import project_folder
 from tracepin_console.reports import wording
 
 

@@ -10,16 +10,11 @@ from pathlib import Path
 import pytest
 
 from tracepin import codec
-from tracepin.config import FILE_NAME
 from tracepin.errors import Exit
 from tracepin.report import Ending, Report
+from tracepin_console.pytest_plugin.folders import project_folder
 
 REFUSED_OPTIONS = ("--smoke", "--case", "--stratum", "--tag", "--failed", "--dry-run")
-
-
-def project_folder(path: Path, config: pytest.Config) -> Path:
-    """The nearest one with a config, else pytest's root."""
-    return next((folder for folder in path.parents if (folder / FILE_NAME).is_file()), config.rootpath)
 
 
 def run_once(path: Path, selection: list[str], config: pytest.Config) -> Ending:

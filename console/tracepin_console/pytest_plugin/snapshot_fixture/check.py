@@ -62,7 +62,7 @@ class Snapshot:
                 changed_meanings,  # equal text needs none of it
             )
 
-            return changed_meanings(self._item.config, texts, question, context, secrets)
+            return changed_meanings(self._item, texts, question, context, secrets)
 
         try:
             _require_text(name=name, question=question, context=context)

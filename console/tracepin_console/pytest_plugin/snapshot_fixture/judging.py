@@ -1,6 +1,5 @@
 """Asks the project's judge whether reworded texts still mean what their snapshots do."""
 
-import os
 from pathlib import Path
 from typing import NoReturn
 
@@ -12,6 +11,7 @@ from tracepin.config import FILE_NAME, Config, load_config
 from tracepin.errors import Trouble, UsageError
 from tracepin.judges.configured import configured_judge
 from tracepin.suites.cases import Case, Reference
+from tracepin_console.pytest_plugin.folders import project_folder
 from tracepin_console.pytest_plugin.snapshot_fixture.failures import headline
 from tracepin_console.pytest_plugin.snapshot_fixture.secrets import Secrets
 from tracepin_workers.panel import Pair, Panel
@@ -20,7 +20,7 @@ UNKNOWN_QUESTION = "(The request is not known. Each answer is a text that an app
 
 
 def changed_meanings(
-    run: pytest.Config, texts: list[Difference], question: str | None, context: str | None, secrets: Secrets
+    test: pytest.Item, texts: list[Difference], question: str | None, context: str | None, secrets: Secrets
 ) -> dict[str, Judgement]:
     """By path, the texts that the judge finds not equivalent in both orders."""
     said = {"system": context, "user": question or UNKNOWN_QUESTION}
@@ -28,7 +28,7 @@ def changed_meanings(
     case = Case("snapshot", {"messages": messages}, Reference([], None))
     pairs = {(text.found, text.stored): Pair(case, text.found, text.stored) for text in texts}
     try:
-        with Panel(*_config_and_judge(run)) as panel:
+        with Panel(*_config_and_judge(project_folder(test.path, test.config))) as panel:
             first = dict(zip(pairs, panel.compare(list(pairs.values())), strict=True))
             doubted = [key for key, judgement in first.items() if judgement.outcome != "equivalent"]
             second = panel.compare([pairs[key]._replace(shown_as="B") for key in doubted])
@@ -42,10 +42,7 @@ def changed_meanings(
     return {text.path: changed[text.found, text.stored] for text in texts if (text.found, text.stored) in changed}
 
 
-def _config_and_judge(run: pytest.Config) -> tuple[Config, Judge]:
-    # Where pytest was started, since a test may have changed the working directory.
-    folder = run.invocation_params.dir
-    folder = folder if (folder / FILE_NAME).exists() or os.environ.get("TRACEPIN_CONFIG") else run.rootpath
+def _config_and_judge(folder: Path) -> tuple[Config, Judge]:
     config = load_config(folder / FILE_NAME)
     if config.judge and config.judge.rubric:
         settings = config.judge.model_copy(update={"rubric": folder / config.judge.rubric})
