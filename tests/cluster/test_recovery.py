@@ -179,6 +179,7 @@ def test_an_exhausted_quota_stops_every_worker_and_the_run_resumes(cluster, proj
     project.provider.intercept = lambda _: error_response(429, "insufficient_quota", "No credit.")
     stopped = running.wait()
     assert (stopped.code, "quota is exhausted" in stopped.output) == (4, True)
+    wait_for(lambda: not project.query("SELECT id FROM shards WHERE state = 'running'"), "every worker to stop")
     project.provider.intercept = None
     assert_ends_well(cluster, project.start("resume"))
     assert paid_twice(cluster) == 0

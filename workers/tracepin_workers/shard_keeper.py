@@ -25,7 +25,7 @@ class ShardKeeper:
         self._unsaved: list[Replay] = []
         self._unsaved_spend: dict[int, Spend] = defaultdict(Spend)
         self._renewed_at = time.monotonic()
-        self._holds_lease = True
+        self._holds_lease, self._saw_the_run_stop = True, False
         self.saved = 0
 
     def should_go_on(self) -> bool:
@@ -42,6 +42,7 @@ class ShardKeeper:
             log.warning("results wait in memory: %s", error, extra=self._context)
             return True
         self._mark_saved()
+        self._saw_the_run_stop |= not running
         return go_on
 
     def release(self, patient: bool) -> ShardState:
@@ -78,7 +79,7 @@ class ShardKeeper:
     def _save(self, connection: Connection) -> None:
         drop_if_frozen(connection)
         lease, spent = self._lease, self._unsaved_spend.values()
-        if stop := self._work.stop:
+        if (stop := self._work.stop) and not self._saw_the_run_stop:  # it may have been resumed since
             runs.halt(connection, lease.run_id, stop.status, stop.reason)
         calls, cost = sum(each.calls for each in spent), sum(each.cost for each in spent)
         self._holds_lease = shards.renew(

@@ -35,7 +35,9 @@ def trigger(key: str | None, timeout: float, **options: Any) -> None:
 
 
 # A trigger can allow no live tool and name no code.
-trigger.params = [each for each in trigger.params if each.name not in ("live", "baseline_folder")]
+for option in trigger.params:
+    if isinstance(option, click.Option) and option.name in ("live", "baseline_folder"):
+        option.hidden = True
 
 
 @click.command()

@@ -17,6 +17,7 @@ HARMS = {
     "errors": "began to err",
     "latency_p95": "became slow",
 }
+LONGEST_NAME = 60
 WORTH_PINNING = 1.2  # times the cases that there are
 
 
@@ -134,6 +135,7 @@ def commands(report: Report) -> Iterator[tuple[str, str]]:
         yield "Run it again", report.command
     for own in report.candidates if report.can_be_accepted else ():
         if any(finding.signal != "assertions" for finding in own.regressions):
-            which = f" --model {shlex.quote(own.arm.label)}" if len(report.candidates) > 1 else ""
+            name = shlex.quote(own.arm.label) if len(own.arm.label) <= LONGEST_NAME else "NAME"
+            which = f" --model {name}" if len(report.candidates) > 1 else ""
             yield "If it is intended", f'tracepin accept {report.run}{which} --reason "..."'
             break
