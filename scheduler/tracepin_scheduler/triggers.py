@@ -14,7 +14,7 @@ from tracepin.errors import Exit, UsageError
 from tracepin.report import Ending
 from tracepin.runs import Status
 from tracepin.settings.base import describe
-from tracepin.store import runs, shards, triggers
+from tracepin.store import runs, shards, suites, triggers
 from tracepin.store.database import TRIGGER_LOCK, Connection, Database, DatabaseTrouble, drop_if_frozen, lock
 from tracepin.store.triggers import Trigger
 from tracepin_scheduler import lifecycle
@@ -81,6 +81,11 @@ class TriggerDesk:
                 raise UsageError(f"the key {key} belongs to run {known.run_id}, which differs; give this one its own")
             if runs.get(connection, known.run_id).status is Status.STOPPED:
                 lifecycle.resume(connection, self._config, known.run_id, Budget())
+            suite = suites.get(connection, runs.get(connection, known.run_id).suite_id)
+            notice = (
+                f"This key has run {known.run_id} already, on {suite.name}@{suite.version}; a new run needs a new key."
+            )
+            self._reply(key, Reply(known.run_id, notice=notice))
             return triggers.mark(connection, key, answered=False)
 
         suite, spec = freeze(connection, self._config, request)

@@ -32,7 +32,10 @@ def head() -> str | None:
 
 
 def resolve(ref: str) -> str:
-    return _git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
+    try:
+        return _git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
+    except UsageError as error:
+        raise UsageError(f"cannot find {ref}: {error}") from None
 
 
 def text_at(commit: str, path: Path) -> str:

@@ -108,6 +108,12 @@ class Template(Struct):
                 return refilled and prompt.replace(core, refilled, 1)
         return None
 
+    def lacking(self, prompt: str) -> list[str]:
+        """The placeholders that a prompt has no value for, though some version fits it."""
+        found = (values for text in self.known for values in readings(parse(text, self.style), prompt.strip()))
+        lacks = ([name for name in self.parsed.names if name not in self.values | values] for values in found)
+        return min(lacks, key=len, default=[])
+
     def refill_messages(self, messages: list[Message]) -> list[Message] | None:
         """None if it fits no prompt among them. The others, such as another agent's, stay as they are."""
         prompts = [(place, text_of(each)) for place, each in enumerate(messages) if _is_plain_prompt(each)]

@@ -59,7 +59,7 @@ def test_an_accepted_model_is_the_one_that_is_priced_and_named(project):
     )
     project.tracepin("run", "desk", "--model", "twin")
     project.tracepin("accept", 1, "--reason", "Intended.")
-    assert "price of twin" in project.tracepin("run", "desk", "--model", "desk", "--max-cost", 1, expect=2).output
+    assert "price for twin" in project.tracepin("run", "desk", "--model", "desk", "--max-cost", 1, expect=2).output
     assert project.tracepin("run", "desk", "--model", "desk").report["baseline"]["label"] == "twin"
 
 

@@ -1,6 +1,7 @@
 """A project whose commands run in this process, for tests that make many small runs."""
 
 import json
+import subprocess
 import textwrap
 
 from click.testing import CliRunner
@@ -21,6 +22,11 @@ class Folder:
 
     def write(self, name, text):
         (self.path / name).write_text(textwrap.dedent(text), "utf-8")
+
+    def commit(self):
+        identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+        for words in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Change"]):
+            subprocess.run(["git", *words], cwd=self.path, check=True)
 
     def model(self, name, reply, **settings):
         """`reply` takes the request and a generator of chance, and gives a message or its text."""

@@ -1,7 +1,6 @@
 """Runs of case files."""
 
 import json
-import subprocess
 
 import pytest
 
@@ -16,15 +15,6 @@ def one_case(folder, rules, *, text="Hello", top=""):
 
 def failures(ended):
     return [(each["case"], each["rule"], each["counts"]) for each in ended.report["candidates"][0]["failures"]]
-
-
-def commit(folder):
-    for words in (
-        ["init", "-q"],
-        ["add", "."],
-        ["-c", "user.name=t", "-c", "user.email=t@t.invalid", "commit", "-qm."],
-    ):
-        subprocess.run(["git", *words], cwd=folder.path, check=True)
 
 
 def test_one_broken_must_blocks_and_says_what_was_expected_and_found(folder):
@@ -52,7 +42,7 @@ def test_against_a_git_ref_a_should_goes_to_trial_and_only_new_misses_count(fold
     one_case(folder, "should: {contains: please}", top="prompt: p.txt\nvariables: {team: Desk}")
     with (folder.path / "x.cases.yaml").open("a") as file:
         file.write("- {name: hard, input: Hi, should: {contains: never said}}\n")
-    commit(folder)
+    folder.commit()
     folder.write("p.txt", "Sign off as {team}. Say please.")
     assert folder.tracepin("run", "x.cases.yaml", "--baseline-ref", "HEAD").report["guaranteed"]
     folder.write("p.txt", "Sign off as {team}. Be curt.")
@@ -64,7 +54,7 @@ def test_against_a_git_ref_a_should_goes_to_trial_and_only_new_misses_count(fold
 def test_the_model_and_parameters_of_the_ref_are_the_baseline(folder):
     folder.model("other", lambda *_: "Hello")
     one_case(folder, "must: {contains: hello}", top="parameters: {temperature: 1, top_p: 0.5}")
-    commit(folder)
+    folder.commit()
     folder.write(
         "x.cases.yaml", (folder.path / "x.cases.yaml").read_text().replace("echo", "other").replace(", top_p: 0.5", "")
     )
@@ -220,7 +210,7 @@ def test_written_cases_run_beside_pinned_ones_under_one_prompt(folder):
         """,
     )
     assert "need the prompt that production runs" in folder.tracepin("run", "x.cases.yaml", expect=2).output
-    commit(folder)
+    folder.commit()
     folder.write("p.txt", f"{rail_desk.SYSTEM_PROMPT} {rail_desk.HASTY_INSTRUCTION}")
     ended = folder.tracepin("run", "x.cases.yaml", "--baseline-ref", "HEAD", expect=1)
     assert (ended.report["cases"], ended.regressed) == (61, {"tools": {"refund"}})
@@ -231,7 +221,7 @@ def test_written_cases_run_beside_pinned_ones_under_one_prompt(folder):
 def test_a_files_own_variables_are_part_of_the_change(folder):
     folder.write("p.txt", "Be {tone}.")
     one_case(folder, "should: {contains: polite}", top="prompt: p.txt\nvariables: {tone: polite}")
-    commit(folder)
+    folder.commit()
     one_case(folder, "should: {contains: polite}", top="prompt: p.txt\nvariables: {tone: rude}")
     assert "the prompt changed" in folder.tracepin("run", "x.cases.yaml", "--baseline-ref", "HEAD", expect=1).output
     one_case(folder, "should: {contains: polite}")
@@ -244,7 +234,7 @@ def test_a_files_model_and_parameters_reach_its_pinned_cases(folder, at_ref):
     folder.project.pin(4, topic="refund")
     folder.project.configure(judge=False)
     folder.write("x.cases.yaml" if at_ref else "other.txt", at_ref or "")
-    commit(folder)
+    folder.commit()
     folder.write("x.cases.yaml", "pinned: desk\nmodel: hasty\nparameters: {temperature: 1.5}")
     ended = folder.tracepin("run", "x.cases.yaml", "--baseline-ref", "HEAD", expect=1)
     assert {request["temperature"] for request in folder.requests} == {1.5}

@@ -43,7 +43,7 @@ def view(run: int | None, port: int | None, no_browser: bool) -> None:
     from tracepin_console.web import guard, server
 
     def announce(address: str) -> None:
-        click.echo(f"The app is at {(page := address + (f'/runs/{run}' if run else '/'))}. Ctrl-C stops it.")
+        click.echo(f"The app is at {(page := address + (f'/runs/{run}' if run else '/'))} until Ctrl-C.")
         if not no_browser:
             threading.Thread(target=webbrowser.open, args=[page], daemon=True).start()  # some browsers do not return
 

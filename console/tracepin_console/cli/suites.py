@@ -129,7 +129,8 @@ def add(suite: str, traces: tuple[str, ...], reason: str | None, **given: tuple[
             click.echo(f"Added {', '.join(names)} to {suite}. It quotes a conversation: read it before you commit it.")
         else:
             revised, added = incidents.add_for_good(database, config, suite, traces, rules, reason)
-            click.echo(f"Pinned {added} for good; {revised.name}@{revised.version} has {revised.size} cases.")
+            done = f"Pinned {added} for good" if added else "Already pinned for good"
+            click.echo(f"{done}; {revised.name}@{revised.version} has {revised.size} cases.")
 
 
 @suite_group.command()

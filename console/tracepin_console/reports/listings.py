@@ -49,7 +49,9 @@ def show_pinned(pinned: "Pinned") -> None:
         left_out = counted(pinned.left_out_for_gaps, "turn")
         console.print(f"\nLeft out {left_out} with gaps; `tracepin traces audit` says what they lack.")
     if pinned.accepted_left_behind:
+        left_behind = counted(pinned.accepted_left_behind, "case")
         console.print(
-            f"\nNot drawn again: {counted(pinned.accepted_left_behind, 'case')} with an accepted change. "
-            "Cases that are new to the suite are held to their recordings."
+            f"\nNot drawn again: {left_behind} with an accepted change. New cases are held to their recordings."
         )
+    if suite.plan.adoptions:
+        console.print("Those from older traces take the model and prompt that were accepted for the whole suite.")

@@ -39,6 +39,9 @@ class ProgressDisplay:
             self._console.print(f"{doing}: {counted(progress.planned, 'replay')}")
         self._round = progress.round
 
+    def say(self, notice: str) -> None:
+        self._console.print(in_full(notice), soft_wrap=True)
+
     def hindered(self, problem: str | None) -> None:
         if problem and problem != self._problem:
             self._console.print(in_full(f"Waiting: {problem}"), style="yellow", soft_wrap=True)

@@ -65,6 +65,8 @@ class _Exchange:
                 return reply.ending
             self.run = reply.run
             display.hindered(reply.waiting)
+            if reply.notice:
+                display.say(reply.notice)
             if reply.run and reply.progress:
                 display.show(reply.run, reply.progress)
         if time.monotonic() - self._heard_at > SILENCE_S:

@@ -1,6 +1,7 @@
 """A run's arms, from the named ones in the config and the request's own options."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
@@ -26,7 +27,7 @@ def make_arms(config: Config, request: RunRequest, suite: Suite) -> list[Arm]:
     candidates = list(_candidates(config, request))
     changes = [change for _, change in candidates]
     _complete_agents(config, request, settings, production, changes)
-    _complete_templates(request, production, changes)
+    _complete_templates(request, production, changes, _versions_in_git(settings.template))
 
     arms = [baseline := Arm("", config.default_provider, production, Change())]
     baseline.label = _baseline_label(baseline, suite, request.baseline_folder or settings.folder)
@@ -105,7 +106,13 @@ def _template(text: str | None) -> Template | None:
     return Template(text, [])
 
 
-def _complete_templates(request: RunRequest, production: Change, changes: list[Change]) -> None:
+def _versions_in_git(path: Path | None) -> list[str]:
+    with suppress(UsageError):  # it need not be in a repository
+        return git.versions("HEAD", path) if path else []
+    return []
+
+
+def _complete_templates(request: RunRequest, production: Change, changes: list[Change], in_git: list[str]) -> None:
     """A recording may have been made with any version, and both arms are filled in from what it held."""
     new = [change.template for change in changes if change.template]
     if new and not production.template:
@@ -113,13 +120,16 @@ def _complete_templates(request: RunRequest, production: Change, changes: list[C
             "a new template needs the one that production runs; give --old-template FILE or --baseline-ref REF"
         )
     own = [production.template, *new] if production.template else []
-    earlier = [text for text in request.earlier_templates if templates.is_usable(text)]
+    earlier = [text for text in (*request.earlier_templates, *in_git) if templates.is_usable(text)]
     for template in own:
         template.known = list(dict.fromkeys([*(each.text for each in own), *earlier]))
         template.values = request.variables
         template.style = templates.style_of(each.text for each in own)
     if production.template and isinstance(request, CaseFileRequest):
         production.template.values = request.variables | request.old_variables
+    for change in changes:  # with another model, an unchanged template only says what both arms run
+        if change.template == production.template and (change.model or change.parameters):
+            change.template = None
 
 
 def _agent(config: Config, name: str | None, ref: str | None = None, folder: Path | None = None) -> Agent | None:

@@ -11,8 +11,10 @@ from tracepin.store import suites
 from tracepin.store.database import Connection
 from tracepin.suites.cases import Case
 from tracepin.suites.suite import Suite
+from tracepin.wire.chat import text_of
 
 MOST_UNMATCHED_SHARE = 0.1  # of a stratum
+CASES_LOOKED_AT = 50  # for why none fits
 
 
 @dataclass
@@ -50,7 +52,7 @@ def sift(connection: Connection, suite: Suite, arms: list[Arm], subset: Subset |
             break
 
     if sizes and len(sifted.left_out) == sizes.total():
-        raise UsageError(_why_none(arms))
+        raise UsageError(_why_none(connection, suite, arms, sifted.left_out[:CASES_LOOKED_AT]))
     if idle and not has_accepted:
         raise UsageError(f"the change ({idle[0].label}) alters no request, so it would test nothing; check the files")
     if idle:
@@ -81,11 +83,13 @@ def _texts(arm: Arm, case: Case) -> tuple[object, object]:
     return request["messages"], request.get("tools")
 
 
-def _why_none(arms: list[Arm]) -> str:
-    if (old := arms[BASELINE].production.template) is None:
+def _why_none(connection: Connection, suite: Suite, arms: list[Arm], positions: list[int]) -> str:
+    if arms[BASELINE].production.template is None:
         return "every case is an inner step of the agent; pin more of its turns"
-    new_names = {name for arm in arms if arm.change.template for name in arm.change.template.parsed.names}
-    if lacking := sorted(new_names - set(old.parsed.names) - old.values.keys()):
+    cases = (case for _, case in suites.load_cases(connection, suite.id, positions))
+    own = [template for arm in arms for template in (arm.production.template, arm.change.template) if template]
+    texts = [text_of(message) for case in cases for message in case.request["messages"]]
+    if lacking := [name for template in own for text in texts for name in template.lacking(text)]:
         setting = shlex.quote(f"{lacking[0]}=VALUE")
         return f"the recordings have no value for the placeholder {lacking[0]}; give --var {setting}"
     return (

@@ -140,15 +140,10 @@ def _default_judge(arms: list[Arm], suite: Suite) -> tuple[str, str]:
 
 
 def _prices(config: Config, targets: set[tuple[str, str]], required: bool) -> dict[str, Price]:
-    prices = {}
-    for provider, model in sorted(targets):
-        if price := price_of(config, provider, model):
-            prices[f"{provider}:{model}"] = price
-        elif required:
-            raise UsageError(
-                f"a cost cap needs the price of {model}, which is unknown; add it under prices, or cap calls"
-            )
-    return prices
+    found = {(provider, model): price_of(config, provider, model) for provider, model in sorted(targets)}
+    if required and (unknown := [model for (_, model), price in found.items() if price is None]):
+        raise UsageError(f"a cost cap needs a price for {', '.join(unknown)}; add it under prices, or cap calls")
+    return {f"{provider}:{model}": price for (provider, model), price in found.items() if price}
 
 
 def _with_configured(config: Config, prices: dict[str, Price]) -> dict[str, Price]:

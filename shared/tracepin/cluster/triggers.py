@@ -42,4 +42,5 @@ class Reply(Struct, omit_defaults=True):
     run: int | None = None
     progress: Progress | None = None
     waiting: str | None = None
+    notice: str | None = None
     ending: Ending | None = None

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -183,6 +184,9 @@ def _located(function: str, folder: Path) -> str:
 def _switch_alone(given: Any) -> Any:
     if isinstance(given, str) and given not in SWITCHES:
         raise ValueError("an assertion is a check and its value, such as `contains: refund`, with a space after `:`")
+    for key in given if isinstance(given, dict) else ():
+        if key not in Rule.model_fields and (meant := get_close_matches(str(key), Rule.model_fields, n=1)):
+            raise ValueError(f"{key} is not a known setting; did you mean {meant[0]}?")
     return {given: True} if isinstance(given, str) else given
 
 

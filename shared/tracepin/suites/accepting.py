@@ -12,6 +12,7 @@ from tracepin.errors import UsageError
 from tracepin.runs import Replay, Run, RunSpec
 from tracepin.store import replays, runs, suites
 from tracepin.store.database import Connection, chunked
+from tracepin.suites.adopting import adoption
 from tracepin.suites.cases import Case
 from tracepin.suites.selecting import select
 from tracepin.suites.suite import Suite
@@ -48,9 +49,10 @@ def accept(
     latest = suites.find(connection, as_run.plan.pinned or as_run.name)
     tally: Counter[str] = Counter()
     members = _members(connection, latest, run, spec.arms[arm], arm, chosen, tally)
-    suite = suites.add(
-        connection, latest.name, replace(latest.plan, accepted_run=run_id, file_digest=None, reason=reason), members
-    )
+    plan = replace(latest.plan, accepted_run=run_id, file_digest=None, reason=reason)
+    if not (strata or cases or spec.subset or spec.arms[arm].agent):
+        plan.adoptions = [*plan.adoptions, adoption(as_run, spec.arms[arm])]
+    suite = suites.add(connection, latest.name, plan, members)
     if not tally:
         raise UsageError(f"{latest.name} was pinned anew, and has none of these cases; run it again, and accept that")
     if not tally["changed"]:

@@ -38,6 +38,8 @@ def add_for_good(
         picks = _picks(connection, traffic, suite.plan.axes, wanted, one_turn=bool(rules))
         present = {member.name: member.position for member in suites.members(connection, suite.id)}
         plan = replace(suite.plan, kept=list(dict.fromkeys([*suite.plan.kept, *picks])))
+        if not rules and plan.kept == suite.plan.kept:
+            return Revised(suite, 0)
         if not rules:
             new = traffic.cases(pick for own_name, pick in picks.items() if own_name not in present)
             return Revised(revise(connection, suite, plan, (), new, reason), len(picks))

@@ -77,6 +77,7 @@ def pin(
         strata = [Stratum(stratum, 0, pool.turns) for stratum, pool in pools.items()]
         plan = Plan(chosen, seed, strata, where=where, latency_bands=survey.band_edges, drawn_at=drawn_at, kept=kept)
         plan.are_axes_named = bool(axes)
+        plan.adoptions = traffic.adoptions = earlier.plan.adoptions if earlier else []
         accepted = _accepted_cases(connection, earlier) if earlier else {}
         drawn = ((stratum, accepted.pop(case.name, case)) for stratum, case in drawn)
         carried = _kept_cases(connection, earlier, kept_strata) if earlier else ()
@@ -94,8 +95,7 @@ def _why_no_turns(where: str | None, with_gaps: int) -> str:
 
 def _accepted_cases(connection: Connection, earlier: Suite) -> dict[str, Case]:
     """Drawn again from their traces, these would go back to what was recorded."""
-    versions = suites.versions(connection, earlier.name)
-    if not any(each.plan.accepted_run for each in versions) and not any(m.supersedes for m in earlier.contents.models):
+    if not earlier.contents.accepted:
         return {}
     cases = (case for _, case in suites.members_with_cases(connection, earlier.id))
     return {case.name: case for case in cases if case.is_accepted and case.name not in earlier.plan.kept}

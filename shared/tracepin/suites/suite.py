@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from datetime import datetime
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -43,6 +44,16 @@ class Contents(Struct):
     asserted: int = 0  # the cases with assertions of their own
     needs: list[str] = []  # of those assertions
     tags: dict[str, list[int]] = {}  # the positions of each one's cases
+    accepted: int = 0
+
+
+class Adoption(Struct):
+    """A change that was accepted for every case."""
+
+    at: datetime
+    models: dict[str, tuple[str | None, str]]  # the provider and model that replaced each
+    change: dict[str, Any]  # the rest of it
+    supersedes: str
 
 
 class Plan(Struct, omit_defaults=True):
@@ -59,6 +70,7 @@ class Plan(Struct, omit_defaults=True):
     file_digest: str | None = None  # of the file that it was read from
     accepted_run: int | None = None
     reason: str | None = None
+    adoptions: list[Adoption] = []
     assertions: list[Scoped] = []
     pinned: str | None = None  # the suite that a case file takes its pinned cases from
     prompt: str | None = None  # the fingerprint of a case file's prompt and tools
@@ -91,7 +103,7 @@ class Census:
         self._prompts: dict[bool, set[int]] = {False: set(), True: set()}
         self._secrets: set[str] = set()
         self._tools: set[str] = set()
-        self._calls = self._unredacted = self._written = self._asserted = 0
+        self._calls = self._unredacted = self._written = self._asserted = self._accepted = 0
         self._needs: set[str] = set()
         self._offered_tools: set[str] = set()
         self._asserted_tools: set[str] = set()
@@ -102,6 +114,7 @@ class Census:
         self._sizes[stratum] += 1
         self._unredacted += case.redacted_with is None and (case.written is None or case.trace_id is not None)
         self._written += case.written is not None
+        self._accepted += case.is_accepted
         self._asserted += bool(case.assertions)
         self._needs.update(needs := needs_of(case.assertions))
         self._offered_tools.update(tool_schemas(case.request))
@@ -135,6 +148,7 @@ class Census:
             self._asserted,
             sorted(self._needs),
             dict(self._tags),
+            self._accepted,
         )
 
     def sized(self, plan: Plan) -> Plan:

@@ -43,6 +43,11 @@ class _File(Struct, kw_only=True):
 
 def export(connection: Connection, suite: Suite, path: Path) -> None:
     """The cases wait in a scratch file, since the parts that they share are written before them."""
+    if not suite.contents.accepted and path.is_file() and b'"is_accepted": true' in path.read_bytes():
+        raise UsageError(
+            f"{path} holds accepted changes that {suite.name}@{suite.version} lacks; "
+            f"keep them with `tracepin suite import {path}`, or delete the file first"
+        )
     packer = Packer()
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="backslashreplace") as cases:
         for number, (member, case) in enumerate(suites.members_with_cases(connection, suite.id)):

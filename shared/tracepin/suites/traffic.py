@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from tracepin.store import dataset, traces, turns
 from tracepin.store.database import Connection, Database, chunked
+from tracepin.suites.adopting import adopted
 from tracepin.suites.cases import Case, case_from_turn
 from tracepin.suites.strata import Survey, TurnFacts
-from tracepin.suites.suite import Plan
+from tracepin.suites.suite import Adoption, Plan
 from tracepin.traces.turns import turns_of
 
 
@@ -23,12 +24,13 @@ class Traffic:
         self._connection = connection
         self._allowed = dataset.turns_where(database, where) if where else None
         self.survey = Survey(self.turns())
+        self.adoptions: list[Adoption] = []
 
     @classmethod
     def of_plan(cls, database: Database, connection: Connection, plan: Plan) -> "Traffic":
         """As a suite sees it: its strata mean what they meant when it was pinned."""
         traffic = cls(database, connection, plan.where)
-        traffic.survey.band_edges = plan.latency_bands
+        traffic.survey.band_edges, traffic.adoptions = plan.latency_bands, plan.adoptions
         return traffic
 
     def turns(self, *, imported_after: datetime | None = None, since: datetime | None = None) -> Iterator[TurnFacts]:
@@ -41,4 +43,4 @@ class Traffic:
             loaded = {trace.id: (trace, turns_of(trace)) for trace in stored}
             for trace_id, number, stratum in chunk:
                 trace, own_turns = loaded[trace_id]
-                yield stratum, case_from_turn(trace, own_turns[number - 1])
+                yield stratum, adopted(case_from_turn(trace, own_turns[number - 1]), self.adoptions)
