@@ -1,6 +1,7 @@
 """Time every feature through the interface that users call. It prints the tables of docs/performance.md."""
 
 import argparse
+import gc
 
 from benchmarks import cluster, commands, limits, readers, recorder
 
@@ -22,6 +23,7 @@ parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.jo
 chosen = parser.parse_args().tables or TABLES
 if unknown := set(chosen) - TABLES.keys():
     parser.error(f"there is no table {min(unknown)}")
+gc.set_threshold(100_000, 50, 50)  # the provider lives in this process, and its pauses would slow every run
 for name in chosen:
     print(f"\n{name}\n", flush=True)
     TABLES[name]()

@@ -26,15 +26,20 @@ def _run(bench, *words):
     return cost, {role: after - before[role] for role, after in bench.cpu_s().items()}
 
 
+def _own_s(command, spent):
+    return command.cpu_s + spent.get("workers", 0) + spent.get("scheduler", 0)
+
+
 def cost():
+    """The middle one of three runs."""
     header(
         "Where", "Cases a second", "CPU ms a case", "Against one process", "Of it, the scheduler", "Redis", "Postgres"
     )
     for workers, place in PLACES.items():
         with new_bench(workers=workers) as bench:
             bench.load(CASES, topic="luggage")
-            command, spent = _run(bench, *ONE_PASS)
-        own_s = command.cpu_s + spent.get("workers", 0) + spent.get("scheduler", 0)
+            command, spent = sorted((_run(bench, *ONE_PASS) for _ in range(3)), key=lambda run: _own_s(*run))[1]
+        own_s = _own_s(command, spent)
         if not workers:
             alone_s = own_s
         others = (f"{1000 * spent[role] / CASES:.3f}" if spent else "" for role in ROLES[1:])

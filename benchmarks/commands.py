@@ -61,16 +61,10 @@ def runs():
     with new_bench() as bench:
         _record_agent(bench)
         bench.provider.models["desk"].latency_s = 0.2
-        _timed_by_calls(
-            bench,
-            "A gate on 120 cases of a Python agent",
-            "run",
-            "desk",
-            "--agent",
-            "desk_agent:answer",
-            "--baseline-folder",
-            "old",
-        )
+        for processes in (4, 16):
+            bench.configure(replay={"processes": processes})
+            label = f"One pass over 120 cases of a Python agent, in {processes} processes"
+            _timed_by_calls(bench, label, "run", "desk", "--agent", "desk_agent:answer", "--no-baseline")
 
 
 def _timed_by_calls(bench, label, *words):
@@ -80,9 +74,7 @@ def _timed_by_calls(bench, label, *words):
 
 
 def _record_agent(bench):
-    (bench.folder / "old").mkdir()
-    for folder in (bench.folder, bench.folder / "old"):
-        shutil.copy(AGENT, folder)
+    shutil.copy(AGENT, bench.folder)
     bench.env["REAL_CALLS"] = str(bench.folder / "real-calls.log")
     production = bench.env | {"OPENAI_BASE_URL": bench.provider.base_url, "OPENAI_API_KEY": KEY}
     bench.provider.models["desk"].latency_s = 0.001

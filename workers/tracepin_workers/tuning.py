@@ -9,7 +9,8 @@ MOST_OPEN_FILES = 10_240
 
 def tune_interpreter() -> None:
     gc.freeze()  # what was imported lives for good, so the collector need not walk it
-    sys.setswitchinterval(0.001)  # a thread's SQL must not keep the event loop from reading a reply, which is timed
+    if sys.platform != "linux":  # elsewhere a reply is timed as it is read, which a thread's SQL must not hold up
+        sys.setswitchinterval(0.001)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MOST_OPEN_FILES)
     if 0 <= soft < wanted:  # each call in flight holds a socket, and macOS allows 256 by default

@@ -40,6 +40,7 @@ class Gate:
         self.suspects = Suspects(self.screen, self.cache, self.cells, rules)
         self.convictions: list[Trial] = []
         self._trials: list[Trial] = []
+        self._slow = self.screen.slow[stratum]  # by case; one array for all trials, of which there may be thousands
         self._started: Counter[tuple[type[Trial], bool]] = Counter()
 
     def next_round(self) -> list[Batch]:
@@ -63,6 +64,7 @@ class Gate:
             batch.read(*replays)
         self._weigh_trials()
         if len(wave := self.screen.finish_wave()):
+            self._slow = self.screen.slow[self.stratum]
             self.suspects.name(wave)
             self._accuse_or_clear()
 
@@ -124,7 +126,7 @@ class Gate:
         ledger = kind, bool(self.rules.blocks[measure])
         self._started[ledger] += 1
         threshold = trials.threshold(self._started[ledger], self.rules.alpha)
-        frame = self.cache.anchors, self.screen.slow[self.stratum], self.rules
+        frame = self.cache.anchors, self._slow, self.rules
         self._trials.append(kind(group, measure, pool, threshold, first_batch, cap, *frame))
 
     def _weigh_trials(self) -> None:
