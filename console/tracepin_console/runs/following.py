@@ -12,17 +12,18 @@ from tracepin.store.database import Database
 from tracepin_console.reports.progress import ProgressDisplay
 from tracepin_scheduler.watching import hindrance
 
-POLL_S, CHECK_EVERY_S = 0.1, 2
+CHECK_EVERY_S = 2
+SHORTEST_POLL_S, LONGEST_POLL_S, POLL_SHARE = 0.1, 0.5, 0.05  # a share of the wait so far
 
 
 def follow(config: Config, database: Database, run_id: int, display: ProgressDisplay) -> None:
     """The scheduler picks a new or reopened run up by itself, so this only reads."""
     broker = config.require_broker()
-    checked_at = unhindered_at = time.monotonic()
+    began = checked_at = unhindered_at = time.monotonic()
     ways_on = f"follow it with `tracepin resume {run_id}`, or end it with `tracepin cancel {run_id}`"
     with queues.connect(broker) as client, suppress(KeyboardInterrupt):
         while True:
-            time.sleep(POLL_S)
+            time.sleep(min(LONGEST_POLL_S, max(SHORTEST_POLL_S, POLL_SHARE * (time.monotonic() - began))))
             due, problem = time.monotonic() - checked_at >= CHECK_EVERY_S, None
             try:
                 with database.read() as connection, queues.explained(broker):
