@@ -3,6 +3,7 @@
 import ast
 import re
 import shlex
+from contextlib import suppress
 from itertools import takewhile
 
 import click
@@ -61,7 +62,8 @@ def test_every_command_line_parses():
     assert named
     for line in typed + named:
         try:
-            parse(line, whole=line in typed)
+            with suppress(click.exceptions.Exit):  # how --help ends
+                parse(line, whole=line in typed)
         except click.UsageError as error:
             pytest.fail(f"`tracepin {line}`: {error.format_message()}")
 

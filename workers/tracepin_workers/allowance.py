@@ -9,6 +9,7 @@ from tracepin.store.shards import Lease
 
 PART_OF_WHAT_IS_LEFT = 4  # a shard takes a quarter at most, so that the end of a budget is shared
 WAIT_S = 0.2
+IDLE_S = 1.0
 
 
 class BudgetSpent(Exception):
@@ -26,6 +27,7 @@ class Allowance:
         self._database, self._lease, self._expected_calls = database, lease, expected_calls
         self._left = _Grant()
         self._asking = asyncio.Lock()
+        self._in_use = False
 
     async def reserve(self, cost: float) -> None:
         """Set one call aside, at the most that it should cost."""
@@ -33,12 +35,31 @@ class Allowance:
             async with self._asking:
                 while not self._covers(cost):
                     await self._top_up(cost)
+        self._in_use = True
         self._left.calls -= 1
         self._left.cost -= cost
 
     def refund(self, calls: int, cost: float) -> None:
         self._left.calls += calls
         self._left.cost += cost
+
+    async def give_back_when_idle(self) -> None:
+        """Runs until cancelled. This shard may wait for an agent's process while the draw in it waits for budget."""
+        while True:
+            self._in_use = False
+            await asyncio.sleep(IDLE_S)
+            async with self._asking:
+                if not self._in_use and self._left != _Grant():
+                    unused, self._left = self._left, _Grant()
+                    try:
+                        await asyncio.to_thread(self._give_back, unused)
+                    except DatabaseTrouble:
+                        self.refund(unused.calls, unused.cost)
+
+    def _give_back(self, unused: _Grant) -> None:
+        with self._database.write() as connection:
+            drop_if_frozen(connection)
+            shards.hold(connection, self._lease, -unused.calls, -unused.cost)
 
     def _covers(self, cost: float) -> bool:
         return self._left.calls > 0 and (not cost or self._left.cost >= cost)

@@ -72,7 +72,11 @@ class ShardWork:
 
     async def run(self, unfinished: asyncio.Semaphore) -> None:
         self._tasks = {draw.slot: asyncio.create_task(self._run_draw(draw, unfinished)) for draw in self._draws}
-        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        giving_back = asyncio.create_task(self.account.allowance.give_back_when_idle())
+        try:
+            await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        finally:
+            giving_back.cancel()
 
     def halt(self, grace_s: float = GRACE_S) -> None:
         self.account.halted = True
