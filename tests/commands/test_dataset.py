@@ -147,12 +147,12 @@ def test_filters_read_what_people_wrote_however_it_is_spelt_and_all_must_hold(pr
 
 
 def test_a_conversation_is_erased_whole_after_its_trace_has_gone_and_so_is_its_stratum(project):
-    record = chat("a", "A private matter.", "I see.", "My handle is zq77.", "Noted.", plan="Quuxly")
+    record = chat("a", "A private matter.", "I see.", "My handle is zq_77.", "Noted.", plan="Quuxly")
     project.tracepin("import", project.write_traces([record | {"timestamp": "2020-01-01"}]))
     project.tracepin("pin", "desk", "--all", "--by", "plan")
     project.start("run", "desk", "--no-baseline").wait()
     project.tracepin("traces", "prune", "--days", 100)
-    assert "2 pinned cases" in project.tracepin("traces", "delete", "--contains", "zq77", "--yes").output
+    assert "2 pinned cases" in project.tracepin("traces", "delete", "--contains", "zq_77", "--yes").output
     assert not any(text in everything_stored(project) for text in ("private matter", "Quuxly"))
 
 
