@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tracepin.calibration.pairs import LabelledPair, Verdicts, preference
 from tracepin.calibration.result import Calibration, TriedJudge, calibrate, pairs_digest
-from tracepin.checks.rubric import Judge, Side
+from tracepin.checks.rubric import Judge, Pair, Side
 from tracepin.config import Config
 from tracepin.errors import UsageError
 from tracepin.judges.configured import configured_judge
@@ -13,7 +13,7 @@ from tracepin.settings.judge import JudgeSettings
 from tracepin.store import calibrations
 from tracepin.store.database import Database
 from tracepin.suites.reviewing import labelled_pairs
-from tracepin_workers.panel import Pair, Panel
+from tracepin_workers.judge.standalone import StandaloneJudge
 
 MOST_UNJUDGED_SHARE = 0.1  # more is trouble, and no measure of the judge
 ORDERS: tuple[Side, Side] = ("A", "B")
@@ -42,11 +42,11 @@ def reviewed_pairs(database: Database, suite: str | None) -> list[LabelledPair]:
 def ask_in_both_orders(
     config: Config, judge: Judge, pairs: Sequence[LabelledPair]
 ) -> tuple[TriedJudge, list[Verdicts]]:
-    questions = [Pair(pair.case, pair.first, pair.second, side) for pair in pairs for side in ORDERS]
-    with Panel(config, judge) as panel:
-        said = list(map(preference, panel.compare_most(questions, int(MOST_UNJUDGED_SHARE * len(questions)))))
+    questions = [(Pair(pair.case, pair.first, pair.second), side) for pair in pairs for side in ORDERS]
+    with StandaloneJudge(config, judge) as client:
+        said = list(map(preference, client.compare(questions, int(MOST_UNJUDGED_SHARE * len(questions)))))
     fingerprint = JudgePin.of(judge, follows_baseline=False).fingerprint
-    tried = TriedJudge(judge.model, panel.served_model, judge.rubric.label, fingerprint)
+    tried = TriedJudge(judge.model, client.served_model, judge.rubric.label, fingerprint)
     return tried, list(map(Verdicts, said[::2], said[1::2]))
 
 

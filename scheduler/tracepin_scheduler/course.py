@@ -2,23 +2,24 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from tracepin.errors import Trouble
 from tracepin.runs import BASELINE, JUDGE, PROBE_ROUND, Mode, Outcome, Run, RunSpec
+from tracepin.services.similar_traffic import SimilarTraffic
 from tracepin.store import baselines, replays, suites
-from tracepin.store.database import Connection, chunked
+from tracepin.store.database import Connection, Database, chunked
 from tracepin.suites.suite import Suite
-from tracepin.verdict.batch import Batch, Side
-from tracepin.verdict.cache import DEPTH
-from tracepin.verdict.gate import Gate
-from tracepin.verdict.measures import Floats, no_replays, took_place
-from tracepin.verdict.rows import RowMaker, recorded_outcome, tokenizers_differ
-from tracepin.verdict.rules import ALPHA, FEWEST_PAIRS, Rules
-from tracepin.verdict.unpaired import UnpairedGate
-from tracepin.verdict.written import WrittenGate
+from tracepin.verdict.balance import Group, Harm
+from tracepin.verdict.gate import CACHE_DEPTH, Batch, Cases, Gate, Side
+from tracepin.verdict.groups import groups_of
+from tracepin.verdict.paired import PairedGate
+from tracepin.verdict.rows import Floats, RowMaker, no_replays, recorded_outcome, tokenizers_differ, took_place
+from tracepin.verdict.rules import ALPHA, MIN_PAIRS, Rules
+from tracepin.verdict.unpaired import UnpairedGate, WrittenGate
 from tracepin_scheduler.merging import Round
 from tracepin_scheduler.tally import Tally
 
@@ -43,29 +44,34 @@ class Roster:
         case = int(self.positions.searchsorted(position))
         return case if case < len(self) and self.positions[case] == position else None
 
+    def cases_at(self, positions: Iterable[int]) -> list[int]:
+        return [case for case in map(self.case_at, positions) if case is not None]
+
     def rules(self, spec: RunSpec) -> Rules:
         alpha = ALPHA / max(1, len(spec.candidates))  # so that the guarantee holds for the run as a whole
-        fewest_pairs = 1 if spec.subset else FEWEST_PAIRS  # the short loop is meant to be cheap
-        return Rules(
-            spec.policy, self.stratum_names, early_stop=spec.early_stop, alpha=alpha, fewest_pairs=fewest_pairs
-        )
+        min_pairs = 1 if spec.subset else MIN_PAIRS  # the short loop is meant to be cheap
+        return Rules(spec.policy, self.stratum_names, early_stop=spec.early_stop, alpha=alpha, min_pairs=min_pairs)
 
 
 class Course:
-    def __init__(self, connection: Connection, run: Run, suite: Suite, spec: RunSpec, rounds_done: int) -> None:
+    def __init__(
+        self, database: Database, connection: Connection, run: Run, suite: Suite, spec: RunSpec, rounds_done: int
+    ) -> None:
         self._connection, self.run, self.suite, self.spec = connection, run, suite, spec
         self.roster = Roster(connection, suite, spec)
+        self.similar = SimilarTraffic(database, connection, run.id, suite, spec)
+        self.positions = self.roster.positions  # by case; those of similar traffic follow the suite's own
         self.tallies: dict[int, Tally] = defaultdict(Tally)
         self.rounds_done = 0
         self._probes = [(arm, outcome) for _, arm, _, outcome in replays.outcomes(connection, run.id, PROBE_ROUND)]
         self.served_judge = next((outcome.served_model for arm, outcome in self._probes if arm == JUDGE), None)
         self.compares_length = spec.mode is Mode.PAIRED and tokenizers_differ([outcome for _, outcome in self._probes])
-        self._rows = RowMaker(spec.tool_rules, by_length=self.compares_length)
+        self._rows = RowMaker(by_length=self.compares_length)
         cached = self._load_cache()
         self.cached_cases = int(took_place(cached[:, 0]).sum())
         if spec.mode is Mode.NO_BASELINE and rounds_done:
             self._fill_with_recordings(cached)
-        self.gates = {arm: self._gate(cached.copy()) for arm in spec.candidates}
+        self.gates = {arm: self._gate(cached) for arm in spec.candidates}
         self.next_round = self._plan()
         while self.next_round and self.rounds_done < rounds_done:
             self._read(self.next_round)
@@ -82,6 +88,21 @@ class Course:
     def show_command(self, case: int) -> str:
         return f"tracepin runs show {self.run.id} --case {shlex.quote(self.names([case])[0])}"
 
+    def traffic_share(self, harm: Harm) -> float:
+        """Estimate how much traffic is touched by a harm that similar traffic showed."""
+        broken = {int(self.positions[flip.case]) for flip in harm.similar}
+        return self.similar.share_of_traffic(int(self.positions[harm.flips[0].case]), broken)
+
+    def _similar_cases(self, case: int, broken: list[int]) -> list[int]:
+        found = self.similar.search(int(self.positions[case]), self.positions[broken].tolist())
+        self.positions = np.append(self.positions, [each for each in found if each not in self.positions]).astype(int)
+        return [int(np.flatnonzero(self.positions == position)[0]) for position in found]
+
+    @cached_property
+    def _groups(self) -> list[Group]:
+        cases = suites.load_cases(self._connection, self.suite.id, self.roster.positions.tolist())
+        return groups_of(self.spec.view(case) for _, case in cases)
+
     def _load_cache(self) -> Floats:
         """A run that replays its baseline trusts only what the models that are served today gave."""
         served = {outcome.served_model for arm, outcome in self._probes if arm == BASELINE}
@@ -89,7 +110,7 @@ class Course:
         def is_current(outcome: Outcome) -> bool:
             return outcome.served_model in served and outcome.judged_by in (None, self.served_judge)
 
-        cached = no_replays(len(self.roster), DEPTH)
+        cached = no_replays(len(self.roster), CACHE_DEPTH)
         for position, outcomes in baselines.frozen(self._connection, self.run.id):
             if (case := self.roster.case_at(position)) is not None:
                 current = [each for each in outcomes if self.spec.mode is not Mode.PAIRED or is_current(each)]
@@ -104,20 +125,23 @@ class Course:
         for number, (_, case) in zip(lacking.tolist(), cases, strict=True):
             controls[number, 0] = self._rows.row(number, recorded_outcome(self.spec.view(case).reference))
 
-    def _gate(self, cached: Floats) -> Gate | UnpairedGate:
-        stratum, rules = self.roster.stratum, self.roster.rules(self.spec)
-        if self.spec.mode is Mode.NO_BASELINE:
-            kind = WrittenGate if self.suite.is_written else UnpairedGate
-            return kind(stratum, cached, self.cached_cases > 0, rules, self.spec.policy.no_baseline)
-        # Each candidate gets the same seed, so that their screens coincide.
-        return Gate(stratum, cached, rules, np.random.default_rng(self.spec.seed))
+    def _gate(self, cached: Floats) -> Gate:
+        roster, spec, rules = self.roster, self.spec, self.roster.rules(self.spec)
+        repeated, incidents = roster.cases_at(spec.repeated), set(roster.cases_at(spec.incidents))
+        cases = Cases(roster.stratum, repeated, incidents, lambda: self._groups, self._similar_cases)
+        if spec.mode is not Mode.NO_BASELINE:
+            # Each candidate gets the same seed, so that their screens coincide.
+            return PairedGate(cases, cached, rules, np.random.default_rng(spec.seed))
+        if self.suite.is_written:
+            return WrittenGate(cases, cached, rules)
+        return UnpairedGate(cases, cached, rules, is_stored=self.cached_cases > 0)
 
     def _plan(self) -> Round | None:
         wanted: dict[int, Sequence[Batch]] = {
             arm: own for arm, gate in self.gates.items() if (own := gate.next_round())
         }
         if self.spec.mode is Mode.STORE_BASELINE and not self.rounds_done:
-            cases = np.repeat(np.arange(len(self.roster)), DEPTH)
+            cases = np.repeat(np.arange(len(self.roster)), CACHE_DEPTH)
             wanted[BASELINE] = [Batch("store", cases, (Side.BASELINE,), read=lambda _: None)]
         return Round(wanted) if wanted else None
 
@@ -125,10 +149,11 @@ class Course:
         self.rounds_done += 1
         rows = no_replays(len(self.spec.arms), len(planned))
         for slot, arm, position, outcome in replays.outcomes(self._connection, self.run.id, self.rounds_done):
-            if slot >= len(planned) or self.roster.positions[case := int(planned.case[slot])] != position:
+            if slot >= len(planned) or self.positions[case := int(planned.case[slot])] != position:
                 raise Trouble(f"run {self.run.id} was planned by another version of tracepin; start a new run")
             rows[arm, slot] = self._rows.row(case, outcome)
-            self.tallies[arm].count(case, outcome, in_screen=planned.purpose(slot) in ("screen", "refill"))
+            if case < len(self.roster):
+                self.tallies[arm].count(case, outcome, in_screen=planned.purpose(slot) in ("screen", "refill"))
         for arm, gate in self.gates.items():
             if arm in planned.batches:
                 gate.read(planned.batches[arm], planned.results(arm, rows))

@@ -8,16 +8,16 @@ from msgspec import Struct
 
 from tracepin import codec
 from tracepin.checks.assertions.stored import needs_of
+from tracepin.checks.rubric import Pair
 from tracepin.config import Config
 from tracepin.runs import BASELINE, JUDGE, Mode, RunSpec
 from tracepin.store import baselines, suites
 from tracepin.store.database import Connection
 from tracepin.suites.cases import Case
 from tracepin.suites.suite import Suite
-from tracepin.verdict.batch import Side
-from tracepin.verdict.cache import DEPTH
-from tracepin.verdict.gate import Gate
-from tracepin.verdict.measures import Floats, no_replays
+from tracepin.verdict.gate import CACHE_DEPTH, Cases, Side
+from tracepin.verdict.paired import PairedGate
+from tracepin.verdict.rows import Floats, no_replays
 from tracepin.wire.chat import CHARACTERS_A_TOKEN
 from tracepin_scheduler.course import Roster
 
@@ -85,6 +85,7 @@ def estimate(connection: Connection, config: Config, suite: Suite, spec: RunSpec
     roster, ledger, paired = Roster(connection, suite, spec), _Ledger(spec), spec.mode is Mode.PAIRED
     screens = _screen_replays(connection, suite, spec, roster)
     follow_up = min(FOLLOW_UP_PAIRS / len(roster) + FOLLOW_UP_PAIRS_A_CASE, MOST_FOLLOW_UP_A_CASE) if paired else 0
+    repeated = set(roster.cases_at(spec.repeated))
     first_round_calls = longest_s = 0.0
 
     read = np.unique(np.linspace(0, len(roster) - 1, min(len(roster), MOST_CASES_READ)).astype(int))
@@ -97,9 +98,12 @@ def estimate(connection: Connection, config: Config, suite: Suite, spec: RunSpec
             provider, request = spec.arms[arm].render(case)
             replaying = _replaying(case, len(codec.encode(request)))
             first, later = scale * float(screen[number]), scale * follow_up * (1 if arm else len(spec.candidates))
-            ledger.add(arm, provider, request.get("model", ""), replaying, first + later)
+            repeats = scale * max(0, spec.policy.repeats - float(screen[number])) if arm and number in repeated else 0
+            ledger.add(arm, provider, request.get("model", ""), replaying, first + repeats + later)
             if spec.judge and judging:
-                ledger.add(JUDGE, spec.judge.provider, spec.judge.model, judging, first + FOLLOW_UP_JUDGED * later)
+                ledger.add(
+                    JUDGE, spec.judge.provider, spec.judge.model, judging, first + repeats + FOLLOW_UP_JUDGED * later
+                )
             first_round_calls += first * (replaying.calls + (judging.calls if judging else 0))
             longest_s = max(longest_s, replaying.seconds)
 
@@ -120,12 +124,14 @@ def estimate(connection: Connection, config: Config, suite: Suite, spec: RunSpec
 def _screen_replays(connection: Connection, suite: Suite, spec: RunSpec, roster: Roster) -> dict[int, Floats]:
     """How often each arm replays each case in a whole screen."""
     if spec.mode is not Mode.PAIRED:
-        return {arm: np.ones(len(roster)) for arm in spec.candidates} or {BASELINE: np.full(len(roster), float(DEPTH))}
-    cached = no_replays(len(roster), DEPTH)
+        return {arm: np.ones(len(roster)) for arm in spec.candidates} or {
+            BASELINE: np.full(len(roster), float(CACHE_DEPTH))
+        }
+    cached = no_replays(len(roster), CACHE_DEPTH)
     cached[np.isin(roster.positions, list(baselines.cached_positions(connection, suite.id, spec.cache_key)))] = 0
     rules = roster.rules(spec)
     rules.early_stop = False  # where it would stop cannot be known, so this is the most that it screens
-    batches = Gate(roster.stratum, cached, rules, np.random.default_rng(spec.seed)).next_round()
+    batches = PairedGate(Cases(roster.stratum), cached, rules, np.random.default_rng(spec.seed)).next_round()
 
     def count(side: Side) -> Floats:
         cases = np.concatenate([batch.cases for batch in batches if side in batch.sides])
@@ -153,7 +159,11 @@ def _judging(spec: RunSpec, case: Case, stratum: str) -> _Work | None:
     if spec.judge is None or not calls:
         return None
     given = (
-        len(codec.encode(spec.judge.comparison(case, answer or "", answer or "", spec.judge.room_bytes).request))
+        len(
+            codec.encode(
+                spec.judge.comparison(Pair(case, answer or "", answer or ""), "A", spec.judge.room_bytes).request
+            )
+        )
         / CHARACTERS_A_TOKEN
     )
     return _Work(calls, calls * given, calls * JUDGEMENT_TOKENS, calls * ASSUMED_CALL_S)

@@ -6,10 +6,11 @@ from typing import get_args
 import numpy as np
 
 from tracepin.runs import BASELINE, Draw, Purpose
-from tracepin.verdict.batch import Batch, Side
-from tracepin.verdict.measures import Floats, Ints
+from tracepin.verdict.gate import Batch, Side
+from tracepin.verdict.rows import Floats, Ints
 
 PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
+PAID_CHECKS = ("answer", "assertions", "tools")  # in the order of a draw's fields
 
 
 class Round:
@@ -23,12 +24,12 @@ class Round:
         merged, slots = np.unique(keys, return_inverse=True)
         self.case, self._purpose = np.divmod(merged >> 32, len(PURPOSES))
         self._arms = np.zeros(len(merged), int)  # a bit for each
-        self._paid_checks = np.zeros((len(merged), 2), bool)
+        self._paid_checks = np.zeros((len(merged), len(PAID_CHECKS)), bool)
         self._slots: dict[int, list[Ints]] = {arm: [] for arm in batches}
         ends = np.cumsum([len(batch.cases) for _, batch in wanted])
         for (arm, batch), own in zip(wanted, np.split(slots, ends[:-1]), strict=True):
             self._arms[own] |= sum(1 << _arm_of(side, arm) for side in batch.sides)
-            self._paid_checks[own] |= batch.judged, batch.asserted
+            self._paid_checks[own] |= [signal in batch.paid for signal in PAID_CHECKS]
             self._slots[arm].append(own)
 
     def __len__(self) -> int:

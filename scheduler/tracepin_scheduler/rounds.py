@@ -6,12 +6,11 @@ from itertools import groupby
 from operator import itemgetter
 
 from tracepin.runs import BASELINE, JUDGE, PROBE_ROUND, Draw, Mode, Run, RunSpec, Status
-from tracepin.store import baselines, case_results, replays, runs, shards, suites
+from tracepin.store import baselines, case_results, replays, runs, shards, similar_turns, suites
 from tracepin.store.database import Connection, Database, chunked
 from tracepin.store.shards import ShardState
 from tracepin.suites.suite import Suite
-from tracepin.verdict.cache import DEPTH
-from tracepin.verdict.gate import Gate
+from tracepin.verdict.gate import CACHE_DEPTH
 from tracepin_scheduler.course import Course
 from tracepin_scheduler.judges import pin_judge
 from tracepin_scheduler.reporting.building import build_report
@@ -31,7 +30,7 @@ def advance(database: Database, run_id: int) -> bool:
         suite, spec = suites.get(connection, run.suite_id), runs.spec(connection, run_id)
         course, capped = None, ShardState.PARKED in states
         if run.round is not None:
-            course = Course(connection, run, suite, spec, rounds_done=run.round - capped)
+            course = Course(database, connection, run, suite, spec, rounds_done=run.round - capped)
         is_over = course is not None and (capped or course.next_round is None)
         has_report = course and is_over and spec.candidates
         report, standings = build_report(connection, course, capped) if course and has_report else (None, [])
@@ -42,9 +41,9 @@ def advance(database: Database, run_id: int) -> bool:
             if moved and spec.mode is not Mode.STORE_BASELINE:
                 baselines.freeze(connection, run_id, suite.id, spec.cache_key)
         elif course.next_round and not is_over:
-            moved = _open(
-                connection, run, spec, course.rounds_done + 1, course.next_round.draws(course.roster.positions)
-            )
+            moved = _open(connection, run, spec, course.rounds_done + 1, course.next_round.draws(course.positions))
+            if moved:
+                similar_turns.add(connection, course.similar.turns)
         else:
             moved = runs.conclude(connection, run, Status.CAPPED if capped else Status.FINISHED, report)
             if moved:
@@ -94,8 +93,8 @@ def _into_shards(spec: RunSpec, draws: Iterable[Draw]) -> Iterator[tuple[str, li
 def _keep_baselines(connection: Connection, course: Course) -> None:
     run_id, suite_id, key = course.run.id, course.suite.id, course.spec.cache_key
     baselines.thaw(connection, run_id)
-    if any(isinstance(gate, Gate) and gate.cache.discarded for gate in course.gates.values()):
+    if any(gate.has_discarded_cache for gate in course.gates.values()):
         baselines.forget(connection, suite_id, key)
     by_case = groupby(replays.cacheable(connection, run_id), key=itemgetter(0))
     for chunk in chunked((position, [outcome for _, outcome in own]) for position, own in by_case):
-        baselines.prepend(connection, suite_id, key, dict(chunk), DEPTH)
+        baselines.prepend(connection, suite_id, key, dict(chunk), CACHE_DEPTH)

@@ -13,7 +13,7 @@ class Tally:
 
     replays: int = 0
     rejoined: int = 0
-    stopped: set[int] = field(default_factory=set)
+    uncounted: int = 0  # replays with no count of tokens
     adaptations: Counter[str] = field(default_factory=Counter)
     costs: dict[int, float] = field(default_factory=dict)  # by case
     served_models: set[str] = field(default_factory=set)
@@ -52,8 +52,7 @@ class Tally:
             return
         self.replays += 1
         self.rejoined += outcome.rejoined
-        if outcome.stopped:
-            self.stopped.add(case)
+        self.uncounted += outcome.output_tokens is None and not (outcome.erred or outcome.stopped)
         for adaptation in outcome.adaptations:
             self.adaptations[adaptation] += 1
         self.count_cost(case, outcome)

@@ -124,6 +124,11 @@ class Arm(Struct):
             provider, model = change.provider or provider, change.model or model
         return provider, model
 
+    def fits(self, case: Case) -> bool:
+        """Whether its template, if it has one, can be filled in for a case."""
+        change = self.change if self.change.template else self.production
+        return change.refilled(case.request["messages"], case.written) is not None
+
     def _changes(self, superseded: str | None) -> tuple[Change, ...]:
         """An accepted candidate outranks the baseline that it was accepted over."""
         is_outranked = superseded is not None and superseded == self.production.identity

@@ -20,16 +20,26 @@ def without_cases(report: Report, names: set[str]) -> Report:
         if candidate.hold is not None and candidate.hold.unheld != candidate.verdict:
             doubts.append(REVIEWS_ERASED)
         return replace(
-            candidate,
+            candidate.without_labels(),
             doubts=doubts,
             hold=None,
+            balance=candidate.balance and candidate.balance.without(names),
             examples=[example for example in candidate.examples if example.case not in names],
             failed_cases=[name for name in candidate.failed_cases if name not in names],
             failures=[failure for failure in candidate.failures if failure.case not in names],
             unasserted={name: why for name, why in candidate.unasserted.items() if name not in names},
         )
 
-    return replace(report, candidates=list(map(rest, report.candidates)), notes=list(map(unnamed, report.notes)))
+    balance, notes = report.balance and report.balance.without(names), list(map(unnamed, report.notes))
+    return replace(report, balance=balance, candidates=list(map(rest, report.candidates)), notes=notes)
+
+
+def without_similar_cases(report: Report, names: set[str]) -> Report:
+    candidates = [
+        replace(each, similar_cases=[name for name in each.similar_cases if name not in names])
+        for each in report.candidates
+    ]
+    return replace(report, candidates=candidates)
 
 
 def with_only_strata(report: Report, names: set[str]) -> Report:
@@ -56,6 +66,12 @@ def with_only_strata(report: Report, names: set[str]) -> Report:
         for each in report.candidates
     ]
     strata = [stratum for stratum in report.strata if stratum.name in names]
+    drift = next(iter(remarks([report.drift or ""])), "") or None
     return replace(
-        report, strata=strata, signals=signals(report.signals), candidates=candidates, notes=remarks(report.notes)
+        report,
+        drift=drift,
+        strata=strata,
+        signals=signals(report.signals),
+        candidates=candidates,
+        notes=remarks(report.notes),
     )

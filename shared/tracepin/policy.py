@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from tracepin.model.metrics import Signal
 from tracepin.settings.base import Settings, Text, one_or_more
 
-Signal = Literal["answer", "tools", "assertions", "errors", "latency", "tokens"]
 Preset = Literal["prompt-edit", "model-migration"]
 Action = Annotated[Literal["block", "warn", "off"], BeforeValidator(lambda word: "off" if word is False else word)]
 Tolerance = Annotated[float, Field(ge=0)]
@@ -53,8 +53,9 @@ class ReviewPolicy(Settings):
 
 
 class Policy(Settings):
-    preset: Preset = "prompt-edit"
+    preset: Preset | None = None
     strict: bool = False
+    repeats: int = Field(default=14, ge=1, le=1000)  # of a case that has a `must` of its own
     signals: dict[Signal, SignalPolicy] = Field(default_factory=dict)
     bounds: tuple[Bound, ...] = ()
     no_baseline: Thresholds = Field(default_factory=Thresholds)

@@ -9,10 +9,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tracepin.errors import Exit
-from tracepin.policy import Signal
+from tracepin.model.metrics import Signal
 from tracepin.review import CaseResult
 
 PERCENTILES = (1, *range(5, 100, 5), 99)
+NOT_SHOWN_WORSE = "changed, and not shown to be worse"
 PROVIDERS_WORDS = re.compile(r" ?“[^”]*”")
 
 Verdict = Literal["pass", "inconclusive", "regression"]
@@ -21,6 +22,30 @@ EXIT_CODES: dict[Verdict, Exit] = {"pass": Exit.PASS, "inconclusive": Exit.INCON
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return max(verdicts, key=list(EXIT_CODES).index, default="pass")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def were_fixed(cases: int) -> str:
+    return f"{cases:,} were fixed" if cases > 1 else "1 was fixed" if cases else "none was fixed"
+
+
+class CaseBalance(Struct):
+    """What the change did to single cases. The lists of names may be cut short, and the counts are whole."""
+
+    summary: str
+    broken: int
+    fixed: int
+    changed: int
+    broken_cases: list[str]
+    fixed_cases: list[str]
+    changed_cases: list[str]
+
+    def without(self, names: set[str]) -> "CaseBalance":
+        lists = ("broken_cases", "fixed_cases", "changed_cases")
+        return replace(self, **{key: [name for name in getattr(self, key) if name not in names] for key in lists})
 
 
 class Cell(Struct, omit_defaults=True):
@@ -57,21 +82,37 @@ class Finding(Struct, omit_defaults=True):
     measure: str
     stratum: str | None
     summary: str
+    # In place of a stratum, it may be about the cases whose recordings call a tool, or have a label in a field.
+    tool: str | None = None
+    field: str | None = None
+    label: str | None = None  # trace text
+
+    @property
+    def place(self) -> str | None:
+        """Where it lies, unless that is the whole suite."""
+        if self.tool:
+            return f"cases that call {self.tool}"
+        if self.field is not None:
+            return f"cases whose {self.field or 'answer'} was {self.label or 'one label'}"
+        return self.stratum
 
 
 class Example(Struct, omit_defaults=True):
-    """A failing case. Everything below `pairs` is trace text, or quotes it."""
+    """A case that failed, broke or changed. Everything below `counts` is trace text, or quotes it."""
 
     case: str
     stratum: str
     signal: Signal
     worse: int
     pairs: int
+    is_change: bool = False  # neither side is better, and `worse` counts the pairs in which the candidate moved
+    counts: bool = True  # false for a case that is no part of a regression or a warning
     question: str | None = None
     problem: str | None = None
     expected: str | None = None
     found: str | None = None
     on_baseline: str | None = None
+    ruling: str | None = None  # on its tool calls, whose first difference is the `problem`
 
 
 class Failure(Struct, omit_defaults=True):
@@ -104,7 +145,7 @@ class Hold(Struct):
 
     def count(self, results: list[CaseResult]) -> None:
         self.waiting = sum(result.decision is None for result in results)
-        self.worse = [r.name for r in results if r.decision == ("agree" if r.standing == "regression" else "overrule")]
+        self.worse = [r.name for r in results if r.decision == ("agree" if r.is_worse else "overrule")]
 
     @property
     def verdict(self) -> Verdict:
@@ -153,6 +194,12 @@ class CandidateResult(Struct):
     unasserted: dict[str, str | None]  # the cases whose assertions could not be checked; why is trace text
     changed: Changed | None
     hold: Hold | None
+    balance: CaseBalance | None = None  # Reports of version 0.1.0 have none.
+    similar_cases: list[str] = []  # unpinned turns that broke as a pinned case did
+
+    def without_labels(self) -> "CandidateResult":
+        regressions, warnings = ([replace(f, label=None) for f in own] for own in (self.regressions, self.warnings))
+        return replace(self, regressions=regressions, warnings=warnings)
 
     @property
     def blamed_cases(self) -> list[str]:
@@ -171,10 +218,12 @@ class JudgeSummary(Struct):
     spent: Spending
 
 
-class Report(Struct):
-    """With several candidates, `verdict` and `signals` are those of the worst."""
+class Report(Struct, kw_only=True):
+    """With several candidates, `verdict`, `balance` and `signals` are those of the worst."""
 
     verdict: Verdict
+    drift: str | None = None
+    balance: CaseBalance | None = None
     run: int
     suite: str
     suite_version: int
@@ -206,10 +255,16 @@ class Report(Struct):
 
     def without_trace_text(self) -> "Report":
         def bare(candidate: CandidateResult) -> CandidateResult:
-            examples = [Example(e.case, e.stratum, e.signal, e.worse, e.pairs) for e in candidate.examples]
+            examples = [
+                Example(e.case, e.stratum, e.signal, e.worse, e.pairs, e.is_change, e.counts)
+                for e in candidate.examples
+            ]
             failures = [replace(failure, found=None, answer=None) for failure in candidate.failures]
             return replace(
-                candidate, examples=examples, failures=failures, unasserted=dict.fromkeys(candidate.unasserted)
+                candidate.without_labels(),
+                examples=examples,
+                failures=failures,
+                unasserted=dict.fromkeys(candidate.unasserted),
             )
 
         return replace(self, candidates=[bare(candidate) for candidate in self.candidates])

@@ -7,8 +7,9 @@ from msgspec import Struct
 
 from tracepin.checks.rubric import Preference
 
-# In the order in which cases are listed. `worse` looked so in the screen, and was not confirmed.
-Standing = Literal["regression", "unchecked", "worse", "better", "same"]
+# In the order in which cases are listed. A `broken` case is no part of a regression.
+# `worse` and `better` looked so in the screen, and were not confirmed.
+Standing = Literal["regression", "broken", "changed", "unchecked", "fixed", "worse", "better", "same"]
 Decision = Literal["agree", "overrule", "accept"]
 
 
@@ -22,6 +23,10 @@ class CaseResult(Struct, gc=False):
     signals: str  # those behind its standing, between spaces
     queued: bool  # for review
     decision: Decision | None = None  # the latest review's
+
+    @property
+    def is_worse(self) -> bool:
+        return self.standing in ("regression", "broken")
 
 
 class Review(Struct):

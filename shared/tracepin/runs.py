@@ -21,7 +21,10 @@ from tracepin.suites.cases import Case, ToolSequence
 BASELINE, JUDGE = 0, -1
 PROBE_ROUND = 0
 
-Purpose = Literal["probe", "screen", "refill", "top-up", "retry", "trial", "store"]
+Purpose = Literal["probe", "screen", "refill", "follow-up", "top-up", "retry", "trial", "store"]
+
+# In these, each candidate's replay is compared with the baseline's. In the others, both are with the recording.
+DIRECT_PURPOSES: tuple[Purpose, ...] = ("follow-up", "top-up", "trial")
 
 
 class Mode(StrEnum):
@@ -73,6 +76,8 @@ class RunSpec(Struct):
     embedder: tuple[str, str] | None = None  # a provider and a model
     functions: list[str] = []  # every one that an assertion names
     asserted_tools: list[str] = []  # those that no case is offered, so that an agent must have them
+    repeated: list[int] = []  # the positions of cases that have a `must` of their own
+    incidents: list[int] = []  # the positions of cases that were pinned for good
 
     def view(self, case: Case) -> Case:
         """A case as this run's arms meet it."""
@@ -130,16 +135,35 @@ class Draw(Struct, array_like=True, gc=False):
     position: int  # the case's, in the suite
     purpose: Purpose
     arms: tuple[int, ...]
-    judged: bool
-    asserted: bool = True
+    judged: bool  # whether its answers go to the judge
+    asserted: bool = True  # whether assertions that cost a call are checked too
+    tools_judged: bool = True
+
+
+class PairResult(Struct, omit_defaults=True):
+    """A replay against the baseline's in the same draw: 1 counts against it, -1 for it, and none was not compared.
+
+    Had the two arms made each other's replays, every number would have the other sign.
+    """
+
+    answer: int | None = None
+    answer_changed: int | None = None  # 1 if they differ, neither is better, and this arm is the one that moved
+    tools: int | None = None
+    tools_changed: int | None = None
+    is_critical: bool = False  # the difference is one of safety, or the user's own code made it
 
 
 class Outcome(Struct, omit_defaults=True):
     """The little that the verdict needs of a replay. What was not measured is none."""
 
-    rank: int | None = None
+    rank: int | None = None  # of the answer against the reference: -1 better, 0 equivalent, 1 worse or different
+    answer_change: float | None = None  # the answer's distance from the reference, if neither is better
+    had_no_answer: bool = False  # there is no answer to compare, by the case's nature or because no judge can
     departure: ToolSequence | None = None  # the tool calls, if they differ from the reference
-    only_read_only: bool = False  # they differ in read-only tools alone
+    tools_rank: int = 0  # of a departure: -1 better, 1 worse
+    tools_change: float = 1  # its distance from the reference, or 0 if it is better, worse or equivalent
+    needs_pair: bool = False  # new code may have caused its departure, which only the baseline's replay can show
+    pair: PairResult | None = None  # in place of the ranks and changes, where the arms were compared directly
     had_no_tools: bool = False  # the candidate could call none and was to call none, so there is nothing to check
     erred: bool = False
     rejoined: bool = False
@@ -149,14 +173,18 @@ class Outcome(Struct, omit_defaults=True):
     output_tokens: int | None = None
     input_length: int | None = None  # in characters, which compare across tokenizers
     output_length: int | None = None
+    reasoning_tokens: int = 0  # which `output_length` includes
+    retried_share: float = 0  # of its calls
     cost: float | None = None
     adaptations: list[str] = []
     served_model: str | None = None
     unchecked: str | None = None  # why the replay could not be had
     unjudged: str | None = None  # why its answer could not be judged
+    undecided: bool = False  # the judge's preference followed the order of the two sides
     judged_by: str | None = None  # the served model
     broken: list[str] | None = None  # the `must` rules that failed
     missed: list[str] | None = None  # the `should` rules that failed
+    skipped_assertions: bool = False  # some rule needs an answer, and the replay broke off before one
     unbound: bool = False  # some rule is for another model
     unasserted: str | None = None  # why its assertions do not show that it is sound
 
@@ -167,7 +195,8 @@ class Evidence(Struct, omit_defaults=True):
     tools: ToolSequence = []
     answer: str | None = None
     difference: Difference | None = None
-    judgement: Judgement | None = None
+    judgement: Judgement | None = None  # of the answer, against the baseline's if the outcome has a `pair`
+    tools_judgement: Judgement | None = None
     error: str | None = None
     assertions: list[Assessed] = []
 

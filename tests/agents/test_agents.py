@@ -6,6 +6,7 @@ import pytest
 from aiohttp import web
 
 from tests.agents.conftest import App
+from tests.support import changes
 from tests.support.servers import free_port, wait_for
 from tracepin_console.demo.provider import Model
 
@@ -26,6 +27,16 @@ def test_a_bug_is_caught_against_the_previous_commit_and_no_real_tool_runs(app, 
 
     project.tracepin("accept", 1, "--reason", "To see that it can be.")
     project.tracepin("run", "desk", "--agent", "desk_agent:answer", "--baseline-ref", "HEAD~1", *REFUNDS)
+
+
+def test_one_case_that_the_code_breaks_fails_whatever_the_judge_says(app, project):
+    changes.rule(project, lambda _: "equivalent")
+    call = "            outcome = FUNCTIONS"
+    app.edit(call, f'            FUNCTIONS[name](**arguments) if question.endswith("R3?") else None\n{call}')
+    ended = project.tracepin(*AGAINST_HEAD, expect=1)
+    assert ended.report["balance"]["broken"] == 1
+    assert "where one is enough" in ended.output
+    assert "the code made other calls from the same model replies" in ended.output
 
 
 def test_a_harmless_edit_passes_with_the_recorded_clock_and_context_and_async_code(app, project):
@@ -148,4 +159,4 @@ def test_a_run_in_which_both_arms_stop_early_does_not_pass(app, project):
     )
     app.commit()
     app.edit("    while True:", "    while 1:")
-    assert "both arms left the recording" in project.tracepin(*AGAINST_HEAD, expect=3).output
+    assert "3 of 3 cases in refund could not be checked for answer" in project.tracepin(*AGAINST_HEAD, expect=3).output

@@ -18,13 +18,14 @@ def project(project):
     return project
 
 
-def test_an_accepted_change_passes_and_is_then_protected(project):
+def test_an_accepted_change_passes_and_is_then_the_baseline(project):
     project.provider.models["old"] = project.provider.models["desk"]
     project.tracepin(*HASTY, expect=1)
     assert "desk@2" in project.tracepin("accept", 1, "--reason", "The check moved into issue_refund.").output
     del project.provider.models["desk"]
     report = project.tracepin(*HASTY).report
     assert (report["suite_version"], report["baseline"]["label"]) == (2, "hasty")
+    project.configure(judge=False)  # A judge would find the old calls better.
     assert project.tracepin("run", "desk", "--model", "old", expect=1).regressed["tools"] == {"refund"}
     assert "REGRESSION: tools in refund" in project.tracepin("runs", "show", 1).output
     assert "The check moved into issue_refund." in project.tracepin("runs", "show", 2).output
@@ -112,13 +113,13 @@ def test_storing_a_baseline_needs_a_judge_that_will_remain(project):
     assert "judge.model" in project.tracepin("store-baseline", "desk", expect=2).output
 
 
-def test_in_a_migration_read_only_differences_warn_and_others_block(project):
-    project.provider.models["curious"] = Model(Desk(extra_lookup=1))
-    project.provider.models["desk"] = Model(Desk(extra_lookup=0))
-    project.configure(tools={"read_only": ["get_*"]}, policy={"signals": {"latency": "off", "tokens": "off"}})
-    project.tracepin("run", "desk", "--model", "curious", expect=1)
-    ended = project.tracepin("run", "desk", "--model", "curious", "--preset", "model-migration")
-    assert {warning["measure"] for warning in ended.report["candidates"][0]["warnings"]} == {"read_only_tools"}
+def test_an_extra_read_only_lookup_is_no_difference_except_under_prompt_edit(project):
+    project.provider.models["curious"] = Model(Desk(wrong_figure=0, extra_lookup=1))
+    project.provider.models["desk"] = Model(Desk(wrong_figure=0, extra_lookup=0))
+    signals = dict.fromkeys(("latency", "tokens", "answer"), "off")
+    project.configure(judge=False, tools={"read_only": ["get_*"]}, policy={"signals": signals})
+    project.tracepin("run", "desk", "--model", "curious", "--preset", "prompt-edit", expect=1)
+    project.tracepin("run", "desk", "--model", "curious")
     assert project.tracepin(*HASTY, "--preset", "model-migration", expect=1).regressed == {"tools": {"refund"}}
 
 
@@ -128,7 +129,7 @@ def test_a_verdict_records_what_it_was_reached_with(project):
     subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "Start"], check=True)
     commit = subprocess.run([*git, "rev-parse", "HEAD"], check=True, capture_output=True, text=True).stdout.strip()
     report = project.tracepin(*HASTY, "--seed", 41, expect=1).report
-    assert (report["commit"], report["seed"], report["policy"]["preset"]) == (commit, 41, "prompt-edit")
+    assert (report["commit"], report["seed"], report["policy"]["preset"]) == (commit, 41, None)
     assert (report["judge"]["model"], report["judge"]["rubric"]) == ("main:judge", "default@1")
     assert report["baseline"]["fingerprint"] != report["candidates"][0]["arm"]["fingerprint"]
 

@@ -70,7 +70,7 @@ def test_what_is_no_change_of_judge(project, notes):
     project.configure(judge={"model": "spare:judge", "parameters": {"seed": 1, "temperature": 0.0}})
     notes()
     project.configure(judge=False)
-    assert "the judge is off" in notes()
+    assert "The judge is off" in notes()
     assert project.query("SELECT count(*) FROM judge_pins") == [(1,)]
 
 

@@ -87,7 +87,7 @@ def test_each_kind_of_change_reaches_the_candidate_and_not_the_baseline(project)
 
 
 def test_a_pair_shares_a_fresh_seed_and_goes_in_either_order(project):
-    project.configure(judge=False)
+    project.configure(policy={"signals": dict.fromkeys(("answer", "latency", "tokens"), "off")}, judge=False)
     project.pin([each | {"seed": 7} for each in rail_desk.conversations(60, topic="luggage")])
     seen = spy(project)
     project.tracepin("run", "desk", "--model", "twin")
@@ -143,7 +143,8 @@ def test_no_baseline_replays_once_and_disclaims_the_guarantee(project, model, co
     ended = project.tracepin("run", "desk", "--model", model, "--no-baseline", expect=code)
     assert (ended.report["calls"]["baseline"], ended.report["rounds"], ended.report["guaranteed"]) == (0, 1, False)
     assert "no false-alarm guarantee" in ended.output
-    assert "tokens" not in ended.report["signals"]  # these traces recorded no usage
+    measures = ended.report["signals"]["tokens"]["measures"]  # These traces have no usage, so only lengths compare.
+    assert measures.keys() == {"output_tokens", "total_output_tokens"}
 
 
 def test_with_no_config_the_usual_openai_variables_serve_and_the_baseline_judges(project):

@@ -6,6 +6,7 @@ import signal
 import pytest
 from aiohttp import web
 
+from tests.support import changes
 from tests.support.project import KEY
 from tests.support.servers import free_port, wait_for
 from tracepin_console.demo import rail_desk
@@ -121,6 +122,7 @@ def test_calls_in_flight_stay_under_the_cap(project):
 def test_lasting_trouble_stops_the_run_which_resumes_without_paying_twice(project, status, code, reason):
     provider = project.provider
     project.configure(main={"outage_s": 0.2})
+    changes.rule(project, lambda _: "equivalent")  # Any other ruling would be asked for twice.
     provider.intercept = lambda _: error_response(status, code, "No.") if provider.served.total() > 150 else None
     line = one_line(project.tracepin(*ONE_PASS, expect=4))
     assert reason in line
@@ -201,7 +203,9 @@ def test_a_run_that_could_check_little_does_not_pass(project):
 def test_a_run_in_which_both_arms_always_err_does_not_pass(project):
     overflow = (400, "context_length_exceeded", "Too long.")
     project.provider.intercept = lambda request: error_response(*overflow) if request["model"] != "judge" else None
-    assert "most replays erred" in project.tracepin("run", "desk", "--model", "twin", expect=3).output
+    ended = project.tracepin("run", "desk", "--model", "twin", expect=3)
+    assert "200 of 200 cases in luggage could not be checked" in ended.output
+    assert ended.report["rounds"] == 2  # A second try checked none of them, so there is no third.
 
 
 def test_a_policy_that_checks_nothing_does_not_pass(project):

@@ -15,7 +15,7 @@ RUNNER = Path(__file__).parents[2] / "examples" / "try.py"
     [
         ("openai", {"tools": {"refund"}}, "issue_refund → issue_refund"),
         ("pydantic_ai", {"errors": {"refund"}}, "UsageLimitExceeded"),
-        ("langgraph", {"tools": {"timetable"}}, "search_handbook.query is"),
+        ("langgraph", {"tools": {"luggage", "timetable"}}, "search_handbook.query is"),
     ],
 )
 def test_the_planted_bug_is_caught_in_its_stratum_and_no_replay_pays_a_refund(project, example, regressed, reason):

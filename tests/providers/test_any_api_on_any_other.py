@@ -40,6 +40,7 @@ def test_a_trace_recorded_on_one_api_replays_on_another(project, strict, recorde
 def test_a_worse_model_at_a_vendor_known_by_name_is_caught(project, strict):
     project.env |= {"ANTHROPIC_BASE_URL": strict.address, "ANTHROPIC_API_KEY": project.env["DESK_KEY"]}
     pin(project, *APIS)
+    project.configure(judge=False)  # This server's judge finds everything equivalent.
     assert "tools" in project.tracepin("run", "desk", "--model", "anthropic:thinker-lost", expect=1).regressed
     assert {each.path for each in strict.received if each.body["model"] == "thinker-lost"} == {"/v1/messages"}
 

@@ -45,13 +45,15 @@ def candidate(verdict="regression", *, name="refund", text=QUOTED, strata=1, act
         regressions=findings * (verdict == "regression"),
         warnings=findings,
         improvements=findings,
-        examples=[model.Example(name, each, "tools", 3, 4, text, text, text, text, text) for each in names[::-1]],
+        examples=[model.Example(name, each, "tools", 3, 4, False, True, *[text] * 6) for each in names[::-1]],
         failed_cases=[name],
         doubts=[name, f"also {name}"] * (verdict == "inconclusive"),
         failures=[model.Failure(name, names[0], f"contains {name}", True, 2, 3, 0, 3, text, text)],
         unasserted={name: text},
         changed=model.Changed(["model"]),
         hold=None,
+        balance=model.CaseBalance("1 case broke, 1 was fixed, 1 changed.", 1, 1, 1, [name], [name], [name]),
+        similar_cases=[name],
     )
 
 
@@ -63,6 +65,7 @@ def ending(*candidates, name="desk", **changes):
     verdict, first = model.worst(each.verdict for each in candidates), candidates[0]
     report = model.Report(
         verdict=verdict,
+        drift=f"The baseline has drifted in {name}." if name != "desk" else None,
         run=7,
         suite=name,
         suite_version=1,

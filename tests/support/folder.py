@@ -41,5 +41,5 @@ class Folder:
         report = self.path / "report.json"
         words = (*words, "--json", report.name) if words[0] in ("run", "resume") else words
         result = CliRunner().invoke(main, words)
-        assert result.exit_code == expect, result.output
-        return Ended(expect, result.output, json.loads(report.read_text()) if report.exists() else None)
+        assert expect in (None, result.exit_code), result.output
+        return Ended(result.exit_code, result.output, json.loads(report.read_text()) if report.exists() else None)

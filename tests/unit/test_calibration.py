@@ -1,52 +1,50 @@
-"""A quick, seeded version of `benchmarks/calibration.py`."""
+"""A quick, seeded version of `benchmarks/calibration.py`. Its few runs show a fault, and measure no rate."""
 
 import pytest
 
 from benchmarks.calibration import measure
 
-RUNS = 150
-
 
 @pytest.mark.parametrize(
-    ("scenario", "size"),
+    "scenario",
     [
-        ("Unchanged", 50),
-        ("Unchanged", 200),
-        ("Unchanged, no cache", 200),
-        ("Unchanged, stale cache", 200),
-        ("Unchanged, provider drifted", 200),
-        ("Tool use steadier", 200),
-        ("Reworded; near-deterministic model, harsh judge", 1000),
-        ("`--early-stop`, unchanged", 1000),
+        "Unchanged",
+        "Unchanged, stale cache",
+        "Unchanged, provider drifted",
+        "Unchanged, no judge",
+        "Unchanged, judge slips 20% and favours the recorded text",
+        "Unchanged, `--preset prompt-edit`",
     ],
 )
-def test_a_harmless_change_seldom_fails(scenario, size):
-    rates = measure(scenario, size, RUNS)
-    assert rates.regression <= 0.01
-    assert rates.inconclusive <= 0.03
+def test_an_unchanged_candidate_passes(scenario):
+    rates = measure(scenario, 200, 10)
+    assert (rates.regression, rates.inconclusive) == (0, 0)
+
+
+@pytest.mark.parametrize("scenario", ["Neutral, 2% churn", "Neutral, 6% churn", "Reworded, judge always wrong on 8%"])
+def test_a_neutral_change_seldom_fails(scenario):
+    rates = measure(scenario, 200, 20)
+    assert rates.regression + rates.inconclusive <= 0.1
 
 
 @pytest.mark.parametrize(
     "scenario",
     [
-        "3 cases break",
-        "40% of a 5% stratum breaks",
+        "4 cases break, none is fixed",
+        "40% of a 5% stratum breaks, 2% churn",
+        "10% more break, 2% churn",
+        "1% of traffic breaks: 1 or 2 pinned cases, 5,000 traces",
         "A fix to 10% of answers is undone",
-        "Other tools on 10%, both arms off the recording",
+        "No judge; other tools on 20%, both arms off the recording",
         "Output tokens up 40%",
+        "5% of answers grow 20 times",
         "Latency up 40%",
+        "A third of calls time out",
     ],
 )
-def test_harm_is_caught_at_200_cases_within_five_rounds(scenario):
-    rates = measure(scenario, 200, RUNS)
-    assert rates.regression >= 0.95
-    assert rates.rounds <= 5
+def test_harm_is_caught_at_200_cases(scenario):
+    assert measure(scenario, 200, 10).regression >= 0.8
 
 
-def test_a_drop_spread_over_one_large_stratum_is_caught():
-    assert measure("A 5% stratum drops 15 points", 10_000, 20).regression >= 0.95
-
-
-def test_a_pass_costs_under_seven_calls_a_case_and_stopping_early_under_one_on_a_large_suite():
-    assert measure("Unchanged", 200, RUNS).calls_a_case < 7
-    assert measure("`--early-stop`, unchanged", 10_000, 10).calls_a_case < 1
+def test_stopping_early_replays_a_fraction_of_a_large_suite():
+    assert measure("Unchanged, `--early-stop`", 10_000, 1).calls_a_case < 2

@@ -6,7 +6,7 @@ import pytest
 from tracepin.checks.arguments import CallComparer
 from tracepin.checks.tool_diff import diff_tools
 from tracepin.checks.tool_rules import ToolRules
-from tracepin.suites.cases import Reference, Step
+from tracepin.suites.cases import Case, Reference, Step
 from tracepin.wire.chat import Reply, Usage
 from tracepin_workers.replay import replay
 
@@ -36,8 +36,8 @@ class Script:
     def __init__(self, *said, reference=REFUND, request=REQUEST, unrecorded="rejoin", **rules):
         self.requests, self._said = [], iter(said)
         comparer = CallComparer(ToolRules(**rules), {})
-        self.transcript = asyncio.run(replay(request, reference, comparer, self._ask, unrecorded))
-        self.difference = diff_tools(reference.tool_sequence(), self.transcript.tools, comparer, read_only_too=False)
+        self.transcript = asyncio.run(replay(request, Case("one", request, reference), comparer, self._ask, unrecorded))
+        self.difference = diff_tools(reference.tool_sequence(), self.transcript.tools, comparer)
 
     async def _ask(self, request):
         self.requests.append(request)

@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tracepin.checks.arguments import CallComparer
-from tracepin.checks.tool_diff import diff_tools, match_calls
+from tracepin.checks.tool_diff import diff_tools, match_calls, tool_distance
 from tracepin.checks.tool_rules import ToolRules
 from tracepin.wire.chat import ToolCall
 
@@ -18,15 +18,15 @@ def steps(text):
     return [[ToolCall(name, {}) for name in batch] for batch in text.split()]
 
 
-def diff(expected, found, schemas=None, *, read_only_too=True, **rules):
-    difference = diff_tools(
-        expected, found, CallComparer(ToolRules(**rules), schemas or {}), read_only_too=read_only_too
-    )
+def diff(expected, found, schemas=None, *, lenient=False, **rules):
+    comparer = CallComparer(ToolRules(**rules), schemas or {})
+    difference = diff_tools(expected, found, comparer.lenient() if lenient else comparer)
     return difference and str(difference)
 
 
-def diff_arguments(expected, found, rules=None, *, tool="pay", schema=None):
-    return diff([[ToolCall(tool, expected)]], [[ToolCall(tool, found)]], {tool: schema}, arguments=rules or {})
+def diff_arguments(expected, found, rules=None, *, tool="pay", schema=None, lenient=False):
+    sides = [[ToolCall(tool, expected)]], [[ToolCall(tool, found)]]
+    return diff(*sides, {tool: schema}, arguments=rules or {}, lenient=lenient)
 
 
 @pytest.mark.parametrize(
@@ -73,18 +73,18 @@ def test_a_changed_argument_is_named_in_every_mode(mode):
     ("expected", "found", "difference"),
     [
         ({"a": 1, "b": 2}, {"b": 2.0, "a": 1}, None),
-        ({"note": "customer wants a refund"}, {"note": "The customer wants a refund."}, None),
+        ({"a": "wants a refund"}, {"a": "Wants a refund."}, 'pay.a is "Wants a refund.", expected "wants a refund"'),
         ({"id": "ab-12"}, {"id": "AB-12"}, 'pay.id is "AB-12", expected "ab-12"'),
         ({"a": 1}, {"a": "1"}, 'pay.a is "1", expected 1'),
         ({"a": 1}, {"a": True}, "pay.a is true, expected 1"),
         ({"a": 1}, {}, "pay.a is missing"),
         ({}, {"a": None}, "pay.a was not expected, and is null"),
-        ({"a": [1, 2]}, {"a": [1]}, "pay.a has 1 items, expected 2"),
+        ({"a": [1, 2]}, {"a": [1]}, "pay.a.1 is missing"),
         ({"a": [{"b": 1}, {"b": 2}]}, {"a": [{"b": 1}, {"b": 3}]}, "pay.a.1.b is 3, expected 2"),
         ({}, "{broken", 'pay is "{broken", expected {}'),
     ],
 )
-def test_arguments_are_strict_in_shape_and_loose_only_in_prose(expected, found, difference):
+def test_arguments_are_the_same_only_as_equal_json(expected, found, difference):
     assert diff_arguments(expected, found) == (difference and f"step 1: {difference}")
 
 
@@ -99,10 +99,10 @@ def test_arguments_are_strict_in_shape_and_loose_only_in_prose(expected, found, 
         ({"properties": {"a": {"items": {"$ref": "#/$defs/loop"}}}}, False),
     ],
 )
-def test_an_enum_is_exact_though_it_reads_as_prose(tool, schema, is_enum):
+def test_similar_prose_finds_its_recorded_result_but_an_enum_that_reads_as_prose_does_not(tool, schema, is_enum):
     schema = schema | {"$defs": {"cabin": CABIN, "loop": {"$ref": "#/$defs/loop"}}}
     expected, found = ({"a": [cabin]} for cabin in CABIN["enum"])
-    assert bool(diff_arguments(expected, found, tool=tool, schema=schema)) == is_enum
+    assert bool(diff_arguments(expected, found, tool=tool, schema=schema, lenient=True)) == is_enum
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_an_enum_is_exact_though_it_reads_as_prose(tool, schema, is_enum):
     ],
 )
 def test_the_most_specific_rule_for_a_path_decides(rules, expected, found, differs):
-    assert bool(diff_arguments(expected, found, rules)) == differs
+    assert bool(diff_arguments(expected, found, rules, lenient=True)) == differs
 
 
 def test_an_ignored_tool_is_unseen_but_keeps_its_step_number():
@@ -133,10 +133,27 @@ def test_an_ignored_tool_is_unseen_but_keeps_its_step_number():
     assert diff(steps("a"), steps("t b"), ignore=["t*"]) == "step 2: called b, expected a"
 
 
-def test_a_read_only_tool_differs_without_blocking():
-    assert diff(steps("r a"), steps("a"), read_only=["r"])
-    assert diff(steps("r a"), steps("a"), read_only=["r"], read_only_too=False) is None
-    assert diff(steps("r a"), steps("r"), read_only=["r"], read_only_too=False) == "step 2: never called a"
+def test_an_extra_read_only_call_is_no_difference_but_a_missing_or_wrong_one_is():
+    assert diff(steps("r a"), steps("s r a r"), read_only=["r", "s"]) is None
+    assert diff(steps("r a"), steps("a"), read_only=["r"]) == "step 1: called a, expected r"
+    wrong = [[ToolCall("r", {"id": 2})]]
+    assert diff([[ToolCall("r", {"id": 1})]], wrong, read_only=["r"]) == "step 1: r.id is 2, expected 1"
+
+
+@pytest.mark.parametrize(("given", "differs"), [({"unit": "kg"}, False), ({"unit": "lb"}, True), ({"n": True}, True)])
+def test_an_argument_that_is_left_out_equals_its_schemas_default(given, differs):
+    schema = {"properties": {"unit": {"default": "kg"}, "n": {"default": 1}}}
+    assert [bool(diff_arguments(*sides, schema=schema)) for sides in (({}, given), (given, {}))] == [differs] * 2
+
+
+def test_the_distance_counts_calls_and_wording_is_less_than_any():
+    def distance(found):
+        return tool_distance(
+            [[ToolCall("a", {"note": "late delivery"})], *steps("b")], found, CallComparer(ToolRules(), {})
+        )
+
+    reworded = [ToolCall("a", {"note": "a late delivery"})]
+    assert [distance([reworded, *steps("b")]), distance([reworded]), distance(steps("c"))] == [0.5, 1, 3]
 
 
 amounts = st.lists(st.integers(0, 5), max_size=5)

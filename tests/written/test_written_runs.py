@@ -24,7 +24,7 @@ def test_one_broken_must_blocks_and_says_what_was_expected_and_found(folder):
     assert ended.regressed == {"assertions": {"t1"}}
     assert failures(ended) == [("c17", 'must exclude "word 17"', True)]
     assert 'found    "word 17"' in ended.output
-    assert ended.report["calls"] == {"candidate": 31, "baseline": 0, "judge": 0}
+    assert ended.report["calls"] == {"candidate": 1 + 1 + 29 * 14, "baseline": 0, "judge": 0}  # c17 is not repeated
     assert "accept" not in ended.output
     assert folder.tracepin("run", "x.cases.yaml", "--tag", "t0").report["cases"] == 15
 

@@ -13,7 +13,7 @@ from tracepin.wire.chat import Message
 from tracepin.wire.embeddings import cosine
 from tracepin_workers.caller import Caller
 from tracepin_workers.functions import function_fault, load_function
-from tracepin_workers.judging import ask_criterion
+from tracepin_workers.judge.client import JudgeClient
 from tracepin_workers.providers.faults import Refused
 
 LONGEST_FAULT = 600
@@ -57,6 +57,8 @@ class Asserter:
                     )
                 except (Uncheckable, Refused) as error:
                     outcome.unasserted = f"`{assertion.rule}` could not be checked: {error}"[:LONGEST_FAULT]
+            else:
+                outcome.skipped_assertions |= outcome.erred or outcome.stopped
         outcome.broken, outcome.missed = (_failed(evidence.assertions, must) for must in (True, False))
         if written and not (outcome.broken or outcome.unasserted):
             outcome.unasserted = _why_nothing_shows(replay, model)
@@ -79,10 +81,11 @@ class Asserter:
                 return await function_fault(check.location, answer)
             case Criterion():
                 assert self._spec.judge
-                asked = self._spec.judge, self._case, check.text, answer.steps, answer.text or None
-                ruling = await ask_criterion(self._caller, *asked, topic)
+                judge = JudgeClient(self._spec.judge, self._caller)
+                asked = self._case, check.text, answer.steps, answer.text or None
+                ruling = await judge.criterion(*asked, topic)
                 if not ruling.holds and assertion.must:  # one slip of the judge must not block a release
-                    ruling = await ask_criterion(self._caller, *asked, f"{topic} again")
+                    ruling = await judge.criterion(*asked, f"{topic} again")
                 return None if ruling.holds else f"{excerpt(answer.text)}; the judge says: {ruling.reason}"
             case Similar():
                 similarity = await self._similarity(topic, answer.text, check.to or answer.recorded or "")

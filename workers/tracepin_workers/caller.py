@@ -108,10 +108,13 @@ class Caller:
 
     async def _persist(self, arm: int, name: str, draft: Draft) -> Reply:
         """Tell trouble with one request from trouble with all, by whether the model answers anything else."""
-        provider, began, failed_alone = self._account.provider_named(name), time.monotonic(), False
+        provider, began = self._account.provider_named(name), time.monotonic()
+        has_failed = failed_alone = False
         while True:
             try:
-                return await self._negotiate(arm, name, draft)
+                reply = await self._negotiate(arm, name, draft)
+                reply.was_retried |= has_failed
+                return reply
             except (Refused, Misconfigured, OutOfQuota) as fault:
                 if self._account.is_probe:
                     raise
@@ -123,6 +126,7 @@ class Caller:
                     raise Unavailable(f"it refuses every request ({fault}); check the account") from None
                 raise
             except Passing as fault:
+                has_failed = True
                 if self._account.is_probe:
                     raise Unavailable(f"it does not answer ({fault}); check base_url, and that it is up") from None
                 if await self._answers_others(arm, name, draft):

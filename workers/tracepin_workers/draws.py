@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tracepin import codec
 from tracepin.checks.arguments import CallComparer
-from tracepin.checks.rubric import Judge, Judgement, Side
+from tracepin.checks.rubric import Pair
 from tracepin.runs import BASELINE, JUDGE, Draw, Evidence, Outcome, Replay, RunSpec
 from tracepin.suites.cases import Case, Reference, ToolSequence
 from tracepin.traces.redaction.finding import find_keys
@@ -15,11 +15,12 @@ from tracepin.traces.redaction.stand_ins import StandIns
 from tracepin.wire.chat import INSTRUCTION_ROLES, Request, text_of, tool_schemas
 from tracepin_workers.agents.replaying import Agents
 from tracepin_workers.asserting import Asserter
-from tracepin_workers.assessing import assess
 from tracepin_workers.caller import Caller
-from tracepin_workers.judging import ask_judge
+from tracepin_workers.judge.client import JudgeClient
+from tracepin_workers.judge.scoring import Scored, Scorer
 from tracepin_workers.providers.faults import Misconfigured, Refused, Stubborn
-from tracepin_workers.replay import Transcript, input_length, replay
+from tracepin_workers.replay import replay
+from tracepin_workers.transcript import Transcript, input_length
 
 PROBE_QUESTION = {"role": "user", "content": "This is a connection test. Reply very briefly, in JSON if you must."}
 
@@ -46,16 +47,33 @@ class DrawRunner:
         self._caller, self._agents, self._stand_ins = caller, agents, stand_ins
         # Seeded, so that a resumed draw takes the same course as its journal.
         self._rng = random.Random(f"{spec.seed}/{round_number}/{draw.slot}")
+        self._judge = JudgeClient(spec.judge, caller) if spec.judge else None
         self.stubborn_fault: Stubborn | None = None
 
     async def run(self) -> list[Replay]:
         if self._draw.purpose == "probe":
             return [await self._probe(arm) for arm in self._draw.arms]
         seed = self._rng.getrandbits(31)
-        replays = [await self._replay(arm, seed) for arm in self._rng.sample(self._draw.arms, len(self._draw.arms))]
-        is_judged = self._draw.judged and self._spec.policy.action("answer") != "off"
-        if is_judged and self._spec.judge and self._case.reference.answer is not None:
-            await self._judge_all(self._spec.judge, replays, self._case.reference.answer)
+        requests = {arm: self._spec.arms[arm].render(self._case) for arm in self._draw.arms}
+        comparer = CallComparer(self._spec.tool_rules, self._schemas([request for _, request in requests.values()]))
+        scorer = Scorer(self._spec, self._case, comparer, self._judge, self._rng)
+        replays: list[Replay] = []
+        scored: dict[int, Scored] = {}
+        for arm in self._rng.sample(self._draw.arms, len(self._draw.arms)):
+            try:
+                transcript, asides = await self._replay(arm, *requests[arm], comparer, seed)
+            except Refused as fault:
+                replays.append(self.unchecked(arm, self._noted(fault)))
+            else:
+                scored[arm] = scorer.measure(arm, transcript)
+                replays.append(await self._asserted(arm, scored[arm], asides))
+
+        async def replay_baseline() -> Transcript:
+            return (await self._replay(BASELINE, *requests[BASELINE], comparer, self._rng.getrandbits(31)))[0]
+
+        await scorer.compare(self._draw, scored, replay_baseline)
+        for refusal in scorer.refusals:
+            self._noted(refusal)
         return replays
 
     def unchecked(self, arm: int, reason: str) -> Replay:
@@ -63,7 +81,8 @@ class DrawRunner:
         return self._result(arm, Outcome(unchecked=reason, unasserted=reason if is_asserted else None), Evidence())
 
     def _noted(self, fault: Refused) -> str:
-        if isinstance(fault, Stubborn):
+        # A top-up gathers the cases that went unchecked, so their faults would look like an outage.
+        if isinstance(fault, Stubborn) and self._draw.purpose != "top-up":
             self.stubborn_fault = fault
         return str(fault)
 
@@ -74,9 +93,9 @@ class DrawRunner:
         """One cheap call with the arm's real settings, to find a wrong key, model or parameter."""
         if arm == JUDGE:
             await self._asserter().probe()
-            if judge := self._spec.judge:
+            if judge := self._judge:
                 question = Case("probe", {"messages": [PROBE_QUESTION]}, Reference([], ""))
-                await ask_judge(self._caller, judge, question, "OK.", "Okay.", "probe", "A")
+                await judge.compare(Pair(question, "OK.", "Okay."), "probe", "A")
             return self._result(arm, Outcome(served_model=self._caller.served_model if judge else None), Evidence())
         if agent := self._spec.arms[arm].agent:
             comparer = CallComparer(self._spec.tool_rules, {})
@@ -93,36 +112,28 @@ class DrawRunner:
         outcome = Outcome(served_model=reply.served_model, input_tokens=tokens, input_length=input_length(request))
         return self._result(arm, outcome, Evidence())
 
-    async def _replay(self, arm: int, seed: int) -> Replay:
-        spec, own, caller = self._spec, self._spec.arms[arm], self._caller
-        provider, request = own.render(self._case)
-        if "seed" in request:
-            request["seed"] = seed
-        comparer = CallComparer(spec.tool_rules, self._schemas(request))
-        try:
-            if own.agent:
-                transcript = await self._agents.replay(spec, arm, self._case, comparer, caller)
-            else:
-                ask = partial(caller.ask, f"arm {arm}", arm, provider)
-                transcript = await replay(
-                    request, self._case.reference, comparer, ask, spec.unrecorded, self._case.written
-                )
-        except Refused as fault:
-            return self.unchecked(arm, self._noted(fault))
-        said = (
-            ()
-            if own.agent
-            else (text_of(reply.message) for reply in transcript.replies if reply.message.get("tool_calls"))
-        )
-        asides = self._hide_new_keys(transcript, request, [text for text in said if text])
-        outcome, evidence = assess(transcript, self._case, comparer)
-        outcome.had_no_tools &= arm != BASELINE and "tools" not in request
-        outcome.had_no_tools |= self._case.written is not None
-        if not own.agent:  # an agent's models may change from call to call
+    async def _replay(
+        self, arm: int, provider: str, request: Request, comparer: CallComparer, seed: int
+    ) -> tuple[Transcript, list[str]]:
+        """Give the transcript, and what the model said beside its tool calls."""
+        spec, caller = self._spec, self._caller
+        if spec.arms[arm].agent:
+            transcript = await self._agents.replay(spec, arm, self._case, comparer, caller)
+            return transcript, self._hide_new_keys(transcript, request, [])
+        request = request | {"seed": seed} if "seed" in request else request
+        ask = partial(caller.ask, f"arm {arm}", arm, provider)
+        transcript = await replay(request, self._case, comparer, ask, spec.unrecorded)
+        transcript.cost = caller.cost_of(provider, request["model"], transcript.usage)
+        said = (text_of(reply.message) for reply in transcript.replies if reply.message.get("tool_calls"))
+        return transcript, self._hide_new_keys(transcript, request, [text for text in said if text])
+
+    async def _asserted(self, arm: int, scored: Scored, asides: list[str]) -> Replay:
+        transcript, outcome, evidence = scored
+        if not self._spec.arms[arm].agent:  # an agent's models may change from call to call
             outcome.served_model = transcript.replies[0].served_model
-            outcome.cost = caller.cost_of(provider, request["model"], transcript.usage)
         result = self._result(arm, outcome, evidence)
         if self._case.assertions or self._case.written:
+            _, request = self._spec.arms[arm].render(self._case)
             served = next((reply.served_model for reply in reversed(transcript.replies)), None)
             await self._asserter().hold(result, request["messages"], served or request.get("model"), asides)
         return result
@@ -140,41 +151,11 @@ class DrawRunner:
         transcript.answer, transcript.error, transcript.tools, asides = codec.decode(text, _Said)
         return asides
 
-    def _schemas(self, request: Request) -> dict[str, object]:
-        """The recorded definitions come last, so that both arms are held to the same ones."""
-        return tool_schemas(request) | tool_schemas(self._case.request) if self._case.reference.steps else {}
-
-    async def _judge_all(self, judge: Judge, replays: list[Replay], reference: str) -> None:
-        answered = [each for each in replays if each.evidence.answer is not None and not each.outcome.erred]
-        by_text: dict[str, list[Replay]] = {}
-        for each in answered:
-            by_text.setdefault((each.evidence.answer or "").strip(), []).append(each)
-        in_trial = self._draw.purpose == "trial"
-        # A trial reads only the difference within its pair, and one answer for both arms has none.
-        needless = in_trial and len(by_text) == 1
-        # An arm that repeats the recording escapes the judge, whose slips would then all fall on the other.
-        confirm = in_trial and reference.strip() in by_text
-        for answer, alike in by_text.items():
-            try:
-                skip = needless or answer == reference.strip()
-                judgement = None if skip else await self._judge(judge, alike[0].arm, answer, reference, confirm)
-            except Refused as fault:
-                for each in alike:
-                    each.outcome.unjudged = self._noted(fault)
-                continue
-            for each in alike:
-                each.evidence.judgement, each.outcome.rank = judgement, judgement.rank if judgement else 0
-                each.outcome.judged_by = self._caller.served_model if judgement else None
-
-    async def _judge(self, judge: Judge, arm: int, answer: str, reference: str, confirm: bool) -> Judgement:
-        """To confirm, a ruling other than equivalent must also hold with the answers the other way round."""
-        ask = partial(ask_judge, self._caller, judge, self._case, answer, reference)
-        first: Side = "A" if self._rng.getrandbits(1) else "B"
-        judgement = await ask(f"judge {arm}", first)
-        if (
-            confirm
-            and judgement.rank
-            and (await ask(f"judge {arm} again", "B" if first == "A" else "A")).rank != judgement.rank
-        ):
-            return Judgement("equivalent", "The judge's ruling did not hold in the other order.", shown_as=first)
-        return judgement
+    def _schemas(self, requests: list[Request]) -> dict[str, object]:
+        """Give the tools' schemas that all arms share. One that an arm has edited may have other defaults."""
+        recorded = tool_schemas(self._case.request)
+        for request in requests:
+            if request.get("tools") is not self._case.request.get("tools"):
+                offered = tool_schemas(request)
+                recorded = {name: schema for name, schema in recorded.items() if offered.get(name, schema) == schema}
+        return recorded

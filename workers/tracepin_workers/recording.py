@@ -25,7 +25,7 @@ class _Recorded:
 
 class Recording:
     def __init__(self, reference: Reference, comparer: CallComparer, unrecorded: Unrecorded) -> None:
-        self._reference, self._comparer, self._unrecorded = reference, comparer, unrecorded
+        self._reference, self._comparer, self._unrecorded = reference, comparer.lenient(), unrecorded
         self._calls = [
             _Recorded(number, call, written, result or NO_RESULT)
             for number, step in enumerate(reference.steps)
@@ -79,10 +79,10 @@ class Recording:
         """A repeat, or a call that the rules allow: rejoining would make a step for the arm that it still owes."""
         rules = self._comparer.rules
         repeated = [each for each in self._calls if each.made and self._comparer.same(each.call, call)]
-        if not repeated and rules.can_block(call.name) and rules.match != "superset":
+        if not repeated and not rules.allows_extra(call.name) and rules.match != "superset":
             return None
         namesake = next((each for each in self._calls if not each.made and each.call.name == call.name), None)
-        if namesake and not repeated and not rules.can_block(call.name):
+        if namesake and not repeated and rules.allows_extra(call.name):
             self.rejoined = True
             return self._stand_in(namesake)
         self.idle_calls += 1

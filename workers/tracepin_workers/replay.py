@@ -1,60 +1,26 @@
 """One run of one case on one arm: the arm drives, and the recording answers its tool calls."""
 
-from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable
 
-from tracepin import codec
 from tracepin.checks.arguments import CallComparer
+from tracepin.checks.reply_faults import ending_fault, format_fault
 from tracepin.config import Unrecorded
-from tracepin.suites.cases import Reference, ToolSequence, Written
-from tracepin.wire.chat import CHARACTERS_A_TOKEN, Reply, Request, Usage, text_of, tool_calls_of
+from tracepin.suites.cases import Case
+from tracepin.wire.chat import Reply, Request, declined_as, text_of, tool_calls_of
 from tracepin_workers.recording import Recording
 from tracepin_workers.stubs import Stubs
-
-
-@dataclass
-class Transcript:
-    replies: list[Reply] = field(default_factory=list)
-    tools: ToolSequence = field(default_factory=list)
-    answer: str | None = None
-    error: str | None = None
-    rejoined: bool = False
-    stopped: bool = False
-    input_length: int = 0
-    cost: float | None = None
-    unseen_tools: Collection[str] = ()  # live and not decorated, so that nobody sees whether they were called
-
-    @property
-    def output_length(self) -> int:
-        said = (len(text_of(each.message)) + len(codec.encode(tool_calls_of(each.message))) for each in self.replies)
-        return sum(said) + CHARACTERS_A_TOKEN * sum(each.usage.reasoning_tokens for each in self.replies if each.usage)
-
-    @property
-    def usage(self) -> Usage | None:
-        total = Usage(0, 0)
-        for reply in self.replies:
-            if reply.usage is None:
-                return None
-            total.input_tokens += reply.usage.input_tokens
-            total.output_tokens += reply.usage.output_tokens
-            total.cached_tokens += reply.usage.cached_tokens
-        return total
-
-
-def input_length(request: Request) -> int:
-    return len(codec.encode([request["messages"], request.get("tools")]))
+from tracepin_workers.transcript import Transcript, input_length
 
 
 async def replay(
     request: Request,
-    reference: Reference,
+    case: Case,
     comparer: CallComparer,
     ask: Callable[[Request], Awaitable[Reply]],
     unrecorded: Unrecorded = "rejoin",
-    written: Written | None = None,
 ) -> Transcript:
-    recording = Stubs(written.stubs) if written else Recording(reference, comparer, unrecorded)
-    transcript = Transcript()
+    recording = Stubs(case.written.stubs) if case.written else Recording(case.reference, comparer, unrecorded)
+    transcript = Transcript(request)
     must_answer = False
     while True:
         reply = await ask(request)
@@ -66,14 +32,14 @@ async def replay(
             transcript.answer = text_of(reply.message)
 
         broken = [call.name for call in calls if not isinstance(call.arguments, dict) and not recording.knows(call)]
-        if reply.error:
-            transcript.error = reply.error
-        elif reply.finish_reason == "length" and not reference.cut_off:
-            transcript.error = "the answer was cut off at the token limit"
+        if fault := ending_fault(reply, case):
+            transcript.error = fault
         elif broken:
             transcript.error = f"the arguments of {broken[0]} are not a JSON object"
         elif calls and (must_answer or recording.is_endless):
             transcript.error = "it kept calling tools and never answered"
+        elif not calls and not declined_as(reply.message, reply.finish_reason):
+            transcript.error = format_fault(text_of(reply.message), request, case)
         if transcript.error or not calls:
             return transcript
 

@@ -10,9 +10,12 @@ from weakref import WeakValueDictionary
 
 from tracepin.config import Config
 from tracepin.runs import PROBE_ROUND, Draw, Evidence, Outcome, Replay, RunSpec
-from tracepin.store import replays, runs, shards, suites
-from tracepin.store.database import Database
+from tracepin.services.similar_traffic import load_similar
+from tracepin.store import replays, runs, shards, similar_turns, suites
+from tracepin.store.database import Connection, Database
 from tracepin.store.shards import Lease, ShardState
+from tracepin.suites.cases import Case
+from tracepin.suites.suite import Suite
 from tracepin.traces.redaction.installed import installed_secret
 from tracepin.traces.redaction.stand_ins import StandIns
 from tracepin_workers.agents.replaying import Agents
@@ -99,17 +102,20 @@ class Worker:
             if lease.epoch > 1:
                 stored = replays.stored_slots(connection, run.id, lease.round, [draw.slot for draw in draws])
                 draws = [draw for draw in draws if draw.slot not in stored]
-            given_up, draws = (draws, []) if lease.crashes >= MOST_CRASHES else ([], draws)
-            cases = dict(suites.load_cases(connection, run.suite_id, {draw.position for draw in draws}))
-            if spec.assertions or any(case.assertions for case in cases.values()):
-                for position, _, stratum in suites.members(connection, run.suite_id, list(cases)):
-                    cases[position].assertions = spec.assertions_of(cases[position], stratum)
+            suite, lost = suites.get(connection, run.suite_id), lease.crashes >= MOST_CRASHES
+            cases = {} if lost else _load_cases(connection, run.id, suite, spec, {draw.position for draw in draws})
+        reason = f"its shard was lost with {MOST_CRASHES} workers in a row" if lost else "its trace was deleted"
+        # A lost shard's cases are not even loaded, since one of them may be what kills its workers.
+        is_asserted = bool(spec.assertions or suite.contents.asserted or suite.contents.written)
+        outcome = Outcome(unchecked=reason, unasserted=reason if is_asserted else None)
+        given_up = [draw for draw in draws if draw.position not in cases]
+        draws = [draw for draw in draws if draw.position in cases]
         expected_calls = sum(len(draw.arms) * (cases[draw.position].expected_calls + 1) for draw in draws)
         allowance = Allowance(self._database, lease, expected_calls)
         is_probe = lease.round == PROBE_ROUND
         account = Account(self._provider, allowance, spec.prices, run.max_cost is not None, run.priority, is_probe)
         work = ShardWork(spec, lease, draws, cases, account, self._agents, self._stand_ins)
-        work.finished.extend(_given_up(lease, draw) for draw in given_up)
+        work.finished.extend(_given_up(lease, draw, outcome) for draw in given_up)
         return work
 
     @cached_property
@@ -139,6 +145,23 @@ class Worker:
         await asyncio.gather(self._schedule.close(), *(provider.close() for provider in self.providers.values()))
 
 
-def _given_up(lease: Lease, draw: Draw) -> list[Replay]:
-    outcome = Outcome(unchecked=f"its shard was lost with {MOST_CRASHES} workers in a row")
+def _load_cases(
+    connection: Connection, run_id: int, suite: Suite, spec: RunSpec, positions: set[int]
+) -> dict[int, Case]:
+    """Load the cases at these positions, each with all the assertions that the run holds it to."""
+    similar = similar_turns.of_run(connection, run_id) if min(positions, default=0) < 0 else []
+    similar = [turn for turn in similar if turn.position in positions]
+    pinned = {position for position in positions if position >= 0} | {turn.like_position for turn in similar}
+    cases = dict(suites.load_cases(connection, suite.id, pinned))
+    if spec.assertions or any(case.assertions for case in cases.values()):
+        for position, _, stratum in suites.members(connection, suite.id, list(cases)):
+            cases[position].assertions = spec.assertions_of(cases[position], stratum)
+    cases |= load_similar(connection, suite, similar)
+    for turn in (turn for turn in similar if turn.position in cases):
+        # It is there only as evidence on the pinned case, which a `must` would have failed already.
+        cases[turn.position].assertions = [each for each in cases[turn.like_position].assertions if not each.must]
+    return cases
+
+
+def _given_up(lease: Lease, draw: Draw, outcome: Outcome) -> list[Replay]:
     return [Replay(lease.round, draw.slot, arm, draw.position, draw.purpose, outcome, Evidence()) for arm in draw.arms]

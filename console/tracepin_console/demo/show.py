@@ -16,8 +16,9 @@ from tracepin_console.reports.output import Output
 from tracepin_console.runs import driving
 
 TRACES, CASES = 1000, 200
+DESK = rail_desk.Desk(misread_share=0.08)
 CHANGES = {
-    "A harmless change to the prompt": "End on a friendly note.",
+    "A change to the prompt that fixes more than it breaks": rail_desk.CAREFUL_INSTRUCTION,
     "A change that looks just as harmless": rail_desk.HASTY_INSTRUCTION,
 }
 
@@ -34,10 +35,10 @@ def show() -> None:
         "Everything else is the code of a real run.",
         style="yellow",
     )
-    models = {"desk": Model(rail_desk.Desk(), 0.05), "judge": Model(rail_desk.judge, 0.05)}
+    models = {"desk": Model(DESK, 0.05), "judge": Model(rail_desk.judge, 0.05)}
     with tempfile.TemporaryDirectory(prefix="tracepin-demo-") as folder, SimulatedProvider(models) as provider:
         log = Path(folder, "rail-desk.jsonl")
-        log.write_text("".join(json.dumps(each) + "\n" for each in rail_desk.conversations(TRACES)))
+        log.write_text("".join(json.dumps(each) + "\n" for each in rail_desk.conversations(TRACES, desk=DESK)))
         config = Config.model_validate(
             {
                 "providers": {"simulated": {"base_url": provider.base_url, "max_in_flight": 64}},

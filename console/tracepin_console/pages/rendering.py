@@ -12,7 +12,7 @@ from tracepin_console.pages import diffs, plots, verdicts
 from tracepin_console.reports import wording
 
 LONGEST_TEXT = 50_000
-MARK_STYLES = {"-": "none", "pass~": "pass", "REGRESSION": "regression"}
+MARK_STYLES = {"-": "none", "pass~": "pass", "REGRESSION": "regression", "broken": "warning", "fixed": "better"}
 
 
 def link(*path: object, **query: object) -> str:

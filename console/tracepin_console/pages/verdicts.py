@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tracepin.model.metrics import Kind, Metric
 from tracepin.policy import Policy
 from tracepin.report import CandidateResult, Cell, GroupResult, Report, StratumSummary
-from tracepin.verdict.measures import SIGNAL_OF, Measure
-from tracepin.verdict.wording import NAMES, amount
 from tracepin_console.reports import wording
 
 URGENCY = ("REGRESSION", "inconclusive", "warning")
@@ -47,9 +46,9 @@ def effects(candidate: CandidateResult, allowed: Policy, stratum: str | None) ->
     cells = dict(pair for group in groups for pair in _measured(group))
     reach = dict(LEAST_REACH)
     for name, cell in cells.items():
-        is_growth = name in wording.RATIOS
+        is_growth = Metric.of_key(name).is_growth
         reach[is_growth] = max(reach[is_growth], *map(abs, cell.effect or (0,)))
-    return [_effect(name, cell, reach[name in wording.RATIOS], allowed, stratum) for name, cell in cells.items()]
+    return [_effect(name, cell, reach[Metric.of_key(name).is_growth], allowed, stratum) for name, cell in cells.items()]
 
 
 def _measured(group: GroupResult | None) -> Iterator[tuple[str, Cell]]:
@@ -57,17 +56,17 @@ def _measured(group: GroupResult | None) -> Iterator[tuple[str, Cell]]:
 
 
 def _effect(name: str, cell: Cell, reach: float, allowed: Policy, stratum: str | None) -> Effect:
-    measure = Measure.ASSERTIONS if name == "must" else Measure[name.upper()]
-    figures = [amount(measure, figure) for figure in (cell.baseline, cell.candidate) if figure is not None]
+    metric = Metric.of_key(name)
+    figures = [metric.show(figure) for figure in (cell.baseline, cell.candidate) if figure is not None]
     harm = "{:+.1%} ({:+.1%} to {:+.1%})".format(*cell.effect).replace("-", "−") if cell.effect else ""
-    if name not in wording.RATIOS:
+    if not metric.is_growth:
         harm = harm.replace("%", " points", 1).replace("%", "")
     return Effect(
-        "broken `must` assertions" if name == "must" else NAMES[measure].rstrip(","),
+        metric.label,
         cell,
         " → ".join(figures),
         harm,
         reach,
-        0 if measure == Measure.LATENCY_P95 else allowed.tolerance(SIGNAL_OF[measure], stratum),
+        0 if metric.kind is Kind.TAIL else allowed.tolerance(metric.signal, stratum),
         wording.left_open(name, cell) if cell.coarse else "",
     )

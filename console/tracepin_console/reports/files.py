@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from tracepin.errors import UsageError
+from tracepin_console.reports.text import terminal
 
 STANDARD_OUTPUT = Path("-")
 
@@ -47,7 +48,10 @@ class ReportFiles:
         for kind in sorted(self.paths.keys() & documents, key=lambda kind: self.paths[kind] == STANDARD_OUTPUT):
             path, data = self.paths[kind], documents[kind].encode(errors="backslashreplace") + b"\n"
             if path == STANDARD_OUTPUT:
-                click.echo(data, nl=False)
+                try:
+                    click.echo(data, nl=False)
+                except BrokenPipeError:  # the exit code is still the verdict's
+                    terminal().on_broken_pipe()
             else:
                 with _explained(kind, path):
                     path.write_bytes(data)

@@ -6,8 +6,10 @@ from functools import partial
 from rich.text import Text
 
 from tracepin import codec
+from tracepin.checks.rubric import Judgement
 from tracepin.runs import BASELINE, Replay, RunSpec, Status
-from tracepin.store import replays, runs, shards, suites
+from tracepin.services.similar_traffic import load_similar
+from tracepin.store import replays, runs, shards, similar_turns, suites
 from tracepin.store.database import Connection
 from tracepin.suites.selecting import select
 from tracepin_console.reports.messages import call_lines, message_lines, print_section
@@ -52,7 +54,7 @@ def show_run(connection: Connection, run_id: int, output: Output) -> None:
             "judge",
             f"{judge.provider}:{judge.model}, rubric {judge.rubric.name}@{judge.rubric.version}" if judge else "off",
         ),
-        ("policy", codec.encode_text({"preset": spec.policy.preset} | spec.policy.model_dump(exclude_defaults=True))),
+        ("policy", codec.encode_text(spec.policy.model_dump(exclude_defaults=True))),
         ("mode", f"{spec.mode}, early stop" if spec.early_stop else str(spec.mode)),
         ("seed", str(spec.seed)),
         ("commit", spec.commit or "unknown"),
@@ -62,14 +64,18 @@ def show_run(connection: Connection, run_id: int, output: Output) -> None:
 
 def show_case(connection: Connection, run_id: int, name: str) -> None:
     run, spec, console = runs.get(connection, run_id), runs.spec(connection, run_id), terminal()
-    [member, *_] = select(suites.members(connection, run.suite_id), (), [name])
-    [(_, case)] = suites.load_cases(connection, run.suite_id, [member.position])
+    similar = [turn for turn in similar_turns.of_run(connection, run_id) if turn.name == name]
+    if unpinned := load_similar(connection, suites.get(connection, run.suite_id), similar):
+        [(position, case)], stratum = unpinned.items(), "similar traffic"
+    else:
+        [(position, _, stratum), *_] = select(suites.members(connection, run.suite_id), (), [name])
+        [(_, case)] = suites.load_cases(connection, run.suite_id, [position])
     case = spec.view(case)
     reference = case.reference
 
     section = partial(print_section, console)
 
-    console.print(one_line(f"{name}, in {member.stratum}", "bold"))
+    console.print(one_line(f"{name}, in {stratum}", "bold"))
     section("Input", (line for message in case.request["messages"] for line in message_lines(message)))
     recorded = [
         line for step in reference.steps for each in (step.message, *step.results) for line in message_lines(each)
@@ -80,7 +86,7 @@ def show_case(connection: Connection, run_id: int, name: str) -> None:
         recorded.append(f"answer: {reference.answer}")
     if not case.written:
         section("Reference", recorded)
-    stored = replays.of_cases(connection, run_id, [member.position])
+    stored = replays.of_cases(connection, run_id, [position])
     for each in stored:
         section(f"Round {each.round}, {each.purpose}: {_role(spec, each.arm)}{_amounts(each)}", _replay(each))
     console.print(f"\n{counted(len(stored), 'replay')} in run {run_id}.")
@@ -98,16 +104,25 @@ def _amounts(replay: Replay) -> str:
 
 
 def _replay(replay: Replay) -> Iterator[str]:
-    outcome, evidence, judgement = replay.outcome, replay.evidence, replay.evidence.judgement
+    outcome, evidence = replay.outcome, replay.evidence
     yield from call_lines(evidence.tools)
-    judged = judgement and f"{judgement.outcome} ({judgement.shown_as} is this answer): {judgement.reason}"
-    parts = {"answer": evidence.answer, "tools differ": evidence.difference, "judged": judged, "error": evidence.error}
-    yield from (
-        f"{label}: {part}"
-        for label, part in (
-            parts | {"not checked": outcome.unchecked or outcome.unjudged or outcome.unasserted}
-        ).items()
-        if part
-    )
+    against = "the baseline" if outcome.pair else "the recording"
+    parts = {
+        "answer": evidence.answer,
+        "tools differ": evidence.difference,
+        f"tools judged against {against}": _judged(evidence.tools_judgement),
+        f"judged against {against}": _judged(evidence.judgement),
+        "error": evidence.error,
+        "stopped": outcome.stopped and "its last call has no recorded result; see --unrecorded",
+        "not checked": outcome.unchecked or outcome.unjudged or outcome.unasserted,
+    }
+    yield from (f"{label}: {part}" for label, part in parts.items() if part)
     for each in evidence.assertions:
         yield f"held: {each.rule}" if each.found is None else f"FAILED: {each.rule}; found {each.found}"
+
+
+def _judged(judgement: Judgement | None) -> str | None:
+    if judgement is None:
+        return None
+    side = f" ({judgement.shown_as} is this one)" if judgement.shown_as else ""
+    return f"{judgement.outcome}{side}: {judgement.reason}"

@@ -71,6 +71,9 @@ def _figures(result: Calibration) -> Iterator[str]:
     yield f"  Agreement with the labels  {_share(result.agreement)}"
     yield f"  Cohen's kappa              {kappa}"
     yield f"  Consistency across order   {_share(result.consistency)}"
+    if result.right_rulings and result.wrong_rulings:
+        yield f"  Right, as a run rules      {_share(result.right_rulings)}"
+        yield f"  Wrong, as a run rules      {_share(result.wrong_rulings)}"
 
 
 def _verdicts_by_label(result: Calibration) -> Table:

@@ -72,10 +72,16 @@ def _suite(report: Report, candidate: CandidateResult, number: int) -> Element:
 
 
 def _summary(report: Report, candidate: CandidateResult, cases: list[ClearCase]) -> Iterator[str]:
-    yield from (outline.headline(report, candidate), wording.context(report, candidate), "")
+    yield from (
+        outline.headline(report, candidate),
+        *wording.lead(report, candidate),
+        wording.context(report, candidate),
+        "",
+    )
     yield from (f"Doubt: {doubt}" for doubt in outline.further_doubts(candidate))
     for word, own in outline.findings(candidate).items():
         yield from _listed([[outline.finding_line(word, finding)] for finding in own])
+    yield from (wording.opening(line, LONGEST_LINE) for line in outline.case_lines(candidate))
     yield from _listed([case.lines() for case in cases])
     yield from ("", wording.spending(report), *filter(None, [wording.what_changed(candidate)]), *report.notes)
     yield from (f"{purpose}: {command}" for purpose, command in wording.commands(report))

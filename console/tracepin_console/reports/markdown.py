@@ -15,7 +15,7 @@ from tracepin_console.reports.wording import Mark, counted, dollars, percent
 Item = TypeVar("Item")
 
 MOST_BYTES = 50_000  # GitHub takes 65,536 characters, and whoever posts this may add some
-LONGEST_MESSAGE, LONGEST_COMMAND = 2000, 1000
+LONGEST_MESSAGE, LONGEST_COMMAND, LONGEST_LEAD = 2000, 1000, 300
 ICONS = {Exit.PASS: "✅", Exit.REGRESSION: "❌", Exit.INCONCLUSIVE: "❔", Exit.USAGE: "🔧", Exit.UNFINISHED: "🔌"}
 MARKS: dict[Mark, str] = {  # in the order in which strata are shown
     "REGRESSION": "❌ **regression**",
@@ -61,6 +61,7 @@ def _no_verdict(ending: Ending) -> Iterator[str]:
 def _verdict(report: Report, room: Room) -> Iterator[str]:
     link = f" · [Open the run](<{report.url}>)" if report.url else ""
     if len(report.candidates) == 1:
+        yield _lead(report, report.candidates[0])
         yield f"tracepin {prose(wording.context(report, report.candidates[0]), room.text_chars)}{link}"
         yield from _candidate(report, report.candidates[0], room)
         yield folded("Quality, latency and cost of each arm", _arms(report, room))
@@ -72,12 +73,17 @@ def _verdict(report: Report, room: Room) -> Iterator[str]:
             label = code(candidate.arm.label, room.name_chars)
             headline = prose(outline.headline(report, candidate), room.text_chars)
             yield f"#### {ICONS[EXIT_CODES[candidate.verdict]]} {label} {headline}"
+            yield _lead(report, candidate)
             body = "\n\n".join(filter(None, _candidate(report, candidate, room)))
             yield folded("Strata and findings", body) if candidate.verdict == "pass" else body
         yield "---"
     yield prose(wording.spending(report), LONGEST_MESSAGE)
     yield _bullets(report.notes, 2 * room.findings, lambda note: prose(note, room.text_chars))
     yield _commands(report)
+
+
+def _lead(report: Report, candidate: CandidateResult) -> str:
+    return "\n\n".join(prose(sentence, LONGEST_LEAD) for sentence in wording.lead(report, candidate))
 
 
 def _candidate(report: Report, candidate: CandidateResult, room: Room) -> Iterator[str]:
@@ -88,6 +94,10 @@ def _candidate(report: Report, candidate: CandidateResult, room: Room) -> Iterat
     lists = [_bullets(doubts, room.findings, lambda doubt: f"**Doubt:** {prose(doubt, room.text_chars)}")]
     for word, own in outline.findings(candidate).items():
         lists.append(_bullets(own, room.findings, partial(_finding, word, room)))
+    for title, names, more in wording.named_cases(candidate):
+        shown = [code(name, room.name_chars) for name in names[: 2 * room.findings]]
+        more += len(names) - len(shown)
+        lists.append(f"- **{title}:** {', '.join(shown)}" + (f" and {more:,} more" if more else ""))
     yield "\n".join(filter(None, lists))
     if room.cases and (cases := outline.clear_cases(report, candidate)):
         yield "**The clearest cases**"
@@ -134,7 +144,7 @@ def _coarse_passes(candidate: CandidateResult, room: Room) -> str:
 
 
 def _finding(word: str, room: Room, finding: Finding) -> str:
-    return f"**{word}** in {_place(finding.stratum, room)}: {prose(finding.summary, room.text_chars)}"
+    return f"**{word}** in {_place(finding.place, room)}: {prose(finding.summary, room.text_chars)}"
 
 
 def _place(stratum: str | None, room: Room) -> str:

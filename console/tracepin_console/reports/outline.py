@@ -7,7 +7,6 @@ from tracepin.codec import as_name
 from tracepin.errors import Exit
 from tracepin.report import EXIT_CODES, CandidateResult, Ending, Finding, Report, Verdict
 from tracepin_console.reports import wording
-from tracepin_console.reports.wording import counted
 
 TITLES = {
     Exit.PASS: "DONE",
@@ -49,7 +48,7 @@ def worst_first(report: Report) -> list[CandidateResult]:
 
 
 def headline(report: Report, candidate: CandidateResult) -> str:
-    return f"{_word(report, candidate.verdict)}: {wording.gist(candidate)}"
+    return f"{_word(report, candidate.verdict)}: {wording.drift_clause(report)}{wording.gist(candidate)}"
 
 
 def title(ending: Ending) -> str:
@@ -58,7 +57,9 @@ def title(ending: Ending) -> str:
     if len(report.candidates) == 1:
         return headline(report, report.candidates[0])
     alike = sum(candidate.verdict == report.verdict for candidate in report.candidates)
-    return f"{_word(report, report.verdict)}: {alike} of {len(report.candidates)} candidates"
+    return (
+        f"{_word(report, report.verdict)}: {wording.drift_clause(report)}{alike} of {len(report.candidates)} candidates"
+    )
 
 
 def _word(report: Report, verdict: Verdict) -> str:
@@ -66,11 +67,21 @@ def _word(report: Report, verdict: Verdict) -> str:
 
 
 def findings(candidate: CandidateResult) -> dict[str, list[Finding]]:
-    return {"Worse": candidate.regressions, "Warning": candidate.warnings, "Better": candidate.improvements}
+    return {
+        "Worse": [finding for finding in candidate.regressions if not wording.is_change(finding)],
+        "Changed": [finding for finding in candidate.regressions if wording.is_change(finding)],
+        "Warning": candidate.warnings,
+        "Better": candidate.improvements,
+    }
+
+
+def case_lines(candidate: CandidateResult) -> Iterator[str]:
+    for title, names, more in wording.named_cases(candidate):
+        yield f"{title}: {', '.join(names)}" + (f" and {more:,} more" if more else "")
 
 
 def finding_line(word: str, finding: Finding) -> str:
-    return f"{word} in {finding.stratum or 'the suite'}: {finding.summary}"
+    return f"{word} in {finding.place or 'the suite'}: {finding.summary}"
 
 
 def further_doubts(candidate: CandidateResult) -> list[str]:
@@ -91,8 +102,15 @@ def clear_cases(report: Report, candidate: CandidateResult) -> list[ClearCase]:
             each.case,
             each.signal,
             each.stratum,
-            f"worse in {each.worse} of {counted(each.pairs, 'pair')}" if report.guaranteed else "worse",
-            _given(asked=each.question, recorded=each.expected, replayed=each.found, why=each.problem),
+            wording.how_often_worse(report, each),
+            _given(
+                asked=each.question,
+                recorded=each.expected,
+                baseline=each.on_baseline if each.on_baseline != each.expected else None,
+                replayed=each.found,
+                why=each.problem,
+                ruling=each.ruling,
+            ),
         )
         for each in candidate.examples
     ]

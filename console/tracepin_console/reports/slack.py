@@ -28,7 +28,8 @@ def _verdict(report: Report) -> Iterator[Block]:
     several = len(report.candidates) > 1
     for candidate in outline.worst_first(report):
         headline = [outline.headline(report, candidate)] if several else []
-        yield from _section([*headline, f"tracepin {wording.context(report, candidate)}", *_findings(candidate)])
+        context = f"tracepin {wording.context(report, candidate)}"
+        yield from _section([*headline, *wording.lead(report, candidate), context, *_findings(candidate)])
         cases = outline.clear_cases(report, candidate)[: 1 if several else MOST_CASES]
         yield from _section(line for case in cases for line in case.lines())
     yield {"type": "divider"}
@@ -48,6 +49,7 @@ def _findings(candidate: CandidateResult) -> Iterator[str]:
         yield from (outline.finding_line(word, finding) for finding in own[:MOST_FINDINGS])
         if len(own) > MOST_FINDINGS:
             yield f"… and {len(own) - MOST_FINDINGS:,} more"
+    yield from outline.case_lines(candidate)
 
 
 def _section(lines: Iterable[str], longest_line: int = LONGEST_LINE) -> Iterator[Block]:

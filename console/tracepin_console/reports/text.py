@@ -1,5 +1,6 @@
 """Output in which users' text stays text: no markup, control characters or formulas."""
 
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,8 +15,15 @@ PIPED_WIDTH = 120
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
+class _Terminal(Console):
+    def on_broken_pipe(self) -> None:
+        """The reader has gone, as `head` does. Rich would exit with 1, which here means a regression."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def terminal(*, stderr: bool = False) -> Console:
-    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    console = _Terminal(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = max(console.width, PIPED_WIDTH)
     return console

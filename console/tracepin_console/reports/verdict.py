@@ -20,7 +20,7 @@ MARK_STYLES = {
     "inconclusive": "yellow",
     "better": "bold green",
 }
-CUT_TO_ONE_LINE = ("asked", "recorded", "replayed")
+CUT_TO_ONE_LINE = ("asked", "recorded", "baseline", "replayed")
 
 
 def show_verdict(console: Console, report: Report, *, in_depth: bool = False) -> None:
@@ -38,18 +38,22 @@ def _candidate(
     report: Report, candidate: CandidateResult, in_depth: bool, most_examples: int
 ) -> Iterator[RenderableType]:
     yield _headline(report, candidate)
+    yield from (Text(as_name(sentence), "bold") for sentence in wording.lead(report, candidate))
     yield ""
     if candidate.signals:
         yield _grid(report, candidate, len(report.strata) if in_depth else MOST_STRATA)
         yield ""
 
     findings = [Text.assemble(("Doubt: ", "yellow"), as_name(doubt)) for doubt in outline.further_doubts(candidate)]
-    for (word, own), style in zip(outline.findings(candidate).items(), ("red", "yellow", "green"), strict=True):
+    for (word, own), style in zip(outline.findings(candidate).items(), ("red", "red", "yellow", "green"), strict=True):
         shown = own if in_depth else own[:MOST_FINDINGS]
         for each in shown:
-            findings.append(Text.assemble((f"{word} in {each.stratum or 'the suite'}: ", style), as_name(each.summary)))
+            findings.append(
+                Text.assemble((as_name(f"{word} in {each.place or 'the suite'}: "), style), as_name(each.summary))
+            )
         if len(own) > len(shown):
             findings.append(Text(f"… and {len(own) - len(shown)} more", "dim"))
+    findings += (Text(as_name(line)) for line in outline.case_lines(candidate))
     findings += (Text(line, "dim") for line in _coarseness(candidate, in_depth))
     if findings:
         yield from findings

@@ -5,24 +5,23 @@ import shlex
 from collections.abc import Iterator
 from typing import Literal
 
-from tracepin.report import CandidateResult, Cell, Failure, GroupResult, Report, SignalResult
+from tracepin.model.metrics import Kind, Metric
+from tracepin.report import (
+    NOT_SHOWN_WORSE,
+    CandidateResult,
+    Cell,
+    Example,
+    Failure,
+    Finding,
+    GroupResult,
+    Report,
+    SignalResult,
+)
+from tracepin.report import counted as counted
 
 Mark = Literal["-", "pass", "pass~", "better", "warning", "inconclusive", "REGRESSION"]
-RATIOS = ("latency_p50", "input_tokens", "output_tokens")
-HARMS = {
-    "answer": "got a worse answer",
-    "tools": "called other tools",
-    "read_only_tools": "looked up other things",
-    "assertions": "began to miss a `should`",
-    "errors": "began to err",
-    "latency_p95": "became slow",
-}
-LONGEST_NAME = 60
+LONGEST_NAME, MOST_NAMED = 60, 8
 WORTH_PINNING = 1.2  # times the cases that there are
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def opening(text: str, chars: int) -> str:
@@ -55,12 +54,41 @@ def gist(candidate: CandidateResult) -> str:
     if candidate.doubts and candidate.verdict == "inconclusive":
         return candidate.doubts[0]
     blamed = [(name, signal) for name, signal in candidate.signals.items() if signal.verdict == candidate.verdict]
-    places = [f"{name} in {_where(signal)}" for name, signal in blamed if signal.action == "block"]
-    return "; ".join(places or candidate.doubts)
+    places = [f"{name} in {_where(name, candidate)}" for name, signal in blamed if signal.action == "block"]
+    has_only_changed = candidate.regressions and all(map(is_change, candidate.regressions))
+    return "; ".join(places or candidate.doubts) + (f" {NOT_SHOWN_WORSE}" if has_only_changed else "")
 
 
-def _where(signal: SignalResult) -> str:
-    strata = [name for name, own in signal.strata.items() if own.verdict == signal.verdict]
+def drift_clause(report: Report) -> str:
+    return "the baseline has drifted from the recordings; " if report.drift else ""
+
+
+def is_change(finding: Finding) -> bool:
+    return Metric.of_key(finding.measure).kind is Kind.CHANGE
+
+
+def lead(report: Report, candidate: CandidateResult) -> list[str]:
+    """Give the sentences that follow the verdict's word and its gist."""
+    return [sentence for sentence in (report.drift, candidate.balance and candidate.balance.summary) if sentence]
+
+
+def named_cases(candidate: CandidateResult) -> list[tuple[str, list[str], int]]:
+    """List the cases that are shown by name, under a title and with the number of further ones."""
+    if (balance := candidate.balance) is None:
+        return []
+    lists = {
+        "Broke": (balance.broken_cases, balance.broken),
+        "Broke too, in similar traffic": (candidate.similar_cases, len(candidate.similar_cases)),
+        "Changed": (balance.changed_cases, balance.changed),
+        "Fixed": (balance.fixed_cases, balance.fixed),
+    }
+    return [(title, own[:MOST_NAMED], count - len(own[:MOST_NAMED])) for title, (own, count) in lists.items() if own]
+
+
+def _where(name: str, candidate: CandidateResult) -> str:
+    signal = candidate.signals[name]
+    strata = [stratum for stratum, own in signal.strata.items() if own.verdict == signal.verdict]
+    strata = strata or [each.place for each in candidate.regressions if each.signal == name and each.place][:1]
     return f"{len(strata)} strata" if len(strata) > 3 else ", ".join(strata) or "the suite"
 
 
@@ -89,14 +117,22 @@ def mark(result: GroupResult | None, signal: SignalResult) -> Mark:
 
 def left_open(measure: str, cell: Cell) -> str:
     harm = math.ceil(100 * (cell.not_ruled_out or 0)) / 100
-    if measure in RATIOS:
+    metric = Metric.of_key(measure)
+    if metric.is_growth:
         claim = f"{measure.replace('_', ' ')} grew by less than about {harm:.0%}"
     elif harm >= 1:
         claim = f"too few cases to bound {measure.replace('_', ' ')}"
     else:
-        claim = f"fewer than {harm:.0%} of cases {HARMS[measure]}"
+        claim = f"fewer than {harm:.0%} of cases {metric.harm}, net of those that improved"
     is_worth_saying = cell.cases_needed and cell.cases_needed > WORTH_PINNING * cell.cases
     return f"{claim}; about {cell.cases_needed:,} cases would settle it" if is_worth_saying else claim
+
+
+def how_often_worse(report: Report, example: Example) -> str:
+    often = "changed" if example.is_change else "worse"
+    if report.baseline:
+        often += f" in {example.worse} of {counted(example.pairs, 'pair')}"
+    return often if example.counts else f"{often}, which is no regression"
 
 
 def how_often(failure: Failure) -> str:

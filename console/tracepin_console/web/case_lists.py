@@ -19,8 +19,11 @@ CASES_A_PAGE = 50
 VIEWS = {
     "": "all",
     "regression": "regressions",
+    "broken": "broken, and no regression",
+    "changed": "changed",
+    "fixed": "fixed",
     "worse": "worse, unconfirmed",
-    "better": "better",
+    "better": "better, unconfirmed",
     "same": "the same",
     "unchecked": "not checked",
     "queue": "the review queue",

@@ -7,6 +7,7 @@ from aiohttp import web
 
 from tracepin.errors import UsageError
 from tracepin.evidence import clearest, partner
+from tracepin.model.metrics import Metric
 from tracepin.review import CaseResult, Decision
 from tracepin.runs import BASELINE, Mode, Replay, Status
 from tracepin.store import case_results, replays, reviews, runs, suites
@@ -14,7 +15,6 @@ from tracepin.store.case_results import Chosen
 from tracepin.store.database import Connection
 from tracepin.suites import reviewing
 from tracepin.suites.cases import Reference
-from tracepin.verdict.measures import SIGNAL_OF, Measure
 from tracepin.wire.chat import text_of
 from tracepin_console.pages import diffs
 from tracepin_console.pages.rendering import link
@@ -87,8 +87,12 @@ def _shown(visit: Visit, result: CaseResult, stored: list[Replay]) -> tuple[Repl
     """The pair that the address names; else the one that shows a regression best, or the screen's."""
     named = {each.arm: each for each in stored if pair_name(each) == visit.given.get("pair")}
     own = [each for each in stored if each.arm == result.arm]
-    measure = next((m for signal in result.signals.split() for m in Measure if SIGNAL_OF[m] == signal), None)
-    usual = clearest(stored, result.arm, measure) if measure is not None and result.standing != "better" else own[0]
+    metric = next((each for signal in result.signals.split() for each in Metric if each.signal == signal), None)
+    usual = (
+        clearest(stored, result.arm, metric)
+        if metric is not None and result.standing not in ("better", "fixed")
+        else own[0]
+    )
     candidate = named.get(result.arm, usual)
     return named.get(BASELINE) or partner(stored, candidate), candidate
 

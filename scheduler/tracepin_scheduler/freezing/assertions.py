@@ -30,6 +30,7 @@ class RunAssertions:
     functions: list[str] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    repeated: list[int] = field(default_factory=list)
 
 
 def gather(connection: Connection, config: Config, suite: Suite, arms: list[Arm]) -> RunAssertions:
@@ -42,6 +43,7 @@ def gather(connection: Connection, config: Config, suite: Suite, arms: list[Arm]
     for scoped in configured:
         scoped.assertions = storable(connection, config, scoped.assertions, bool(suite.contents.redacted_with))
     gathered.shared = [*configured, *suite.plan.assertions]
+    gathered.repeated = list(_with_own_must(connection, suite, gathered.shared))
     _check_tools(config, suite, arms, gathered)
     needs = {*suite.contents.needs, *(need for scoped in gathered.shared for need in needs_of(scoped.assertions))}
     gathered.needs_judge, gathered.functions = "judge" in needs, sorted(needs - {"judge", "embeddings"})
@@ -52,6 +54,19 @@ def gather(connection: Connection, config: Config, suite: Suite, arms: list[Arm]
             raise UsageError("`similar` needs an embedding model; set embeddings.model, such as text-embedding-3-small")
         gathered.embedder = config.locate(config.embeddings.model)
     return gathered
+
+
+def _with_own_must(connection: Connection, suite: Suite, shared: list[Scoped]) -> Iterator[int]:
+    """Find the written cases that have a `must`, and the pinned ones that a `must` names.
+
+    A rule for a whole stratum is tried once in each of many cases. These would get one try in all.
+    """
+    if not (suite.contents.written or suite.contents.asserted or any(scoped.case for scoped in shared)):
+        return
+    for member, case in suites.members_with_cases(connection, suite.id):
+        scopes = (s for s in shared if s.covers(member.stratum, member.name) and (s.case or case.written))
+        if any(each.must for each in (*case.assertions, *(each for scoped in scopes for each in scoped.assertions))):
+            yield member.position
 
 
 def _check_tools(config: Config, suite: Suite, arms: list[Arm], gathered: RunAssertions) -> None:

@@ -39,7 +39,7 @@ def sift(connection: Connection, suite: Suite, arms: list[Arm], subset: Subset |
         has_accepted |= case.supersedes is not None
         if baseline.agent and case.inner:
             sifted.left_out.append(member.position)
-        elif not all(_fits(arm, case) for arm in arms):
+        elif not all(arm.fits(case) for arm in arms):
             sifted.left_out.append(member.position)
             unmatched.setdefault(member.stratum, []).append(member.name)
             if case.written and not sifted.doubts:
@@ -71,11 +71,6 @@ def sift(connection: Connection, suite: Suite, arms: list[Arm], subset: Subset |
                 f"no version of the template fits {len(own)} of {sizes[stratum]} cases in {stratum}; {remedy}"
             )
     return sifted
-
-
-def _fits(arm: Arm, case: Case) -> bool:
-    change = arm.change if arm.change.template else arm.production
-    return change.refilled(case.request["messages"], case.written) is not None
 
 
 def _texts(arm: Arm, case: Case) -> tuple[object, object]:

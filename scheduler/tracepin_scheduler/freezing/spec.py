@@ -42,7 +42,9 @@ def freeze(
 
     assertions = gather(connection, config, suite, arms)
     judge = None
-    if assertions.needs_judge or (policy.action("answer") != "off" and not suite.is_written):
+    has_tools = bool(suite.contents.tools or suite.contents.offered_tools)
+    compares = policy.action("answer") != "off" or (policy.action("tools") != "off" and has_tools)
+    if assertions.needs_judge or (compares and not suite.is_written):
         judge = judge_for(connection, config, suite, lambda: _default_judge(arms, suite))
     judge_is_default = bool(judge and config.judge and not config.judge.model)
     if store_baseline and judge_is_default:
@@ -81,6 +83,8 @@ def freeze(
         embedder=assertions.embedder,
         functions=assertions.functions,
         asserted_tools=assertions.tools,
+        repeated=assertions.repeated,
+        incidents=_incidents(connection, suite),
     )
 
 
@@ -90,8 +94,13 @@ def _policy(config: Config, request: RunRequest) -> Policy:
 
 
 def _tool_rules(config: Config, policy: Policy) -> ToolRules:
-    """Only a model migration treats read-only tools apart."""
-    return config.tools if policy.preset == "model-migration" else config.tools.model_copy(update={"read_only": ()})
+    """Under prompt-edit, an extra lookup is a difference like any other."""
+    return config.tools.model_copy(update={"read_only": ()}) if policy.preset == "prompt-edit" else config.tools
+
+
+def _incidents(connection: Connection, suite: Suite) -> list[int]:
+    kept = set(suite.plan.kept)
+    return [member.position for member in suites.members(connection, suite.id) if member.name in kept] if kept else []
 
 
 def _check_holds(connection: Connection, policy: Policy, suite: Suite) -> None:

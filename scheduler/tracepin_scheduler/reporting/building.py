@@ -1,9 +1,8 @@
 """Aggregate a run's course, by stratum, into its report."""
 
-from itertools import islice
-
 import numpy as np
 
+from tracepin.model.metrics import Metric
 from tracepin.report import (
     ArmSummary,
     CandidateResult,
@@ -16,12 +15,12 @@ from tracepin.report import (
 from tracepin.runs import BASELINE, JUDGE, Mode
 from tracepin.store import replays
 from tracepin.store.database import Connection
-from tracepin.verdict.culprits import Culprit, culprits
-from tracepin.verdict.measures import SIGNAL_OF, Measure
+from tracepin.verdict.drift import drift
 from tracepin.verdict.results import Results
 from tracepin.verdict.sample import Sample
 from tracepin_scheduler.course import Course
 from tracepin_scheduler.reporting import changes
+from tracepin_scheduler.reporting.balance import case_balance
 from tracepin_scheduler.reporting.doubts import doubts
 from tracepin_scheduler.reporting.examples import example
 from tracepin_scheduler.reporting.failures import failures
@@ -57,6 +56,8 @@ class _Reporter:
         sizes = np.bincount(self._roster.stratum)
         return Report(
             verdict=verdict,
+            drift=drift(sample, self._roster.stratum_names) if spec.mode is Mode.PAIRED else None,
+            balance=deciding.balance,
             run=course.run.id,
             suite=course.suite.name,
             suite_version=course.suite.version,
@@ -78,7 +79,7 @@ class _Reporter:
             judge=judge_summary(course, self._spent),
             notes=list(notes(self._connection, course, results)),
             is_gate=spec.subset is None,
-            guaranteed=spec.mode is Mode.PAIRED,
+            guaranteed=all(own.is_guaranteed for own in results.values()),
             can_be_accepted=not course.suite.is_written,
             rounds=course.rounds_done,
             policy=spec.policy.model_dump(mode="json") | {"tools": spec.tool_rules.model_dump(mode="json")},
@@ -92,23 +93,32 @@ class _Reporter:
     def _results(self, arm: int) -> Results:
         course, strata = self._course, self._roster.stratum_names
         musts = course.tallies[arm].musts, course.tallies[BASELINE].musts
-        return Results(course.gates[arm], self._spec.policy, strata, lambda case: self._course.names([case])[0], musts)
+        return Results(
+            course.gates[arm],
+            self._spec.policy,
+            strata,
+            lambda case: course.names([case])[0],
+            musts,
+            course.traffic_share,
+        )
 
     def _candidate(self, arm: int, results: Results) -> CandidateResult:
         course, sample, tally = self._course, results.sample, self._course.tallies[arm]
-        found = culprits(course.gates[arm], sample)
         doubted = list(doubts(self._connection, course, arm, results, self._capped))
-        missed = dict.fromkeys(culprit.case for culprit in found if culprit.measure == Measure.ASSERTIONS)
-        once: dict[tuple[int, str], Culprit] = {}
-        for culprit in (culprit for culprit in found if culprit.measure != Measure.ASSERTIONS):
-            once.setdefault((culprit.case, SIGNAL_OF[culprit.measure]), culprit)
-        failed = list(dict.fromkeys([*sorted(tally.musts.broken), *(culprit.case for culprit in found)]))
+        failing = results.failing()
+        failed = list(dict.fromkeys([*sorted(tally.musts.broken), *(flip.case for flip in failing)]))
+        others = results.other_flips(set(failed))
+        shown = [flip for flip in (*failing, *others) if flip.metric is not Metric.ASSERTIONS][:MOST_EXAMPLES]
+        missed, missed_harmlessly = (
+            dict.fromkeys(flip.case for flip in flips if flip.metric is Metric.ASSERTIONS)
+            for flips in (failing, others)
+        )
         unasserted = sorted(tally.unasserted.items())[:MOST_FAILED_CASES]
         summary, verdict = (
             arm_summary(self._course, self._spent, arm, sample),
             worst([results.verdict, "inconclusive" if doubted else "pass"]),
         )
-        self.standings.append(standings := Standings(course, arm, sample, found, self._capped))
+        self.standings.append(standings := Standings(course, arm, results, self._capped))
         held = [name for name in self._roster.stratum_names if name in self._spec.policy.review.hold]
         return CandidateResult(
             arm=summary,
@@ -118,18 +128,23 @@ class _Reporter:
             regressions=results.regressions,
             warnings=results.warnings,
             improvements=results.improvements,
-            examples=[
-                example(self._connection, course, arm, culprit) for culprit in islice(once.values(), MOST_EXAMPLES)
-            ],
+            examples=[example(self._connection, course, arm, flip, counts=flip in failing) for flip in shown],
             failed_cases=self._course.names(failed[:MOST_FAILED_CASES]),
             doubts=doubted,
-            failures=failures(self._connection, course, arm, missed),
+            failures=failures(self._connection, course, arm, missed, missed_harmlessly),
             unasserted=dict(
                 zip(self._course.names([c for c, _ in unasserted]), (why for _, why in unasserted), strict=True)
             ),
             changed=self._changed(arm, summary, sample),
             hold=Hold(held, verdict, sum(map(standings.queued_in, held))) if held and not self._spec.subset else None,
+            balance=case_balance(course, results),
+            similar_cases=self._similar_cases(arm),
         )
+
+    def _similar_cases(self, arm: int) -> list[str]:
+        course = self._course
+        broken = {int(course.positions[flip.case]) for harm in course.gates[arm].harms for flip in harm.similar}
+        return [turn.name for turn in course.similar.turns if turn.position in broken]
 
     def _baseline(self, sample: Sample) -> ArmSummary | None:
         return arm_summary(self._course, self._spent, BASELINE, sample) if self._spec.mode is Mode.PAIRED else None

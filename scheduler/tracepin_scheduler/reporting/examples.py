@@ -1,53 +1,60 @@
-"""A failing case, with the replay that shows its fault."""
+"""A case that failed, broke or changed, with the replay that shows its fault."""
 
+from tracepin.checks.answers import answer_difference
 from tracepin.checks.assertions.kinds import tool_names
+from tracepin.checks.rubric import Judgement
 from tracepin.evidence import badness, clearest, partner
+from tracepin.model.metrics import Kind, Metric
 from tracepin.report import Example
-from tracepin.runs import BASELINE
+from tracepin.runs import BASELINE, Replay
 from tracepin.store import replays, suites
 from tracepin.store.database import Connection
-from tracepin.verdict.culprits import Culprit
-from tracepin.verdict.measures import IS_QUALITY, SIGNAL_OF, Measure
-from tracepin.verdict.wording import amount
+from tracepin.verdict.balance import Flip
 from tracepin_scheduler.course import Course
 
 LONGEST_TEXT = 600
-UNITS = {Measure.INPUT_TOKENS: " input tokens", Measure.OUTPUT_TOKENS: " output tokens"}
 
 
-def example(connection: Connection, course: Course, arm: int, culprit: Culprit) -> Example:
-    position, measure = int(course.roster.positions[culprit.case]), culprit.measure
+def example(connection: Connection, course: Course, arm: int, flip: Flip, *, counts: bool) -> Example:
+    position, metric = int(course.roster.positions[flip.case]), flip.metric
     [(_, case)] = suites.load_cases(connection, course.suite.id, [position])
     case = course.spec.view(case)
     stored = replays.of_cases(connection, course.run.id, [position])
-    worst = clearest(stored, arm, measure)
-    baseline = [each for each in stored if each.arm == BASELINE]
-    evidence, reference = worst.evidence, case.reference
+    worst = clearest(stored, arm, metric)
+    evidence, other = worst.evidence, partner(stored, worst)
 
-    problem = expected = found = None
-    if measure == Measure.ANSWER:
-        expected, found, judgement = reference.answer, evidence.answer, evidence.judgement
-        if judgement and judgement.rank > 0:
-            problem = f"{judgement.outcome} ({judgement.shown_as} is the candidate): {judgement.reason}"
-        else:
-            problem = "the baseline improves on the recording, and the candidate does not"
-            expected = next((each.evidence.answer for each in baseline if each.outcome.rank == -1), expected)
-    elif measure == Measure.ERRORS:
-        problem, found = evidence.error, evidence.answer
-    elif IS_QUALITY[measure]:
-        problem, expected, found = (
-            str(evidence.difference),
-            tool_names(reference.tool_sequence()),
-            tool_names(evidence.tools),
-        )
+    expected = found = on_baseline = ruling = None
+    if metric.signal == "tools":
+        expected, found = tool_names(case.reference.tool_sequence()), tool_names(evidence.tools)
+        on_baseline = tool_names(other.evidence.tools) if other else None
+        problem = str(evidence.difference or "it follows the recording, and the baseline does not")
+        ruling = _ruling(evidence.tools_judgement) or None
+    elif metric.is_amount:
+        problem = _amounts(worst, stored, metric)
     else:
-        problem = f"{amount(measure, badness(worst, measure))}{UNITS.get(measure, '')}"
-        if usual := sorted(badness(each, measure) for each in baseline):
-            problem += f", against {amount(measure, usual[len(usual) // 2])} on the baseline"
+        found, on_baseline = evidence.answer, other.evidence.answer if other else None
+        if metric.signal == "answer":
+            expected = case.reference.answer
+            problem = _ruling(evidence.judgement) or answer_difference(on_baseline or expected or "", found or "")
+        else:
+            problem = evidence.error or f"{worst.outcome.retried_share:.0%} of its calls had to be retried"
 
-    on_baseline = None
-    if IS_QUALITY[measure] and (other := partner(stored, worst)):
-        on_baseline = tool_names(other.evidence.tools) if SIGNAL_OF[measure] == "tools" else other.evidence.answer
-    stratum = course.roster.stratum_names[course.roster.stratum[culprit.case]]
-    texts = (text and text[:LONGEST_TEXT] for text in (case.question, problem, expected, found, on_baseline))
-    return Example(case.name, stratum, SIGNAL_OF[measure], culprit.worse, culprit.pairs, *texts)
+    stratum = course.roster.stratum_names[course.roster.stratum[flip.case]]
+    texts = (text and text[:LONGEST_TEXT] for text in (case.question, problem, expected, found, on_baseline, ruling))
+    is_change = metric.kind is Kind.CHANGE
+    return Example(case.name, stratum, metric.signal, flip.agreeing, flip.pairs, is_change, counts, *texts)
+
+
+def _ruling(judgement: Judgement | None) -> str:
+    if judgement is None or judgement.rank <= 0:
+        return ""
+    if judgement.shown_as is None:  # No judge was needed.
+        return judgement.reason
+    return f"{judgement.outcome} ({judgement.shown_as} is the candidate): {judgement.reason}"
+
+
+def _amounts(worst: Replay, stored: list[Replay], metric: Metric) -> str:
+    unit = "" if metric.signal == "latency" else f" {' '.join(metric.label.split()[:2])}"
+    usual = sorted(badness(each, metric) for each in stored if each.arm == BASELINE)
+    against = f", against {metric.show(usual[len(usual) // 2])} on the baseline" if usual else ""
+    return f"{metric.show(badness(worst, metric))}{unit}{against}"

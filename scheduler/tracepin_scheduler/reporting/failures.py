@@ -13,11 +13,13 @@ from tracepin_scheduler.course import Course
 MOST_CASES, LONGEST_ANSWER = 500, 600
 
 
-def failures(connection: Connection, course: Course, arm: int, convicted: Collection[int]) -> list[Failure]:
-    """Those that count first. A `should` counts in the `convicted` cases, and is else listed only for a written one."""
+def failures(
+    connection: Connection, course: Course, arm: int, failing: Collection[int], broken: Collection[int]
+) -> list[Failure]:
+    """Those that count come first. A `should` counts in the `failing` cases, and is listed in other `broken` ones."""
     tally = course.tallies[arm]
-    tolerated = sorted(tally.missed) if course.suite.is_written else []
-    cases = list(dict.fromkeys([*sorted(tally.musts.broken), *convicted, *tolerated]))[:MOST_CASES]
+    tolerated = sorted(tally.missed if course.suite.is_written else broken)
+    cases = list(dict.fromkeys([*sorted(tally.musts.broken), *failing, *tolerated]))[:MOST_CASES]
     positions = course.roster.positions[cases].tolist()
     members = {each.position: each for each in suites.members(connection, course.suite.id, positions)}
     by_position: dict[int, list[Replay]] = defaultdict(list)
@@ -26,13 +28,13 @@ def failures(connection: Connection, course: Course, arm: int, convicted: Collec
     found = [
         failure
         for case, position in zip(cases, positions, strict=True)
-        for failure in _of_case(*members[position][1:], by_position[position], arm, case in convicted)
+        for failure in _of_case(*members[position][1:], by_position[position], arm, case in failing)
         if failure.counts or case in tolerated
     ]
     return sorted(found, key=lambda failure: not failure.counts)
 
 
-def _of_case(name: str, stratum: str, stored: list[Replay], arm: int, is_convicted: bool) -> Iterator[Failure]:
+def _of_case(name: str, stratum: str, stored: list[Replay], arm: int, is_failing: bool) -> Iterator[Failure]:
     results: dict[tuple[int, str], list[tuple[Assessed, Replay]]] = defaultdict(list)
     for replay in stored:
         for assessed in replay.evidence.assertions:
@@ -40,14 +42,15 @@ def _of_case(name: str, stratum: str, stored: list[Replay], arm: int, is_convict
     for (own_arm, rule), own in results.items():
         if own_arm == arm and (failed := [pair for pair in own if pair[0].found is not None]):
             (first, replay), before = failed[0], [assessed for assessed, _ in results.get((BASELINE, rule), ())]
+            failed_before = sum(each.found is not None for each in before)
             yield Failure(
                 name,
                 stratum,
                 rule,
-                counts=first.must or is_convicted,
+                counts=first.must or (is_failing and len(failed) / len(own) > failed_before / max(1, len(before))),
                 failed=len(failed),
                 replays=len(own),
-                baseline_failed=sum(each.found is not None for each in before),
+                baseline_failed=failed_before,
                 baseline_replays=len(before),
                 found=first.found,
                 answer=replay.evidence.answer and replay.evidence.answer[:LONGEST_ANSWER],

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from tracepin.arms import Change
+from tracepin.model.metrics import Metric
+from tracepin.report import counted
 from tracepin.runs import Mode
 from tracepin.store.database import Connection
-from tracepin.verdict.gate import Gate
+from tracepin.verdict.musts import CONFIDENCE, rate_ruled_out
 from tracepin.verdict.results import Results
 from tracepin_scheduler.course import Course
 from tracepin_scheduler.judges import judge_notes
-from tracepin_scheduler.reporting.doubts import stopped_alike
 
 
 def notes(connection: Connection, course: Course, results: dict[int, Results]) -> Iterator[str]:
@@ -19,9 +20,9 @@ def notes(connection: Connection, course: Course, results: dict[int, Results]) -
     yield from spec.notes
     if spec.mode is Mode.PAIRED and all(spec.arms[arm].change == Change() for arm in spec.candidates):
         yield "No change was named, so the baseline was compared with itself: only a `must` or a bound can fail."
-    if stopped := sorted({case for arm, own in results.items() for case in stopped_alike(course, arm, own.sample)}):
-        command = course.show_command(stopped[0])
-        yield f"In {len(stopped)} of the cases both arms left the recording, and the rest went unseen: `{command}`."
+    for arm, own in results.items():
+        whose = f"For {spec.arms[arm].label}: " if len(results) > 1 else ""
+        yield from (whose + note for note in (*_of_similar_traffic(course, arm, own), *_of_repeats(course, arm)))
     if spec.live_tools:
         yield f"These tools were allowed to run for real: {', '.join(spec.live_tools)}."
     for arm, tally in sorted(course.tallies.items()):
@@ -29,6 +30,8 @@ def notes(connection: Connection, course: Course, results: dict[int, Results]) -
             yield f"Adapted for {spec.arms[arm].label}: {'; '.join(adapted)}."
     if course.compares_length:
         yield "The models count tokens differently, so `tokens` compares length, at four characters each."
+    elif uncounted := sum(tally.uncounted for tally in course.tallies.values()):
+        yield f"{counted(uncounted, 'replay')} had no count of tokens, so `tokens` compares their length."
     for arm in spec.candidates:
         if unbound := len((tally := course.tallies[arm]).unbound):
             served = ", ".join(sorted(tally.served_models)) or spec.arms[arm].label
@@ -36,13 +39,45 @@ def notes(connection: Connection, course: Course, results: dict[int, Results]) -
     if spec.mode is Mode.NO_BASELINE and not course.suite.is_written:
         stored = f"stored baseline replays ({course.cached_cases} cases)" if course.cached_cases else "the recording"
         yield f"Compared with {stored} under fixed thresholds: there is no false-alarm guarantee."
+        amounts = dict.fromkeys(metric.signal for metric in Metric if metric.is_amount)
+        unrecorded = (signal for signal in amounts if all(signal not in own.signals for own in results.values()))
+        if unchecked_signals := [signal for signal in unrecorded if spec.policy.action(signal) != "off"]:
+            yield f"The recordings have no figures for {' or '.join(unchecked_signals)}, so that was not checked."
     if spec.judge is None and not course.suite.is_written:
-        yield "Answers were not checked: the judge is off."
+        yield (
+            "The judge is off, so a tool call or an answer that differs counts as changed, and never as better or "
+            "worse. Prose is checked only where the baseline repeats it word for word."
+        )
     yield from judge_notes(connection, course)
-    if any(isinstance(gate, Gate) and gate.cache.discarded for gate in course.gates.values()):
+    if any(gate.has_discarded_cache for gate in course.gates.values()):
         yield "The baseline behaves otherwise than in earlier runs, so its cached replays were discarded."
     if unchecked := sorted(set().union(*(tally.unchecked for tally in course.tallies.values()))):
         command = course.show_command(unchecked[0])
         yield f"{len(unchecked)} of the cases could not be replayed or judged; `{command}` shows why for one."
     if unknown := spec.policy.named_strata() - {stratum.name for stratum in course.suite.plan.strata}:
         yield f"The policy names strata that this suite lacks: {', '.join(sorted(unknown))}."
+
+
+def _of_similar_traffic(course: Course, arm: int, results: Results) -> Iterator[str]:
+    similar = course.gates[arm].similar
+    if not similar or results.regressions:
+        return
+    if compared := [others for others in similar.values() if others]:
+        traces, cases = counted(sum(map(len, compared)), "unpinned trace"), counted(len(compared), "case")
+        yield f"Replays of {traces} like the {cases} that broke or changed show no wider pattern."
+    if alone := len(similar) - len(compared):
+        why = (
+            "this run keeps to its own cases" if course.similar.is_barred else "no unpinned traces like them are stored"
+        )
+        yield f"Of the cases that broke or changed, {alone} may be isolated or part of a pattern: {why}."
+
+
+def _of_repeats(course: Course, arm: int) -> Iterator[str]:
+    musts = course.tallies[arm].musts
+    kept = [musts.checked[case] for case in course.gates[arm].cases.repeated if case not in musts.broken]
+    if replays := min(filter(None, kept), default=0):
+        yield (
+            f"{counted(len(kept), 'case')} kept every `must` in at least {counted(replays, 'replay')}. With "
+            f"{CONFIDENCE:.0%} confidence, that rules out a break in {rate_ruled_out(replays):.0%} or more of a "
+            "case's replays; policy.repeats sets the number."
+        )

@@ -6,53 +6,64 @@ from typing import get_args
 
 import numpy as np
 
+from tracepin.model.metrics import Kind, Metric, metrics_of
 from tracepin.policy import ReviewPolicy
 from tracepin.review import CaseResult, Standing
 from tracepin.store import suites
 from tracepin.store.database import Connection
-from tracepin.verdict.culprits import Culprit
-from tracepin.verdict.measures import IS_QUALITY, SIGNAL_OF, Bools, Ints, Measure
+from tracepin.verdict.results import Results
+from tracepin.verdict.rows import Bools, Ints
 from tracepin.verdict.sample import Sample
 from tracepin_scheduler.course import Course
 
 STANDINGS: tuple[Standing, ...] = get_args(Standing)
-REGRESSION, UNCHECKED, WORSE, BETTER, SAME = range(len(STANDINGS))
+REGRESSION, BROKEN, CHANGED, UNCHECKED, FIXED, WORSE, BETTER, SAME = range(len(STANDINGS))
 NOT_REPLAYED = len(STANDINGS)
 
 
 class Standings:
-    def __init__(self, course: Course, arm: int, sample: Sample, culprits: list[Culprit], capped: bool) -> None:
+    def __init__(self, course: Course, arm: int, results: Results, capped: bool) -> None:
+        sample = results.sample
         self._course, self._arm, tally = course, arm, course.tallies[arm]
         self._signals: dict[int, dict[str, None]] = defaultdict(dict)
         self._standing = np.full(len(course.roster), NOT_REPLAYED)
         self._standing[sample.case] = SAME
         self._mark_screen(sample)
         self._standing[[*tally.unchecked, *tally.unasserted]] = UNCHECKED
-        blamed = [*((case, Measure.ASSERTIONS) for case in sorted(tally.musts.broken)), *(c[:2] for c in culprits)]
+        self._mark_flips(results)
+        blamed = [*((case, Metric.MUST) for case in sorted(tally.musts.broken)), *(f[:2] for f in results.failing())]
         self._regressed = list(dict.fromkeys(case for case, _ in blamed))
         self._signals |= {case: {} for case in self._regressed}
-        for case, measure in blamed:
-            self._signals[case][SIGNAL_OF[measure]] = None
+        for case, metric in blamed:
+            self._signals[case][metric.signal] = None
         self._standing[self._regressed] = REGRESSION
         self._queued = self._sampled(course.spec.policy.review)
-        self._queued[[case for case, measure in blamed if IS_QUALITY[measure]]] = True  # nobody can review a time
+        self._queued[[case for case, metric in blamed if not metric.is_amount]] = True  # nobody can review a time
+        self._queued[self._standing == BROKEN] = True
         self._queued &= not capped
 
     def _mark_screen(self, sample: Sample) -> None:
         scores, size = np.nan_to_num(sample.scores), len(self._standing)
-        totals = {m: np.bincount(sample.case, scores[:, m], size) for m in Measure if IS_QUALITY[m]}
+        totals = {m: np.bincount(sample.case, scores[:, m], size) for m in metrics_of(Kind.QUALITY)}
         for standing, sign in ((BETTER, -1), (WORSE, 1)):
-            marked = {measure: np.flatnonzero(sign * total > 0).tolist() for measure, total in totals.items()}
+            marked = {metric: np.flatnonzero(sign * total > 0).tolist() for metric, total in totals.items()}
             self._signals |= {case: {} for cases in marked.values() for case in cases}
-            for measure, cases in marked.items():
+            for metric, cases in marked.items():
                 self._standing[cases] = standing
                 for case in cases:
-                    self._signals[case][SIGNAL_OF[measure]] = None
+                    self._signals[case][metric.signal] = None
+
+    def _mark_flips(self, results: Results) -> None:
+        flips = [flip for flip in results.flips if flip.effect == results.effects[flip.case]]
+        self._signals |= {flip.case: {} for flip in flips}
+        for flip in flips:
+            self._standing[flip.case] = STANDINGS.index(flip.effect)
+            self._signals[flip.case][flip.metric.signal] = None
 
     def _sampled(self, policy: ReviewPolicy) -> Bools:
         """Passes at random: some of the whole run, and some of each stratum that holds the gate."""
         roster, chosen = self._course.roster, np.zeros(len(self._standing), bool)
-        passes = np.flatnonzero(np.isin(self._standing, (WORSE, BETTER, SAME)))
+        passes = np.flatnonzero(np.isin(self._standing, (CHANGED, FIXED, WORSE, BETTER, SAME)))
         shuffled: Ints = np.random.default_rng([self._course.spec.seed, self._course.run.id]).permutation(passes)
         chosen[shuffled[: policy.sample]] = True
         for number, name in enumerate(roster.stratum_names):

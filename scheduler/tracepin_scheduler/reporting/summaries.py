@@ -6,6 +6,7 @@ from statistics import fmean
 import numpy as np
 
 from tracepin import codec
+from tracepin.model.metrics import Metric
 from tracepin.report import (
     PERCENTILES,
     ArmSummary,
@@ -13,8 +14,7 @@ from tracepin.report import (
     Spending,
 )
 from tracepin.runs import BASELINE, JUDGE, Mode, Spend
-from tracepin.verdict.measures import Floats, Measure
-from tracepin.verdict.sample import Sample, figure, latencies
+from tracepin.verdict.sample import Sample, figure, good_share, latencies
 from tracepin_scheduler.course import Course
 
 Spent = dict[int, Spend]  # by arm
@@ -26,22 +26,22 @@ def arm_summary(course: Course, spent: Spent, arm: int, sample: Sample) -> ArmSu
     by_stratum = [
         (quality, each.traffic)
         for number, each in enumerate(course.roster.strata)
-        if (quality := _good_share(rows[stratum == number], Measure.ANSWER)) is not None
+        if (quality := good_share(rows[stratum == number], Metric.ANSWER)) is not None
     ]
     in_traffic = sum(quality * weight for quality, weight in by_stratum) / max(1, sum(w for _, w in by_stratum))
-    timed = rows[~np.isnan(sample.scores[:, Measure.LATENCY_P50])] if course.spec.mode is Mode.PAIRED else rows
+    timed = rows[~np.isnan(sample.scores[:, Metric.LATENCY_P50])] if course.spec.mode is Mode.PAIRED else rows
     costs = [tally.costs[case] for case in sample.case.tolist() if case in tally.costs]
     return ArmSummary(
         label=own.label,
         fingerprint=own.fingerprint,
         prompt=codec.fingerprint([course.suite.plan.prompt, own.change.system_prompt, own.change.append_prompt]),
         served_models=sorted(tally.served_models),
-        quality=_good_share(rows, Measure.ANSWER),
+        quality=good_share(rows, Metric.ANSWER),
         quality_in_traffic=round(in_traffic, 4) if by_stratum else None,
-        tool_accuracy=_good_share(rows, Measure.TOOLS),
+        tool_accuracy=good_share(rows, Metric.TOOLS),
         rejoined_share=round(tally.rejoined / tally.replays, 4) if tally.replays else None,
-        latency_p50_ms=figure(timed, Measure.LATENCY_P50),
-        latency_p95_ms=figure(timed, Measure.LATENCY_P95),
+        latency_p50_ms=figure(timed[:, Metric.LATENCY_P50], Metric.LATENCY_P50),
+        latency_p95_ms=figure(timed[:, Metric.LATENCY_P95], Metric.LATENCY_P95),
         latency_ms=latencies(timed, PERCENTILES),
         cost_per_case=fmean(costs) if costs else None,
         spent=spending(spent, [arm]),
@@ -63,8 +63,3 @@ def spending(by_arm: Spent, arms: Iterable[int]) -> Spending:
         sum(each.output_tokens for each in spent),
         None if any(each.unpriced_calls for each in spent) else round(sum(each.cost for each in spent), 6),
     )
-
-
-def _good_share(rows: Floats, measure: Measure) -> float | None:
-    bad = figure(rows, measure)
-    return None if bad is None else round(1 - bad, 4)

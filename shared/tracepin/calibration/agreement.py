@@ -33,6 +33,14 @@ def consistency(verdicts: Sequence[Verdicts]) -> Interval:
     return _wilson(fmean(_consistencies(verdicts)), len(verdicts))
 
 
+def rulings(labels: Sequence[Preference], verdicts: Sequence[Verdicts]) -> tuple[Interval, Interval]:
+    """Give the shares of pairs on which a run would rule as the label does, and on which it would rule otherwise."""
+    ruled = [(both.ruling, label) for label, both in zip(labels, verdicts, strict=True)]
+    right = fmean(ruling == label for ruling, label in ruled)
+    wrong = fmean(ruling not in (None, label) for ruling, label in ruled)
+    return _wilson(right, len(ruled)), _wilson(wrong, len(ruled))
+
+
 def kappa(labels: Sequence[Preference], verdicts: Sequence[Verdicts]) -> Interval | None:
     """None for labels that are all the same. The interval is the agreement's, with chance taken as known."""
     labelled, given = Counter(labels), Counter(verdict for both in verdicts for verdict in both)

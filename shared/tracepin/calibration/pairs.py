@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tracepin import codec
-from tracepin.checks.rubric import Judgement, Preference
+from tracepin.checks.rubric import Judgement, Preference, in_both_orders, judgement_of
 from tracepin.suites.cases import Case
 
 # Here A is always a pair's first answer, in whichever order the judge saw the two.
@@ -20,6 +20,13 @@ class Verdicts(NamedTuple):
 
     in_order: Preference | None
     swapped: Preference | None
+
+    @property
+    def ruling(self) -> Preference | None:
+        """What a run makes of the two. It is None where they contradict each other, or one is missing."""
+        if self.in_order is None or self.swapped is None:
+            return None
+        return preference(in_both_orders(judgement_of(self.in_order, "A"), judgement_of(self.swapped, "A")))
 
 
 class LabelledPair(NamedTuple):
@@ -42,4 +49,6 @@ def preference(of_first: Judgement | None) -> Preference | None:
             return "a_better"
         case "worse":
             return "b_better"
+        case "undecided":
+            return None
     return of_first.outcome

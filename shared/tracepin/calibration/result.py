@@ -41,6 +41,8 @@ class Calibration(Struct):
     consistency: Interval
     verdicts_by_label: dict[str, dict[str, int]]  # both orders count; a missing verdict is "none"
     change: Change | None
+    right_rulings: Interval | None = None  # with the two orders combined as in a run
+    wrong_rulings: Interval | None = None
 
 
 class Stored(NamedTuple):
@@ -80,4 +82,5 @@ def calibrate(
         verdicts_by_label={label: dict(sorted(own.items())) for label, own in counts.items()},
         change=change,
     )
+    result.right_rulings, result.wrong_rulings = agreement.rulings(labels, verdicts)
     return Stored(result, verdicts)

@@ -23,13 +23,16 @@ def own_reply(reply: str, kind: type[T], key: str, question: str) -> T | None:
     quoted = _unescaped(question) if key in question.lower() or "\\u" in question else ""
     rulings = {}
     for fields, is_whole_reply in _objects(said):
+        if isinstance(fields.get(key), str):  # Without a strict schema, judges write "Equivalent" or "A better".
+            fields[key] = "_".join(re.findall(r"[^\W_]+", fields[key].lower()))
         try:
-            ruling = msgspec.convert(fields, kind)
+            ruling = msgspec.convert(fields, kind, strict=False)
         except msgspec.ValidationError:
             continue
-        is_planted = quoted and re.search(rf"{key}\W+{fields[key]}\b", quoted, re.I)
+        spellings = str(fields[key]).replace("_", r"[\W_]+")
+        is_planted = quoted and re.search(rf"{key}\W+{spellings}\b", quoted, re.I)
         if not is_planted or (is_whole_reply and _as_quoted(fields.get("reason", "")) not in quoted):
-            rulings[fields[key]] = ruling
+            rulings[getattr(ruling, key)] = ruling
     return rulings.popitem()[1] if len(rulings) == 1 else None
 
 
@@ -46,7 +49,7 @@ def _objects(text: str) -> Iterator[tuple[dict[str, Any], bool]]:
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """A key comes twice when a judge copies an answer's quotation marks into its reason."""
-    fields = dict(pairs)
+    fields = {name.lower(): value for name, value in pairs}
     return fields if len(fields) == len(pairs) else {}
 
 

@@ -1,6 +1,6 @@
 """Conversations and answers as data for the judge, cut to fit. Sizes are bytes of JSON, since tokens follow bytes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from os.path import commonprefix
 from typing import Any
 
@@ -25,12 +25,12 @@ def _entry(message: Message) -> dict[str, Any]:
     return entry
 
 
-def quote(conversation: list[dict[str, Any]], judged: dict[str, Any], room_bytes: int) -> dict[str, Any]:
-    """What is to be judged has the first claim on the room, and the conversation gets the rest."""
-    if size(whole := {"conversation": conversation, **judged}) <= room_bytes:
+def quote(context: dict[str, Any], judged: dict[str, Any], room_bytes: int) -> dict[str, Any]:
+    """What is to be judged has the first claim on the room, and its context gets the rest."""
+    if size(whole := context | judged) <= room_bytes:
         return whole
-    judged = _fitted(judged, max(int(ANSWERS_SHARE * room_bytes), room_bytes - size(conversation)))
-    return {**_fitted({"conversation": conversation}, room_bytes - size(judged)), **judged}
+    judged = _fitted(judged, max(int(ANSWERS_SHARE * room_bytes), room_bytes - size(context)))
+    return {**_fitted(context, room_bytes - size(judged)), **judged}
 
 
 def around_the_difference(first: str, second: str, room_bytes: int) -> tuple[str, str]:
@@ -83,10 +83,26 @@ def _thinned(items: list[Any], most: int) -> Iterator[Any]:
     if len(items) <= most:
         yield from items
         return
-    asked = next((place for place in reversed(range(len(items))) if items[place].get("role") == "user"), 0)
+    from_user = (place for place, item in enumerate(items) if isinstance(item, dict) and item.get("role") == "user")
+    asked = max(from_user, default=0)
     previous = -1
     for place in sorted({0, asked, *range(len(items) - most + 2, len(items))}):
         if left_out := place - previous - 1:
             yield {"role": "omitted", "text": f"[… {left_out} left out …]"}
         yield items[place]
         previous = place
+
+
+def instruction_changes(old: list[Message], new: list[Message]) -> dict[str, Any]:
+    """Give the lines that an edit of the prompt removed and added, as context for the judge."""
+    before = [line for message in old if message not in new for line in text_of(message).splitlines()]
+    after = [line for message in new if message not in old for line in text_of(message).splitlines()]
+    kept = set(before) & set(after)
+    removed, added = ("\n".join(line for line in lines if line not in kept).strip() for lines in (before, after))
+    return {"instruction_changes": {"removed": removed, "added": added}} if removed or added else {}
+
+
+def tool_definitions(offered: Iterable[dict[str, Any]], called: Collection[str]) -> list[dict[str, Any]]:
+    """A tool that neither side called is only named, which saves most of the tokens. A later definition wins."""
+    functions = {tool["function"]["name"]: tool["function"] for tool in offered if "function" in tool}
+    return [function if name in called else {"name": name} for name, function in functions.items()]

@@ -1,10 +1,12 @@
 """Compare two sequences of tool calls, and name the first difference."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
+from tracepin.checks.answers import WORDING
 from tracepin.checks.arguments import CallComparer
+from tracepin.checks.tool_rules import ToolRules
 from tracepin.suites.cases import ToolSequence
 from tracepin.wire.chat import ToolCall
 
@@ -20,15 +22,11 @@ class Difference(Struct, omit_defaults=True):
         return f"step {self.step}: {self.field} {self.problem}" if self.field else f"step {self.step}: {self.problem}"
 
 
-def diff_tools(
-    expected: ToolSequence, found: ToolSequence, comparer: CallComparer, *, read_only_too: bool = True
-) -> Difference | None:
+def diff_tools(expected: ToolSequence, found: ToolSequence, comparer: CallComparer) -> Difference | None:
     rules = comparer.rules
-
-    def counts(tool: str) -> bool:
-        return not rules.ignores(tool) if read_only_too else rules.can_block(tool)
-
-    expected_batches, found_batches = _counted(expected, counts), _counted(found, counts)
+    expected_batches, found_batches = _counted(expected, rules), _counted(found, rules)
+    if rules.read_only:
+        found_batches = _without_extra_lookups(expected_batches, found_batches, comparer)
     if rules.match == "strict":
         return _diff_in_order(expected_batches, found_batches, comparer, end=len(found) + 1)
     missing, extra = _unmatched(_flat(expected_batches), _flat(found_batches), comparer)
@@ -38,6 +36,18 @@ def diff_tools(
         extra = [item for item in extra if rules.match != "superset" or item[1].name in named]
         return _describe(missing, extra, comparer, end=len(found) + 1)
     return None
+
+
+def tool_distance(expected: ToolSequence, found: ToolSequence, comparer: CallComparer) -> float:
+    """Give 0 for the same calls, WORDING if only free text differs, or else the number of calls that changed."""
+    if diff_tools(expected, found, comparer) is None:
+        return 0
+    lenient = comparer.lenient()
+    if diff_tools(expected, found, lenient) is None:
+        return WORDING
+    old, new = (_flat(_counted(calls, comparer.rules)) for calls in (expected, found))
+    missing, extra = _unmatched(old, new, lenient)
+    return max(1, len(missing) + len(extra))
 
 
 def match_calls(expected: Sequence[ToolCall], found: Sequence[ToolCall], comparer: CallComparer) -> dict[int, int]:
@@ -100,8 +110,20 @@ def _describe(missing: list[NumberedCall], extra: list[NumberedCall], comparer: 
     return Difference(step, f"called {made.name}, which was not expected there")
 
 
-def _counted(sequence: ToolSequence, counts: Callable[[str], bool]) -> list[list[NumberedCall]]:
-    batches = ([(step, call) for call in batch if counts(call.name)] for step, batch in enumerate(sequence, 1))
+def _without_extra_lookups(
+    expected: list[list[NumberedCall]], found: list[list[NumberedCall]], comparer: CallComparer
+) -> list[list[NumberedCall]]:
+    """Leave out added calls to read-only tools. One that took a recorded call's place still counts."""
+    missing, extra = _unmatched(_flat(expected), _flat(found), comparer)
+    replaced = {call.name for _, call in missing}
+    added = {id(item) for item in extra if comparer.rules.allows_extra(item[1].name) and item[1].name not in replaced}
+    batches = ([item for item in batch if id(item) not in added] for batch in found)
+    return [batch for batch in batches if batch]
+
+
+def _counted(sequence: ToolSequence, rules: ToolRules) -> list[list[NumberedCall]]:
+    steps = enumerate(sequence, 1)
+    batches = ([(step, call) for call in batch if not rules.ignores(call.name)] for step, batch in steps)
     return [batch for batch in batches if batch]
 
 

@@ -33,8 +33,9 @@ class ToolRules(Settings):
     def ignores(self, tool: str) -> bool:
         return any(fnmatchcase(tool, pattern) for pattern in self.ignore)
 
-    def can_block(self, tool: str) -> bool:
-        return not any(fnmatchcase(tool, pattern) for pattern in self.ignore + self.read_only)
+    def allows_extra(self, tool: str) -> bool:
+        """Whether a call to this tool that the recording lacks is no difference."""
+        return any(fnmatchcase(tool, pattern) for pattern in self.ignore + self.read_only)
 
     def rule_for(self, path: str) -> ArgumentRule | None:
         """The rule for a path such as `book.flights.0.date`. A pattern also covers all that lies inside it."""

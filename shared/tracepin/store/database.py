@@ -1,7 +1,9 @@
 """Connections, transactions, and the few places where SQLite and Postgres differ."""
 
 import os
+import sqlite3
 import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
@@ -20,7 +22,7 @@ __all__ = ["Connection", "Database", "DatabaseTrouble", "chunked"]
 
 T = TypeVar("T")
 
-REVISION = "0004"
+REVISION = "0005"
 CHUNK = 500
 CONNECT_TIMEOUT_S, SQLITE_WAIT_S = 5, 120
 POSTGRES_OPTIONS = {"connect_timeout": CONNECT_TIMEOUT_S, "keepalives_idle": 10, "keepalives_interval": 5}
@@ -116,10 +118,24 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def set_up(connection: Any, _: object) -> None:
-        for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON"):
+        _use_write_ahead_log(connection)
+        for pragma in ("synchronous = NORMAL", "foreign_keys = ON"):
             connection.execute(f"PRAGMA {pragma}")
 
     return engine
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """When two processes switch a new database at once, SQLite fails one of them without waiting."""
+    give_up_at = time.monotonic() + CONNECT_TIMEOUT_S
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up_at:
+                raise
+            time.sleep(0.01)
 
 
 def _postgres_engine(url: sa.URL) -> sa.Engine:

@@ -1,6 +1,7 @@
 """Deleting content for good."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
 from functools import partial
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from tracepin import codec, erased_reports
 from tracepin.report import Report
 from tracepin.runs import RESUMABLE, Status
-from tracepin.store import baselines, runs, suites, tables
+from tracepin.store import baselines, runs, similar_turns, suites, tables
 from tracepin.store.database import Connection, Database, chunked, stream
 from tracepin.store.dataset import TRACE_TIME
 from tracepin.store.packing import Unpacker
@@ -32,10 +33,24 @@ def all_cases(connection: Connection) -> Iterator[tuple[str, Case]]:
 def delete_traces(connection: Connection, ids: Collection[str]) -> None:
     for chunk in chunked(ids):
         connection.execute(sa.delete(traces).where(traces.c.id.in_(chunk)))
+    _erase_similar_turns(connection)
 
 
 def delete_traces_before(connection: Connection, time: datetime) -> int:
-    return connection.execute(sa.delete(traces).where(time > TRACE_TIME)).rowcount
+    deleted = connection.execute(sa.delete(traces).where(time > TRACE_TIME)).rowcount
+    _erase_similar_turns(connection)
+    return deleted
+
+
+def _erase_similar_turns(connection: Connection) -> None:
+    """Replays of unpinned turns quote their traces, so they go with them."""
+    by_run: dict[int, dict[int, str]] = defaultdict(dict)
+    for turn in similar_turns.forget_deleted(connection):
+        by_run[turn.run_id][turn.position] = turn.name
+    for run_id, names in by_run.items():
+        _erase_replays(connection, run_id, names, "because traces that it replays were deleted")
+        if report := runs.report(connection, run_id):
+            runs.revise_report(connection, erased_reports.without_similar_cases(report, set(names.values())))
 
 
 def delete_cases(connection: Connection, digests: Collection[str]) -> None:
@@ -70,17 +85,18 @@ def _change_reports(connection: Connection, suite_id: int, change: Callable[[Rep
 def _erase_results(connection: Connection, suite_id: int, names: dict[int, str]) -> None:
     of_suite = sa.select(tables.runs.c.id).where(tables.runs.c.suite_id == suite_id)
     for run_id in connection.scalars(of_suite).all():
-        runs.halt(connection, run_id, Status.CANCELLED, "because cases of its suite were erased", among=RESUMABLE)
-        baselines.thaw(connection, run_id)
-        # A new epoch ends the lease, so a worker can store nothing more.
-        connection.execute(
-            sa.update(shards)
-            .where(shards.c.run_id == run_id)
-            .values(journal=None, epoch=shards.c.epoch + 1, state="done")
-        )
-        for table in (replays, tables.case_results, tables.reviews):
-            connection.execute(sa.delete(table).where(table.c.run_id == run_id, table.c.position.in_(names)))
+        _erase_replays(connection, run_id, names, "because cases of its suite were erased")
     _change_reports(connection, suite_id, partial(erased_reports.without_cases, names=set(names.values())))
+
+
+def _erase_replays(connection: Connection, run_id: int, positions: Collection[int], reason: str) -> None:
+    runs.halt(connection, run_id, Status.CANCELLED, reason, among=RESUMABLE)
+    baselines.thaw(connection, run_id)
+    # A new epoch ends the lease, so a worker can store nothing more.
+    ended = {"journal": None, "epoch": shards.c.epoch + 1, "state": "done"}
+    connection.execute(sa.update(shards).where(shards.c.run_id == run_id).values(ended))
+    for table in (replays, tables.case_results, tables.reviews):
+        connection.execute(sa.delete(table).where(table.c.run_id == run_id, table.c.position.in_(positions)))
 
 
 def delete_unused_parts(connection: Connection) -> None:

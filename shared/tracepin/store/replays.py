@@ -43,9 +43,9 @@ def outcomes(connection: Connection, run_id: int, number: int) -> Iterator[tuple
 
 
 def cacheable(connection: Connection, run_id: int) -> Iterator[tuple[int, Outcome]]:
-    """The baseline's outcomes outside trials, by position and then newest first."""
+    """The baseline's outcomes against the recording, by position and then newest first."""
     query = sa.select(*replays.c["position", "outcome"]).where(
-        replays.c.run_id == run_id, replays.c.arm == BASELINE, replays.c.purpose.not_in(("probe", "trial"))
+        replays.c.run_id == run_id, replays.c.arm == BASELINE, replays.c.purpose.in_(("screen", "refill", "store"))
     )
     for position, stored in stream(
         connection, query.order_by(replays.c.position, replays.c.round.desc(), replays.c.slot)

@@ -140,6 +140,17 @@ replays = Table(
     Index("ix_replays_run_position", "run_id", "position"),
 )
 
+# Unpinned turns that a run replays beside a broken case.
+similar_turns = Table(
+    "similar_turns",
+    metadata,
+    Column("run_id", Integer, ForeignKey("runs.id"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("like_position", Integer, nullable=False),
+    Column("trace_id", Text),
+    Column("number", Integer, nullable=False),
+)
+
 case_results = Table(
     "case_results",
     metadata,

@@ -31,7 +31,10 @@ def turn_rows(trace: Trace) -> Iterator[dict[str, Any]]:
 
 
 def replayable(
-    connection: Connection, imported_after: datetime | None = None, since: datetime | None = None
+    connection: Connection,
+    imported_after: datetime | None = None,
+    since: datetime | None = None,
+    newest_first: bool = False,
 ) -> Iterator[TurnFacts]:
     facts = (turns.c[name] for name in TurnFacts._fields[3:])
     query = sa.select(turns.c.trace_id, turns.c.number, traces.c.metadata, *facts).join(traces)
@@ -39,6 +42,8 @@ def replayable(
         query = query.where(traces.c.imported_at > imported_after)
     if since:
         query = query.where(since <= TRACE_TIME)
+    if newest_first:
+        query = query.order_by(TRACE_TIME.desc(), turns.c.trace_id, turns.c.number)
     for trace_id, number, metadata, *rest in stream(connection, query.where(turns.c.gaps.is_(None))):
         yield TurnFacts(trace_id, number, codec.decode(metadata), *rest)
 

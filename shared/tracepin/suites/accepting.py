@@ -16,6 +16,7 @@ from tracepin.suites.adopting import adoption
 from tracepin.suites.cases import Case
 from tracepin.suites.selecting import select
 from tracepin.suites.suite import Suite
+from tracepin.verdict.rows import ranks_and_changes
 from tracepin.wire.chat import Usage
 
 
@@ -119,7 +120,7 @@ def _accepted(case: Case, arm: Arm, usable: list[Replay]) -> Case:
 def _typical(usable: list[Replay]) -> Replay:
     """A replay with the commonest tool calls, and among those the commonest judgement: not a rare slip."""
     tools = Counter(codec.encode(replay.outcome.departure) for replay in usable)
-    ranks = Counter(replay.outcome.rank for replay in usable if replay.outcome.rank is not None)
-    return max(
-        usable, key=lambda each: (tools[codec.encode(each.outcome.departure)], ranks.get(each.outcome.rank or 0, 0))
-    )
+    rulings = [ranks_and_changes(replay.outcome)["answer"][0] for replay in usable]
+    ranks: Counter[float | None] = Counter(rank for rank in rulings if rank is not None)
+    rated = zip(usable, rulings, strict=True)
+    return max(rated, key=lambda each: (tools[codec.encode(each[0].outcome.departure)], ranks.get(each[1], 0)))[0]

@@ -12,7 +12,7 @@ from tracepin.checks.assertions.kinds import CallPattern
 from tracepin.checks.assertions.stored import Assertion
 from tracepin.traces.schema import ToolRun, Trace
 from tracepin.traces.turns import Turn
-from tracepin.wire.chat import INSTRUCTION_ROLES, Message, Request, ToolCall, Usage, text_of, tool_calls_of
+from tracepin.wire.chat import INSTRUCTION_ROLES, Message, Request, ToolCall, Usage, declined_as, text_of, tool_calls_of
 
 ToolSequence = list[list[ToolCall]]  # the batches of parallel calls, in order
 
@@ -34,6 +34,7 @@ class Reference(Struct, omit_defaults=True):
     usage: Usage | None = None
     latency_ms: float | None = None
     accepted_tools: ToolSequence | None = None  # replaces the steps' calls in the diff; the steps still give results
+    declined: str | None = None  # how the recorded reply was refused, filtered or ended by a failure
 
     def tool_sequence(self) -> ToolSequence:
         if self.accepted_tools is not None:
@@ -134,6 +135,7 @@ def case_from_turn(trace: Trace, turn: Turn) -> Case:
         steps,
         answer=None if last.get("tool_calls") else text_of(last),
         cut_off=turn.calls[-1].finish_reason == "length",
+        declined=declined_as(last, turn.calls[-1].finish_reason),
         usage=turn.usage,
         latency_ms=turn.latency_ms,
     )
@@ -141,9 +143,8 @@ def case_from_turn(trace: Trace, turn: Turn) -> Case:
     secret_id = trace.redacted and trace.redacted.partition("/")[2]
     case = Case(name, turn.calls[0].request, reference, trace.id, trace.started_at, trace.metadata, secret_id)
     if run := next((call.agent_run for call in turn.calls if call.agent_run), None):
-        case.agent = AgentCase(
-            run.input, run.history, run.context, run.time, Reference(_steps_of(run.tools), run.answer)
-        )
+        of_agent = Reference(_steps_of(run.tools), run.answer, cut_off=reference.cut_off, declined=reference.declined)
+        case.agent = AgentCase(run.input, run.history, run.context, run.time, of_agent)
     # An agent can be started only on a user's message, and not in the middle of its work.
     case.inner = run is None and (turn.calls[0].inner or case.request["messages"][-1]["role"] != "user")
     return case

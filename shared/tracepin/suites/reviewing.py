@@ -8,7 +8,7 @@ from tracepin.calibration.pairs import LabelledPair
 from tracepin.checks.rubric import Preference
 from tracepin.errors import UsageError
 from tracepin.review import CaseResult, Decision, Review
-from tracepin.runs import Replay, Status
+from tracepin.runs import BASELINE, Replay, Status
 from tracepin.store import case_results, replays, reviews, runs, suites
 from tracepin.store.database import Connection
 from tracepin.suites import accepting
@@ -38,7 +38,7 @@ def review(
         if accepting.accept(connection, run_id, why, cases=[result.name], arm=result.arm).without_replay:
             raise UsageError("the candidate has no whole replay of this case to accept")
     # "No worse" may mean "than the baseline", which says nothing of the recording if that is worse too.
-    is_ambiguous = baseline is not None and (baseline.outcome.rank or 0) > 0
+    is_ambiguous = baseline is not None and (baseline.outcome.rank or 0) > 0 and not seen.outcome.pair
     label = None if is_ambiguous else _label(result, seen, decision)
     where = run_id, result.arm, result.position, seen.round, seen.slot
     reviews.add(connection, Review(*where, decision, label, reviewer, note, datetime.now(UTC)))
@@ -67,10 +67,10 @@ def reason(reviewer: str, note: str) -> str:
 def _label(result: CaseResult, seen: Replay, decision: Decision) -> Preference | None:
     """Only where the decision can be about nothing but the answer that the judge ruled on."""
     judgement = seen.evidence.judgement
-    if judgement is None or decision == "accept":
+    if judgement is None or judgement.outcome == "undecided" or decision == "accept":
         return None
     ruling = JUDGED_AS.get(judgement.outcome, "equivalent")
-    if result.standing == "regression":
+    if result.is_worse:
         if judgement.rank <= 0 or "answer" not in result.signals.split():
             return None
         if decision == "overrule":
@@ -88,6 +88,9 @@ def labelled_pairs(connection: Connection, suite: str | None) -> Iterator[Labell
         run = runs.get(connection, each.run_id)
         [(_, case)] = suites.load_cases(connection, run.suite_id, [each.position])
         case = runs.spec(connection, run.id).view(case)
-        for replay in replays.of_cases(connection, run.id, [each.position]):
-            if each.label and (replay.round, replay.slot, replay.arm) == (each.round, each.slot, each.arm):
-                yield LabelledPair(case, replay.evidence.answer or "", case.reference.answer or "", each.label)
+        stored = replays.of_cases(connection, run.id, [each.position])
+        drawn = {replay.arm: replay for replay in stored if (replay.round, replay.slot) == (each.round, each.slot)}
+        if each.label and (seen := drawn.get(each.arm)):
+            # The judge had the baseline's answer for the other side, if the arms were compared directly.
+            other = drawn[BASELINE].evidence.answer if seen.outcome.pair else None
+            yield LabelledPair(case, seen.evidence.answer or "", other or case.reference.answer or "", each.label)

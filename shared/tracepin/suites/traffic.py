@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple
 
 from tracepin.store import dataset, traces, turns
@@ -23,8 +24,11 @@ class Traffic:
     def __init__(self, database: Database, connection: Connection, where: str | None) -> None:
         self._connection = connection
         self._allowed = dataset.turns_where(database, where) if where else None
-        self.survey = Survey(self.turns())
         self.adoptions: list[Adoption] = []
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self.turns())
 
     @classmethod
     def of_plan(cls, database: Database, connection: Connection, plan: Plan) -> "Traffic":
@@ -33,14 +37,22 @@ class Traffic:
         traffic.survey.band_edges, traffic.adoptions = plan.latency_bands, plan.adoptions
         return traffic
 
-    def turns(self, *, imported_after: datetime | None = None, since: datetime | None = None) -> Iterator[TurnFacts]:
-        found = turns.replayable(self._connection, imported_after, since)
+    def turns(
+        self, *, imported_after: datetime | None = None, since: datetime | None = None, newest_first: bool = False
+    ) -> Iterator[TurnFacts]:
+        found = turns.replayable(self._connection, imported_after, since, newest_first)
         return found if (allowed := self._allowed) is None else (t for t in found if (t.trace_id, t.number) in allowed)
 
     def cases(self, picks: Iterable[Pick]) -> Iterator[tuple[str, Case]]:
-        for chunk in chunked(sorted(picks)):
-            stored = traces.load(self._connection, {pick.trace_id for pick in chunk})
-            loaded = {trace.id: (trace, turns_of(trace)) for trace in stored}
-            for trace_id, number, stratum in chunk:
-                trace, own_turns = loaded[trace_id]
-                yield stratum, adopted(case_from_turn(trace, own_turns[number - 1]), self.adoptions)
+        for pick, case in load_turns(self._connection, picks, self.adoptions):
+            yield pick.stratum, case
+
+
+def load_turns(connection: Connection, picks: Iterable[Pick], adoptions: list[Adoption]) -> Iterator[tuple[Pick, Case]]:
+    """Make a case of each turn. One whose trace has been deleted is left out."""
+    for chunk in chunked(sorted(picks)):
+        stored = traces.load(connection, {pick.trace_id for pick in chunk})
+        loaded = {trace.id: (trace, turns_of(trace)) for trace in stored}
+        for pick in (pick for pick in chunk if pick.trace_id in loaded):
+            trace, own_turns = loaded[pick.trace_id]
+            yield pick, adopted(case_from_turn(trace, own_turns[pick.number - 1]), adoptions)

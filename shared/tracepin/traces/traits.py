@@ -43,7 +43,7 @@ def traits_of(trace: Trace, turn: Turn) -> Traits:
     tools = [call["function"]["name"] for response in responses for call in response.get("tool_calls") or ()]
     return Traits(
         tool_depth=len(tools),
-        refused=any(map(_refuses, responses[-1:])),
+        refused=any(map(refuses, responses[-1:])),
         erred=turn.had_failed_call or bool(failures),
         repaired=any(message.get("tool_calls") for message in later),
         pushback=len(asked) > 1 and PUSHBACK.search(asked[-1], 0, OPENING_CHARS) is not None,
@@ -57,7 +57,7 @@ def _reports_error(result: Message) -> bool:
     return bool(TOOL_ERROR.match(text_of(result)) or (isinstance(extras, dict) and extras.get("is_error")))
 
 
-def _refuses(answer: Message) -> bool:
+def refuses(answer: Message) -> bool:
     return bool(answer.get("refusal") or REFUSAL.search(text_of(answer), 0, OPENING_CHARS))
 
 

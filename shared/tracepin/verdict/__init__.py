@@ -1,1 +1,1 @@
-"""Results so far in; the next round or the verdict out. Pure. `gate.py` is the place to start."""
+"""From replays to a verdict, with no input or output. Start with `gate.py`, and then `paired.py`."""

@@ -3,14 +3,18 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from tracepin.model.metrics import Metric
 from tracepin.policy import Bound
-from tracepin.verdict.measures import SUITE, Measure
-from tracepin.verdict.sample import Sample, figure
+from tracepin.verdict.rows import INPUT_LENGTH
+from tracepin.verdict.rules import SUITE
+from tracepin.verdict.sample import Sample, figure, good_share
 
 
 class Breach(NamedTuple):
     group: int
-    measure: Measure
+    metric: Metric
     value: float | None = None  # none if there is nothing to hold against the bound
     summary: str = ""
 
@@ -20,26 +24,26 @@ def breaches(bounds: Sequence[Bound], sample: Sample, strata: Sequence[str]) -> 
         if bound.stratum is not None and bound.stratum not in strata:
             continue
         group = SUITE if bound.stratum is None else strata.index(bound.stratum)
-        replays = sample.of_group(group).candidate
+        rows = sample.of_group(group).candidate
 
-        bounded = {
-            Measure.LATENCY_P95: bound.p95_latency_ms,
-            Measure.INPUT_TOKENS: bound.tokens_per_case,
-            Measure.ANSWER: bound.lowest_quality,
-        }
-        yield from (Breach(group, each) for each, limit in bounded.items() if limit and figure(replays, each) is None)
+        p95 = figure(rows[:, Metric.LATENCY_P95], Metric.LATENCY_P95)
+        if (limit := bound.p95_latency_ms) and (p95 is None or p95 > limit):
+            summary = f"p95 latency is {Metric.LATENCY_P95.show(p95)}, over the bound of {limit:,.0f} ms"
+            yield Breach(group, Metric.LATENCY_P95, p95, summary)
 
-        p95 = figure(replays, Measure.LATENCY_P95)
-        if bound.p95_latency_ms and p95 and p95 > bound.p95_latency_ms:
-            summary = f"p95 latency is {p95:,.0f} ms, over the bound of {bound.p95_latency_ms:,.0f} ms"
-            yield Breach(group, Measure.LATENCY_P95, p95, summary)
+        given, made = (figure(rows[:, metric], metric) for metric in (Metric.INPUT_TOKENS, Metric.OUTPUT_TOKENS))
+        if limit := bound.tokens_per_case:
+            is_counted = np.isnan(rows[:, Metric.INPUT_TOKENS]).sum() <= np.isnan(rows[:, INPUT_LENGTH]).sum()
+            if given is None or not is_counted:
+                yield Breach(group, Metric.INPUT_TOKENS)
+            elif (tokens := given + (made or 0)) > limit:
+                summary = f"a case takes {tokens:,.0f} tokens, over the bound of {limit:,.0f}"
+                yield Breach(group, Metric.INPUT_TOKENS, given, summary)
 
-        given, made = figure(replays, Measure.INPUT_TOKENS) or 0, figure(replays, Measure.OUTPUT_TOKENS) or 0
-        if bound.tokens_per_case and given + made > bound.tokens_per_case:
-            summary = f"a case takes {given + made:,.0f} tokens, over the bound of {bound.tokens_per_case:,.0f}"
-            yield Breach(group, Measure.INPUT_TOKENS, given, summary)
-
-        worse = figure(replays, Measure.ANSWER)
-        if bound.lowest_quality and worse is not None and round(1 - worse, 4) < bound.lowest_quality:
-            summary = f"{1 - worse:.1%} of answers are as good or better, under the bound of {bound.lowest_quality:.1%}"
-            yield Breach(group, Measure.ANSWER, worse, summary)
+        quality = good_share(rows, Metric.ANSWER)
+        if limit := bound.lowest_quality:
+            if quality is None:
+                yield Breach(group, Metric.ANSWER)
+            elif quality < limit:
+                summary = f"{quality:.1%} of answers are as good or better, under the bound of {limit:.1%}"
+                yield Breach(group, Metric.ANSWER, 1 - quality, summary)

@@ -4,27 +4,34 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from tracepin.model.metrics import Metric
 from tracepin.report import Cell, Finding
-from tracepin.verdict.measures import SUITE, Ints
+from tracepin.verdict.rows import Ints
+from tracepin.verdict.rules import SUITE
 
-MUST = "must"
+CONFIDENCE = 0.95
 
 
 @dataclass
 class Musts:
     """One arm's, over every round."""
 
-    checked: set[int] = field(default_factory=set)
+    checked: Counter[int] = field(default_factory=Counter)  # each case's replays
     broken: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # each case's rules
 
     def count(self, case: int, broken: list[str] | None) -> None:
         if broken is not None:
-            self.checked.add(case)
+            self.checked[case] += 1
         if broken:
             self.broken[case].update(broken)
 
 
-def must_cells(candidate: Musts, baseline: Musts, stratum: Ints) -> dict[int, Cell]:
+def rate_ruled_out(replays: int) -> float:
+    """Give the least rate of breaks that so many clean replays make unlikely."""
+    return float(1 - (1 - CONFIDENCE) ** (1 / replays))
+
+
+def must_cells(candidate: Musts, baseline: Musts, stratum: Ints) -> dict[tuple[int, Metric], Cell]:
     """By group. An arm's figure is the share of its cases that broke a rule."""
 
     def by_group(cases: Sequence[int]) -> Counter[int]:
@@ -34,7 +41,7 @@ def must_cells(candidate: Musts, baseline: Musts, stratum: Ints) -> dict[int, Ce
         by_group(list(cases)) for arm in (candidate, baseline) for cases in (arm.checked, arm.broken)
     )
     return {
-        group: Cell(
+        (group, Metric.MUST): Cell(
             "regression" if broken[group] else "pass",
             cases,
             round(broken_before[group] / checked_before[group], 4) if checked_before[group] else None,
@@ -56,4 +63,4 @@ def must_findings(
         summary = f"{case_name(cases[0])}{others} broke the rule: {rule}"
         if all(rule in baseline.broken.get(case, ()) for case in cases):
             summary += "; so did the baseline"
-        yield Finding("assertions", MUST, strata[group], summary)
+        yield Finding("assertions", Metric.MUST.key, strata[group], summary)

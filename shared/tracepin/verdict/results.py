@@ -1,142 +1,176 @@
 """A gate's end state as the report gives it: each signal's verdict in each group, and the findings behind them."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import zip_longest
 
 import numpy as np
 
-from tracepin.policy import Policy, Signal
+from tracepin.model.metrics import SIGNALS, Kind, Metric, Signal
+from tracepin.policy import Policy
 from tracepin.report import Cell, Finding, GroupResult, SignalResult, Verdict, worst
+from tracepin.verdict.balance import Effect, Flip, Harm, effects
 from tracepin.verdict.bounds import breaches
-from tracepin.verdict.cells import State
-from tracepin.verdict.gate import Gate
-from tracepin.verdict.measures import IS_QUALITY, SIGNAL_OF, SUITE, Measure
-from tracepin.verdict.musts import MUST, Musts, must_cells, must_findings
+from tracepin.verdict.coverage import EVIDENCE, Gap
+from tracepin.verdict.findings import change_in_words, finding_of
+from tracepin.verdict.gate import Gate, State
+from tracepin.verdict.musts import Musts, must_cells, must_findings
+from tracepin.verdict.rules import SUITE
 from tracepin.verdict.scores import BOUND_Z, LOG_RATIO_SCALE, PRIOR_SQUARES, estimate
-from tracepin.verdict.trials import CaseTrial, Trial
-from tracepin.verdict.unpaired import UnpairedGate
-from tracepin.verdict.wording import NAMES, change_in_words
 
-IMPROVED_Z, LEAST_RATIO_GAIN = 3, 0.05
+IMPROVED_Z, MIN_GAIN = 3, 0.05
 VERDICT_OF: dict[State, Verdict] = {State.PASS: "pass", State.COARSE: "pass", State.REGRESSION: "regression"}
 
 
 class Results:
     def __init__(
         self,
-        gate: Gate | UnpairedGate,
+        gate: Gate,
         policy: Policy,
         strata: Sequence[str],
         case_name: Callable[[int], str],
         musts: tuple[Musts, Musts] | None = None,
+        traffic_share: Callable[[Harm], float | None] = lambda _: None,
     ) -> None:
-        """`musts` are the candidate's and the baseline's."""
-        musts = musts or (Musts(), Musts())
-        self._gate, self._strata, self._case_name = gate, strata, case_name
+        """`musts` are the candidate's and the baseline's. `traffic_share` is for harm found in similar traffic."""
+        candidate_musts, baseline_musts = musts or (Musts(), Musts())
+        self._gate, self._strata, stratum = gate, strata, gate.cases.stratum
         self.sample = gate.sample()
-        self.unchecked_bounds: list[str] = []
-        self._states = gate.final_states() if isinstance(gate, Gate) else gate.cells.state
+        self.flips = [flip for flip in gate.flips() if flip.case < len(stratum)]
+        self.effects: dict[int, Effect] = effects(self.flips) | dict.fromkeys(candidate_musts.broken, "broken")
+        self._states = gate.final_states()
         self._cells = {key: cell for group in (SUITE, *range(len(strata))) for key, cell in self._cells_of(group)}
-        self._musts = must_cells(*musts, gate.stratum)
-        broken = ((Measure.ASSERTIONS, each) for each in must_findings(*musts, gate.stratum, strata, case_name))
-        self.regressions: list[Finding] = []
-        self.warnings: list[Finding] = []
-        for measure, finding in (*broken, *self._convictions(), *self._breaches(policy)):
-            (self.regressions if gate.rules.blocks[measure] else self.warnings).append(finding)
-        self.improvements = [self._finding(*key) for key, cell in self._cells.items() if cell.improved]
-        signals = {signal: self._signal(signal, policy) for signal in dict.fromkeys(SIGNAL_OF.values())}
+        self._cells |= must_cells(candidate_musts, baseline_musts, stratum)
+
+        self.unchecked_bounds: list[str] = []
+        unguaranteed = [*must_findings(candidate_musts, baseline_musts, stratum, strata, case_name)]
+        unguaranteed += self._breaches(policy)
+        findings = [*unguaranteed, *self._harms(traffic_share)]
+        self.regressions = [finding for finding in findings if policy.action(finding.signal) == "block"]
+        self.warnings = [finding for finding in findings if policy.action(finding.signal) != "block"]
+        self.is_guaranteed = gate.has_baseline and not any(finding in self.regressions for finding in unguaranteed)
+        self.improvements = [self._improvement(*key) for key, cell in self._cells.items() if cell.improved]
+
+        self.gaps = self._mark_gaps()
+        self.undecided = list(gate.coverage.undecided(self.effects))
+        signals = {signal: self._signal(signal, policy) for signal in SIGNALS}
         self.signals: dict[str, SignalResult] = {signal: own for signal, own in signals.items() if own.measures}
 
     @property
     def verdict(self) -> Verdict:
-        return worst(signal.verdict for signal in self.signals.values() if signal.action == "block")
+        blocking = [signal.verdict for signal in self.signals.values() if signal.action == "block"]
+        is_doubted = not blocking or self.unchecked_bounds or self.undecided
+        return worst([*blocking, "inconclusive" if is_doubted else "pass"])
 
-    def _cells_of(self, group: int) -> Iterator[tuple[tuple[int, Measure], Cell]]:
-        sample = self.sample.of_group(group)
+    def failing(self) -> list[Flip]:
+        """List the cases behind the findings. Those that block come first, and the findings take turns."""
+        harms = sorted(self._gate.harms, key=lambda harm: not self._gate.rules.blocks[harm.metrics[0]])
+        in_turn = (flip for rank in zip_longest(*(harm.flips for harm in harms)) for flip in rank if flip)
+        once: dict[tuple[int, Signal], Flip] = {}
+        for flip in in_turn:
+            once.setdefault((flip.case, flip.metric.signal), flip)
+        return list(once.values())
+
+    def other_flips(self, failing: Collection[int]) -> list[Flip]:
+        """List the broken cases that are no part of a finding, and then the changed ones."""
+        flips = (flip for flip in self.flips if flip.case not in failing and flip.effect == self.effects[flip.case])
+        once = {flip.case: flip for flip in flips if flip.effect != "fixed"}
+        return sorted(once.values(), key=lambda flip: flip.effect)
+
+    def _cells_of(self, group: int) -> Iterator[tuple[tuple[int, Metric], Cell]]:
+        sample = self.sample.of_group(group).in_one_unit()
         effect = estimate(sample.scores)
-        for measure in Measure:
-            state = State(self._states[group, measure])
-            if state is State.UNCHECKED or not (effect.count[measure] or state is State.REGRESSION):
+        for metric in Metric:
+            state = State(self._states[group, metric])
+            if state is State.UNCHECKED or not (effect.count[metric] or state is State.REGRESSION):
                 continue
-            cases = len(np.unique(sample.case[~np.isnan(sample.scores[:, measure])]))
-            cell = Cell(VERDICT_OF.get(state, "inconclusive"), cases, *sample.figures(measure))
-            cell.effect = sample.effect(measure)
-            if state is not State.REGRESSION and effect.z[measure] <= -IMPROVED_Z and isinstance(self._gate, Gate):
-                cell.improved = bool(IS_QUALITY[measure]) or (cell.candidate or 0) < (1 - LEAST_RATIO_GAIN) * (
-                    cell.baseline or 0
-                )
-            if state is State.COARSE:
-                self._say_how_coarse(cell, group, measure)
-            yield (group, measure), cell
+            cases = len(np.unique(sample.case[~np.isnan(sample.scores[:, metric])]))
+            cell = Cell(VERDICT_OF.get(state, "inconclusive"), cases, *sample.figures(metric))
+            if cell.verdict == "pass" and _says_nothing(metric, cell, is_judged=bool(effect.count[Metric.ANSWER])):
+                continue
+            cell.effect = sample.effect(metric)
+            if state is not State.REGRESSION and effect.z[metric] <= -IMPROVED_Z and self._gate.has_baseline:
+                has_fallen = (cell.candidate or 0) < (1 - MIN_GAIN) * (cell.baseline or 0)
+                cell.improved = metric.kind is Kind.QUALITY or (metric.kind in (Kind.TAIL, Kind.MEDIAN) and has_fallen)
+            if state is State.COARSE and np.isfinite(self._gate.rules.resolution[group, metric]):
+                self._say_how_coarse(cell, group, metric)
+            yield (group, metric), cell
 
-    def _say_how_coarse(self, cell: Cell, group: int, measure: Measure) -> None:
-        rules, harm, at = self._gate.rules, self._gate.cells.harm, (group, measure)
+    def _say_how_coarse(self, cell: Cell, group: int, metric: Metric) -> None:
+        rules, harm, at = self._gate.rules, self._gate.harm, (group, metric)
         bound, count = min(1.0, float(harm.bound[at])), float(harm.count[at])
-        if IS_QUALITY[measure] or measure == Measure.LATENCY_P95:
+        if metric.is_growth:
+            left_open = math.expm1(float(rules.log_limit[at]) + LOG_RATIO_SCALE * bound)
+            margin = min(0.5, float(rules.log_limit[at]) / LOG_RATIO_SCALE)  # Clipping shrinks the mean score.
+        else:
             tolerance = float(rules.tolerance[at])
             left_open = min(1.0, bound * (1 + tolerance) + tolerance)
             margin = float(rules.resolution[at]) + tolerance / (1 + tolerance)
-        else:
-            left_open = math.expm1(float(rules.log_limit[at]) + LOG_RATIO_SCALE * bound)
-            margin = min(0.5, float(rules.log_limit[at]) / LOG_RATIO_SCALE)  # clipping shrinks the mean score
         cell.coarse, cell.not_ruled_out = True, round(left_open, 3)
         if margin > 0 and count:
-            # The n at which a harmless change, as noisy as this one, has a bound of BOUND_Z * sqrt(n*v + 2) / n.
+            # Solve for the n at which a harmless change this noisy has a bound of BOUND_Z * sqrt(n*v + 2) / n.
             noise = max(0.0, (float(harm.error[at]) * count) ** 2 - PRIOR_SQUARES) / count
             scale = (BOUND_Z / margin) ** 2
             needed = (scale * noise + math.sqrt((scale * noise) ** 2 + 4 * scale * PRIOR_SQUARES)) / 2
             cell.cases_needed = max(math.ceil(needed), cell.cases + 1)
 
-    def _convictions(self) -> Iterator[tuple[Measure, Finding]]:
-        if isinstance(self._gate, UnpairedGate):
-            regressed = [key for key, cell in self._cells.items() if cell.verdict == "regression"]
-            yield from ((measure, self._finding(group, measure)) for group, measure in regressed)
-            return
-        first: dict[tuple[int, Measure], Trial] = {}
-        for trial in self._gate.convictions:
-            first.setdefault((trial.group, trial.measure), trial)
-        for (group, measure), trial in sorted(first.items()):
-            yield measure, self._finding(group, measure, self._grounds(trial))
+    def _harms(self, traffic_share: Callable[[Harm], float | None]) -> Iterator[Finding]:
+        """Counts of cases come before trials. A finding is left out if one that is plainer has all its cases."""
+        harms = self._gate.harms
+        critical = {flip[:2] for harm in harms if harm.reason == "critical" for flip in harm.flips}
+        counted = {flip[:2] for harm in harms if harm.reason != "trial" for flip in harm.flips}
+        for harm in sorted(harms, key=lambda harm: harm.reason == "trial"):
+            said = {"critical": set(), "trial": counted}.get(harm.reason, critical)
+            share = traffic_share(harm) if harm.similar else None
+            for metric in harm.metrics:
+                own = {flip[:2] for flip in harm.flips if flip.metric is metric}
+                if not (own and own <= said):
+                    cell = self._cells[harm.stratum, metric]
+                    yield finding_of(harm, metric, cell, self._stratum_name(harm.stratum), self._gate, share)
 
-    def _grounds(self, trial: Trial) -> str:
-        worse, better, pairs = (trial.scores > 0).sum(), (trial.scores < 0).sum(), (~np.isnan(trial.scores)).sum()
-        if isinstance(trial, CaseTrial):
-            return f"{self._case_name(int(trial.pool[0]))} was worse in {worse} of {pairs} fresh pairs"
-        if IS_QUALITY[trial.measure] or trial.measure == Measure.LATENCY_P95:
-            return f"worse in {worse} and better in {better} of {pairs} fresh pairs"
-        limit = math.expm1(self._gate.rules.log_limit[trial.group, trial.measure])
-        return f"up by more than {limit:.0%} in {worse} of {pairs} fresh pairs"
+    def _improvement(self, group: int, metric: Metric) -> Finding:
+        summary = change_in_words(metric, self._cells[group, metric])
+        return Finding(metric.signal, metric.key, self._stratum_name(group), summary)
 
-    def _finding(self, group: int, measure: Measure, grounds: str | None = None) -> Finding:
-        cell = self._cells[group, measure]
-        # One convicted case need not move its group's figure, which would then only confuse.
-        shows = not grounds or cell.baseline is None or (cell.candidate or 0) > cell.baseline
-        change = change_in_words(measure, cell.baseline, cell.candidate) if shows else NAMES[measure].rstrip(",")
-        summary = f"{change}; {grounds}" if grounds else change
-        return Finding(SIGNAL_OF[measure], measure.name.lower(), self._stratum_name(group), summary)
-
-    def _breaches(self, policy: Policy) -> Iterator[tuple[Measure, Finding]]:
-        for group, measure, value, summary in breaches(policy.bounds, self.sample, self._strata):
-            if value is None or not self._gate.rules.checked[measure]:
+    def _breaches(self, policy: Policy) -> Iterator[Finding]:
+        for group, metric, value, summary in breaches(policy.bounds, self.sample, self._strata):
+            if value is None or not self._gate.rules.checked[metric]:
                 self.unchecked_bounds.append(
-                    f"a bound on {SIGNAL_OF[measure]} could not be checked: that signal is off or unmeasured"
+                    f"a bound on {metric.signal} could not be checked: that signal is off or unmeasured"
                 )
             else:
                 for each in (group, SUITE):
-                    self._cells.setdefault((each, measure), Cell("pass", 0, None, value)).verdict = "regression"
-                yield measure, Finding(SIGNAL_OF[measure], measure.name.lower(), self._stratum_name(group), summary)
+                    self._cells.setdefault((each, metric), Cell("pass", 0, None, value)).verdict = "regression"
+                yield Finding(metric.signal, metric.key, self._stratum_name(group), summary)
+
+    def _mark_gaps(self) -> list[Gap]:
+        """Make the cells that went unchecked inconclusive, and give the gaps in signals that block."""
+        rules = self._gate.rules
+        counted = effects(flip for flip in self.flips if rules.blocks[flip.metric])
+        gaps = list(self._gate.coverage.gaps(rules, counted))
+        for gap in gaps:
+            metric = EVIDENCE[gap.signal][0]
+            for group in (gap.stratum, SUITE):
+                cell = self._cells.setdefault((group, metric), Cell("pass", 0, None, None))
+                cell.verdict = worst([cell.verdict, "inconclusive"])
+        return [gap for gap in gaps if rules.blocks[EVIDENCE[gap.signal][0]]]
 
     def _stratum_name(self, group: int) -> str | None:
         return None if group == SUITE else self._strata[group]
 
     def _signal(self, signal: Signal, policy: Policy) -> SignalResult:
         def result(group: int) -> GroupResult:
-            cells = {m: self._cells[group, m] for m in Measure if SIGNAL_OF[m] == signal and (group, m) in self._cells}
-            named = {measure.name.lower(): cell for measure, cell in cells.items()}
-            named |= {MUST: self._musts[group]} if signal == "assertions" and group in self._musts else {}
-            return GroupResult(worst(cell.verdict for name, cell in named.items() if name != "read_only_tools"), named)
+            cells = {m.key: self._cells[group, m] for m in Metric if m.signal == signal and (group, m) in self._cells}
+            return GroupResult(worst(cell.verdict for cell in cells.values()), cells)
 
         strata = {name: own for group, name in enumerate(self._strata) if (own := result(group)).measures}
         suite = result(SUITE)
         verdict = worst([suite.verdict, *(own.verdict for own in strata.values())])
         return SignalResult(verdict, suite.measures, "warn" if policy.action(signal) == "warn" else "block", strata)
+
+
+def _says_nothing(metric: Metric, cell: Cell, is_judged: bool) -> bool:
+    """Whether a passing cell would only be clutter, or would suggest that something was checked."""
+    if metric is Metric.ANSWER_CHANGED and not is_judged:
+        return (cell.baseline or 0) > 0.5  # With no judge, nothing is known of a model that rewords its answers.
+    return metric.kind in (Kind.CHANGE, Kind.RATE) and not (cell.baseline or cell.candidate)

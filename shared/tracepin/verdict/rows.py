@@ -1,60 +1,129 @@
-"""Turn replays' outcomes into the rows that the verdict works on."""
+"""A replay as a row of numbers, which is the form that the verdict works on.
+
+A row has a column for each metric, and NaN where that was not measured:
+
+- Answers and tool calls have a rank, which is -1 for better and 1 for worse, and beside it the size of any change.
+- `should` assertions have one bit for each rule that was missed, so that no rule can hide another.
+- Time and tokens are logarithms.
+"""
 
 import math
 from collections import defaultdict
+from enum import IntFlag, auto
+from typing import Any
 
-from tracepin.checks.arguments import CallComparer
-from tracepin.checks.tool_diff import diff_tools
-from tracepin.checks.tool_rules import ToolRules
+import numpy as np
+from numpy.typing import NDArray
+
+from tracepin.model.metrics import Metric
 from tracepin.runs import Outcome
-from tracepin.suites.cases import Reference, ToolSequence
-from tracepin.verdict.measures import MEASURES, RECORDED, Measure
-from tracepin.wire.chat import CHARACTERS_A_TOKEN
+from tracepin.suites.cases import Reference
+from tracepin.wire.chat import CHARACTERS_A_TOKEN, message_length
 
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+
+METRICS = len(Metric)
+# The lengths stand in for tokens that were not counted.
+INPUT_LENGTH, OUTPUT_LENGTH, MARKS, COLUMNS = range(METRICS, METRICS + 4)
+RULE_BITS = 24  # A 32-bit float holds so many exactly. A case's further missed rules share them.
 SAME_TOKENIZER_WITHIN = 1.05
-NO_ROW = [math.nan] * MEASURES
+
+
+class Mark(IntFlag):
+    """The bits of the MARKS column."""
+
+    NEEDS_NO_ANSWER = auto()
+    NEEDS_NO_TOOLS = auto()
+    UNFINISHED = auto()  # It erred, or was stopped at a call with no recorded result.
+    SKIPPED_ASSERTIONS = auto()
+    NEEDS_PAIR = auto()
+    CRITICAL = auto()
+    UNDECIDED = auto()
+
+
+def no_replays(*shape: int) -> Floats:
+    return np.full((*shape, COLUMNS), np.nan, np.float32)
+
+
+def took_place(rows: Floats) -> Bools:
+    return ~np.isnan(rows[..., Metric.ERRORS])
+
+
+def bits(rows: Floats, column: int) -> Ints:
+    values = rows[..., column]
+    return np.where(np.isnan(values), 0, values).astype(np.int32)
+
+
+def is_marked(rows: Floats, mark: Mark) -> Bools:
+    return np.asarray(bits(rows, MARKS) & int(mark) > 0)
 
 
 class RowMaker:
-    """Numbers each case's tool sequences as they come, so outcomes must always be given in the same order."""
+    """Numbers each case's missed rules as they come, so outcomes must always be given in the same order."""
 
-    def __init__(self, rules: ToolRules, *, by_length: bool = False) -> None:
+    def __init__(self, *, by_length: bool = False) -> None:
+        """`by_length` is for models that count tokens differently."""
         self._by_length = by_length
-        # Two departures are the same only if they are so both ways, whatever the recording allows.
-        both_ways = rules if rules.match == "strict" else rules.model_copy(update={"match": "unordered"})
-        self._comparer = CallComparer(both_ways, {})
-        self._known: dict[tuple[int, bool], list[ToolSequence]] = defaultdict(list)
+        self._rules: dict[int, dict[str, int]] = defaultdict(dict)
 
     def row(self, case: int, outcome: Outcome) -> list[float]:
-        row = NO_ROW.copy()
+        row = [math.nan] * COLUMNS
         if outcome.unchecked is not None:
             return row
-        row[Measure.ERRORS] = outcome.erred
+        row[Metric.ERRORS], row[Metric.FAILED_ATTEMPTS] = outcome.erred, outcome.retried_share
+        row[Metric.MUST] = _number(None if outcome.broken is None else bool(outcome.broken))
+        row[MARKS] = _marks(outcome)
+        compared = ranks_and_changes(outcome)
+        row[Metric.ANSWER], row[Metric.ANSWER_CHANGED] = map(_number, compared["answer"])
+        row[Metric.TOOLS], row[Metric.TOOLS_CHANGED] = map(_number, compared["tools"])
         if outcome.erred:
             return row
-        row[Measure.ANSWER] = math.nan if outcome.rank is None else outcome.rank
-        row[Measure.ASSERTIONS] = math.nan if outcome.missed is None else bool(outcome.missed)
-        blocking = None if outcome.only_read_only else outcome.departure
-        if not outcome.had_no_tools:
-            row[Measure.TOOLS] = self._number(case, blocking, read_only_too=False)
-        if not outcome.had_no_tools and self._comparer.rules.read_only:
-            row[Measure.READ_ONLY_TOOLS] = self._number(case, outcome.departure, read_only_too=True)
-        row[Measure.LATENCY_P95] = row[Measure.LATENCY_P50] = _log(outcome.latency_ms)
-        sizes: list[float | None] = [outcome.input_tokens, outcome.output_tokens]
-        if self._by_length:
-            sizes = [length and length / CHARACTERS_A_TOKEN for length in (outcome.input_length, outcome.output_length)]
-        row[Measure.INPUT_TOKENS], row[Measure.OUTPUT_TOKENS] = map(_log, sizes)
+        if outcome.missed is not None and not outcome.unasserted:
+            row[Metric.ASSERTIONS] = sum({self._bit(case, rule) for rule in outcome.missed})
+        row[Metric.LATENCY_P95] = row[Metric.LATENCY_P50] = _log(outcome.latency_ms)
+        given, made = ((length or 0) / CHARACTERS_A_TOKEN for length in (outcome.input_length, outcome.output_length))
+        row[INPUT_LENGTH], row[OUTPUT_LENGTH] = _log(given), _log(made - outcome.reasoning_tokens)
+        row[Metric.INPUT_TOKENS] = row[Metric.TOTAL_INPUT_TOKENS] = _log(
+            given if self._by_length else outcome.input_tokens
+        )
+        row[Metric.OUTPUT_TOKENS] = row[Metric.TOTAL_OUTPUT_TOKENS] = _log(
+            made if self._by_length else outcome.output_tokens
+        )
         return row
 
-    def _number(self, case: int, departure: ToolSequence | None, *, read_only_too: bool) -> int:
-        if departure is None:
-            return RECORDED
-        known = self._known[case, read_only_too]
-        for number, sequence in enumerate(known, RECORDED + 1):
-            if diff_tools(sequence, departure, self._comparer, read_only_too=read_only_too) is None:
-                return number
-        known.append(departure)
-        return RECORDED + len(known)
+    def _bit(self, case: int, rule: str) -> int:
+        known = self._rules[case]
+        return known.setdefault(rule, 1 << len(known) % RULE_BITS)
+
+
+def ranks_and_changes(outcome: Outcome) -> dict[str, tuple[float | None, ...]]:
+    """Give the rank and the change of the answer and of the tool calls. What was not compared is None."""
+    answer: tuple[float | None, ...] = None, None
+    tools: tuple[float | None, ...] = None, None
+    if pair := outcome.pair:
+        answer, tools = (pair.answer, pair.answer_changed), (pair.tools, pair.tools_changed)
+    elif not outcome.erred:
+        tools = (0, 0) if outcome.departure is None else (outcome.tools_rank, outcome.tools_change)
+        if outcome.rank is None:
+            answer = None, outcome.answer_change
+        else:
+            answer = (0, outcome.answer_change) if outcome.answer_change else (outcome.rank, 0)
+    return {"answer": answer, "tools": (None, None) if outcome.had_no_tools else tools}
+
+
+def _marks(outcome: Outcome) -> int:
+    in_order_of_bits = (
+        outcome.had_no_answer,
+        outcome.had_no_tools,
+        outcome.erred or outcome.stopped,
+        outcome.skipped_assertions,
+        outcome.needs_pair,
+        outcome.pair and outcome.pair.is_critical,
+        outcome.undecided,
+    )
+    return sum(1 << bit for bit, is_set in enumerate(in_order_of_bits) if is_set)
 
 
 def tokenizers_differ(probes: list[Outcome]) -> bool:
@@ -66,15 +135,23 @@ def tokenizers_differ(probes: list[Outcome]) -> bool:
 
 
 def recorded_outcome(reference: Reference) -> Outcome:
-    """The recording, as if it were a replay."""
-    usage = reference.usage
+    """Give the recording as if it were a replay."""
+    usage, length = reference.usage, None
+    if reference.answer is not None and reference.accepted_tools is None:
+        messages = [*(step.message for step in reference.steps), {"content": reference.answer}]
+        length = sum(map(message_length, messages))
     return Outcome(
         rank=None if reference.answer is None else 0,
         missed=[],
         latency_ms=reference.latency_ms,
         input_tokens=usage.input_tokens if usage else None,
         output_tokens=usage.output_tokens if usage else None,
+        output_length=length,
     )
+
+
+def _number(value: float | None) -> float:
+    return math.nan if value is None else value
 
 
 def _log(amount: float | None) -> float:

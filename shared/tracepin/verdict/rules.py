@@ -1,16 +1,19 @@
-"""A policy, laid out cell by cell. A cell is one measure in one group: a stratum, or the suite."""
+"""A policy, laid out cell by cell. A cell is one metric in one group, and a group is a stratum or the suite."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from tracepin.model.metrics import Kind, Metric, metrics_of
 from tracepin.policy import Policy
-from tracepin.verdict.measures import IS_QUALITY, LATENCY, QUALITY, RATIOS, SIGNAL_OF, SUITE, Measure
 
-ALPHA = 0.01  # the most that a run's chance of a false regression can be
-FEWEST_PAIRS = 50
+SUITE = -1  # Groups are numbered by stratum, and the suite comes last.
 
-# The harm that a pass must rule out to be more than coarse.
+ALPHA = 0.01  # This is the most that an unchanged candidate's chance of a regression can be.
+MIN_PAIRS = 50
+TOLERATED_CHANGE, TOLERATED_RETRIES = 0.1, 0.05
+
+# A pass that does not rule out this much harm is coarse.
 QUALITY_RESOLUTION_OF_SUITE, QUALITY_RESOLUTION_OF_STRATUM, P95_RESOLUTION = 0.05, 0.25, 0.05
 
 
@@ -22,24 +25,27 @@ class Rules:
         *,
         early_stop: bool = False,
         alpha: float = ALPHA,
-        fewest_pairs: int = FEWEST_PAIRS,
+        min_pairs: int = MIN_PAIRS,
     ) -> None:
-        self.early_stop, self.strict, self.alpha, self.fewest_pairs = early_stop, policy.strict, alpha, fewest_pairs
-        actions = np.array([policy.action(SIGNAL_OF[measure]) for measure in Measure])
+        self.early_stop, self.strict, self.alpha, self.min_pairs = early_stop, policy.strict, alpha, min_pairs
+        self.repeats, self.thresholds = policy.repeats, policy.no_baseline
+        self.one_case_blocks = policy.preset == "prompt-edit"
+        actions = np.array([policy.action(metric.signal) for metric in Metric])
         self.checked, self.blocks = actions != "off", actions == "block"
-        self.blocks[Measure.READ_ONLY_TOOLS] = False
+        self.checked[Metric.MUST] = False  # It needs no statistics; see `musts.py`.
 
-        allowed = np.array([[policy.tolerance(SIGNAL_OF[m], group) for m in Measure] for group in (*strata, None)])
-        self.tolerance = np.where(IS_QUALITY, allowed, 0).astype(np.float32)
-        self.log_limit = np.where(IS_QUALITY, 0, np.log1p(allowed)).astype(np.float32)
+        allowed = np.array([[policy.tolerance(m.signal, group) for m in Metric] for group in (*strata, None)])
+        is_amount = np.array([metric.is_amount for metric in Metric])
+        self.log_limit = np.where(is_amount, np.log1p(allowed), 0).astype(np.float32)
+        self.user_tolerance = np.where(is_amount, 0, allowed).astype(np.float32)
+        least = np.zeros(len(Metric), np.float32)
+        least[metrics_of(Kind.RATE)] = TOLERATED_RETRIES
+        least[metrics_of(Kind.CHANGE)] = 0 if self.one_case_blocks else TOLERATED_CHANGE
+        self.tolerance = np.maximum(self.user_tolerance, least)
 
-        self.resolution = np.zeros(allowed.shape)
-        self.resolution[:, QUALITY] = QUALITY_RESOLUTION_OF_STRATUM
-        self.resolution[SUITE, QUALITY] = QUALITY_RESOLUTION_OF_SUITE
-        self.resolution[:, LATENCY] = P95_RESOLUTION
-        self.resolution[:, RATIOS] = 0
-
-        self.one_case_counts = (self.checked & (self.tolerance == 0))[:SUITE, QUALITY]
-        self.one_case_counts[:, Measure.READ_ONLY_TOOLS] = False
-        if policy.preset == "model-migration":
-            self.one_case_counts[:, Measure.ANSWER] = False
+        # The other metrics of a signal say how coarse its pass is, so these have no resolution.
+        self.resolution = np.full(allowed.shape, np.inf)
+        self.resolution[:, metrics_of(Kind.QUALITY)] = QUALITY_RESOLUTION_OF_STRATUM
+        self.resolution[SUITE, metrics_of(Kind.QUALITY)] = QUALITY_RESOLUTION_OF_SUITE
+        self.resolution[:, metrics_of(Kind.TAIL)] = P95_RESOLUTION
+        self.resolution[:, metrics_of(Kind.MEDIAN)] = 0

@@ -1,18 +1,19 @@
 """The screen's replays of both arms, and the plain figures that describe them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from tracepin.verdict.measures import IS_QUALITY, RATIOS, SUITE, Floats, Ints, Measure, took_place
-from tracepin.verdict.scores import estimate, nearest_rank
+from tracepin.model.metrics import Kind, Metric
+from tracepin.verdict.rows import Bools, Floats, Ints, took_place
+from tracepin.verdict.rules import SUITE
+from tracepin.verdict.scores import BY_CASE, estimate, in_one_unit, nearest_rank
 
-INTERVAL_Z, FEWEST_FOR_AN_EFFECT = 1.96, 5
+INTERVAL_Z, MIN_PAIRS_FOR_AN_EFFECT = 1.96, 5
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     """One entry for each draw that the candidate was replayed on."""
 
     case: Ints
@@ -22,43 +23,61 @@ class Sample:
     scores: Floats
 
     def of_group(self, group: int) -> "Sample":
-        if group == SUITE:
-            return self
-        own = self.stratum == group
-        return Sample(self.case[own], self.stratum[own], self.candidate[own], self.baseline[own], self.scores[own])
+        return self if group == SUITE else Sample(*(column[self.stratum == group] for column in self))
 
-    def figures(self, measure: Measure) -> tuple[float | None, float | None]:
-        """The baseline's and the candidate's, over the draws in which both were measured."""
-        both = ~np.isnan(self.scores[:, measure])
-        return figure(self.baseline[both], measure), figure(self.candidate[both], measure)
+    def in_one_unit(self) -> "Sample":
+        candidate, baseline = in_one_unit(self.candidate, self.baseline)
+        return self._replace(candidate=candidate, baseline=baseline)
 
-    def effect(self, measure: Measure) -> tuple[float, float, float] | None:
-        """The harm with its 95% interval: a share of cases, or for p50 and tokens a growth."""
-        scored, is_ratio = ~np.isnan(self.scores[:, measure]), measure >= RATIOS.start
-        values = self.candidate[:, measure] - self.baseline[:, measure] if is_ratio else self.scores[:, measure]
-        values = values[scored & ~np.isnan(values) & took_place(self.baseline)].astype(float)
-        if len(values) < FEWEST_FOR_AN_EFFECT:
+    def figures(self, metric: Metric) -> tuple[float | None, float | None]:
+        """Give the baseline's figure and the candidate's, over the draws in which both were measured."""
+        both = ~np.isnan(self.scores[:, metric])
+        return figure(self.baseline[both, metric], metric), figure(self.candidate[both, metric], metric)
+
+    def effect(self, metric: Metric) -> tuple[float, float, float] | None:
+        """Give the net harm and its 95% interval, as a share of cases or as a growth."""
+        scored = ~np.isnan(self.scores[:, metric]) & took_place(self.baseline)
+        new, old, scores = (rows[scored, metric].astype(float) for rows in (self.candidate, self.baseline, self.scores))
+        values = (new - old)[~np.isnan(new - old)] if metric.is_growth else scores
+        if len(values) < MIN_PAIRS_FOR_AN_EFFECT:
             return None
-        error = values.std(ddof=1) / np.sqrt(len(values)) if is_ratio else estimate(values).error
-        figures = values.mean() + INTERVAL_Z * error * np.array([0, -1, 1])
-        harm, low, high = (np.expm1(figures) if is_ratio else figures.clip(-1, 1)).round(4).tolist()
+        mean, error = values.mean(), values.std(ddof=1) / np.sqrt(len(values))
+        if metric.kind is Kind.TOTAL:
+            shares = [np.exp(logs) / np.nansum(np.exp(logs)) for logs in (new, old)]
+            mean = np.log(np.nansum(np.exp(new)) / np.nansum(np.exp(old)))
+            error = np.sqrt(np.nansum((shares[0] - shares[1]) ** 2))
+        elif not metric.is_growth:
+            error = estimate(values).error
+        figures = mean + INTERVAL_Z * error * np.array([0, -1, 1])
+        harm, low, high = (np.expm1(figures) if metric.is_growth else figures.clip(-1, 1)).round(4).tolist()
         return harm, low, high
 
 
-def latencies(replays: Floats, percentiles: Sequence[int]) -> list[float]:
-    times = np.exp(replays[:, Measure.LATENCY_P50].astype(float))
+def latencies(rows: Floats, percentiles: Sequence[int]) -> list[float]:
+    times = np.exp(rows[:, Metric.LATENCY_P50].astype(float))
     times = times[~np.isnan(times)]
     return np.percentile(times, percentiles, method="inverted_cdf").round(1).tolist() if len(times) else []
 
 
-def figure(replays: Floats, measure: Measure) -> float | None:
-    """The share of bad replays for quality; otherwise milliseconds, or mean tokens."""
-    values = replays[:, measure].astype(float)
-    values = values[~np.isnan(values)]
+def figure(column: Floats, metric: Metric) -> float | None:
+    """Sum up one metric's column as milliseconds, as tokens, or as a share of replays or calls."""
+    values = column[~np.isnan(column)].astype(float)
     if not len(values):
         return None
-    if IS_QUALITY[measure]:
-        return round(float((values > 0).mean()), 4)
-    if measure in (Measure.LATENCY_P50, Measure.LATENCY_P95):
-        return round(nearest_rank(np.exp(values), 0.5 if measure == Measure.LATENCY_P50 else 0.95), 1)
-    return round(float(np.exp(values).mean()), 1)
+    if not metric.is_amount:
+        return round(float((values if metric.kind is Kind.RATE else values > 0).mean()), 4)
+    if metric.signal == "latency":
+        return round(nearest_rank(np.exp(values), 0.95 if metric.kind is Kind.TAIL else 0.5), 1)
+    return round(float(np.exp(values).sum() / (1 if metric.kind is Kind.TOTAL else len(values))), 1)
+
+
+def good_share(rows: Floats, metric: Metric) -> float | None:
+    """Give the share of answers, or of tool calls, that are as good as the recording or better."""
+    rows = rows[~np.isnan(rows[:, metric])]
+    return round(float((~is_bad(rows, metric.signal, least=0)).mean()), 4) if len(rows) else None
+
+
+def is_bad(rows: Floats, signal: str | None = None, least: float = 0.5) -> Bools:
+    """Mark the replays that erred, or are worse than the recording, or differ from it by more than `least`."""
+    metrics = [each for each in BY_CASE if signal in (None, each.signal) and each is not Metric.ASSERTIONS]
+    return np.asarray((rows[:, metrics] > least).any(axis=1))

@@ -1,63 +1,84 @@
-"""Scores of pairs, and their means. A score lies in [-1, 1], and is positive when the candidate is worse."""
+"""Scores of pairs of replays, and their means.
+
+A score is positive when the candidate is worse, and swapping the two replays flips its sign. It lies in [-1, 1],
+except for a total, where it is the number of tokens that the pair adds.
+"""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tracepin.verdict.measures import MEASURES, RATIOS, RECORDED, SEQUENCES, Bools, Floats, Ints, Measure
+from tracepin.model.metrics import Kind, Metric, metrics_of
+from tracepin.verdict.rows import INPUT_LENGTH, METRICS, OUTPUT_LENGTH, Floats, Ints, Mark, bits, is_marked
 
 LOG_RATIO_SCALE = 0.25
 BOUND_Z = 2.5
-PRIOR_SQUARES = 2  # keeps a few scores of zero from looking like certainty
+PRIOR_SQUARES = 2  # This keeps a few scores of zero from looking like certainty.
+
+BY_CASE = metrics_of(Kind.QUALITY, Kind.CHANGE)
+CHANGES, TAILS, MEDIANS, TOTALS = map(metrics_of, (Kind.CHANGE, Kind.TAIL, Kind.MEDIAN, Kind.TOTAL))
+LENGTH_OF = {
+    **dict.fromkeys((Metric.INPUT_TOKENS, Metric.TOTAL_INPUT_TOKENS), INPUT_LENGTH),
+    **dict.fromkeys((Metric.OUTPUT_TOKENS, Metric.TOTAL_OUTPUT_TOKENS), OUTPUT_LENGTH),
+}
 
 
-def departs(replays: Floats, anchor: Floats | float) -> Bools:
-    """Whether a replay's tool calls follow neither the recording nor the case's anchor."""
-    sequence = replays[..., SEQUENCES]
-    return np.asarray((sequence != RECORDED) & (sequence != anchor))
+def in_one_unit(candidate: Floats, baseline: Floats) -> tuple[Floats, Floats]:
+    """Copy the rows, with length in place of tokens in each pair where either side has no count."""
+    tokens, lengths = list(LENGTH_OF), list(LENGTH_OF.values())
+    uncounted = np.isnan(candidate[..., tokens] - baseline[..., tokens])
+    candidate, baseline = candidate.copy(), baseline.copy()
+    for rows in (candidate, baseline):
+        rows[..., tokens] = np.where(uncounted, rows[..., lengths], rows[..., tokens])
+    return candidate, baseline
 
 
-def score(
-    candidate: Floats,
-    baseline: Floats,
-    anchor: Floats | float = RECORDED,
-    slow: Floats | float = 0.0,
-    log_limit: Floats | float = 0.0,
-) -> Floats:
-    """Score pairs on every measure. `slow` is the baseline's p95, and `log_limit` the growth that is allowed."""
-    candidate = candidate - log_limit
-    scores = candidate - baseline
-    erred = (candidate[..., Measure.ERRORS] > 0) | (baseline[..., Measure.ERRORS] > 0)
-    missing = np.isnan(scores) | (erred[..., None] & (np.arange(MEASURES) != Measure.ERRORS))
-    p95 = Measure.LATENCY_P95
-    scores[..., SEQUENCES] = 1.0 * departs(candidate, anchor) - departs(baseline, anchor)
-    scores[..., p95] = 1.0 * (candidate[..., p95] > slow) - (baseline[..., p95] > slow)
-    scores[..., RATIOS] /= LOG_RATIO_SCALE
-    scores[missing] = np.nan
-    return scores.clip(-1, 1, out=scores)
+def score(candidate: Floats, baseline: Floats, slow: Floats | float = 0.0, log_limit: Floats | float = 0.0) -> Floats:
+    """Score pairs on every metric. `slow` is the baseline's p95, and `log_limit` the growth that is allowed."""
+    candidate, baseline = in_one_unit(candidate, baseline)
+    ours, theirs = (is_marked(rows, Mark.UNFINISHED) for rows in (candidate, baseline))
+    for rows, alone in ((candidate, ours & ~theirs), (baseline, theirs & ~ours)):
+        # The recording stands in for a replay that broke off, so that the other one is still checked.
+        quality = rows[..., BY_CASE]
+        rows[..., BY_CASE] = np.where(alone[..., None] & np.isnan(quality), 0, quality)
+
+    new, old = candidate[..., :METRICS] - log_limit, baseline[..., :METRICS]
+    scores = new - old
+    unmeasured = np.isnan(scores)
+    missed, missed_before = bits(new, Metric.ASSERTIONS), bits(old, Metric.ASSERTIONS)
+    scores[..., Metric.ASSERTIONS] = 1.0 * np.bitwise_count(missed) - np.bitwise_count(missed_before)
+    scores[..., CHANGES] = np.sign(scores[..., CHANGES])
+    p95 = np.asarray(slow)[..., None]
+    scores[..., TAILS] = 1.0 * (new[..., TAILS] > p95) - (old[..., TAILS] > p95)
+    scores[..., MEDIANS] /= LOG_RATIO_SCALE
+    scores.clip(-1, 1, out=scores)
+    scores[..., TOTALS] = np.exp(new[..., TOTALS]) - np.exp(old[..., TOTALS])
+    scores[unmeasured] = np.nan
+    return scores
 
 
 def mean_score(candidate: Floats, controls: Floats, *frame: Any) -> Floats:
-    """`score`, averaged over the several baseline replays that each case may have."""
-    total, count = np.zeros_like(candidate), np.zeros_like(candidate)
+    """Average `score` over the several baseline replays that each case may have."""
+    total, count = np.zeros((2, len(candidate), METRICS), np.float32)
     for baseline in controls.swapaxes(0, 1):
-        scores = score(candidate, baseline, *frame)
-        scored = ~np.isnan(scores)
-        total += np.where(scored, scores, 0)
-        count += scored
-    return total / np.where(count, count, np.nan)
+        if not np.isnan(baseline[:, Metric.ERRORS]).all():
+            scores = score(candidate, baseline, *frame)
+            scored = ~np.isnan(scores)
+            total += np.where(scored, scores, 0)
+            count += scored
+    return np.asarray(total / np.where(count, count, np.nan))
 
 
 def beyond(scores: Floats, tolerance: Floats | float) -> Floats:
-    """What remains of the scores once the tolerated harm is taken off."""
+    """Give what remains of the scores once the tolerated harm is taken off."""
     return (scores - tolerance) / (1 + tolerance)
 
 
 @dataclass(frozen=True)
 class Estimate:
     mean: Floats
-    error: Floats  # the standard error
+    error: Floats  # The standard error.
     count: Floats
 
     @property
@@ -77,16 +98,19 @@ def estimate(scores: Floats) -> Estimate:
     return Estimate(np.nansum(scores, axis=0) / divisor, np.sqrt(squares) / divisor, count)
 
 
+def sums_by(group: Ints, values: Any, groups: int) -> Floats:
+    """Add up each column of `values` within each group."""
+    return np.stack([np.bincount(group, column, groups) for column in values.T], axis=1).astype(float)
+
+
 def estimate_cells(for_strata: Floats, for_suite: Floats, stratum: Ints, sizes: Ints) -> Estimate:
-    """Each stratum's estimates, then the suite's, in which strata weigh by size. NaN where nothing was scored."""
+    """Give each stratum's estimates, then the suite's, in which strata weigh by size. NaN is for no scores."""
 
     def moments(scores: Floats) -> tuple[Floats, Floats, Floats]:
-        def total(values: Any) -> Floats:
-            return np.stack([np.bincount(stratum, column, len(sizes)) for column in values.T], axis=1)
-
         scored = ~np.isnan(scores)
-        count, known = total(scored), np.where(scored, scores, 0)
-        return count, total(known) / count, total(known * known) / count**2
+        known = np.where(scored, scores, 0)
+        count, total, squares = (sums_by(stratum, values, len(sizes)) for values in (scored, known, known * known))
+        return count, total / count, squares / count**2
 
     with np.errstate(divide="ignore", invalid="ignore"):
         count, mean, variance = of_strata = moments(for_strata)
@@ -100,6 +124,6 @@ def estimate_cells(for_strata: Floats, for_suite: Floats, stratum: Ints, sizes: 
 
 
 def nearest_rank(values: Floats, share: float) -> float:
-    """A percentile that is one of the values; NaN if there are none."""
+    """Give a percentile that is one of the values, or NaN if there are none."""
     known = values[~np.isnan(values)]
     return float(np.sort(known)[int(np.ceil(share * len(known))) - 1]) if len(known) else np.nan

@@ -1,63 +1,67 @@
-"""The first look at every case. It chooses what to investigate, and convicts nothing.
+"""The first look at every case. It chooses what to follow up, and is never itself evidence of a regression.
 
-A draw is one place in the screen: a case, or a repeat of it in a small suite.
+A draw is one place in the screen: a case, or a repeat of it in a small suite. Here each replay is compared with the
+recording, so that the baseline's side can be cached from run to run.
 """
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from tracepin.verdict.batch import PAIR, Batch, Side
-from tracepin.verdict.cache import BaselineCache
-from tracepin.verdict.measures import (
-    LATENCY,
-    RECORDED,
-    SUITE,
-    Bools,
-    Floats,
-    Ints,
-    Measure,
-    no_replays,
-    took_place,
-)
-from tracepin.verdict.rules import Rules
+from tracepin.model.metrics import Metric
+from tracepin.verdict.coverage import Coverage
+from tracepin.verdict.follow_up import Claim, claims_shown
+from tracepin.verdict.gate import PAIR, Batch, Side
+from tracepin.verdict.rows import METRICS, Bools, Floats, Ints, Mark, is_marked, no_replays, took_place
+from tracepin.verdict.rules import SUITE, Rules
 from tracepin.verdict.sample import Sample
-from tracepin.verdict.scores import Estimate, beyond, estimate, estimate_cells, mean_score, nearest_rank
+from tracepin.verdict.scores import BY_CASE, Estimate, beyond, estimate, estimate_cells, mean_score, nearest_rank
 
-FRESH_SHARE, FEWEST_FRESH = 0.1, 20  # of each stratum, replayed on the baseline even when cached
+FRESH_SHARE, MIN_FRESH = 0.1, 20  # This much of each stratum is replayed on the baseline even when it is cached.
 DISCARD_Z = 3
 FIRST_WAVE, FIRST_WAVE_OF_STRATUM, WAVE_GROWTH = 100, 10, 1.25
+FLAG_SCORE = 0.5
+# Only a pair says anything about these, since they change from one minute to the next.
+UNCACHED = [Metric.LATENCY_P95, Metric.LATENCY_P50, Metric.FAILED_ATTEMPTS]
+RANKS_AND_CHANGES = ([Metric.ANSWER, Metric.ANSWER_CHANGED], [Metric.TOOLS, Metric.TOOLS_CHANGED])
 
 
 class Screen:
-    def __init__(self, members: list[Ints], cache: BaselineCache, rules: Rules, rng: np.random.Generator) -> None:
-        self._cache, self._rules = cache, rules
-        repeats = max(1, -(-rules.fewest_pairs // sum(map(len, members))))
+    def __init__(self, members: list[Ints], cached: Floats, rules: Rules, rng: np.random.Generator) -> None:
+        """`cached` holds each case's earlier baseline replays, the newest first."""
+        self._rules = rules
+        repeats = max(1, -(-rules.min_pairs // sum(map(len, members))))
         shuffled = [np.tile(rng.permutation(cases), repeats) for cases in members]
         self.sizes = np.array([len(cases) for cases in shuffled])
         self.screened = np.zeros_like(self.sizes)
-        self.slow = np.zeros(len(members), np.float32)  # each stratum's baseline p95
+        self.slow = np.zeros(len(members), np.float32)  # Each stratum's baseline p95.
 
         self.case = np.concatenate(shuffled)
         self.stratum = np.repeat(np.arange(len(members)), self.sizes)
         self._place = np.concatenate([np.arange(size) for size in self.sizes])
-        fresh = np.maximum(FEWEST_FRESH, FRESH_SHARE * self.sizes)
+        fresh = np.maximum(MIN_FRESH, FRESH_SHARE * self.sizes)
         self._in_fresh_sample = (self._place < fresh[self.stratum]) | (repeats > 1)
 
         self.candidate = no_replays(len(self.case))
-        self.controls = cache.replays[self.case]  # the baseline replays that each draw is compared with
-        self.controls[..., LATENCY] = np.nan  # only a pair says anything about time
+        self._controls = cached[self.case]  # The baseline replays that each draw is compared with.
+        self._controls[..., UNCACHED] = np.nan
         self.paired = np.zeros(len(self.case), bool)
-        self._anchors = cache.anchors[self.case]  # from before the run, so that they favour neither arm
+        self.scores = np.full((len(self.case), METRICS), np.nan, np.float32)
         self._wave: Ints = np.empty(0, int)
-        self.needs_refill = False
+        self._refill: Ints | None = None
+        self.has_discarded_cache = False
 
     @property
     def seen(self) -> Bools:
         return np.asarray(self._place < self.screened[self.stratum])
 
+    @property
+    def is_busy(self) -> bool:
+        return len(self._wave) > 0
+
     def plan_wave(self, has_open_cell: Bools) -> list[Batch]:
-        """Every draw at once; or to stop early, more of each stratum that still has an open cell."""
+        """Plan every draw at once; or to stop early, more of each stratum that still has an open cell."""
         goal = self.sizes
         if self._rules.early_stop:
             growing = has_open_cell[:SUITE] | has_open_cell[SUITE]
@@ -65,75 +69,101 @@ class Screen:
             grown = np.where(growing, np.ceil(WAVE_GROWTH * self.screened), self.screened)
             goal = np.maximum(grown, first).clip(max=self.sizes).astype(int)
         wave = self._wave = np.flatnonzero(~self.seen & (self._place < goal[self.stratum]))
-        self.screened = goal
-        self.paired[wave] = self._in_fresh_sample[wave] | ~took_place(self.controls[wave, 0])
+        self.screened, self._refill = goal, None
+        self.paired[wave] = self._in_fresh_sample[wave] | ~took_place(self._controls[wave, 0])
         pairs, singles = wave[self.paired[wave]], wave[~self.paired[wave]]
         return [
             Batch("screen", self.case[singles], (Side.CANDIDATE,), partial(self.candidate.__setitem__, singles)),
             Batch("screen", self.case[pairs], PAIR, partial(self._read_pairs, pairs)),
         ]
 
-    def plan_refill(self) -> list[Batch]:
-        """Baseline replays for the draws that leant on a cache which proved stale."""
-        draws = self._wave[~self.paired[self._wave]]
-        return [Batch("refill", self.case[draws], (Side.BASELINE,), partial(self._read_refill, draws))]
+    def plan_refill(self) -> Batch:
+        """Plan baseline replays for the draws whose cache proved stale, or lacks something that this run checks."""
+        assert self._refill is not None
+        return Batch("refill", self.case[self._refill], (Side.BASELINE,), partial(self._read_refill, self._refill))
 
-    def finish_wave(self) -> Ints:
-        """The draws that have just been completed, if any."""
-        if self.needs_refill or not len(self._wave):
+    def finish_wave(self, coverage: Coverage) -> Ints:
+        """Score the wave and give its draws, or none if it needs a refill first."""
+        wave = self._wave
+        if self._refill is None:
+            self._refill = self._lacking_controls(wave[~self.paired[wave]])
+        if len(self._refill) or not len(wave):
             return np.empty(0, int)
-        wave, self._wave = self._wave, np.empty(0, int)
-        times = self.controls[:, 0, Measure.LATENCY_P95]
-        by_stratum = np.split(times, self.sizes.cumsum()[:-1])
+        self._wave = np.empty(0, int)
+        by_stratum = np.split(self._controls[:, 0, Metric.LATENCY_P95], self.sizes.cumsum()[:-1])
         self.slow = np.array([nearest_rank(part, 0.95) for part in by_stratum], np.float32)
+        seen = np.flatnonzero(self.seen)
+        self.scores[seen] = self._scores(seen)
+        uncached = ~self.paired[wave, None] & np.isin(np.arange(METRICS), UNCACHED)
+        coverage.read(self.case[wave], self.candidate[wave], self.scores[wave], uncached)
         return wave
 
-    def _read_pairs(self, draws: Ints, candidate: Floats, baseline: Floats) -> None:
-        self.candidate[draws] = candidate
-        if (abs(estimate(mean_score(baseline, self.controls[draws])).z) >= DISCARD_Z).any():
-            self._cache.discard()
-            self.controls[~self.seen] = np.nan
-            self._anchors[:] = RECORDED
-            self.needs_refill = not self.paired[self._wave].all()
-        self._set_controls(draws, baseline)
+    def flags(self, draws: Ints) -> Iterator[tuple[int, Claim]]:
+        """List the cases that look worse or better than their baseline replays, each with what it seems to show."""
+        claims = claims_shown(self.candidate[draws], self._controls[draws, 0], self.scores[draws], FLAG_SCORE)
+        return ((int(self.case[draws[place]]), claim) for place, claim in claims)
 
-    def _read_refill(self, draws: Ints, baseline: Floats) -> None:
-        self._set_controls(draws, baseline)
-        self.controls[draws, :, LATENCY] = np.nan
-        self.needs_refill = False
-
-    def _set_controls(self, draws: Ints, baseline: Floats) -> None:
-        self.controls[draws] = np.nan
-        self.controls[draws, 0] = baseline
-        self._cache.remember(self.case[draws], baseline)
-
-    def scores(self, draws: Ints, log_limit: Floats | float = 0.0) -> Floats:
-        anchors = np.where(self.paired[draws, None], self._anchors[draws], RECORDED)
-        slow = self.slow[self.stratum[draws]]
-        return mean_score(self.candidate[draws], self.controls[draws], anchors, slow, log_limit)
+    def unclear(self, draws: Ints) -> list[int]:
+        """List the cases in which the recording cannot say how the arms compare, as when both are unlike it."""
+        unclear = is_marked(self.candidate[draws], Mark.NEEDS_PAIR) & self._rules.checked[Metric.TOOLS]
+        for columns in RANKS_AND_CHANGES:
+            candidate, controls = self.candidate[draws][:, columns], self._controls[draws][..., columns]
+            has_like_control = (abs(controls) < 1).all(axis=2).any(axis=1)
+            unclear |= (abs(candidate) >= 1).any(axis=1) & ~has_like_control & self._rules.checked[columns[0]]
+        return [int(case) for case in self.case[draws[unclear]]]
 
     def sample(self) -> Sample:
         draws = np.flatnonzero(self.seen & took_place(self.candidate))
-        candidate, baseline = self.candidate[draws], self.controls[draws, 0]
-        return Sample(self.case[draws], self.stratum[draws], candidate, baseline, self.scores(draws))
+        baseline = self._controls[draws, 0]
+        return Sample(self.case[draws], self.stratum[draws], self.candidate[draws], baseline, self.scores[draws])
 
-    def harm(self, *, within_limits: bool) -> Estimate:
-        """How much worse the candidate is in each cell: beyond the tolerance, and if asked beyond the limits."""
+    def harm(self) -> Estimate:
+        """Estimate how much worse the candidate is in each cell, beyond its tolerance or its limit."""
         draws, rules = np.flatnonzero(self.seen), self._rules
         stratum = self.stratum[draws]
 
         def by_rules_of(group: Ints | int) -> Floats:
-            return beyond(self.scores(draws, rules.log_limit[group] if within_limits else 0.0), rules.tolerance[group])
+            return beyond(self._scores(draws, rules.log_limit[group]), rules.tolerance[group])
 
         for_suite = by_rules_of(SUITE)
         alike = all((table == table[SUITE]).all() for table in (rules.tolerance, rules.log_limit))
         return estimate_cells(for_suite if alike else by_rules_of(stratum), for_suite, stratum, self.sizes)
 
+    def excess(self, group: int, metric: Metric) -> Floats:
+        """Give each case's mean score against a group's limit, or 0 if it has none."""
+        draws = np.flatnonzero(self.seen)
+        scores = np.nan_to_num(self._scores(draws, self._rules.log_limit[group])[:, metric])
+        size = int(self.case.max()) + 1
+        return np.asarray(np.bincount(self.case[draws], scores, size) / np.bincount(self.case, minlength=size))
+
     def spent(self) -> Bools:
-        """The cells that have run out of cases. Latency runs out with the fresh sample."""
+        """Mark the cells that have run out of cases. What is not cached runs out with the fresh sample."""
         spent = np.ones(self._rules.resolution.shape, bool)
         spent[self.stratum[~self.seen]] = False
-        spent[:, LATENCY] = True
-        spent[self.stratum[~self.seen & self._in_fresh_sample], LATENCY] = False
+        has_fresh_left = np.isin(np.arange(len(spent)), self.stratum[~self.seen & self._in_fresh_sample])
+        spent[:, UNCACHED] = ~has_fresh_left[:, None]
         spent[SUITE] = spent[:SUITE].all(axis=0)
         return spent
+
+    def _scores(self, draws: Ints, log_limit: Floats | float = 0.0) -> Floats:
+        return mean_score(self.candidate[draws], self._controls[draws], self.slow[self.stratum[draws]], log_limit)
+
+    def _lacking_controls(self, draws: Ints) -> Ints:
+        unscored = np.isnan(self._scores(draws)[:, BY_CASE]) & ~np.isnan(self.candidate[draws][:, BY_CASE])
+        return np.asarray(draws[(unscored & self._rules.checked[BY_CASE]).any(axis=1)])
+
+    def _read_pairs(self, draws: Ints, candidate: Floats, baseline: Floats) -> None:
+        self.candidate[draws] = candidate
+        if (abs(estimate(mean_score(baseline, self._controls[draws])).z) >= DISCARD_Z).any():
+            self.has_discarded_cache = True
+            self._controls[~self.seen] = self._controls[self._wave] = np.nan
+        self._set_controls(draws, baseline)
+
+    def _read_refill(self, draws: Ints, baseline: Floats) -> None:
+        baseline[:, UNCACHED] = np.nan
+        self._set_controls(draws, baseline)
+        self._refill = np.empty(0, int)
+
+    def _set_controls(self, draws: Ints, baseline: Floats) -> None:
+        self._controls[draws] = np.nan
+        self._controls[draws, 0] = baseline

@@ -1,107 +1,201 @@
-"""Trials: the only way to a regression. Each bets on fresh pairs that the candidate is worse.
+"""Trials, which rule out the model's own randomness. No regression is declared without one.
 
-If it is not, the bettor's wealth is a supermartingale, so by Ville's inequality it reaches a threshold T with a
-chance of at most 1/T, however the trial was chosen and whenever it stops (Waudby-Smith and Ramdas, arXiv:2010.09686).
+A trial bets on fresh pairs that the candidate is worse. If the candidate is unchanged, the bettor's wealth is a
+supermartingale, so by Ville's inequality it reaches a threshold T with a chance of at most 1/T, however the trial was
+chosen and whenever it stops (Waudby-Smith and Ramdas, arXiv:2010.09686).
 """
 
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from tracepin.verdict.cells import State
-from tracepin.verdict.measures import SUITE, Floats, Ints, Measure
-from tracepin.verdict.rules import Rules
+from tracepin.model.metrics import Kind, Metric
+from tracepin.verdict.balance import Flip
+from tracepin.verdict.gate import PAIR, Batch, State
+from tracepin.verdict.rows import Floats, Ints, bits
+from tracepin.verdict.rules import SUITE, Rules
 from tracepin.verdict.scores import Estimate, beyond, estimate, score
 
-BETS = np.array([[0.2], [0.4], [0.8]])  # shares of the wealth staked on each pair; the three bettors are averaged
-LARGEST_LOG_WEALTH = 50
+BETS = np.array([[0.2], [0.4], [0.8]])  # The shares of their wealth that three bettors stake. They are averaged.
+MAX_LOG_WEALTH = 50
 
-# Most suspects are merely flaky, and four pairs show that; a broken case needs about eighteen.
-CASE_FIRST_BATCH, CASE_SECOND_BATCH, CASE_CAP, CASE_GIVE_UP_SCORE = 4, 14, 54, 0.3
-GROUP_BATCH, GROUP_LARGEST_FIRST_BATCH = 40, 250
-STRATUM_CAP, SUITE_CAP, MOST_PAIRS = 200, 1000, 4000
-CAP_A_CASE = 4
-LEANING_Z = 2  # harm this clear keeps a trial going past its cap
+FLIP_BATCH, FLIP_CAP, FLIP_GIVE_UP_SCORE = 16, 128, 0.15
+GROUP_BATCH, MAX_FIRST_GROUP_BATCH = 40, 250
+STRATUM_CAP, SUITE_CAP, CAP_A_CASE, MAX_PAIRS = 200, 1000, 4, 4000
+LEANING_Z = 2  # Harm this clear keeps a trial going past its cap.
+SPREAD_Z = 2.5  # With cases as the unit, harm this clear is more than a few cases could carry.
+CONCENTRATED_PAIRS_A_CASE = 8
+INTERMITTENT_Z, INTERMITTENT_SCORE = 2, 0.25
 
 
 def threshold(number: int, alpha: float) -> float:
-    """The wealth that convicts the nth trial of a kind. Over both kinds, the chances 1/T sum to at most alpha."""
+    """Give the wealth that the nth trial of a kind must reach. Over both kinds, the chances 1/T sum to alpha."""
     return 2 * number * (number + 1) / alpha
 
 
-@dataclass
-class Trial:
-    """Tries one cell, on cases drawn from `pool`. What scores a pair is frozen when it starts."""
+class Trial(ABC):
+    def __init__(self, wealth_needed: float) -> None:
+        self._wealth_needed = wealth_needed
+        self.cases: Ints = np.empty(0, int)
+        self.scores: Floats = np.empty(0)
 
-    group: int
-    measure: Measure
-    pool: Ints
-    threshold: float
-    first_batch: int
-    cap: int
-    anchors: Floats  # by case
-    slow: Floats  # by case
-    rules: Rules
-    cases: Ints = field(default_factory=lambda: np.empty(0, int))
-    scores: Floats = field(default_factory=lambda: np.empty(0))
-
-    def read(self, cases: Ints, candidate: Floats, baseline: Floats) -> None:
-        scores = score(candidate, baseline, self.anchors[cases], self.slow[cases], self.rules.log_limit[self.group])
-        self.cases = np.append(self.cases, cases)
-        self.scores = np.append(self.scores, scores[:, self.measure])
+    @abstractmethod
+    def plan(self, rng: np.random.Generator) -> Batch: ...
 
     @property
-    def _harms(self) -> Floats:
-        return beyond(self.scores, self.rules.tolerance[self.group, self.measure])
+    def harms(self) -> Floats:
+        """The scores that are bet on."""
+        return self.scores
 
     @property
     def harm(self) -> Estimate:
-        return estimate(self._harms)
+        return estimate(self.harms)
 
-    @property
-    def at_cap(self) -> bool:
-        return len(self.scores) >= self.cap
+    def is_real(self) -> bool:
+        """Whether the harm is more than the model's randomness."""
+        log_wealth = np.log1p(BETS * np.nan_to_num(self.harms)).cumsum(axis=1)
+        return bool((np.exp(log_wealth.clip(max=MAX_LOG_WEALTH)).mean(axis=0) >= self._wealth_needed).any())
 
-    def convicts(self) -> bool:
-        log_wealth = np.log1p(BETS * np.nan_to_num(self._harms)).cumsum(axis=1)
-        return bool((np.exp(log_wealth.clip(max=LARGEST_LOG_WEALTH)).mean(axis=0) >= self.threshold).any())
-
-    def next_cases(self, rng: np.random.Generator) -> Ints:
-        done = len(self.scores)
-        wanted = self._later_batch(done) if done else self.first_batch
-        return rng.choice(self.pool, min(wanted, (MOST_PAIRS if self.at_cap else self.cap) - done))
-
-    def _later_batch(self, done: int) -> int:
-        return 2 * done
+    def _add(self, cases: Ints, scores: Floats) -> None:
+        self.cases, self.scores = np.append(self.cases, cases), np.append(self.scores, scores)
 
 
-class CaseTrial(Trial):
-    def _later_batch(self, done: int) -> int:
-        return max(CASE_SECOND_BATCH, 2 * done)
+class FlipTrial(Trial):
+    """Tries the cases that would make a regression all together, each on the metric that it broke."""
 
-    def is_hopeless(self) -> bool:
-        return self.at_cap or bool(self.harm.mean < CASE_GIVE_UP_SCORE)
+    def __init__(self, flips: Sequence[Flip], wealth_needed: float) -> None:
+        super().__init__(wealth_needed)
+        self.flips = flips
+
+    def plan(self, rng: np.random.Generator) -> Batch:
+        count = max(FLIP_BATCH, len(self.scores))
+        flips = [self.flips[place] for place in _in_turn(np.arange(len(self.flips)), count, rng)]
+        cases = np.array([flip.case for flip in flips])
+        return Batch("trial", cases, PAIR, partial(self._read, cases, flips), {flip.metric.signal for flip in flips})
+
+    def is_over(self) -> bool:
+        return len(self.scores) >= FLIP_CAP or self.is_refuted()
+
+    def is_refuted(self) -> bool:
+        return bool(self.harm.count >= FLIP_BATCH / 2 and self.harm.mean < FLIP_GIVE_UP_SCORE)
+
+    def _read(self, cases: Ints, flips: list[Flip], candidate: Floats, baseline: Floats) -> None:
+        only = np.array([flip.rule or -1 for flip in flips])
+        for rows in (candidate, baseline):
+            missed = rows[:, Metric.ASSERTIONS]
+            rows[:, Metric.ASSERTIONS] = np.where(np.isnan(missed), np.nan, bits(rows, Metric.ASSERTIONS) & only)
+        self._add(cases, score(candidate, baseline)[np.arange(len(flips)), [flip.metric for flip in flips]])
 
 
 class GroupTrial(Trial):
-    def _later_batch(self, done: int) -> int:
-        return max(GROUP_BATCH, done // 4) if self.rules.early_stop else 2 * done
+    """Tries one metric over all the cases of a stratum or the suite. What scores a pair is fixed when it starts."""
 
-    def state_short_of_conviction(self) -> State:
-        harm = self.harm
-        resolved = harm.bound < self.rules.resolution[self.group, self.measure]
-        leaning = harm.z >= LEANING_Z
-        if resolved and harm.z < (LEANING_Z if self.group == SUITE else 1):
+    def __init__(
+        self, group: int, metric: Metric, pool: Ints, screened: int, slow: Floats, rules: Rules, wealth_needed: float
+    ) -> None:
+        """`slow` holds the baseline's p95 for each case."""
+        super().__init__(wealth_needed)
+        self.group, self.metric, self._pool, self._slow, self._rules = group, metric, pool, slow, rules
+        self._first_batch = min(MAX_FIRST_GROUP_BATCH, max(GROUP_BATCH, screened // 2))
+        least_cap = MAX_PAIRS if rules.strict else SUITE_CAP if group == SUITE else STRATUM_CAP
+        self._cap = min(MAX_PAIRS, max(least_cap, CAP_A_CASE * len(pool)))
+
+    @property
+    def harms(self) -> Floats:
+        return beyond(self.scores, self._rules.tolerance[self.group, self.metric])
+
+    @property
+    def at_cap(self) -> bool:
+        return len(self.scores) >= self._cap
+
+    def plan(self, rng: np.random.Generator) -> Batch:
+        done = len(self.scores)
+        later = max(GROUP_BATCH, done // 4) if self._rules.early_stop else 2 * done
+        count = min(later if done else self._first_batch, (MAX_PAIRS if self.at_cap else self._cap) - done)
+        cases = self._draw(count, rng)
+        return Batch("trial", cases, PAIR, partial(self._read, cases), [self.metric.signal])
+
+    def state(self) -> State:
+        harm, is_real, spread_z = self.harm, self.is_real(), self._z_by_case()
+        if is_real and (spread_z >= SPREAD_Z or not self.metric.is_by_case or self._rules.one_case_blocks):
+            return State.REGRESSION
+        resolution = self._rules.resolution[self.group, self.metric]
+        resolved = harm.count > 0 and harm.bound < resolution
+        is_quiet = harm.z < (LEANING_Z if self.group == SUITE else 1) if np.isfinite(resolution) else harm.mean <= 0
+        if resolved and is_quiet:
             return State.PASS
-        if not self.at_cap or (leaning and len(self.scores) < MOST_PAIRS):
+        # Real harm that a few cases carry is for the balance to weigh.
+        is_concentrated = is_real and len(self.scores) >= CONCENTRATED_PAIRS_A_CASE * len(self._pool)
+        leaning = not is_real and min(float(harm.z), spread_z) >= LEANING_Z
+        if not is_concentrated and (not self.at_cap or (leaning and len(self.scores) < MAX_PAIRS)):
             return State.ON_TRIAL
+        if leaning and not (resolved and np.isfinite(resolution)):
+            return State.INCONCLUSIVE
         if resolved:
             return State.PASS
-        return State.INCONCLUSIVE if leaning or self.rules.strict or not harm.count else State.COARSE
+        return State.INCONCLUSIVE if self._rules.strict or not harm.count else State.COARSE
+
+    def grounds(self) -> str:
+        worse, better, pairs = (self.scores > 0).sum(), (self.scores < 0).sum(), (~np.isnan(self.scores)).sum()
+        if self.metric.is_growth:
+            limit = np.expm1(self._rules.log_limit[self.group, self.metric])
+            return f"up by more than {limit:.0%} in {worse} of {pairs} fresh pairs"
+        if self.metric.kind is Kind.CHANGE:
+            return f"the candidate moved in {worse} and the baseline in {better} of {pairs} fresh pairs"
+        return f"worse in {worse} and better in {better} of {pairs} fresh pairs"
+
+    def intermittent_flips(self) -> list[Flip]:
+        """List the cases that this trial shows to be worse, or better, though not in every pair."""
+        flips = []
+        for case in np.unique(self.cases).tolist():
+            own = self.scores[(self.cases == case) & ~np.isnan(self.scores)]
+            direction, net = int(np.sign(own.sum())), abs(own.sum())
+            is_clear = net >= max(1, INTERMITTENT_Z * np.sqrt(abs(own).sum()), INTERMITTENT_SCORE * len(own))
+            if is_clear and (direction > 0 or self.metric.kind is Kind.QUALITY):
+                flips.append(Flip(case, self.metric, direction, int((own * direction > 0).sum()), len(own)))
+        return flips
+
+    def _z_by_case(self) -> float:
+        if not self.metric.is_by_case or self._rules.one_case_blocks:
+            return float(self.harm.z)
+        scored = ~np.isnan(self.scores)
+        _, case = np.unique(self.cases[scored], return_inverse=True)
+        means = np.bincount(case, self.harms[scored]) / np.bincount(case)
+        return float(means.sum() / np.sqrt((means**2).sum())) if means.any() else 0
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Ints:
+        return _in_turn(self._pool, count, rng)
+
+    def _read(self, cases: Ints, candidate: Floats, baseline: Floats) -> None:
+        scores = score(candidate, baseline, self._slow[cases], self._rules.log_limit[self.group])
+        self._add(cases, self._scaled(cases, scores[:, self.metric]))
+
+    def _scaled(self, cases: Ints, scores: Floats) -> Floats:
+        return scores
 
 
-def group_trial_size(group: int, cases: int, screened: int, rules: Rules) -> tuple[int, int]:
-    """The pairs in a group trial's first batch, and its cap."""
-    least_cap = MOST_PAIRS if rules.strict else SUITE_CAP if group == SUITE else STRATUM_CAP
-    first_batch = min(GROUP_LARGEST_FIRST_BATCH, max(GROUP_BATCH, screened // 2))
-    return first_batch, min(MOST_PAIRS, max(least_cap, CAP_A_CASE * cases))
+class TotalTrial(GroupTrial):
+    """Tries a total, which a few cases may carry.
+
+    Cases are drawn in proportion to a weight from the screen, and each score is divided by that weight. The mean
+    score is then in proportion to the total's excess, and the cases that carry it come up often.
+    """
+
+    def weigh_by(self, excess: Floats) -> None:
+        """Take each case's excess in the screen."""
+        self._weights = abs(excess) + abs(excess[self._pool]).mean()
+        self._first_batch = GROUP_BATCH
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Ints:
+        weights = self._weights[self._pool]
+        return rng.choice(self._pool, count, p=weights / weights.sum())
+
+    def _scaled(self, cases: Ints, scores: Floats) -> Floats:
+        return np.asarray(scores / self._weights[cases]).clip(-1, 1)
+
+
+def _in_turn(pool: Ints, count: int, rng: np.random.Generator) -> Ints:
+    """Draw at random, and repeat a case only when every other has had its turn."""
+    return np.concatenate([rng.permutation(pool) for _ in range(-(-count // len(pool)))])[:count]

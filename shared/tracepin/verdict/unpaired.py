@@ -1,69 +1,151 @@
-"""`--no-baseline`: one replay a case, held against fixed thresholds. It has no false-alarm guarantee."""
-
-from collections.abc import Sequence
+"""The gates of runs that replay no baseline. They hold replays to fixed thresholds, with no false-alarm guarantee."""
 
 import numpy as np
 
-from tracepin.policy import Thresholds
-from tracepin.verdict.batch import Batch, Side
-from tracepin.verdict.cache import BaselineCache
-from tracepin.verdict.cells import Cells, State
-from tracepin.verdict.measures import IS_QUALITY, SEQUENCES, SUITE, Floats, Ints, Measure, no_replays, took_place
-from tracepin.verdict.rules import Rules
+from tracepin.model.metrics import Kind, Metric, metrics_of
+from tracepin.verdict.balance import Flip, Harm
+from tracepin.verdict.follow_up import claims_shown
+from tracepin.verdict.gate import Batch, Cases, Gate, Side, State
+from tracepin.verdict.rows import RULE_BITS, Bools, Floats, Ints, bits, no_replays, took_place
+from tracepin.verdict.rules import SUITE, Rules
 from tracepin.verdict.sample import Sample
-from tracepin.verdict.scores import mean_score
+from tracepin.verdict.scores import BY_CASE, in_one_unit, mean_score
+
+# A written case that misses a `should` half of the time gets this far about once in 170 runs.
+MIN_REPLAYS_AFTER_A_MISS, MISSED_SHARE = 11, 0.9
+IS_AMOUNT = np.array([metric.is_amount for metric in Metric])
 
 
-class UnpairedGate:
-    def __init__(self, stratum: Ints, controls: Floats, stored: bool, rules: Rules, thresholds: Thresholds) -> None:
-        """`controls` holds each case's recording as a replay or, when `stored`, its stored baseline replays."""
-        self.stratum, self.controls, self.rules, self.cells = stratum, controls, rules, Cells(rules)
-        self.candidate = no_replays(len(stratum))
-        self.scores = no_replays(len(stratum))
-        self._stored, self._thresholds, self._planned = stored, thresholds, False
+class UnpairedGate(Gate):
+    """`--no-baseline`: one replay a case, against its recording or its stored baseline replays."""
+
+    def __init__(self, cases: Cases, controls: Floats, rules: Rules, *, is_stored: bool) -> None:
+        super().__init__(cases, rules)
+        self._controls, self._is_stored = controls, is_stored
+        self._candidate = no_replays(len(controls))
+        self._scores = mean_score(self._candidate, controls[:, :0])
+        self._rounds = 0
 
     def next_round(self) -> list[Batch]:
-        if self._planned:
-            return []
-        self._planned = True
-        return [Batch("screen", np.arange(len(self.stratum)), (Side.CANDIDATE,), self._judge)]
-
-    def read(self, batches: Sequence[Batch], results: Sequence[Sequence[Floats]]) -> None:
-        batches[0].read(*results[0])
+        self._rounds += 1
+        if self._rounds == 1:
+            return [Batch("screen", np.arange(len(self._candidate)), (Side.CANDIDATE,), self._read_screen)]
+        broke_a_must = np.flatnonzero(self._candidate[:, Metric.MUST] > 0)
+        repeats = self._repeats(np.ones(len(self._candidate), int), broke_a_must, self._read_repeats, self._wanted())
+        return [repeats] if self._rounds == 2 and len(repeats.cases) else []
 
     def sample(self) -> Sample:
-        cases = np.flatnonzero(took_place(self.candidate))
-        return Sample(cases, self.stratum[cases], self.candidate[cases], self.controls[cases, 0], self.scores[cases])
+        cases = np.flatnonzero(took_place(self._candidate))
+        baseline = self._controls[cases, 0]
+        return Sample(cases, self.cases.stratum[cases], self._candidate[cases], baseline, self._scores[cases])
 
-    def _judge(self, candidate: Floats) -> None:
-        self.candidate = candidate
-        self.scores = mean_score(candidate, self.controls, BaselineCache(self.controls).anchors)
-        if not self._stored:  # against a single recording, a better answer does not make up for a worse one
-            self.scores[:, IS_QUALITY] = self.scores[:, IS_QUALITY].clip(min=0)
-        self.scores[:, Measure.LATENCY_P95] = np.nan
-        state = self.cells.state
-        for measure in (measure for measure in Measure if self.rules.checked[measure]):
-            state[SUITE, measure] = self._weigh(SUITE, measure)
-            for group in range(len(state) - 1):
-                own = self._weigh(group, measure)  # a stratum alone is too few cases for these thresholds
-                state[group, measure] = min(own, state[SUITE, measure])
+    def flips(self) -> list[Flip]:
+        """With one replay a case, these are not confirmed."""
+        flips = (
+            Flip(case, claim.metric, claim.direction, 1, 1, claim.rule)
+            for case, claim in claims_shown(self._candidate, self._controls[:, 0], self._scores, 0.5)
+        )
+        return [f for f in flips if self.rules.checked[f.metric] and (f.direction > 0 or f.metric.kind is Kind.QUALITY)]
 
-    def _weigh(self, group: int, measure: Measure) -> State:
-        scores = self.scores[:, measure] if group == SUITE else self.scores[self.stratum == group, measure]
-        scores = scores[~np.isnan(scores)].astype(float)
-        if not len(scores):
-            return State.UNCHECKED
-        limits, tolerated = self._thresholds, self.rules.tolerance[group, measure] * len(scores)
-        if not IS_QUALITY[measure]:
-            over = self._median_log_ratio(group, measure) > self.rules.log_limit[group, measure]
-        elif SEQUENCES.start <= measure < SEQUENCES.stop:
-            over = scores.sum() > max(round((1 - limits.tool_accuracy) * len(scores), 6), tolerated)
-        else:
-            # A few cases are forgiven for noise, but never most of a small suite.
-            forgiven = min(limits.worse_cases, len(scores) // 2)
-            over = scores.sum() > max(forgiven, limits.worse_share * len(scores), tolerated)
-        return State.REGRESSION if over else State.PASS
+    def _wanted(self) -> Ints | None:
+        """Say how many replays each case should have in all, beside what its `must` assertions need."""
+        return None
 
-    def _median_log_ratio(self, group: int, measure: Measure) -> float:
-        cases = ~np.isnan(self.scores[:, measure]) & ((self.stratum == group) | (group == SUITE))
-        return float(np.median(self.candidate[cases, measure] - np.nanmean(self.controls[cases, :, measure], axis=1)))
+    def _read_repeats(self, cases: Ints, candidate: Floats) -> None:
+        """Only their `must` assertions matter, and those are counted apart."""
+
+    def _read_screen(self, candidate: Floats) -> None:
+        self._candidate = candidate
+        self._scores = mean_score(candidate, self._controls)
+        self._scores[:, metrics_of(Kind.TAIL, Kind.RATE)] = np.nan
+        # Many recordings have no time or tokens, and the report says so.
+        self.coverage.read(np.arange(len(candidate)), candidate, self._scores, IS_AMOUNT)
+        for metric in filter(self._is_weighed, Metric):
+            self._weigh(metric)
+
+    def _is_weighed(self, metric: Metric) -> bool:
+        return bool(self.rules.checked[metric])
+
+    def _weigh(self, metric: Metric) -> None:
+        scored, stratum = ~np.isnan(self._scores[:, metric]), self.cases.stratum
+        # A stratum alone is too few cases for these thresholds, so it is blamed only if the suite fails too.
+        has_failed = scored.any() and self._is_over(SUITE, metric, scored)
+        for group in (SUITE, *range(len(self.state) - 1)):
+            own = scored & ((stratum == group) | (group == SUITE))
+            self.state[group, metric] = State.PASS if own.any() else State.UNCHECKED
+            if has_failed and own.any() and self._is_over(group, metric, own):
+                worse = np.flatnonzero(own & (self._scores[:, metric] > 0.5 * metric.is_amount))
+                worse = worse[np.argsort(-self._scores[worse, metric], kind="stable")]
+                self._declare(
+                    Harm("threshold", group, [metric], [Flip(case, metric, 1, 1, 1) for case in worse.tolist()])
+                )
+
+    def _is_over(self, group: int, metric: Metric, cases: Bools) -> bool:
+        if metric.is_amount:
+            return bool(self._log_growth(metric, cases) > self.rules.log_limit[group, metric])
+        # A changed case counts as a worse one does. Against one recording, a better case makes up for neither.
+        scores = np.nan_to_num(self._scores[cases][:, [each for each in BY_CASE if each.signal == metric.signal]])
+        harm = (scores if self._is_stored else scores.clip(min=0)).sum(axis=1).clip(max=1).astype(float)
+        limits, count = self.rules.thresholds, len(harm)
+        if metric.signal == "tools":
+            allowed = round((1 - limits.tool_accuracy) * count, 6)
+        else:  # A few cases are forgiven for noise, but never most of a small suite.
+            allowed = max(min(limits.worse_cases, count // 2), limits.worse_share * count)
+        is_involved = (self._scores[cases, metric] > 0).any()
+        return bool(is_involved and harm.sum() > max(allowed, self.rules.user_tolerance[group, metric] * count))
+
+    def _log_growth(self, metric: Metric, cases: Bools) -> float:
+        pairs = (in_one_unit(self._candidate[cases], rows) for rows in self._controls[cases].swapaxes(0, 1))
+        new, old = np.array([[rows[:, metric] for rows in pair] for pair in pairs], float).swapaxes(0, 1)
+        unscored = np.isnan(new - old)
+        new[unscored] = old[unscored] = np.nan
+        new, old = np.nanmean(new, axis=0), np.nanmean(old, axis=0)
+        return float(
+            np.log(np.exp(new).sum() / np.exp(old).sum()) if metric.kind is Kind.TOTAL else np.median(new - old)
+        )
+
+
+class WrittenGate(UnpairedGate):
+    """Written cases with no baseline. A case regresses on a `should` that it misses nearly every time."""
+
+    def __init__(self, cases: Cases, controls: Floats, rules: Rules) -> None:
+        super().__init__(cases, controls, rules, is_stored=False)
+        self._broken: list[Flip] = []
+
+    def sample(self) -> Sample:
+        sample = super().sample()
+        return sample._replace(baseline=no_replays(len(sample.case)))
+
+    def flips(self) -> list[Flip]:
+        return [*(flip for flip in super().flips() if flip.metric is not Metric.ASSERTIONS), *self._broken]
+
+    def _is_weighed(self, metric: Metric) -> bool:
+        return super()._is_weighed(metric) and metric is not Metric.ASSERTIONS
+
+    def _wanted(self) -> Ints:
+        return MIN_REPLAYS_AFTER_A_MISS * (bits(self._candidate, Metric.ASSERTIONS) > 0)
+
+    def _read_screen(self, candidate: Floats) -> None:
+        super()._read_screen(candidate)
+        self._weigh_rules(np.arange(len(candidate)), candidate, State.OPEN)
+
+    def _read_repeats(self, cases: Ints, candidate: Floats) -> None:
+        everything = np.concatenate([np.arange(len(self._candidate)), cases])
+        self._weigh_rules(everything, np.vstack([self._candidate, candidate]), State.INCONCLUSIVE)
+
+    def _weigh_rules(self, cases: Ints, rows: Floats, if_too_few: State) -> None:
+        """Count each rule's misses apart, over the replays in which the rules were checked."""
+        metric, stratum = Metric.ASSERTIONS, self.cases.stratum
+        checked = np.bincount(cases, ~np.isnan(rows[:, metric]))
+        misses = np.stack([np.bincount(cases, bits(rows, metric) >> bit & 1) for bit in range(RULE_BITS)]).max(axis=0)
+        is_missed = (misses > 0) & (misses >= MISSED_SHARE * checked)
+        is_broken = is_missed & (checked >= MIN_REPLAYS_AFTER_A_MISS - 1)
+        self._broken = [Flip(c, metric, 1, int(misses[c]), int(checked[c])) for c in np.flatnonzero(is_broken).tolist()]
+        self.state[:, metric] = State.UNCHECKED
+        for group in np.unique(stratum[checked > 0]).tolist():
+            own = (stratum == group) & (checked > 0)
+            allowed = self.rules.tolerance[group, metric] * own.sum()
+            self.state[group, metric] = if_too_few if is_missed[own].sum() > allowed else State.PASS
+            if is_broken[own].sum() > allowed:
+                self._declare(Harm.of("threshold", group, [flip for flip in self._broken if own[flip.case]]))
+        self.state[SUITE, metric] = self.state[:, metric].max()

@@ -16,6 +16,13 @@ INSTRUCTION_ROLES = ("system", "developer")
 ROLES = (*INSTRUCTION_ROLES, "user", "assistant", "tool")
 RESULT_PARTS = ("text", "image_url")
 ANTHROPIC_EXTRAS, RESPONSES_EXTRAS = PROVIDER_EXTRAS = ("x_anthropic", "x_responses")
+# Any other finish reason counts as a failure, since providers keep adding names for filters and failed calls.
+NORMAL_ENDINGS = (
+    *("stop", "length", "tool_calls", "function_call"),
+    *("tool_call", "tool_use", "end_turn", "stop_sequence", "pause_turn"),
+    *("eos", "eos_token", "end", "complete", "completed", "finished"),
+)
+REFUSAL = "refusal"
 LARGEST_NUMBER = 2**64
 NUMERIC_PARAMETERS = (
     "temperature",
@@ -61,6 +68,7 @@ class Reply(Struct, omit_defaults=True):
     error: str | None = None  # the request itself could not be served: too long, or filtered
     adaptations: list[str] = []  # how the request was altered to suit the model, in fixed phrases
     raw: str | None = None  # the response as it came, for a call that was relayed
+    was_retried: bool = False  # after a timeout, a server error or a broken reply; a rate limit does not count
 
 
 class ToolCall(Struct, array_like=True):
@@ -73,6 +81,20 @@ def text_of(message: Message) -> str:
     if isinstance(content, str):
         return content
     return "".join(part.get("text") or part.get("refusal") or "" for part in content)
+
+
+def message_length(message: Message) -> int:
+    """Count the characters that a model wrote, which compare across tokenizers."""
+    return len(text_of(message)) + len(codec.encode(tool_calls_of(message)))
+
+
+def declined_as(message: Message, finish_reason: str | None) -> str | None:
+    """Give REFUSAL for a reply that was refused or filtered, and the finish reason of one that failed otherwise."""
+    content, reason = message.get("content"), (finish_reason or "stop").lower()
+    has_refusal_part = isinstance(content, list) and any(part.get("refusal") for part in content)
+    if message.get("refusal") or has_refusal_part or reason == "content_filter":
+        return REFUSAL
+    return None if reason in NORMAL_ENDINGS else reason[:60]
 
 
 def tool_calls_of(message: Message) -> list[ToolCall]:
@@ -131,9 +153,16 @@ def read_usage(usage: Any) -> Usage | None:
         return None
     cached = count(usage.get("prompt_tokens_details"), "cached_tokens")
     reasoning = count(usage.get("completion_tokens_details"), "reasoning_tokens")
-    if reasoning and count(usage, "total_tokens") == given + made + reasoning:
-        made += reasoning  # some compatible servers count it beside the completion
-    return Usage(int(given), int(made), cached, reasoning)
+    return with_hidden_reasoning(Usage(int(given), int(made), cached, reasoning), count(usage, "total_tokens"))
+
+
+def with_hidden_reasoning(usage: Usage, total_tokens: int) -> Usage:
+    """Gemini and some compatible servers bill thinking in the total, and leave it out of the completion's count."""
+    hidden = total_tokens - usage.input_tokens - usage.output_tokens
+    if hidden > 0 and hidden != usage.cached_tokens:
+        usage.output_tokens += hidden
+        usage.reasoning_tokens = max(usage.reasoning_tokens, hidden)
+    return usage
 
 
 def read_completion(body: Any) -> Reply:

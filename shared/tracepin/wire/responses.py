@@ -9,7 +9,17 @@ On a message:  `items` such as reasoning, each with its position, the `item_ids`
 from itertools import groupby
 from typing import Any
 
-from tracepin.wire.chat import RESPONSES_EXTRAS, Message, Reply, Request, ShapeError, Usage, count, read_message
+from tracepin.wire.chat import (
+    RESPONSES_EXTRAS,
+    Message,
+    Reply,
+    Request,
+    ShapeError,
+    Usage,
+    count,
+    read_message,
+    with_hidden_reasoning,
+)
 from tracepin.wire.reading import (
     Part,
     assistant_message,
@@ -107,7 +117,8 @@ def _usage(usage: Any) -> Usage | None:
         return None
     cached = count(usage.get("input_tokens_details"), "cached_tokens")
     reasoning = count(usage.get("output_tokens_details"), "reasoning_tokens")
-    return Usage(count(usage, "input_tokens"), count(usage, "output_tokens"), cached, reasoning)
+    counted = Usage(count(usage, "input_tokens"), count(usage, "output_tokens"), cached, reasoning)
+    return with_hidden_reasoning(counted, count(usage, "total_tokens"))
 
 
 def _items(value: Any, role: str = "user") -> list[Item]:

@@ -11,11 +11,13 @@ from typing import Any
 
 from aiohttp import web
 
+from tracepin import codec
 from tracepin.settings.providers import Api
 from tracepin.wire.chat import Reply, ToolCall, tool_calls_of
 from tracepin_workers.agents.serving import json_object, json_response, listen
 from tracepin_workers.agents.tools import AgentTools
 from tracepin_workers.providers.faults import Misconfigured
+from tracepin_workers.transcript import AgentStep
 
 HOST_VARIABLE = "TRACEPIN_CALLBACK_HOST"
 APIS: dict[str, Api] = {"chat/completions": "openai-chat", "responses": "openai-responses", "messages": "anthropic"}
@@ -32,6 +34,9 @@ class Visit:
     overrides: dict[str, Any]  # the arm's model and parameters; a null drops one
     relay: Callable[[Api, dict[str, Any]], Awaitable[Reply]]
     replies: list[Reply] = field(default_factory=list)
+    request: dict[str, Any] | None = None  # the first that the agent sent
+    input_length: int = 0
+    steps: list[AgentStep] = field(default_factory=lambda: [AgentStep(None, [])])
     error: str | None = None  # the agent's own doing
     fault: Exception | None = None  # not the agent's doing: to be raised once it has returned
     calls: int = 0
@@ -91,7 +96,9 @@ class Gateway:
             case {"name": str(name), "arguments": dict(arguments)} as said if isinstance(
                 said.get("defaults", {}), dict
             ):
-                return json_response(visit.tools.answer(ToolCall(name, arguments), said.get("defaults", {})))
+                result = visit.tools.answer(ToolCall(name, arguments), said.get("defaults", {}))
+                visit.steps[-1].calls.extend(visit.tools.sequence[-1])
+                return json_response(result)
         raise web.HTTPBadRequest(text="a tool call needs a name and an object of arguments")
 
     async def _model(self, request: web.Request) -> web.Response:
@@ -120,6 +127,9 @@ class Gateway:
         finally:
             visit.waiting, visit.heard_at = visit.waiting - 1, time.monotonic()
         visit.replies.append(reply)
+        visit.steps.append(AgentStep(reply, []))
+        visit.request = visit.request or body
+        visit.input_length += len(codec.encode(body))
         visit.error = visit.error or reply.error
         for call in tool_calls_of(reply.message):
             if call.name not in visit.callable_tools:  # it may be real, so the agent never hears of it

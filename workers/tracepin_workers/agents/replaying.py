@@ -9,17 +9,20 @@ from typing import Any
 from tracepin import codec
 from tracepin.arms import Agent, Arm
 from tracepin.checks.arguments import CallComparer
+from tracepin.checks.reply_faults import ending_fault
 from tracepin.config import Config
 from tracepin.runs import RunSpec
 from tracepin.settings.providers import Api
 from tracepin.suites.cases import Case
-from tracepin.wire.chat import Reply
+from tracepin.traces.redaction.keys import without_keys
+from tracepin.wire.chat import INSTRUCTION_ROLES, Reply, Request, ShapeError, declined_as, text_of
+from tracepin.wire.exchange import read_request
 from tracepin_workers.agents.gateway import Gateway, Visit
 from tracepin_workers.agents.targets import Busy, Target, Targets
 from tracepin_workers.agents.tools import AgentTools
 from tracepin_workers.caller import Caller
 from tracepin_workers.providers.faults import Misconfigured, Unavailable
-from tracepin_workers.replay import Transcript
+from tracepin_workers.transcript import Transcript
 
 WATCH_S, BUSY_WAIT_S, BUSY_PATIENCE_S = 0.5, 0.1, 600
 
@@ -67,17 +70,24 @@ class Agents:
         if visit.fault:
             raise visit.fault
         answer, error = said.get("answer"), visit.error
-        if not visit.is_over and not isinstance(answer, str):
+        has_crashed = not visit.is_over and not isinstance(answer, str)
+        if has_crashed:
             error = f"the agent failed: {said.get('error') or 'it gave no answer'}"[:500]
+        elif visit.replies and not visit.is_over:
+            error = _last_reply_fault(visit.replies[-1], case)
         return Transcript(
+            _instructions_and_tools(visit.request),
             visit.replies,
             tools.sequence,
             answer=answer if isinstance(answer, str) and not visit.is_over else None,
             error=error,
             rejoined=tools.rejoined,
             stopped=tools.stopped,
+            input_length=visit.input_length,
             cost=None if None in costs else sum(filter(None, costs)),
             unseen_tools=set(spec.live_tools) - stubbed,
+            steps=visit.steps,
+            has_crashed=has_crashed,
         )
 
     async def _visit(self, target: Target, case: dict[str, Any], visit: Visit) -> dict[str, Any]:
@@ -114,6 +124,23 @@ class Agents:
             if (settings := self._config.provider(name)) and (settings.api == "anthropic") == (api == "anthropic"):
                 return name
         raise Misconfigured(f"the agent speaks {api}, and no provider does; configure one")
+
+
+def _last_reply_fault(reply: Reply, case: Case) -> str | None:
+    """An agent may recover from any earlier reply, and may make its own answer after an empty one."""
+    has_ended_badly = reply.finish_reason == "length" or declined_as(reply.message, reply.finish_reason)
+    return ending_fault(reply, case) if has_ended_badly else None
+
+
+def _instructions_and_tools(body: dict[str, Any] | None) -> Request:
+    """Take from an agent's request what the judge is shown of it."""
+    try:
+        request = read_request(body)
+    except ShapeError:
+        return {"messages": []}
+    prompts = (text_of(message) for message in request["messages"] if message["role"] in INSTRUCTION_ROLES)
+    messages = [{"role": "system", "content": without_keys(prompt)} for prompt in prompts]
+    return {"messages": messages, "tools": request.get("tools", [])}
 
 
 def _overrides(arm: Arm) -> dict[str, Any]:

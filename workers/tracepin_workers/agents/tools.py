@@ -17,7 +17,7 @@ STOP = {"stop": True}
 class AgentTools:
     def __init__(self, case: Case, comparer: CallComparer, live: Collection[str], unrecorded: Unrecorded) -> None:
         reference, self._stubs = case.reference, Stubs(case.written.stubs) if case.written else None
-        self._comparer, self._live, self._unrecorded = comparer, live, unrecorded
+        self._comparer, self._live, self._unrecorded = comparer.lenient(), live, unrecorded
         self._unmade = [
             pair for step in reference.steps for pair in zip_longest(tool_calls_of(step.message), step.results)
         ]
@@ -48,7 +48,7 @@ class AgentTools:
             return {"live": True}
         # Stopping at a call that the rules allow would make it look as if all the later ones were missing.
         rules = self._comparer.rules
-        choice = "rejoin" if not rules.can_block(call.name) or rules.match == "superset" else self._unrecorded
+        choice = "rejoin" if rules.allows_extra(call.name) or rules.match == "superset" else self._unrecorded
         if choice == "rejoin" and namesake:
             self.rejoined = True
             return self._give(*namesake)

@@ -42,7 +42,7 @@ class Provider:
         began, failures, throttles = time.monotonic(), 0, 0
         while True:
             try:
-                return await self._attempt(call)
+                reply = await self._attempt(call)
             except Throttled as fault:
                 unanswered_s = time.monotonic() - max(began, self.answered_at[call.model])
                 if unanswered_s + (fault.retry_after_s or 0) > THROTTLE_PATIENCE * self.settings.outage_s:
@@ -56,6 +56,9 @@ class Provider:
                     raise Unavailable(f"it asks for a wait of {wait_s:.0f} s ({fault}); wait for it") from None
                 if failures == ATTEMPTS or (failures > 1 and time.monotonic() - began > self.settings.outage_s):
                     raise
+            else:
+                reply.was_retried = failures > 0
+                return reply
             await asyncio.sleep(wait_s)
 
     async def _attempt(self, call: Outgoing) -> Reply:

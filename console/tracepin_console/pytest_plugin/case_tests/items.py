@@ -106,7 +106,7 @@ class CaseItem(_Part):
         yield from (
             f"{e.signal}: {e.problem}"
             for e in candidate.examples
-            if e.case == self.own and _blocks(candidate, e.signal)
+            if e.case == self.own and e.counts and _blocks(candidate, e.signal)
         )
         if candidate.cases_replayed < report.cases and not candidate.unasserted:
             yield f"the run did not reach every case: {wording.gist(candidate)}"
@@ -122,7 +122,7 @@ class StratumItem(_Part):
                 yield f"{own.verdict}: {name} in {self.own}"
         yield from (finding.summary for finding in candidate.regressions if finding.stratum == self.own)
         for example in candidate.examples:
-            if example.stratum == self.own and _blocks(candidate, example.signal):
+            if example.stratum == self.own and example.counts and _blocks(candidate, example.signal):
                 yield f"  {example.case}: {example.problem}"
         if not any(self.own in signal.strata for signal in candidate.signals.values()):
             yield f"nothing was checked in {self.own}"

@@ -8,8 +8,9 @@ import pytest
 from rapidfuzz.distance import Prefix
 
 from tracepin import codec
+from tracepin.checks.json_diff import ABSENT
 from tracepin.checks.rubric import Judgement
-from tracepin.checks.snapshots.diff import ABSENT, Difference
+from tracepin.checks.snapshots.diff import Difference
 from tracepin.checks.snapshots.values import WRAPPERS, named, tag_of
 
 SHOWN_CHARS, LEAD_CHARS, PATHS_IN_HEADLINE, MOST_IN_FULL = 600, 100, 3, 20

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import pytest
 
-from tracepin.checks.rubric import Judge, Judgement
+from tracepin.checks.rubric import Judge, Judgement, Pair
 from tracepin.checks.snapshots.diff import Difference
 from tracepin.config import FILE_NAME, Config, load_config
 from tracepin.errors import Trouble, UsageError
@@ -14,7 +14,7 @@ from tracepin.suites.cases import Case, Reference
 from tracepin_console.pytest_plugin.folders import project_folder
 from tracepin_console.pytest_plugin.snapshot_fixture.failures import headline
 from tracepin_console.pytest_plugin.snapshot_fixture.secrets import Secrets
-from tracepin_workers.panel import Pair, Panel
+from tracepin_workers.judge.standalone import StandaloneJudge
 
 UNKNOWN_QUESTION = "(The request is not known. Each answer is a text that an application gave for the same input.)"
 
@@ -28,15 +28,13 @@ def changed_meanings(
     case = Case("snapshot", {"messages": messages}, Reference([], None))
     pairs = {(text.found, text.stored): Pair(case, text.found, text.stored) for text in texts}
     try:
-        with Panel(*_config_and_judge(project_folder(test.path, test.config))) as panel:
-            first = dict(zip(pairs, panel.compare(list(pairs.values())), strict=True))
-            doubted = [key for key, judgement in first.items() if judgement.outcome != "equivalent"]
-            second = panel.compare([pairs[key]._replace(shown_as="B") for key in doubted])
+        with StandaloneJudge(*_config_and_judge(project_folder(test.path, test.config))) as judge:
+            rulings = dict(zip(pairs, judge.confirm(list(pairs.values())), strict=True))
     except UsageError as error:
         raise UsageError(f"the text at {headline(texts)} is new, and needs the judge: {error}") from None
     except Trouble as error:
         raise Trouble(f"the judge could not be asked about {headline(texts)}, so try again: {error}") from None
-    changed = {key: first[key] for key, again in zip(doubted, second, strict=True) if again.outcome != "equivalent"}
+    changed = {key: judgement for key, judgement in rulings.items() if judgement.outcome != "equivalent"}
     for judgement in changed.values():
         judgement.reason = secrets.hidden_in(judgement.reason)
     return {text.path: changed[text.found, text.stored] for text in texts if (text.found, text.stored) in changed}

@@ -1,24 +1,17 @@
 """Compare a result with its snapshot, by path. Both are in the form that `values.plain` gives."""
 
-from collections.abc import Iterable, Iterator
-from enum import Enum
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from tracepin.checks.json_diff import ABSENT, Shape, differences, joined, leaves, shape_of
 from tracepin.checks.snapshots.prose import is_prose
-from tracepin.checks.snapshots.values import WRAPPERS, joined, tag_of
+from tracepin.checks.snapshots.values import WRAPPERS, tag_of
 from tracepin.checks.tool_rules import ArgumentRule, ToolRules
 from tracepin.errors import UsageError
 
 Patterns = str | Iterable[str]
 IGNORED = "<ignored>"  # keeps the place of a list's item
-
-
-class Absent(Enum):
-    ABSENT = "absent"
-
-
-ABSENT = Absent.ABSENT
 
 
 class Difference(NamedTuple):
@@ -50,42 +43,33 @@ class Comparer:
         return IGNORED if kept is ABSENT else kept
 
     def differences(self, stored: Any, found: Any) -> list[Difference]:
-        return list(self._differences("", self.kept(stored), self.kept(found)))
+        fields = differences(self.kept(stored), self.kept(found), _shape)
+        located = ((field.path(), field.expected, field.found) for field in fields)
+        return [Difference(*field, self._by_meaning(*field)) for field in located]
 
     def require_fit(self, found: Any) -> None:
         """Refuse patterns that would make a check weaker than it looks."""
-        leaves = dict(_leaves(found, ""))
-        if all(self._rule_for(path) == "ignored" for path in leaves):
+        values = dict(leaves(found, _shape))
+        if all(self._rule_for(path) == "ignored" for path in values):
             raise UsageError("ignore covers the whole result, so nothing would be checked; narrow it")
         for pattern in self._exact:
-            if not any(_reaches(pattern, path, leaf) for path, leaf in leaves.items()):
-                example = next(iter(leaves)) or "*"
+            if not any(_reaches(pattern, path, leaf) for path, leaf in values.items()):
+                example = next(iter(values)) or "*"
                 raise UsageError(f"exact={pattern!r} matches nothing in the result; write a path such as {example!r}")
 
     def _kept(self, node: Any, path: str) -> Any:
         if (tag := tag_of(node)) in WRAPPERS:
             return ABSENT if (inner := self._kept(node[tag], path)) is ABSENT else {tag: inner}
-        parts = {step: self._kept(part, joined(path, step)) for step, part in _parts(node).items()}
+        parts = {step: self._kept(part, joined(path, step)) for step, part in (_shape(node).parts or {}).items()}
         if self._rule_for(path) == "ignored" and all(part is ABSENT for part in parts.values()):
             return ABSENT
         if isinstance(node, list):
             return [IGNORED if part is ABSENT else part for part in parts.values()]
         return {step: part for step, part in parts.items() if part is not ABSENT} if parts else node
 
-    def _differences(self, path: str, stored: Any, found: Any) -> Iterator[Difference]:
-        tag = tag_of(stored)
-        if _kind(stored) != _kind(found):
-            yield Difference(path, stored, found)
-        elif tag in WRAPPERS:
-            yield from self._differences(path, stored[tag], found[tag])
-        elif isinstance(stored, dict | list) and not tag:
-            old, new = _parts(stored), _parts(found)
-            for step in old | new:
-                yield from self._differences(joined(path, step), old.get(step, ABSENT), new.get(step, ABSENT))
-        elif stored != found:
-            yield Difference(path, stored, found, isinstance(stored, str) and self._by_meaning(path, stored, found))
-
-    def _by_meaning(self, path: str, stored: str, found: str) -> bool:
+    def _by_meaning(self, path: str, stored: Any, found: Any) -> bool:
+        if not (isinstance(stored, str) and isinstance(found, str)):
+            return False
         if rule := self._rule_for(path):
             return rule == "loose" and bool(stored.strip() and found.strip())
         return is_prose(stored) and is_prose(found)
@@ -98,28 +82,11 @@ def _listed(option: str, patterns: Patterns) -> list[str]:
     return listed
 
 
-def _kind(node: Any) -> object:
-    """As in JSON, 1 and 1.0 are one number, and true is none."""
-    if isinstance(node, bool):
-        return bool
-    kinds = (str, list, dict, int | float)
-    return tag_of(node) or next((kind for kind in kinds if isinstance(node, kind)), type(node))
-
-
-def _parts(node: Any) -> dict[Any, Any]:
-    if isinstance(node, list):
-        return dict(enumerate(node))
-    return node if isinstance(node, dict) and not tag_of(node) else {}
-
-
-def _leaves(node: Any, path: str) -> Iterator[tuple[str, Any]]:
-    if (tag := tag_of(node)) in WRAPPERS:
-        yield from _leaves(node[tag], path)
-    elif parts := _parts(node):
-        for step, part in parts.items():
-            yield from _leaves(part, joined(path, step))
-    else:
-        yield path, node
+def _shape(node: Any) -> Shape:
+    """A tagged value is compared whole, unless it only wraps another."""
+    if tag := tag_of(node):
+        return Shape(tag, {None: node[tag]} if tag in WRAPPERS else None)
+    return shape_of(node)
 
 
 def _reaches(pattern: str, path: str, leaf: Any) -> bool:

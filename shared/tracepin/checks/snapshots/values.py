@@ -16,6 +16,7 @@ import msgspec
 from pydantic import AnyUrl, BaseModel, SecretBytes, SecretStr
 
 from tracepin import codec
+from tracepin.checks.json_diff import joined
 from tracepin.errors import UsageError
 from tracepin.traces.redaction.walking import inner_json
 
@@ -71,10 +72,6 @@ def plain(value: Any, path: str = "", depth: int = 0) -> Any:
 
 def tag_of(node: Any) -> str | None:
     return next(iter(node)) if isinstance(node, dict) and len(node) == 1 and node.keys() <= TAGS else None
-
-
-def joined(path: str, step: str | int) -> str:
-    return f"{path}.{step}" if path else str(step)
 
 
 def named(path: str) -> str:

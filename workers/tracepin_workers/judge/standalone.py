@@ -2,30 +2,24 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Self
 
-from tracepin.checks.rubric import Judge, Judgement, Side
+from tracepin.checks.rubric import Judge, Judgement, Pair, Side
 from tracepin.config import Config
 from tracepin.errors import Trouble, UsageError
-from tracepin.suites.cases import Case
 from tracepin_workers.allowance import Unlimited
 from tracepin_workers.caller import Account, Caller
-from tracepin_workers.judging import ask_judge
+from tracepin_workers.judge.client import JudgeClient
 from tracepin_workers.limits.schedule import MemorySchedule, RedisSchedule, Schedule
 from tracepin_workers.loop_thread import LoopThread, cancel_other_tasks
 from tracepin_workers.providers.faults import CallFault, Misconfigured, Refused
 from tracepin_workers.providers.provider import Provider
 
-
-class Pair(NamedTuple):
-    case: Case
-    answer: str
-    reference: str
-    shown_as: Side = "A"  # the place of `answer`
+Ask = Callable[[JudgeClient, Pair, str, Side], Awaitable[Judgement]]
 
 
-class Panel:
+class StandaloneJudge:
     """A context manager. Its event loop has a thread of its own, so async code can use it too."""
 
     def __init__(self, config: Config, judge: Judge) -> None:
@@ -46,27 +40,33 @@ class Panel:
     def __exit__(self, *_: object) -> None:
         self._loop.stop_after(self._close())
 
-    def compare(self, pairs: Sequence[Pair]) -> list[Judgement]:
-        """Each pair's answer against its reference, in order."""
-        return [judgement for judgement in self.compare_most(pairs, most_unjudged=0) if judgement]
+    def confirm(self, pairs: Sequence[Pair]) -> list[Judgement]:
+        """Rule on each pair as a run does, in both orders where that is needed."""
+        judgements = self._run(JudgeClient.confirm, [(pair, "A") for pair in pairs], most_unjudged=0)
+        return [judgement for judgement in judgements if judgement]
 
-    def compare_most(self, pairs: Sequence[Pair], most_unjudged: int) -> list[Judgement | None]:
-        """As `compare`, but so many pairs may be refused or get no readable reply. They are None."""
+    def compare(self, questions: Sequence[tuple[Pair, Side]], most_unjudged: int = 0) -> list[Judgement | None]:
+        """Ask about each pair in one order. So many may be refused or get no readable reply, and are then None."""
+        return self._run(JudgeClient.compare, questions, most_unjudged)
+
+    def _run(self, ask: Ask, questions: Sequence[tuple[Pair, Side]], most_unjudged: int) -> list[Judgement | None]:
         try:
-            return self._loop.submit(self._compare(pairs, most_unjudged)).result()
+            return self._loop.submit(self._ask_all(ask, questions, most_unjudged)).result()
         except CallFault as fault:
             is_set_up_wrongly = isinstance(fault, Misconfigured) or (type(fault) is Refused and self._account.is_probe)
             raise (UsageError if is_set_up_wrongly else Trouble)(str(fault)) from None
 
-    async def _compare(self, pairs: Sequence[Pair], most_unjudged: int) -> list[Judgement | None]:
-        judgements: list[Judgement | None] = [None] * len(pairs)
-        waiting, refusals = deque(enumerate(pairs)), []
+    async def _ask_all(
+        self, ask: Ask, questions: Sequence[tuple[Pair, Side]], most_unjudged: int
+    ) -> list[Judgement | None]:
+        judgements: list[Judgement | None] = [None] * len(questions)
+        waiting, refusals = deque(enumerate(questions)), []
 
         async def work() -> None:
             while waiting:
-                number, pair = waiting.popleft()
+                number, question = waiting.popleft()
                 try:
-                    judgements[number] = await self._ask(pair)
+                    judgements[number] = await self._ask(ask, *question)
                 except Refused as fault:
                     refusals.append(fault)
                     if len(refusals) > most_unjudged:
@@ -74,15 +74,15 @@ class Panel:
 
         try:
             async with asyncio.TaskGroup() as group:
-                for _ in range(min(len(pairs), self._settings.max_in_flight)):
+                for _ in range(min(len(questions), self._settings.max_in_flight)):
                     group.create_task(work())
         except ExceptionGroup as faults:
             raise faults.exceptions[0] from None
         return judgements
 
-    async def _ask(self, pair: Pair) -> Judgement:
+    async def _ask(self, ask: Ask, pair: Pair, shown_as: Side) -> Judgement:
         caller = Caller(self._account, {})
-        judgement = await ask_judge(caller, self._judge, pair.case, pair.answer, pair.reference, "pair", pair.shown_as)
+        judgement = await ask(JudgeClient(self._judge, caller), pair, "pair", shown_as)
         # Until the judge has answered once, a fault is taken for a wrong setting, and is not waited out.
         self._account.is_probe, self.served_model = False, caller.served_model
         return judgement

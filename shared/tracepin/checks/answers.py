@@ -1,0 +1,86 @@
+"""What can be said of two answers without a judge. JSON answers are compared field by field."""
+
+import re
+from typing import Any
+
+from tracepin import codec
+from tracepin.checks.free_text import is_free_text
+from tracepin.checks.json_diff import ABSENT, FieldDifference, differences, leaves
+from tracepin.wire.chat import Request
+
+# A distance counts the differences that are certain to matter. This one stands for wording alone.
+WORDING = 0.5
+
+FENCED = re.compile(r"```(?:json)?\s*\n(.*)```", re.DOTALL | re.IGNORECASE)
+LABEL = re.compile(r"[A-Za-z][\w-]{0,59}", re.ASCII)
+JSON_STARTS = tuple('{["-0123456789')
+
+
+def answer_distance(expected: str, found: str, schema: Any = None) -> float:
+    """Give 0 for the same answer, WORDING if only a judge can tell, or else the number of fields that changed."""
+    expected, found = expected.strip(), found.strip()
+    if expected == found:
+        return 0
+    (old_form, old), (new_form, new) = _parsed(expected), _parsed(found)
+    if old_form != new_form:  # A program that reads the one would fail on the other.
+        return 1 if isinstance(old, dict | list) or isinstance(new, dict | list) else WORDING
+    if old_form == "label":
+        return WORDING if expected.casefold() == found.casefold() else 1
+    if old_form == "prose":
+        return WORDING
+    fields = list(differences(old, new))
+    return sum(not _is_wording(field, schema) for field in fields) or WORDING * bool(fields)
+
+
+def answer_difference(expected: str, found: str) -> str:
+    """Name the first field of a JSON answer that changed, or else say only that the answers differ."""
+    (_, old), (_, new) = _parsed(expected.strip()), _parsed(found.strip())
+    fields = sorted(differences(old, new), key=lambda field: _is_wording(field, None))
+    return f"{fields[0].path()} {fields[0].in_words()}" if fields and fields[0].steps else "the answers differ"
+
+
+def is_prose_answer(answer: str) -> bool:
+    return _parsed(answer.strip())[0] == "prose"
+
+
+def labels_of(answer: str) -> set[tuple[str, str]]:
+    """Find the fields of an answer that may name a class, with their values. A one-word answer has no field."""
+    form, value = _parsed(answer.strip())
+    if form == "prose":
+        return set()
+    fields = ((re.sub(r"(?:^|\.)\d+(?=\.|$)", "", path), leaf) for path, leaf in leaves(value))
+    return {
+        (path, leaf if isinstance(leaf, str) else codec.encode_text(leaf))
+        for path, leaf in fields
+        if isinstance(leaf, int) or (isinstance(leaf, str) and len(leaf.split()) in (1, 2, 3) and len(leaf) <= 60)
+    }
+
+
+def answer_schema(request: Request) -> Any:
+    """Give the JSON Schema that a request asks its answer to follow, or None if it asks for no JSON."""
+    match request.get("response_format"):
+        case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
+            return schema
+        case {"type": "json_schema" | "json_object"}:
+            return {}
+    return None
+
+
+def _parsed(answer: str) -> tuple[str, Any]:
+    """Give an answer's form, which is JSON, fenced JSON, a label or prose, and its value."""
+    fenced = FENCED.fullmatch(answer)
+    text = fenced[1].strip() if fenced else answer
+    if text.startswith(JSON_STARTS):
+        try:
+            return "fenced JSON" if fenced else "JSON", codec.decode(text)
+        except (ValueError, RecursionError):
+            pass
+    return "label" if LABEL.fullmatch(answer) else "prose", answer
+
+
+def _is_wording(field: FieldDifference, schema: Any) -> bool:
+    """A list of sentences may grow or shrink, but a key that comes or goes is a change."""
+    is_in_list = bool(field.steps) and isinstance(field.steps[-1], int)
+    values = [value for value in (field.expected, field.found) if not (is_in_list and value is ABSENT)]
+    are_texts = all(isinstance(value, str) and is_free_text(value) for value in values)
+    return are_texts and not field.schema(schema).lists_its_values()

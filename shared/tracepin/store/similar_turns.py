@@ -1,0 +1,42 @@
+"""The unpinned turns that a run replays beside a broken case. It refers to their traces, and copies nothing."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from tracepin.store.database import Connection, insert_new
+from tracepin.store.tables import similar_turns, traces
+from tracepin.suites.cases import case_name
+
+
+class SimilarTurn(NamedTuple):
+    """One with no trace records a search that found nothing, or stands for a trace that was deleted."""
+
+    run_id: int
+    position: int  # It is negative, so that it is no position of the suite.
+    like_position: int  # This is the pinned case's.
+    trace_id: str | None
+    number: int
+
+    @property
+    def name(self) -> str:
+        return case_name(self.trace_id or "", self.number)
+
+
+def add(connection: Connection, turns: Iterable[SimilarTurn]) -> None:
+    insert_new(connection, similar_turns, [turn._asdict() for turn in turns])
+
+
+def of_run(connection: Connection, run_id: int) -> list[SimilarTurn]:
+    query = sa.select(similar_turns).where(similar_turns.c.run_id == run_id).order_by(similar_turns.c.position.desc())
+    return [SimilarTurn(*row) for row in connection.execute(query)]
+
+
+def forget_deleted(connection: Connection) -> list[SimilarTurn]:
+    """Drop the references to traces that are gone, and give them as they were."""
+    own = similar_turns.c
+    is_gone = own.trace_id.is_not(None), ~sa.exists().where(traces.c.id == own.trace_id)
+    gone = [SimilarTurn(*row) for row in connection.execute(sa.select(similar_turns).where(*is_gone))]
+    connection.execute(sa.update(similar_turns).where(*is_gone).values(trace_id=None))
+    return gone

@@ -1,0 +1,238 @@
+"""Whether the cases that broke are more than churn. Here the unit is the case, since repeating one adds nothing.
+
+Every real change breaks a few cases and fixes a few. If it is neutral, each such flip goes either way like a coin,
+and falls anywhere in the suite. These rules ask whether the flips are too one-sided or too concentrated for that.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tracepin.model.metrics import Kind, Metric
+from tracepin.verdict.rows import Ints
+from tracepin.verdict.rules import SUITE, TOLERATED_CHANGE, Rules
+
+MIN_CASES = 3
+MIN_SHARE_OF_SUITE = 0.05  # In a small suite, this is enough with none fixed.
+MIN_RATIO = 3  # A group needs so many broken cases for each fixed one.
+# The chances that a neutral change may take: in the suite, in all strata together, and in each other kind of group.
+SUITE_CHANCE, STRATA_CHANCE, OTHER_CHANCE = 0.015, 0.05, 0.01
+# Half of a neutral change's flips are breaks. The margin allows for churn that is uneven between groups.
+BREAKS_A_FLIP = 0.75
+
+Effect = Literal["broken", "changed", "fixed"]
+Reason = Literal["balance", "changed", "critical", "similar", "trial", "threshold"]
+
+
+class Flip(NamedTuple):
+    """A case on which the candidate is reproducibly worse (1) or better (-1) on a metric."""
+
+    case: int
+    metric: Metric
+    direction: int
+    agreeing: int  # Of its pairs, so many showed it.
+    pairs: int
+    rule: int = 0  # The bit of one `should` rule, or 0 for all of them.
+    is_critical: bool = False
+
+    @property
+    def effect(self) -> Effect:
+        return "changed" if self.metric.kind is Kind.CHANGE else "broken" if self.direction > 0 else "fixed"
+
+
+class Group(NamedTuple):
+    """The cases whose recordings call one tool, or have one label in a field of their answer."""
+
+    cases: frozenset[int]
+    tool: str | None = None
+    field: str | None = None
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class Harm:
+    """Grounds for a regression, in a stratum or the suite."""
+
+    reason: Reason
+    stratum: int
+    metrics: Sequence[Metric]
+    flips: Sequence[Flip]  # These are the cases that show it, the clearest first.
+    fixed: int = 0  # So many cases of the same group were fixed.
+    group: Group | None = None
+    similar: Sequence[Flip] = field(default_factory=list)  # These are on unpinned traffic like the case.
+    grounds: str = ""
+
+    @classmethod
+    def of(cls, reason: Reason, stratum: int, flips: Sequence[Flip], fixed: int = 0) -> "Harm":
+        return cls(reason, stratum, sorted({flip.metric for flip in flips}), flips, fixed)
+
+    @property
+    def identity(self) -> object:
+        subject = self.metrics if self.reason in ("trial", "threshold") else self.similar and self.cases
+        return self.reason, self.stratum, self.group, subject
+
+    @property
+    def cases(self) -> set[int]:
+        return {flip.case for flip in self.flips}
+
+
+def effects(flips: Iterable[Flip]) -> dict[int, Effect]:
+    """Give each case one effect. It is broken if it is worse on anything, and else fixed if it is better."""
+    order = ("changed", "fixed", "broken")
+    return {flip.case: flip.effect for flip in sorted(flips, key=lambda flip: order.index(flip.effect))}
+
+
+def chance_of_at_least(count: int, tries: int, chance: float) -> float:
+    """Give the upper tail of the binomial distribution."""
+    if count <= 0 or chance >= 1:
+        return 1
+
+    def log_term(hits: int) -> float:
+        ways = math.lgamma(tries + 1) - math.lgamma(hits + 1) - math.lgamma(tries - hits + 1)
+        return ways + hits * math.log(chance) + (tries - hits) * math.log1p(-chance)
+
+    return sum(math.exp(log_term(hits)) for hits in range(count, tries + 1))
+
+
+class Balance:
+    """Weighs one set of flips. Those of cases beyond `stratum` are on similar traffic, and count only for that."""
+
+    def __init__(self, flips: Sequence[Flip], stratum: Ints, rules: Rules) -> None:
+        self._stratum, self._rules, self._size = stratum, rules, len(stratum)
+        self._effects = effects(flips)
+        self._flips = [flip for flip in flips if flip.effect == self._effects[flip.case]]
+        self._pinned = [flip for flip in self._flips if flip.case < self._size]
+        self._sizes = np.bincount(stratum)
+        self._by_stratum: list[list[Flip]] = [[] for _ in self._sizes]
+        for flip in self._pinned:
+            self._by_stratum[stratum[flip.case]].append(flip)
+        self._by_stratum = [self._untolerated(own, number) for number, own in enumerate(self._by_stratum)]
+        self._untolerated_flips = [flip for own in self._by_stratum for flip in own]
+        self._broken, self._fixed, self._changed = _counts(self._pinned)
+
+    def harms(self, incidents: Collection[int], groups: Callable[[], Sequence[Group]]) -> list[Harm]:
+        found = list(self._critical(incidents))
+        for number, flips in enumerate(self._by_stratum):
+            found += self._in_group(flips, int(self._sizes[number]), STRATA_CHANCE, len(self._sizes), number)
+        for harm in self._in_suite():
+            found += self._with_strata(harm, found)
+        if max(self._broken, self._changed) >= MIN_CASES:
+            found += self._in_other_groups(groups(), found)
+        return found
+
+    def unsettled_strata(self) -> list[int]:
+        """List the strata that one more broken case could turn into a regression."""
+        counts = map(_counts, self._by_stratum)
+        return [number for number, (broken, fixed, _) in enumerate(counts) if broken - fixed >= MIN_CASES - 1]
+
+    def isolated(self) -> list[int]:
+        """List the broken cases, and then the changed ones, that the policy does not tolerate outright."""
+        flips = [flip for flip in self._untolerated_flips if not self._tolerance(flip, SUITE)]
+        return list(dict.fromkeys(flip.case for effect in ("broken", "changed") for flip in _with(flips, effect)))
+
+    def alike(self, case: int, others: list[int]) -> list[int]:
+        """Pick out the cases that have the same effect as a broken or changed one."""
+        effect = self._effects.get(case, "fixed")
+        return [other for other in others if self._effects.get(other) == effect != "fixed"]
+
+    def in_similar_traffic(self, similar: Mapping[int, list[int]]) -> Iterator[Harm]:
+        """Fresh cases that break as a pinned one did are evidence, if they are more than the suite's own churn."""
+        for case, others in similar.items():
+            effect = self._effects.get(case, "fixed")
+            own, around = ([flip for flip in self._flips if flip.case in some] for some in ([case], others))
+            count, fixed = len(self.alike(case, others)), _count(around, "fixed")
+            usual = self._changed if effect == "changed" else (self._broken + self._fixed) / 2
+            chance = chance_of_at_least(count, len(others), (usual + 1) / (self._size + 2 * len(others)))
+            if count >= max(MIN_CASES, MIN_RATIO * fixed) and chance <= OTHER_CHANCE / len(similar):
+                yield replace(Harm.of("similar", int(self._stratum[case]), own), similar=_with(around, effect))
+
+    def _critical(self, incidents: Collection[int]) -> Iterator[Harm]:
+        for number, flips in enumerate(self._by_stratum):
+            blocking = [
+                flip
+                for flip in flips
+                if flip.effect != "fixed" and not self._tolerance(flip, number)
+                if self._rules.one_case_blocks
+                or (flip.effect == "broken" and (flip.is_critical or flip.case in incidents))
+            ]
+            if blocking:
+                yield Harm.of("critical", number, blocking, _count(flips, "fixed"))
+
+    def _in_suite(self) -> Iterator[Harm]:
+        flips = self._untolerated(self._pinned, SUITE)
+        broken, fixed, changed = _counts(flips)
+        alone = self._untolerated(self._untolerated_flips, SUITE)
+        enough = min(MIN_CASES, MIN_SHARE_OF_SUITE * self._size)
+        if broken and chance_of_at_least(broken, broken + fixed, 0.5) <= SUITE_CHANCE:
+            yield Harm.of("balance", SUITE, _with(flips, "broken"), fixed)
+        elif not fixed and _count(alone, "broken") >= enough:
+            yield Harm.of("balance", SUITE, _with(alone, "broken"))
+        if _count(alone, "changed") >= MIN_CASES and changed > TOLERATED_CHANGE * self._size:
+            yield Harm.of("changed", SUITE, _with(flips, "changed"))
+
+    def _with_strata(self, harm: Harm, found: list[Harm]) -> list[Harm]:
+        """Say where a harm to the suite lies. It is left out itself if its strata say all of it."""
+        effect, named = harm.flips[0].effect, {other.stratum for other in found if other.reason == harm.reason}
+        blamed = []
+        for number, flips in enumerate(self._by_stratum):
+            count, fixed = _count(flips, effect), _count(flips, "fixed") if effect == "broken" else 0
+            stands_out = count >= max(MIN_CASES, MIN_RATIO * fixed)
+            stands_out &= effect == "broken" or count > TOLERATED_CHANGE * self._sizes[number]
+            if number not in named and count > fixed and (stands_out or 2 * count > len(harm.cases)):
+                blamed.append(Harm.of(harm.reason, number, _with(flips, effect), fixed))
+        return blamed if _is_covered(harm, [*found, *blamed]) else [harm, *blamed]
+
+    def _in_group(self, flips: list[Flip], size: int, chance: float, groups: int, stratum: int) -> Iterator[Harm]:
+        broken, fixed, changed = _counts(flips)
+        share = size / self._size
+        by_chance = chance_of_at_least(broken, self._broken + self._fixed, min(0.5, BREAKS_A_FLIP * share))
+        if broken >= max(MIN_CASES, MIN_RATIO * fixed) and by_chance <= chance / groups and share < 1:
+            yield Harm.of("balance", stratum, _with(flips, "broken"), fixed)
+        # A judge's own errors change a few cases everywhere, so the group must also stand out from the rest.
+        stands_out = chance_of_at_least(changed, self._changed, share) <= 2 * OTHER_CHANCE / groups
+        if changed >= MIN_CASES and changed > TOLERATED_CHANGE * size and stands_out:
+            yield Harm.of("changed", stratum, _with(flips, "changed"))
+
+    def _in_other_groups(self, groups: Sequence[Group], found: list[Harm]) -> list[Harm]:
+        groups = list({group.cases: group for group in groups if len(group.cases) >= MIN_CASES}.values())
+        flips = [flip for flip in self._untolerated_flips if not self._tolerance(flip, SUITE)]
+        harms: list[Harm] = []
+        for group in sorted(groups, key=lambda group: len(group.cases)):
+            own = [flip for flip in flips if flip.case in group.cases]
+            for harm in self._in_group(own, len(group.cases), OTHER_CHANCE, len(groups), SUITE) if own else ():
+                named = (other for other in (*found, *harms) if other.stratum != SUITE or other.group)
+                if not _is_covered(harm, named):
+                    harms.append(replace(harm, group=group))
+        return harms
+
+    def _untolerated(self, flips: list[Flip], group: int) -> list[Flip]:
+        """Leave out the harm on each signal whose net share of the group is within the user's tolerance."""
+        size = self._size if group == SUITE else self._sizes[group]
+        net: dict[Metric, set[tuple[int, int]]] = {}
+        for flip in flips:
+            net.setdefault(flip.metric, set()).add((flip.case, flip.direction))
+        share = {metric: sum(direction for _, direction in own) / size for metric, own in net.items()}
+        tolerance = self._rules.user_tolerance[group]
+        return [f for f in flips if f.direction < 0 or not tolerance[f.metric] or share[f.metric] > tolerance[f.metric]]
+
+    def _tolerance(self, flip: Flip, group: int) -> float:
+        return float(self._rules.user_tolerance[group, flip.metric])
+
+
+def _with(flips: Iterable[Flip], effect: Effect) -> list[Flip]:
+    return [flip for flip in flips if flip.effect == effect]
+
+
+def _count(flips: Iterable[Flip], effect: Effect) -> int:
+    return len({flip.case for flip in _with(flips, effect)})
+
+
+def _counts(flips: Sequence[Flip]) -> tuple[int, int, int]:
+    return _count(flips, "broken"), _count(flips, "fixed"), _count(flips, "changed")
+
+
+def _is_covered(harm: Harm, others: Iterable[Harm]) -> bool:
+    return harm.cases <= {case for other in others for case in other.cases}

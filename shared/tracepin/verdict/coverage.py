@@ -1,0 +1,99 @@
+"""Which signals were really checked in which cases. What was not checked never passes."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from tracepin.model.metrics import SIGNALS, Metric, Signal
+from tracepin.verdict.balance import Effect
+from tracepin.verdict.rows import METRICS, OUTPUT_LENGTH, Bools, Floats, Ints, Mark, is_marked
+from tracepin.verdict.rules import Rules
+
+MAX_UNCHECKED_SHARE = 0.1  # Of a stratum. One case is always forgiven, unless it is the only one.
+# A good judge follows the order of the sides in about a tenth of pairs, mostly those that are about equal.
+MAX_UNDECIDED_SHARE, MIN_UNDECIDED = 0.5, 3
+AMOUNTS = [SIGNALS.index("latency"), SIGNALS.index("tokens")]
+# A signal counts as checked when any of these metrics was scored.
+EVIDENCE: dict[Signal, list[Metric]] = {
+    "answer": [Metric.ANSWER, Metric.ANSWER_CHANGED],
+    "tools": [Metric.TOOLS],
+    "assertions": [Metric.ASSERTIONS],
+    "errors": [Metric.ERRORS],
+    "latency": [Metric.LATENCY_P50],
+    "tokens": [Metric.OUTPUT_TOKENS],
+}
+
+
+class Gap(NamedTuple):
+    """Too much of a stratum in which a signal could not be checked."""
+
+    stratum: int
+    signal: Signal
+    cases: list[int]
+    tried: int
+
+
+class Coverage:
+    def __init__(self, stratum: Ints) -> None:
+        self._stratum = stratum
+        self._checked = np.zeros((len(stratum), len(SIGNALS)), bool)
+        self._tried = np.zeros(len(stratum), bool)
+        self._replayed = np.zeros(len(stratum), bool)
+        self._undecided = np.zeros(len(stratum), int)
+
+    def read(self, cases: Ints, candidate: Floats, scores: Floats, optional: Bools | bool = False) -> None:
+        """Take in some pairs. `optional` marks the metrics, by pair, for which the other side owes no figure."""
+        pinned = cases < len(self._stratum)
+        scored = (~np.isnan(scores) | optional) & ~np.isnan(_own_figures(candidate))
+        unfinished = is_marked(candidate, Mark.UNFINISHED)
+        scored[:, EVIDENCE["answer"]] &= ~unfinished[:, None]
+        scored[candidate[:, Metric.ERRORS] > 0, Metric.TOOLS] = False
+        checked = {signal: scored[:, metrics].any(axis=1) for signal, metrics in EVIDENCE.items()}
+        checked["answer"] |= is_marked(candidate, Mark.NEEDS_NO_ANSWER)
+        checked["tools"] |= is_marked(candidate, Mark.NEEDS_NO_TOOLS)
+        checked["assertions"] |= np.isnan(candidate[:, Metric.ASSERTIONS])  # One that fails to run is reported apart.
+        checked["assertions"] &= ~is_marked(candidate, Mark.SKIPPED_ASSERTIONS)
+        np.logical_or.at(self._checked, cases[pinned], np.stack(list(checked.values()), axis=1)[pinned])
+        self._tried[cases[pinned]] = True
+        np.add.at(self._undecided, cases[pinned], is_marked(candidate, Mark.UNDECIDED)[pinned])
+        self._replayed[cases[pinned & ~np.isnan(scores[:, Metric.ERRORS])]] = True
+
+    def worth_retrying(self, rules: Rules) -> list[int]:
+        """List the cases that a further pair may check. One that the provider refuses would only be refused again."""
+        return [int(case) for case in np.flatnonzero(self._unchecked(rules).any(axis=1) & self._replayed)]
+
+    def gaps(self, rules: Rules, effects: Mapping[int, Effect]) -> Iterator[Gap]:
+        unchecked = self._unchecked(rules)
+        for case, effect in effects.items():
+            if effect == "broken":  # It counts against the candidate already.
+                unchecked[case] = False
+            elif effect == "fixed":  # A baseline that breaks off has no time or tokens to compare with.
+                unchecked[case, AMOUNTS] = False
+        for stratum in np.unique(self._stratum[unchecked.any(axis=1)]).tolist():
+            members = self._stratum == stratum
+            tried = int((members & self._tried).sum())
+            for signal, column in zip(SIGNALS, unchecked.T, strict=True):
+                cases = np.flatnonzero(column & members).tolist()
+                if len(cases) > max(1, MAX_UNCHECKED_SHARE * tried) or len(cases) == tried:
+                    yield Gap(stratum, signal, cases, tried)
+
+    def undecided(self, effects: Mapping[int, Effect]) -> Iterator[Gap]:
+        """Find the strata in which the judge so often followed the order of the sides that little was ruled on."""
+        undecided = self._undecided > 0
+        undecided[list(effects)] = False
+        for stratum in np.unique(self._stratum[undecided]).tolist():
+            members = self._stratum == stratum
+            cases, tried = np.flatnonzero(undecided & members).tolist(), int((members & self._tried).sum())
+            if len(cases) > max(MIN_UNDECIDED, MAX_UNDECIDED_SHARE * tried) or undecided.all():
+                yield Gap(stratum, "answer", cases, tried)
+
+    def _unchecked(self, rules: Rules) -> Bools:
+        wanted = np.array([rules.checked[metrics[0]] for metrics in EVIDENCE.values()])
+        return np.asarray(~self._checked & wanted & self._tried[:, None])
+
+
+def _own_figures(candidate: Floats) -> Floats:
+    figures = candidate[:, :METRICS].copy()
+    figures[:, Metric.OUTPUT_TOKENS] = candidate[:, OUTPUT_LENGTH]
+    return figures

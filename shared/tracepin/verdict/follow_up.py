@@ -1,0 +1,205 @@
+"""Follow up single cases with fresh pairs, to tell those that really flipped from those that are only flaky.
+
+A claim says that a case is worse, or better, on one metric. Both directions are treated exactly alike, since the
+fixed cases are what churn is estimated from. A claim gains a point for each pair that shows it, loses one for each
+tie and three for each pair against it. That is close to the logarithm of the odds that the case has flipped.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tracepin.model.metrics import Kind, Metric
+from tracepin.runs import Purpose
+from tracepin.verdict.balance import Flip
+from tracepin.verdict.coverage import Coverage
+from tracepin.verdict.gate import PAIR, Batch
+from tracepin.verdict.rows import METRICS, RULE_BITS, Floats, Ints, Mark, bits, is_marked
+from tracepin.verdict.rules import Rules
+from tracepin.verdict.scores import BY_CASE, score
+
+FIRST_PAIRS, MAX_ROUNDS, MAX_UNMEASURED_PAIRS = 2, 4, 4
+MAX_TOP_UPS, MANY_TOP_UPS = 3, 10
+MIN_POINTS, PROMISING_POINTS = 3, 2
+FALSE_SHARE = 0.05  # About this share of the confirmed flips may be flaky cases.
+# A flipped case shows its flip in this share of pairs, and a case that is a coin toss in at least that share.
+FLIPPED_RATE, FLAKY_RATE = 0.85, 0.25
+PAID_SIGNALS = frozenset(("answer", "assertions", "tools"))
+
+
+class Claim(NamedTuple):
+    metric: Metric
+    direction: int
+    rule: int = 0
+
+    @property
+    def opposite(self) -> "Claim":
+        return Claim(self.metric, -self.direction, self.rule)
+
+
+def claims_shown(candidate: Floats, baseline: Floats, scores: Floats, least: float = 0) -> Iterator[tuple[int, Claim]]:
+    """List what each pair shows by a score of more than `least`, with the pair's place."""
+    for place, column in np.argwhere(abs(scores[:, BY_CASE]) > least).tolist():
+        if (metric := BY_CASE[column]) is not Metric.ASSERTIONS:
+            yield place, Claim(metric, 1 if scores[place, metric] > 0 else -1)
+    missed, missed_before = bits(candidate, Metric.ASSERTIONS), bits(baseline, Metric.ASSERTIONS)
+    for place in np.flatnonzero((missed != missed_before) & ~np.isnan(scores[:, Metric.ASSERTIONS])).tolist():
+        for rule in (1 << bit for bit in range(RULE_BITS) if (missed[place] ^ missed_before[place]) >> bit & 1):
+            yield place, Claim(Metric.ASSERTIONS, 1 if missed[place] & rule else -1, rule)
+
+
+@dataclass
+class _Record:
+    """One case's fresh pairs."""
+
+    flagged: set[Claim] = field(default_factory=set)  # The screen showed these.
+    shown: Counter[Claim] = field(default_factory=Counter)
+    measured: Counter[Metric] = field(default_factory=Counter)
+    pairs: int = 0
+    rounds: int = 0
+    critical: int = 0
+    live: dict[Claim, int] = field(default_factory=dict)  # The claims that still stand, with their points.
+    confirmed: set[Claim] = field(default_factory=set)
+
+    def weigh(self, rules: Rules) -> None:
+        self.live = {}
+        for claim in sorted(self.flagged | self.shown.keys()):
+            points = 2 * self.shown[claim] - self.measured[claim.metric] - 2 * self.shown[claim.opposite]
+            # A return to the recording is no change for the worse, so it needs no following up.
+            matters = rules.checked[claim.metric] and (claim.direction > 0 or claim.metric.kind is Kind.QUALITY)
+            if matters and points + (claim in self.flagged) > 0:
+                self.live[claim] = points
+
+    def open_claims(self) -> list[Claim]:
+        """List the claims that need more pairs. Only a promising one gets the last round."""
+        return [
+            claim
+            for claim, points in self.live.items()
+            if self.rounds < MAX_ROUNDS - (points < PROMISING_POINTS)
+            and not (claim in self.confirmed or self.is_unmeasured(claim))
+        ]
+
+    def next_pairs(self, needed: int) -> int:
+        """A few pairs clear most flaky cases. For the rest, saving a round matters more than a spare pair."""
+        points = max(self.live[claim] for claim in self.open_claims())
+        if points < PROMISING_POINTS:
+            return FIRST_PAIRS + self.rounds
+        return max(1, needed - points) + 2 * self.rounds - 1 if self.rounds else FIRST_PAIRS
+
+    def is_unmeasured(self, claim: Claim) -> bool:
+        return self.pairs >= MAX_UNMEASURED_PAIRS and not self.measured[claim.metric]
+
+
+class FollowUps:
+    def __init__(self, rules: Rules, coverage: Coverage) -> None:
+        self._rules, self._coverage = rules, coverage
+        self._records: dict[int, _Record] = defaultdict(_Record)
+        self._to_look_at: dict[int, None] = {}
+        self._top_ups: Counter[int] = Counter()
+        self._topped_up: list[int] = []  # These are from the latest round.
+        self._opposing = self._flagged_pairs = 0
+        self.cases: Ints = np.empty(0, int)  # These two have an entry for each fresh pair.
+        self.scores: Floats = np.empty((0, METRICS), np.float32)
+
+    @property
+    def has_looks(self) -> bool:
+        return bool(self._to_look_at)
+
+    def flag(self, claims: Iterable[tuple[int, Claim]]) -> None:
+        for case, claim in claims:
+            self._records[case].flagged.add(claim)
+            self._records[case].weigh(self._rules)
+
+    def look_at(self, cases: Iterable[int]) -> None:
+        """Give these cases one fresh pair, and follow up whatever it shows."""
+        self._to_look_at |= dict.fromkeys(case for case in cases if not self._is_live(case))
+
+    def plan(self) -> list[Batch]:
+        needed = self._confirm()
+        wanted: dict[tuple[Purpose, frozenset[str]], list[int]] = defaultdict(list)
+        for case, record in self._records.items():
+            if claims := record.open_claims():
+                signals = frozenset(claim.metric.signal for claim in claims)
+                wanted["follow-up", signals] += [case] * record.next_pairs(needed)
+        wanted["follow-up", PAID_SIGNALS] += self._to_look_at
+        self._to_look_at = {}
+        wanted["top-up", PAID_SIGNALS] += self._plan_top_ups()
+        arrays = ((purpose, np.array(cases), signals) for (purpose, signals), cases in wanted.items() if cases)
+        return [Batch(purpose, cases, PAIR, partial(self._read, cases), signals) for purpose, cases, signals in arrays]
+
+    def flips(self) -> list[Flip]:
+        self._confirm()
+        return [
+            Flip(
+                case,
+                claim.metric,
+                claim.direction,
+                record.shown[claim],
+                record.measured[claim.metric],
+                claim.rule,
+                2 * record.critical > record.shown[claim],
+            )
+            for case, record in sorted(self._records.items())
+            for claim in record.live
+            if claim in record.confirmed
+        ]
+
+    def promising(self) -> list[int]:
+        """List the cases that have flipped, or look as if they will turn out to have."""
+        return [case for case, own in self._records.items() if max(own.live.values(), default=0) >= PROMISING_POINTS]
+
+    def unsettled(self) -> Iterator[tuple[int, Metric]]:
+        """List the claims of harm that are still open, as they are when a run is cut short, or that went unmeasured."""
+        self._confirm()
+        for case, record in self._records.items():
+            claims = [*record.open_claims(), *filter(record.is_unmeasured, record.live)]
+            yield from ((case, claim.metric) for claim in claims if claim.direction > 0)
+
+    def _plan_top_ups(self) -> list[int]:
+        """Choose unchecked cases for another pair. If that checked none of many, it is not tried on them again."""
+        unchecked = self._coverage.worth_retrying(self._rules)
+        if len(self._topped_up) >= MANY_TOP_UPS and set(self._topped_up) <= set(unchecked):
+            self._top_ups.update(dict.fromkeys(self._topped_up, MAX_TOP_UPS))
+        self._topped_up = [case for case in unchecked if self._top_ups[case] < MAX_TOP_UPS and not self._is_live(case)]
+        self._top_ups.update(self._topped_up)
+        return self._topped_up
+
+    def _is_live(self, case: int) -> bool:
+        return case in self._records and bool(self._records[case].live)
+
+    def _confirm(self) -> int:
+        """Confirm the claims that have enough points, and say how many that takes."""
+        needed = self._points_needed()
+        for record in self._records.values():
+            record.confirmed.update(claim for claim, points in record.live.items() if points >= needed)
+        return needed
+
+    def _points_needed(self) -> int:
+        """The more of the followed cases turn out flaky, the more it takes, as in Benjamini and Hochberg's rule."""
+        odds = len(self._records) / (FALSE_SHARE * max(1, len(self.promising())))
+        # A flaky case goes against its flag as often as with it, and no more than half of the time.
+        flaky_rate = min(0.5, max(FLAKY_RATE, self._opposing / max(1, self._flagged_pairs)))
+        return max(MIN_POINTS, math.ceil(math.log(max(1, odds)) / math.log(FLIPPED_RATE / flaky_rate)))
+
+    def _read(self, cases: Ints, candidate: Floats, baseline: Floats) -> None:
+        scores = score(candidate, baseline)
+        self._coverage.read(cases, candidate, scores)
+        self.cases, self.scores = np.append(self.cases, cases), np.vstack([self.scores, scores])
+        records = [self._records[case] for case in cases.tolist()]
+        scored, critical = (~np.isnan(scores[:, BY_CASE])).tolist(), is_marked(candidate, Mark.CRITICAL).tolist()
+        for record, measured, is_critical in zip(records, scored, critical, strict=True):
+            record.pairs += 1
+            record.critical += is_critical
+            record.measured.update(metric for metric, is_scored in zip(BY_CASE, measured, strict=True) if is_scored)
+            self._flagged_pairs += len(record.flagged)
+        for place, claim in claims_shown(candidate, baseline, scores):
+            records[place].shown[claim] += 1
+            self._opposing += claim.opposite in records[place].flagged
+        for case in set(cases.tolist()):
+            self._records[case].rounds += bool(self._records[case].live)  # A first look is not counted.
+            self._records[case].weigh(self._rules)

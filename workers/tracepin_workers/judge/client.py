@@ -1,0 +1,93 @@
+"""The one way in which the judge is asked anything: in runs, for snapshots, and in its own calibration."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Protocol, TypeVar
+
+from tracepin.checks.quoting import size
+from tracepin.checks.rubric import (
+    Judge,
+    Judgement,
+    Pair,
+    Question,
+    Ruling,
+    Side,
+    in_both_orders,
+    read_judgement,
+    read_ruling,
+)
+from tracepin.runs import JUDGE
+from tracepin.suites.cases import Case, ToolSequence
+from tracepin.wire.chat import Reply, Request, text_of
+from tracepin_workers.providers.faults import OVERFLOWED, Refused, Stubborn
+
+T = TypeVar("T", Judgement, Ruling)
+
+MAX_ATTEMPTS = 4
+MIN_DATA_BYTES = 1000  # A ruling on less would mean nothing.
+
+PARTIAL = " (Part of the answer was cut to fit the judge's context.)"
+
+
+class Transport(Protocol):
+    """Sends requests. A topic names one question, so that a resumed draw does not pay for it twice."""
+
+    served_model: str | None
+
+    async def ask(self, topic: str, arm: int, provider: str, request: Request) -> Reply: ...
+
+    def forget(self, topic: str) -> None: ...
+
+
+class JudgeClient:
+    """Every method raises Refused if the judge will not take the question, or gives no readable reply."""
+
+    def __init__(self, judge: Judge, transport: Transport) -> None:
+        self._judge, self._transport = judge, transport
+
+    @property
+    def served_model(self) -> str | None:
+        return self._transport.served_model
+
+    async def compare(self, pair: Pair, topic: str, shown_as: Side) -> Judgement:
+        """Ask in one order. That is enough to flag a case, but not to count toward a regression."""
+        question = partial(self._judge.comparison, pair, shown_as)
+        return await self._ask(topic, question, partial(read_judgement, shown_as=shown_as))
+
+    async def confirm(self, pair: Pair, topic: str, shown_as: Side) -> Judgement:
+        """Ask in one order, and unless the sides are equivalent, again with the sides swapped."""
+        first = await self.compare(pair, topic, shown_as)
+        if first.outcome == "equivalent":
+            return first
+        return in_both_orders(first, await self.compare(pair, f"{topic} swapped", "B" if shown_as == "A" else "A"))
+
+    async def criterion(self, case: Case, rule: str, tools: ToolSequence, answer: str | None, topic: str) -> Ruling:
+        return await self._ask(topic, partial(self._judge.criterion, case, rule, tools, answer), read_ruling)
+
+    async def _ask(self, topic: str, fit: Callable[[int], Question], read: Callable[[str, str], T | None]) -> T:
+        judge = self._judge
+        question, unreadable = fit(judge.room_bytes), 0
+        while unreadable < MAX_ATTEMPTS:
+            reply = await self._transport.ask(topic, JUDGE, judge.provider, question.request)
+            if reply.error:
+                if OVERFLOWED not in reply.error or (halved := _halved(question, fit)) is None:
+                    raise Refused(f"the judge {judge.model} could not take the case: {reply.error}")
+                question = halved
+            elif found := read(text_of(reply.message), question.data):
+                found.reason += PARTIAL if question.is_partial else ""
+                return found
+            else:
+                self._transport.forget(topic)
+                unreadable += 1
+        raise Stubborn(
+            f"the judge {judge.model} gave no readable judgement in {MAX_ATTEMPTS} attempts; "
+            "set judge.model to one that follows a JSON schema"
+        )
+
+
+def _halved(question: Question, fit: Callable[[int], Question]) -> Question | None:
+    data_bytes = len(question.data.encode()) // 2
+    if data_bytes < MIN_DATA_BYTES:
+        return None
+    smaller = fit(size(question.request["messages"][0]) + data_bytes)
+    return smaller if len(smaller.data) < len(question.data) else None
