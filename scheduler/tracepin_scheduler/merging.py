@@ -20,7 +20,7 @@ class Round:
         """`batches` holds each candidate's, by its arm."""
         self.batches = batches
         wanted = [(arm, batch) for arm, own in batches.items() for batch in own]
-        keys = np.concatenate([_keys(own) for own in batches.values()])
+        keys = np.concatenate([_keys(batch) for _, batch in wanted])
         merged, slots = np.unique(keys, return_inverse=True)
         self.case, self._purpose = np.divmod(merged >> 32, len(PURPOSES))
         self._arms = np.zeros(len(merged), int)  # a bit for each
@@ -53,9 +53,13 @@ def _arm_of(side: Side, candidate: int) -> int:
     return BASELINE if side is Side.BASELINE else candidate
 
 
-def _keys(batches: Sequence[Batch]) -> Ints:
-    """Case, purpose and repeat in one number. No two of one gate's are equal, so it never reads a replay twice."""
-    kinds = np.concatenate([batch.cases * len(PURPOSES) + PURPOSES.index(batch.purpose) for batch in batches])
+def _keys(batch: Batch) -> Ints:
+    """Give case, purpose and repeat in one number.
+
+    No two of one batch's are equal, so a trial never reads a replay twice. Different trials may share one, since
+    their chances of a false alarm are added up, and need not be independent.
+    """
+    kinds = batch.cases * len(PURPOSES) + PURPOSES.index(batch.purpose)
     order = np.argsort(kinds, kind="stable")
     repeat = np.empty(len(kinds), np.int64)
     repeat[order] = np.arange(len(kinds)) - np.searchsorted(kinds[order], kinds[order])

@@ -97,3 +97,7 @@ def test_errors_and_refusals_belong_to_their_own_turn(found, answer, erred, refu
     record = chat(user(), calls("find"), result("find", found), says(answer), user(), says())
     traits = [traits_of(trace_of(record), turn) for turn in turns_of(trace_of(record))]
     assert [(each.erred, each.refused) for each in traits] == [(erred, refused), (False, False)]
+
+
+def test_a_tool_that_is_called_with_other_punctuation_is_defined():
+    assert trace_of(chat(user(), calls("fi.nd"), result("fi.nd"), says())).gaps == []

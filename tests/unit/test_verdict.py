@@ -179,7 +179,7 @@ CASES = st.lists(st.integers(0, 5), min_size=1, max_size=12).map(np.array)
 
 
 @given(CASES, CASES, CASES)
-def test_candidates_share_baseline_replays_and_no_gate_reads_one_twice(first, second, other):
+def test_trials_and_candidates_share_replays_and_no_trial_reads_one_twice(first, second, other):
     def trial(cases):
         return Batch("trial", cases, PAIR, print)
 
@@ -189,8 +189,8 @@ def test_candidates_share_baseline_replays_and_no_gate_reads_one_twice(first, se
     replays = no_replays(3, len(merged))
     for draw in merged.draws(np.arange(6)):
         replays[draw.arms, draw.slot, :2] = draw.position, draw.slot
-    baselines = np.concatenate([baseline for _, baseline in merged.results(1, replays)])
-    assert baselines[:, 0].tolist() == [*first, *second]
-    assert len(set(baselines[:, 1])) == len(baselines)
-    most_asked = np.maximum(np.bincount([*first, *second], minlength=6), np.bincount(other, minlength=6))
+    for cases, (_, baselines) in zip((first, second), merged.results(1, replays), strict=True):
+        assert baselines[:, 0].tolist() == cases.tolist()
+        assert len(set(baselines[:, 1])) == len(baselines)
+    most_asked = np.max([np.bincount(cases, minlength=6) for cases in (first, second, other)], axis=0)
     assert (~np.isnan(replays[0, :, 0])).sum() == most_asked.sum()

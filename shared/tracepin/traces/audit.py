@@ -17,10 +17,15 @@ def _gaps_of(call: Call) -> list[str]:
     if call.response is None and call.error is None:
         gaps.append("the response is missing")
     if call.response and (made := call.response.get("tool_calls")):
-        defined = tool_schemas(call.request)
+        defined = set(map(_letters, tool_schemas(call.request)))
         names = (tool_call["function"]["name"] for tool_call in made)
-        gaps += [f"the tool {name} is called but not defined" for name in names if name not in defined]
+        gaps += [f"the tool {name} is called but not defined" for name in names if _letters(name) not in defined]
     return gaps
+
+
+def _letters(name: str) -> str:
+    """Apps rename `math.sum` to `math_sum` for providers that refuse dots, and models call it either way."""
+    return "".join(filter(str.isalnum, name))
 
 
 def _unpaired(history: list[Message]) -> list[str]:

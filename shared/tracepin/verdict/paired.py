@@ -190,8 +190,8 @@ class PairedGate(Gate):
             self._proven.update(flip[:2] for flip in harm.flips)
         elif self.state[cell] == State.REGRESSION:
             return False
-        elif state is State.ON_TRIAL and trial.at_cap and self.state[SUITE, trial.metric] == State.REGRESSION:
-            self.state[cell] = State.COARSE  # The signal has regressed anyway, so more pairs would only say where.
+        elif state is State.ON_TRIAL and trial.at_cap and self._has_regressed():
+            self.state[cell] = State.INCONCLUSIVE  # The verdict stands, so this is not worth thousands of pairs more.
         else:
             self.state[cell] = state
         return bool(self.state[cell] == State.ON_TRIAL)
