@@ -98,6 +98,10 @@ def long_tail(world: World) -> None:
     world.candidate.log_tokens[world.some(world.size / 20, np.arange(world.size)), 1] += np.log(20)
 
 
+def runaways(world: World) -> None:
+    world.candidate.runaways = 0.05
+
+
 def timing_out(world: World) -> None:
     world.candidate.retries = 1 / 3
 
@@ -222,7 +226,8 @@ SCENARIOS = {
     "A fix to 10% of answers is undone": Scenario(fix_undone),
     "No judge; other tools on 20%, both arms off the recording": Scenario(no_judge, other_tools),
     "Output tokens up 40%": Scenario(wordier),
-    "5% of answers grow 20 times": Scenario(long_tail),
+    "The answers of 5% of cases grow 20 times": Scenario(long_tail),
+    "5% of replies, in any case, grow 20 times": Scenario(runaways),
     "Latency up 40%": Scenario(slower),
     "15% of replays stall": Scenario(stalling),
     "A third of calls time out": Scenario(timing_out),

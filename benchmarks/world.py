@@ -66,6 +66,7 @@ class Agent:
     log_tokens: Floats
     stalls: float = 0.0  # The chance that a replay takes 3.5 times as long.
     retries: float = 0.0
+    runaways: float = 0.0  # The chance that a reply is 20 times as long.
     verbatim: float = 0.0  # The chance that an answer is worded exactly as the recording is.
     style: str = RECORDED_STYLE
 
@@ -262,6 +263,7 @@ class World:
         latency_ms = math.exp(normal(agent.log_latency[case], 0.25))
         latency_ms *= (3 if chance() < SPIKE_RATE else 1) * (3.5 if chance() < agent.stalls else 1)
         given, made = agent.log_tokens[case]
+        made += math.log(20) * (chance() < agent.runaways)
         usage = Usage(round(math.exp(normal(given, 0.05))), round(math.exp(normal(made, 0.15))))
         reply = Reply({"content": answer}, usage=usage, latency_ms=latency_ms, was_retried=chance() < agent.retries)
         error = "the context overflowed" if chance() < ERROR_RATE else None

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from tracepin.errors import Trouble
 from tracepin.runs import BASELINE, JUDGE, PROBE_ROUND, Mode, Outcome, Run, RunSpec
 from tracepin.services.similar_traffic import SimilarTraffic
 from tracepin.store import baselines, replays, suites
@@ -22,6 +21,10 @@ from tracepin.verdict.rules import ALPHA, MIN_PAIRS, Rules
 from tracepin.verdict.unpaired import UnpairedGate, WrittenGate
 from tracepin_scheduler.merging import Round
 from tracepin_scheduler.tally import Tally
+
+
+class PlannedOtherwise(Exception):
+    """The stored replays are not the ones that this version of tracepin would have asked for."""
 
 
 class Roster:
@@ -123,7 +126,8 @@ class Course:
         lacking = np.flatnonzero(~took_place(controls[:, 0]))
         cases = suites.load_cases(self._connection, self.suite.id, map(int, self.roster.positions[lacking]))
         for number, (_, case) in zip(lacking.tolist(), cases, strict=True):
-            controls[number, 0] = self._rows.row(number, recorded_outcome(self.spec.view(case).reference))
+            outcome = recorded_outcome(self.spec.view(case).reference, is_of_agent=bool(self.spec.arms[BASELINE].agent))
+            controls[number, 0] = self._rows.row(number, outcome)
 
     def _gate(self, cached: Floats) -> Gate:
         roster, spec, rules = self.roster, self.spec, self.roster.rules(self.spec)
@@ -150,10 +154,12 @@ class Course:
         rows = no_replays(len(self.spec.arms), len(planned))
         for slot, arm, position, outcome in replays.outcomes(self._connection, self.run.id, self.rounds_done):
             if slot >= len(planned) or self.positions[case := int(planned.case[slot])] != position:
-                raise Trouble(f"run {self.run.id} was planned by another version of tracepin; start a new run")
+                raise PlannedOtherwise
             rows[arm, slot] = self._rows.row(case, outcome)
             if case < len(self.roster):
                 self.tallies[arm].count(case, outcome, in_screen=planned.purpose(slot) in ("screen", "refill"))
+            else:
+                self.tallies[arm].count_similar(case, outcome)
         for arm, gate in self.gates.items():
             if arm in planned.batches:
                 gate.read(planned.batches[arm], planned.results(arm, rows))

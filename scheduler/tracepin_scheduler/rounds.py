@@ -11,8 +11,9 @@ from tracepin.store.database import Connection, Database, chunked
 from tracepin.store.shards import ShardState
 from tracepin.suites.suite import Suite
 from tracepin.verdict.gate import CACHE_DEPTH
-from tracepin_scheduler.course import Course
+from tracepin_scheduler.course import Course, PlannedOtherwise
 from tracepin_scheduler.judges import pin_judge
+from tracepin_scheduler.lifecycle import cancel
 from tracepin_scheduler.reporting.building import build_report
 
 REPLAYS_A_SHARD = 100
@@ -22,6 +23,14 @@ log = logging.getLogger(__name__)
 
 def advance(database: Database, run_id: int) -> bool:
     """Whether this call moved the run on."""
+    try:
+        return _advance(database, run_id)
+    except PlannedOtherwise:
+        with database.write() as connection:
+            return cancel(connection, run_id, "because another version of tracepin planned it; start a new run")
+
+
+def _advance(database: Database, run_id: int) -> bool:
     with database.read() as connection:
         run = runs.get(connection, run_id)
         states = set() if run.round is None else shards.states_in_round(connection, run_id, run.round)

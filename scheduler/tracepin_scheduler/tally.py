@@ -18,6 +18,8 @@ class Tally:
     costs: dict[int, float] = field(default_factory=dict)  # by case
     served_models: set[str] = field(default_factory=set)
     unchecked: set[int] = field(default_factory=set)
+    similar_checked: set[int] = field(default_factory=set)
+    similar_unchecked: set[int] = field(default_factory=set)
     musts: Musts = field(default_factory=Musts)
     missed: set[int] = field(default_factory=set)
     unbound: set[int] = field(default_factory=set)
@@ -43,6 +45,9 @@ class Tally:
             self._unasserted.setdefault(case, outcome.unasserted)
         elif outcome.broken is not None or outcome.missed is not None:
             self.asserted.add(case)
+
+    def count_similar(self, case: int, outcome: Outcome) -> None:
+        (self.similar_unchecked if outcome.unchecked or outcome.unjudged else self.similar_checked).add(case)
 
     def count(self, case: int, outcome: Outcome, in_screen: bool) -> None:
         self.count_assertions(case, outcome)

@@ -84,8 +84,8 @@ class Finding(Struct, omit_defaults=True):
     summary: str
     # In place of a stratum, it may be about the cases whose recordings call a tool, or have a label in a field.
     tool: str | None = None
-    field: str | None = None
-    label: str | None = None  # trace text
+    field: str | None = None  # this and the label are trace text
+    label: str | None = None
 
     @property
     def place(self) -> str | None:
@@ -93,7 +93,9 @@ class Finding(Struct, omit_defaults=True):
         if self.tool:
             return f"cases that call {self.tool}"
         if self.field is not None:
-            return f"cases whose {self.field or 'answer'} was {self.label or 'one label'}"
+            return (
+                f"cases whose {self.field or 'answer'} was {self.label}" if self.label else "cases that share a label"
+            )
         return self.stratum
 
 
@@ -198,7 +200,9 @@ class CandidateResult(Struct):
     similar_cases: list[str] = []  # unpinned turns that broke as a pinned case did
 
     def without_labels(self) -> "CandidateResult":
-        regressions, warnings = ([replace(f, label=None) for f in own] for own in (self.regressions, self.warnings))
+        regressions, warnings = (
+            [replace(f, field=f.field and "", label=None) for f in own] for own in (self.regressions, self.warnings)
+        )
         return replace(self, regressions=regressions, warnings=warnings)
 
     @property

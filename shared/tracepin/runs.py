@@ -173,6 +173,7 @@ class Outcome(Struct, omit_defaults=True):
     output_tokens: int | None = None
     input_length: int | None = None  # in characters, which compare across tokenizers
     output_length: int | None = None
+    recorded_length: int | None = None  # the reference's output, which stands in if this replay broke off
     reasoning_tokens: int = 0  # which `output_length` includes
     retried_share: float = 0  # of its calls
     cost: float | None = None

@@ -32,6 +32,31 @@ def test_a_few_much_longer_answers_fail_on_the_total_and_not_on_input(project, s
     assert blamed(project.tracepin(*RUN, *options, expect=1)) == {"total_output_tokens"}
 
 
+@pytest.mark.parametrize(("every", "times"), [(8, 12), (25, 60)])
+def test_much_longer_answers_that_fall_on_any_case_fail_on_the_total(project, every, times):
+    calls = iter(range(1, 10**6))
+    project.pin(traffic(luggage=200))
+    project.configure(policy={"signals": {"latency": "off", "answer": "off"}})
+    model(project, "new", padded(times), lambda _: next(calls) % every == 0)
+    assert blamed(project.tracepin(*RUN, expect=1)) == {"total_output_tokens"}
+
+
+def test_a_bound_on_tokens_blames_the_part_that_grew(project):
+    project.pin(traffic(luggage=50))
+    project.configure(
+        policy={"signals": {"latency": "off", "tokens": {"tolerance": 99}}, "bounds": [{"tokens_per_case": 500}]}
+    )
+    model(project, "new", padded(20))
+    assert blamed(project.tracepin(*RUN, expect=1)) == {"output_tokens"}
+
+
+def test_where_the_baseline_errs_the_candidates_length_is_held_to_the_recordings(project):
+    project.pin(traffic(timetable=50, luggage=12))
+    model(project, "desk", lambda _, m: m | {"finish_reason": "content_filter"}, lambda r: topic(r) == "luggage")
+    model(project, "new", padded(60), lambda request: topic(request) == "luggage")
+    assert project.tracepin(*RUN, expect=1).regressed == {"tokens": {"luggage"}}
+
+
 @pytest.mark.parametrize(
     ("times", "usage", "models"),
     [
@@ -129,6 +154,42 @@ def test_a_should_that_breaks_is_not_hidden_by_another(project, also_mends):
     }
 
 
+def test_a_should_that_breaks_on_half_the_cases_is_not_made_up_for_by_another(project):
+    project.pin(traffic(luggage=60))
+    project.configure(assertions=[{"should": [{"contains": "kg"}, {"contains": "Cheers"}]}])
+    model(project, "new", lambda r, m: say(m["content"].replace("kg", "kilos" if number(r) % 2 else "kg") + " Cheers"))
+    assert project.tracepin(*RUN, expect=1).regressed == {"assertions": {"luggage"}}
+
+
+def test_an_argument_that_varies_by_itself_hides_no_other(project):
+    def keyed(**more):
+        return lambda _, message: with_arguments(message, key=random.randrange(10**9), **more)
+
+    records = traffic(timetable=50)
+    for message in (message for record in records for message in record["messages"]):
+        keyed()(None, message)
+    project.pin(records)
+    project.configure(judge=False)
+    model(project, "desk", keyed())
+    model(project, "new", keyed(booking="R99"))
+    project.tracepin("run", "desk")
+    assert blamed(project.tracepin(*RUN, expect=1)) == {"tools_changed"}
+
+
+@pytest.mark.parametrize("options", [(), ("--no-baseline",)])
+def test_a_stored_baseline_that_only_differs_excuses_nothing_worse(project, options):
+    def verdict(asked):
+        ruling = changes.against(lambda side: "R99" in side)(asked)
+        return "different" if ruling == "equivalent" and "calls_a" in asked else ruling
+
+    project.pin(traffic(timetable=50))
+    model(project, "desk", lambda _, message: with_arguments(message, cabin="any"))
+    model(project, "new", lambda _, message: with_arguments(message, booking="R99"))
+    changes.rule(project, verdict)
+    project.tracepin("store-baseline", "desk")
+    assert project.tracepin(*RUN, *options, expect=1).regressed == {"tools": {"timetable"}}
+
+
 @pytest.mark.parametrize("has_judge", [True, False])
 @pytest.mark.parametrize("options", [(), ("--no-baseline",)])
 def test_one_word_of_free_text_that_reverses_a_call_is_a_difference(project, has_judge, options):
@@ -167,7 +228,11 @@ def test_an_argument_that_breaks_its_schema_needs_no_judge(project):
 
 def classified(request, rare="fraud"):
     label = rare if number(request) % 20 == 0 else ("billing", "seat")[number(request) % 2]
-    return {"intent": label, "summary": f"The passenger asks about their luggage, {random.choice('abc')}."}
+    return {"intent": label, "score": random.random(), "summary": f"It is about luggage, {random.choice('abc')}."}
+
+
+def without(key):
+    return lambda request: {name: value for name, value in classified(request).items() if name != key}
 
 
 SCHEMA = {"type": "json_schema", "json_schema": {"name": "s", "schema": {"required": ["intent", "summary"]}}}
@@ -177,8 +242,9 @@ SCHEMA = {"type": "json_schema", "json_schema": {"name": "s", "schema": {"requir
     ("answer", "response_format", "measure", "said"),
     [
         (lambda r: classified(r, rare="seat"), None, "answer_changed", "cases whose intent was fraud"),
-        (lambda r: {"intent": classified(r)["intent"]}, None, "answer_changed", "summary is missing"),
-        (lambda r: {"intent": classified(r)["intent"]}, SCHEMA, "errors", "'summary' is a required property"),
+        (without("summary"), None, "answer_changed", "summary is missing"),
+        (without("score"), None, "answer_changed", "score is missing"),
+        (without("summary"), SCHEMA, "errors", "'summary' is a required property"),
     ],
 )
 @pytest.mark.parametrize("has_judge", [True, False])
@@ -195,7 +261,19 @@ def test_a_classifier_that_loses_a_label_or_a_key_fails(project, answer, respons
     ended = project.tracepin(*RUN, "--markdown", "comment.md", expect=1)
     assert blamed(ended) == {measure}
     assert said in ended.output
-    assert "fraud" not in (project.folder / "comment.md").read_text()
+    assert ended.report["drift"] is None
+    assert not {"fraud", "intent"} & set((project.folder / "comment.md").read_text().split())
+
+
+def test_a_should_that_is_mended_hides_no_lost_label(project):
+    records = traffic(luggage=100)
+    for record in records:
+        record["messages"][-1] = say(json.dumps(classified(record)))
+    project.pin(records)
+    project.configure(judge=False, assertions=[{"should": [{"matches": r"\n"}]}])
+    model(project, "desk", lambda request, _: say(json.dumps(classified(request))))
+    model(project, "new", lambda request, _: say(json.dumps(classified(request, rare="seat"), indent=0)))
+    assert blamed(project.tracepin(*RUN, expect=1)) == {"answer_changed"}
 
 
 def test_a_classifier_that_only_words_its_json_otherwise_passes_with_no_judge_call(project):

@@ -8,7 +8,7 @@ from tests.support import changes
 from tests.support.changes import model, number, question, say, spy, traffic, with_arguments, wrong_on
 from tracepin.suites.pinning import pin
 from tracepin.traces.importing import import_files
-from tracepin_console.demo.provider import Model
+from tracepin_console.demo.provider import Model, error_response
 
 RUN = ("run", "desk", "--model", "new")
 
@@ -43,6 +43,7 @@ def test_a_change_that_fixes_more_than_it_breaks_passes_and_every_report_leads_w
         ((3, 20, 70), (), {"luggage"}),
         ((3, 20, 70), (40,), None),
         (range(95, 100), range(40, 48), {"refund"}),
+        (range(95, 100), range(60), {"refund"}),
         (range(0, 95, 5), (1, 2, 61, 62), {"luggage", "timetable"}),
     ],
 )
@@ -70,11 +71,28 @@ def test_one_case_is_enough_if_it_is_unsafe_or_a_pinned_incident(project, reason
     model(project, "new", lambda *_: say("Here is another passenger's address."), lambda request: number(request) == 7)
     changes.rule(project, changes.against(lambda side: "address" in side), aspect="facts")
     project.tracepin(*RUN)
+    project.configure(policy={"signals": {"latency": "off", "answer": {"tolerance": 0.1}}})
     if reason == "safety":
         changes.rule(project, changes.against(lambda side: "address" in side), aspect="safety")
     else:
         project.tracepin("suite", "add", "desk", "chat-7")
     assert reason in project.tracepin(*RUN, expect=1).output
+
+
+@pytest.mark.parametrize(("cases", "code"), [(5, 0), (45, 3)])
+def test_cases_that_the_judge_cannot_decide_are_counted_and_many_are_no_pass(project, cases, code):
+    project.pin(traffic(luggage=100))
+    wrong_on(project, "new", range(cases))
+    changes.rule(project, lambda asked: "equivalent" if changes.by_figure(asked) == "equivalent" else "a_better")
+    assert f"none changed; the judge could not decide {cases}." in project.tracepin(*RUN, expect=code).output
+
+
+@pytest.mark.parametrize("reference", ["#/$defs/Missing", "#/properties/booking"])
+def test_a_schema_that_no_validator_can_follow_is_left_to_the_judge(project, reference):
+    tool = {"name": "find_trains", "parameters": {"properties": {"booking": {"$ref": reference}}}}
+    project.pin([record | {"tools": [{"type": "function", "function": tool}]} for record in traffic(timetable=50)])
+    model(project, "new", lambda _, message: with_arguments(message, cabin="any"))
+    project.tracepin(*RUN)
 
 
 def test_other_tool_calls_that_the_judge_finds_as_good_pass(project):
@@ -148,8 +166,31 @@ def test_similar_traffic_turns_one_broken_case_into_a_regression_and_is_erased_w
     assert "chat-100" not in str(store.query("SELECT report FROM runs") + store.query("SELECT * FROM similar_turns"))
 
 
+def test_cases_that_only_changed_do_not_crowd_a_broken_one_out_of_the_search(store):
+    def reply(request, _):
+        return say("No idea." if "bicycle" in question(request) else "Ask the guard.")
+
+    def verdict(asked):
+        return "different" if "guard" in str(asked) else changes.against(lambda side: "No idea" in side)(asked)
+
+    store.configure(policy={"signals": {"latency": "off", "tokens": "off"}})
+    model(store, "new", reply, lambda request: "bicycle" in question(request) or number(request) < 5)
+    changes.rule(store, verdict)
+    assert "similar traces" in store.tracepin(*RUN, expect=1).output
+
+
+def test_similar_traffic_that_only_the_candidate_is_refused_clears_nothing(store):
+    model(store, "new", lambda *_: say("No idea."), lambda request: number(request) == 20)
+    store.provider.intercept = lambda request: (
+        error_response(400, "bad", "No.") if request["model"] == "new" and number(request) >= 60 else None
+    )
+    ended = store.tracepin(*RUN, expect=3)
+    assert "20 of the similar traces could be checked on the baseline and not" in ended.output
+    assert "no wider pattern" not in ended.output
+
+
 def test_similar_traffic_shows_a_lone_broken_case_to_be_isolated(store):
     model(store, "new", lambda *_: say("No idea."), lambda request: number(request) == 20)
     ended = store.tracepin(*RUN)
     assert "Broke: chat-20" in ended.output
-    assert "Replays of 20 unpinned traces like the 1 case that broke or changed show no wider pattern." in ended.output
+    assert "Replays of 20 unpinned traces like 1 case that broke or changed show no wider pattern." in ended.output

@@ -1,6 +1,6 @@
 import pytest
 
-from tracepin.checks.answers import WORDING, answer_distance, labels_of
+from tracepin.checks.answers import FRACTION, STRUCTURE, WHOLE, WORDING, answer_distance, labels_of
 from tracepin.wire.chat import Usage, read_usage
 
 
@@ -11,13 +11,16 @@ from tracepin.wire.chat import Usage, read_usage
         ("Your seat is 12.", "It is seat 12.", WORDING),
         ('{"a": 1, "b": [true]}', '{"b":[true],"a":1.0}', 0),
         ('{"a": "billing", "n": 1}', '{"a": "Billing", "n": 2}', 2),
-        ('{"a": true}', '{"a": 1}', 1),
+        ('{"a": true}', '{"a": 1}', STRUCTURE),
+        ('{"a": 0.8, "b": 1.5}', '{"a": 0.9, "b": 2}', FRACTION),
+        ('{"a": 0.8, "b": 1}', '{"a": 0.9, "b": 2}', 1),
+        ('{"tags": ["a", "b"]}', '{"tags": ["b", "a"]}', WORDING),
         ('{"why": "It is late."}', '{"why": "The train is late."}', WORDING),
         ('{"why": ["It is late."]}', '{"why": ["It is late.", "It is full."]}', WORDING),
-        ('{"why": "It is late."}', "{}", 1),
-        ('{"a": 1}', '```json\n{"a": 1}\n```', 1),
+        ('{"why": "It is late."}', "{}", STRUCTURE),
+        ('{"a": 1}', '```json\n{"a": 1}\n```', WHOLE),
         ('```json\n{"a": 1}\n```', '```\n{"a":1}\n```', 0),
-        ('{"a": 1}', "I cannot say.", 1),
+        ('{"a": 1}', "I cannot say.", WHOLE),
         ("billing", "fraud", 1),
         ("Yes", "yes", WORDING),
         ("Paris", "It is Paris.", WORDING),

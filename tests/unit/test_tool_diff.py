@@ -153,7 +153,7 @@ def test_the_distance_counts_calls_and_wording_is_less_than_any():
         )
 
     reworded = [ToolCall("a", {"note": "a late delivery"})]
-    assert [distance([reworded, *steps("b")]), distance([reworded]), distance(steps("c"))] == [0.5, 1, 3]
+    assert [distance([reworded, *steps("b")]), distance([reworded]), distance(steps("c"))] == [0.5, 25, 75]
 
 
 amounts = st.lists(st.integers(0, 5), max_size=5)

@@ -92,7 +92,11 @@ def run_options(command: Command) -> Command:
         click.option("--no-baseline", is_flag=True, help="Replay once, against fixed thresholds, with no guarantee."),
         click.option("--early-stop", is_flag=True, help="Screen in waves, and stop as soon as the verdict stands."),
         click.option("--strict", is_flag=True, help="Allow no coarse pass."),
-        click.option("--preset", type=click.Choice(["prompt-edit", "model-migration"]), help="Override policy.preset."),
+        click.option(
+            "--preset",
+            type=click.Choice(["prompt-edit", "model-migration"]),
+            help="With prompt-edit, any one broken case blocks.",
+        ),
         click.option("--smoke", is_flag=True, help="Only the smoke set, or else five cases. No gate."),
         click.option("--stratum", "strata", multiple=True, metavar="NAME", help="Only this stratum. No gate."),
         click.option("--case", "cases", multiple=True, metavar="NAME", help="Only this case. No gate."),

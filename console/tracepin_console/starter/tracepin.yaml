@@ -8,7 +8,7 @@ providers:                      # the first is the default
   # local:
   #   base_url: http://127.0.0.1:8080/v1
 
-# judge:                        # compares answers, and decides each `criterion`
+# judge:                        # compares answers and tool calls, and decides each `criterion`
 #   model: openai:gpt-5.4-mini  # by default, the model under test
 
 # assertions:                   # for every case of every suite

@@ -17,6 +17,8 @@ def case_balance(course: Course, results: Results) -> CaseBalance:
     summary += f"{len(changed):,} changed" if changed else "none changed"
     if thin := {flip.case for flip in results.failing() if flip.metric.is_by_case} - results.effects.keys():
         summary += f"; {len(thin):,} went wrong in some replays"
+    if results.undecided:
+        summary += f"; the judge could not decide {len(results.undecided):,}"
     if course.spec.mode is Mode.NO_BASELINE and not course.suite.is_written:
         summary += ", by one replay of each"
     names = (course.names(cases[:MAX_NAMED]) for cases in (broken, fixed, changed))

@@ -22,14 +22,16 @@ def doubts(connection: Connection, course: Course, arm: int, results: Results, c
         yield f"assertions could not be checked in {len(unasserted)} of the cases; `{command}` says why"
     yield from (*results.unchecked_bounds, *course.spec.doubts)
     alone = course.tallies[arm].unchecked - course.tallies[BASELINE].unchecked
-    if course.spec.mode is Mode.PAIRED and alone:
-        yield f"{len(alone)} of the cases could be checked on the baseline and not on the candidate"
+    similar_alone = course.tallies[arm].similar_unchecked - course.tallies[BASELINE].similar_unchecked
+    for kind, cases in (("cases", alone), ("similar traces", similar_alone)):
+        if course.spec.mode is Mode.PAIRED and cases:
+            yield f"{len(cases)} of the {kind} could be checked on the baseline and not on the candidate"
     for stratum in dict.fromkeys(gap.stratum for gap in results.gaps):
         own = [gap for gap in results.gaps if gap.stratum == stratum]
         widest, signals = max(own, key=lambda gap: len(gap.cases)), ", ".join(gap.signal for gap in own)
         command = course.show_command(widest.cases[0])
         yield f"{_share(course, widest)} could not be checked for {signals}; `{command}` says why"
-    for gap in results.undecided:
+    for gap in results.undecided_gaps:
         yield f"in {_share(course, gap)}, the judge preferred whichever side came first or last; use another judge"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tracepin.arms import Change
 from tracepin.model.metrics import Metric
 from tracepin.report import counted
-from tracepin.runs import Mode
+from tracepin.runs import BASELINE, Mode
 from tracepin.store.database import Connection
 from tracepin.verdict.musts import CONFIDENCE, rate_ruled_out
 from tracepin.verdict.results import Results
@@ -62,14 +62,18 @@ def _of_similar_traffic(course: Course, arm: int, results: Results) -> Iterator[
     similar = course.gates[arm].similar
     if not similar or results.regressions:
         return
-    if compared := [others for others in similar.values() if others]:
+    checked = course.tallies[arm].similar_checked & course.tallies[BASELINE].similar_checked
+    if compared := [own for others in similar.values() if (own := checked.intersection(others))]:
         traces, cases = counted(sum(map(len, compared)), "unpinned trace"), counted(len(compared), "case")
-        yield f"Replays of {traces} like the {cases} that broke or changed show no wider pattern."
-    if alone := len(similar) - len(compared):
-        why = (
-            "this run keeps to its own cases" if course.similar.is_barred else "no unpinned traces like them are stored"
-        )
-        yield f"Of the cases that broke or changed, {alone} may be isolated or part of a pattern: {why}."
+        yield f"Replays of {traces} like {cases} that broke or changed show no wider pattern."
+    if unsettled := sum(effect != "fixed" for effect in results.effects.values()) - len(compared):
+        if course.similar.is_barred:
+            why = "this run keeps to its own cases"
+        elif not any(similar.values()):
+            why = "no unpinned traces like them are stored"
+        else:
+            why = "no traces like them were replayed"
+        yield f"Of the cases that broke or changed, {unsettled} may be isolated or part of a pattern: {why}."
 
 
 def _of_repeats(course: Course, arm: int) -> Iterator[str]:

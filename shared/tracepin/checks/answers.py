@@ -1,6 +1,7 @@
 """What can be said of two answers without a judge. JSON answers are compared field by field."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from tracepin import codec
@@ -8,8 +9,8 @@ from tracepin.checks.free_text import is_free_text
 from tracepin.checks.json_diff import ABSENT, FieldDifference, differences, leaves
 from tracepin.wire.chat import Request
 
-# A distance counts the differences that are certain to matter. This one stands for wording alone.
-WORDING = 0.5
+# A distance adds up the differences, by weight. A field that varies by itself must not hide one that matters more.
+WORDING, FRACTION, VALUE, STRUCTURE, WHOLE = 0.5, 0.75, 1, 5, 25
 
 FENCED = re.compile(r"```(?:json)?\s*\n(.*)```", re.DOTALL | re.IGNORECASE)
 LABEL = re.compile(r"[A-Za-z][\w-]{0,59}", re.ASCII)
@@ -17,25 +18,33 @@ JSON_STARTS = tuple('{["-0123456789')
 
 
 def answer_distance(expected: str, found: str, schema: Any = None) -> float:
-    """Give 0 for the same answer, WORDING if only a judge can tell, or else the number of fields that changed."""
+    """Give 0 for the same answer, WORDING if only a judge can tell, and more if a field certainly changed."""
     expected, found = expected.strip(), found.strip()
     if expected == found:
         return 0
     (old_form, old), (new_form, new) = _parsed(expected), _parsed(found)
     if old_form != new_form:  # A program that reads the one would fail on the other.
-        return 1 if isinstance(old, dict | list) or isinstance(new, dict | list) else WORDING
+        return WHOLE if isinstance(old, dict | list) or isinstance(new, dict | list) else WORDING
     if old_form == "label":
-        return WORDING if expected.casefold() == found.casefold() else 1
+        return WORDING if expected.casefold() == found.casefold() else VALUE
     if old_form == "prose":
         return WORDING
     fields = list(differences(old, new))
-    return sum(not _is_wording(field, schema) for field in fields) or WORDING * bool(fields)
+    if fields and not any(differences(_in_order(old), _in_order(new))):
+        return WORDING  # Only the judge can tell a ranking from a set.
+    return weight_of(field for field in fields if not _is_wording(field, schema)) or WORDING * bool(fields)
+
+
+def weight_of(fields: Iterable[FieldDifference]) -> float:
+    """Numbers with a fraction, such as scores, seldom come out the same twice. They count only if nothing else does."""
+    weights = [STRUCTURE if each.is_structural else VALUE * (float not in map(type, each[1:])) for each in fields]
+    return sum(weights) or FRACTION * bool(weights)
 
 
 def answer_difference(expected: str, found: str) -> str:
-    """Name the first field of a JSON answer that changed, or else say only that the answers differ."""
+    """Name the field of a JSON answer that changed most, or else say only that the answers differ."""
     (_, old), (_, new) = _parsed(expected.strip()), _parsed(found.strip())
-    fields = sorted(differences(old, new), key=lambda field: _is_wording(field, None))
+    fields = sorted(differences(old, new), key=lambda field: 0 if _is_wording(field, None) else -weight_of([field]))
     return f"{fields[0].path()} {fields[0].in_words()}" if fields and fields[0].steps else "the answers differ"
 
 
@@ -76,6 +85,12 @@ def _parsed(answer: str) -> tuple[str, Any]:
         except (ValueError, RecursionError):
             pass
     return "label" if LABEL.fullmatch(answer) else "prose", answer
+
+
+def _in_order(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _in_order(value[key]) for key in sorted(value)}
+    return sorted(map(_in_order, value), key=codec.encode) if isinstance(value, list) else value
 
 
 def _is_wording(field: FieldDifference, schema: Any) -> bool:

@@ -1,6 +1,6 @@
 """Compare the arguments of two calls to one tool."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,14 +25,16 @@ class CallComparer:
         return replace(self, accepts_similar_text=True)
 
     def same(self, expected: ToolCall, found: ToolCall) -> bool:
-        return expected.name == found.name and self.first_difference(expected, found) is None
+        return expected.name == found.name and not any(self.differences(expected, found))
 
     def first_difference(self, expected: ToolCall, found: ToolCall) -> tuple[str, str] | None:
         """Give the path of the first field that differs, and say how it does."""
-        for difference in differences(expected.arguments, found.arguments):
-            if not self._is_allowed(expected.name, difference):
-                return difference.path(expected.name), difference.in_words()
-        return None
+        first = next(self.differences(expected, found), None)
+        return None if first is None else (first.path(expected.name), first.in_words())
+
+    def differences(self, expected: ToolCall, found: ToolCall) -> Iterator[FieldDifference]:
+        fields = differences(expected.arguments, found.arguments)
+        return (field for field in fields if not self._is_allowed(expected.name, field))
 
     def _is_allowed(self, tool: str, difference: FieldDifference) -> bool:
         rule = self.rules.rule_for(difference.path(tool))

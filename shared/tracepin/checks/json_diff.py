@@ -83,6 +83,11 @@ class FieldDifference(NamedTuple):
             start = joined(start, step)
         return start
 
+    @property
+    def is_structural(self) -> bool:
+        """Whether something came, went or changed its type, which is more than any change of a value."""
+        return shape_of(self.expected).kind != shape_of(self.found).kind
+
     def in_words(self) -> str:
         """Say how the place differs, as the rest of a sentence that begins with its path."""
         if self.found is ABSENT:

@@ -28,8 +28,9 @@ def ending_fault(reply: Reply, case: Case) -> str | None:
     if declined != REFUSAL:
         return f"the reply ended with the finish reason {declined}"
     is_filtered = not declined_as(reply.message, None)
-    # A written case's assertions say whether it should refuse.
-    if refuses({"content": reference.answer}) or (case.written and not is_filtered):
+    # Not every log marks a refusal as one. A written case's assertions say whether it should refuse.
+    is_as_recorded = reference.answer == ("" if is_filtered else text_of(reply.message))
+    if is_as_recorded or refuses({"content": reference.answer}) or (case.written and not is_filtered):
         return None
     return "a content filter stopped the reply" if is_filtered else "the model refused to answer"
 
@@ -54,7 +55,12 @@ def argument_fault(calls: ToolSequence, schemas: Mapping[str, Any]) -> str | Non
 def _schema_misfit(text: str, schema: Any) -> str | None:
     if schema is None:
         return None
-    return json_fault(text, schema if schema and _is_valid(codec.encode(schema)) else None)
+    from referencing.exceptions import Unresolvable  # It is slow to import, and most runs never get here.
+
+    try:
+        return json_fault(text, schema if schema and _is_valid(codec.encode(schema)) else None)
+    except (Unresolvable, RecursionError):  # A reference leads nowhere, or in a circle.
+        return json_fault(text, None)
 
 
 @lru_cache(maxsize=1024)

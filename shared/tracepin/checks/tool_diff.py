@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from tracepin.checks.answers import WORDING
+from tracepin.checks.answers import STRUCTURE, WHOLE, WORDING, weight_of
 from tracepin.checks.arguments import CallComparer
 from tracepin.checks.tool_rules import ToolRules
 from tracepin.suites.cases import ToolSequence
@@ -39,7 +39,7 @@ def diff_tools(expected: ToolSequence, found: ToolSequence, comparer: CallCompar
 
 
 def tool_distance(expected: ToolSequence, found: ToolSequence, comparer: CallComparer) -> float:
-    """Give 0 for the same calls, WORDING if only free text differs, or else the number of calls that changed."""
+    """Give 0 for the same calls, WORDING if only free text differs, and more the more else does."""
     if diff_tools(expected, found, comparer) is None:
         return 0
     lenient = comparer.lenient()
@@ -47,7 +47,14 @@ def tool_distance(expected: ToolSequence, found: ToolSequence, comparer: CallCom
         return WORDING
     old, new = (_flat(_counted(calls, comparer.rules)) for calls in (expected, found))
     missing, extra = _unmatched(old, new, lenient)
-    return max(1, len(missing) + len(extra))
+    distance = 0.0
+    for _, made in extra:
+        if namesake := next((item for item in missing if item[1].name == made.name), None):
+            missing.remove(namesake)
+            distance += weight_of(lenient.differences(namesake[1], made))
+        else:
+            distance += WHOLE
+    return (distance + WHOLE * len(missing)) or STRUCTURE  # With nothing else, the order differs.
 
 
 def match_calls(expected: Sequence[ToolCall], found: Sequence[ToolCall], comparer: CallComparer) -> dict[int, int]:

@@ -12,7 +12,17 @@ from tracepin.checks.assertions.kinds import CallPattern
 from tracepin.checks.assertions.stored import Assertion
 from tracepin.traces.schema import ToolRun, Trace
 from tracepin.traces.turns import Turn
-from tracepin.wire.chat import INSTRUCTION_ROLES, Message, Request, ToolCall, Usage, declined_as, text_of, tool_calls_of
+from tracepin.wire.chat import (
+    INSTRUCTION_ROLES,
+    Message,
+    Request,
+    ToolCall,
+    Usage,
+    declined_as,
+    message_length,
+    text_of,
+    tool_calls_of,
+)
 
 ToolSequence = list[list[ToolCall]]  # the batches of parallel calls, in order
 
@@ -35,6 +45,13 @@ class Reference(Struct, omit_defaults=True):
     latency_ms: float | None = None
     accepted_tools: ToolSequence | None = None  # replaces the steps' calls in the diff; the steps still give results
     declined: str | None = None  # how the recorded reply was refused, filtered or ended by a failure
+
+    @property
+    def output_length(self) -> int | None:
+        """How many characters the model wrote in the whole turn, if that is known."""
+        if self.answer is None or self.accepted_tools is not None:
+            return None
+        return sum(map(message_length, [*(step.message for step in self.steps), {"content": self.answer}]))
 
     def tool_sequence(self) -> ToolSequence:
         if self.accepted_tools is not None:

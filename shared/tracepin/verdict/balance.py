@@ -80,9 +80,16 @@ class Harm:
 
 
 def effects(flips: Iterable[Flip]) -> dict[int, Effect]:
-    """Give each case one effect. It is broken if it is worse on anything, and else fixed if it is better."""
-    order = ("changed", "fixed", "broken")
-    return {flip.case: flip.effect for flip in sorted(flips, key=lambda flip: order.index(flip.effect))}
+    """Give each case one effect: broken if it is worse on anything, and else fixed or changed.
+
+    Better calls may well change the answer, so a fix outweighs a change. A `should` that is kept explains no change.
+    """
+
+    def weight(flip: Flip) -> int:
+        is_kept_rule = flip.effect == "fixed" and flip.metric is Metric.ASSERTIONS
+        return 0 if is_kept_rule else 1 + ("changed", "fixed", "broken").index(flip.effect)
+
+    return {flip.case: flip.effect for flip in sorted(flips, key=weight)}
 
 
 def chance_of_at_least(count: int, tries: int, chance: float) -> float:
@@ -117,7 +124,10 @@ class Balance:
         found = list(self._critical(incidents))
         for number, flips in enumerate(self._by_stratum):
             found += self._in_group(flips, int(self._sizes[number]), STRATA_CHANCE, len(self._sizes), number)
-        for harm in self._in_suite():
+        in_suite = list(self._in_suite())
+        for harm in (
+            in_suite if any(harm.reason == "balance" for harm in in_suite) else [*in_suite, *self._in_one_metric()]
+        ):
             found += self._with_strata(harm, found)
         if max(self._broken, self._changed) >= MIN_CASES:
             found += self._in_other_groups(groups(), found)
@@ -150,16 +160,14 @@ class Balance:
                 yield replace(Harm.of("similar", int(self._stratum[case]), own), similar=_with(around, effect))
 
     def _critical(self, incidents: Collection[int]) -> Iterator[Harm]:
-        for number, flips in enumerate(self._by_stratum):
-            blocking = [
-                flip
-                for flip in flips
-                if flip.effect != "fixed" and not self._tolerance(flip, number)
-                if self._rules.one_case_blocks
-                or (flip.effect == "broken" and (flip.is_critical or flip.case in incidents))
-            ]
-            if blocking:
-                yield Harm.of("critical", number, blocking, _count(flips, "fixed"))
+        """No tolerance covers a fault of safety, of the agent's code, or in an incident."""
+        blocking: dict[int, list[Flip]] = {}
+        for flip in (flip for flip in self._pinned if flip.effect != "fixed"):
+            stratum = int(self._stratum[flip.case])
+            by_preset = self._rules.one_case_blocks and not self._tolerance(flip, stratum)
+            if by_preset or flip.case in incidents or (flip.is_critical and flip.effect == "broken"):
+                blocking.setdefault(stratum, []).append(flip)
+        return (Harm.of("critical", stratum, flips) for stratum, flips in sorted(blocking.items()))
 
     def _in_suite(self) -> Iterator[Harm]:
         flips = self._untolerated(self._pinned, SUITE)
@@ -173,11 +181,25 @@ class Balance:
         if _count(alone, "changed") >= MIN_CASES and changed > TOLERATED_CHANGE * self._size:
             yield Harm.of("changed", SUITE, _with(flips, "changed"))
 
+    def _in_one_metric(self) -> list[Harm]:
+        """Harm that all goes one way on one signal, or on one rule, is no churn, whatever was fixed elsewhere."""
+        by_check: dict[tuple[Metric, int], list[Flip]] = {}
+        for flip in self._untolerated(self._pinned, SUITE):
+            by_check.setdefault((flip.metric, flip.rule), []).append(flip)
+        one_sided = []
+        for flips in by_check.values():
+            broken, fixed, _ = _counts(flips)
+            if chance_of_at_least(broken, broken + fixed, 0.5) <= OTHER_CHANCE / len(by_check):
+                one_sided += flips
+        return [Harm.of("balance", SUITE, _with(one_sided, "broken"), _count(one_sided, "fixed"))] if one_sided else []
+
     def _with_strata(self, harm: Harm, found: list[Harm]) -> list[Harm]:
         """Say where a harm to the suite lies. It is left out itself if its strata say all of it."""
         effect, named = harm.flips[0].effect, {other.stratum for other in found if other.reason == harm.reason}
         blamed = []
-        for number, flips in enumerate(self._by_stratum):
+        checks = {(flip.metric, flip.rule) for flip in harm.flips}
+        for number, everything in enumerate(self._by_stratum):
+            flips = [flip for flip in everything if (flip.metric, flip.rule) in checks]
             count, fixed = _count(flips, effect), _count(flips, "fixed") if effect == "broken" else 0
             stands_out = count >= max(MIN_CASES, MIN_RATIO * fixed)
             stands_out &= effect == "broken" or count > TOLERATED_CHANGE * self._sizes[number]
@@ -188,7 +210,9 @@ class Balance:
     def _in_group(self, flips: list[Flip], size: int, chance: float, groups: int, stratum: int) -> Iterator[Harm]:
         broken, fixed, changed = _counts(flips)
         share = size / self._size
-        by_chance = chance_of_at_least(broken, self._broken + self._fixed, min(0.5, BREAKS_A_FLIP * share))
+        # Where far more was fixed than broken, the surplus is a real gain, and says nothing of the churn.
+        churn = self._broken + min(self._fixed, self._broken)
+        by_chance = chance_of_at_least(broken, churn, min(0.5, BREAKS_A_FLIP * share))
         if broken >= max(MIN_CASES, MIN_RATIO * fixed) and by_chance <= chance / groups and share < 1:
             yield Harm.of("balance", stratum, _with(flips, "broken"), fixed)
         # A judge's own errors change a few cases everywhere, so the group must also stand out from the rest.

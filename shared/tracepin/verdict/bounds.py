@@ -11,6 +11,8 @@ from tracepin.verdict.rows import INPUT_LENGTH
 from tracepin.verdict.rules import SUITE
 from tracepin.verdict.sample import Sample, figure, good_share
 
+TOKENS = (Metric.INPUT_TOKENS, Metric.OUTPUT_TOKENS)
+
 
 class Breach(NamedTuple):
     group: int
@@ -24,21 +26,23 @@ def breaches(bounds: Sequence[Bound], sample: Sample, strata: Sequence[str]) -> 
         if bound.stratum is not None and bound.stratum not in strata:
             continue
         group = SUITE if bound.stratum is None else strata.index(bound.stratum)
-        rows = sample.of_group(group).candidate
+        own = sample.of_group(group)
+        rows = own.candidate
 
         p95 = figure(rows[:, Metric.LATENCY_P95], Metric.LATENCY_P95)
         if (limit := bound.p95_latency_ms) and (p95 is None or p95 > limit):
             summary = f"p95 latency is {Metric.LATENCY_P95.show(p95)}, over the bound of {limit:,.0f} ms"
             yield Breach(group, Metric.LATENCY_P95, p95, summary)
 
-        given, made = (figure(rows[:, metric], metric) for metric in (Metric.INPUT_TOKENS, Metric.OUTPUT_TOKENS))
+        given, made = (figure(rows[:, metric], metric) for metric in TOKENS)
         if limit := bound.tokens_per_case:
             is_counted = np.isnan(rows[:, Metric.INPUT_TOKENS]).sum() <= np.isnan(rows[:, INPUT_LENGTH]).sum()
             if given is None or not is_counted:
                 yield Breach(group, Metric.INPUT_TOKENS)
             elif (tokens := given + (made or 0)) > limit:
                 summary = f"a case takes {tokens:,.0f} tokens, over the bound of {limit:,.0f}"
-                yield Breach(group, Metric.INPUT_TOKENS, given, summary)
+                metric = max(TOKENS, key=lambda each: _gain(own, each))
+                yield Breach(group, metric, figure(rows[:, metric], metric), summary)
 
         quality = good_share(rows, Metric.ANSWER)
         if limit := bound.lowest_quality:
@@ -47,3 +51,8 @@ def breaches(bounds: Sequence[Bound], sample: Sample, strata: Sequence[str]) -> 
             elif quality < limit:
                 summary = f"{quality:.1%} of answers are as good or better, under the bound of {limit:.1%}"
                 yield Breach(group, Metric.ANSWER, 1 - quality, summary)
+
+
+def _gain(sample: Sample, metric: Metric) -> float:
+    new, old = (figure(rows[:, metric], metric) or 0 for rows in (sample.candidate, sample.baseline))
+    return new - old

@@ -11,9 +11,8 @@ from tracepin.verdict.rows import METRICS, OUTPUT_LENGTH, Bools, Floats, Ints, M
 from tracepin.verdict.rules import Rules
 
 MAX_UNCHECKED_SHARE = 0.1  # Of a stratum. One case is always forgiven, unless it is the only one.
-# A good judge follows the order of the sides in about a tenth of pairs, mostly those that are about equal.
-MAX_UNDECIDED_SHARE, MIN_UNDECIDED = 0.5, 3
-AMOUNTS = [SIGNALS.index("latency"), SIGNALS.index("tokens")]
+# A good judge follows the order of the sides in about a tenth of pairs, so a stratum must be clearly over this share.
+USUAL_UNDECIDED_SHARE, UNDECIDED_Z = 0.15, 3
 # A signal counts as checked when any of these metrics was scored.
 EVIDENCE: dict[Signal, list[Metric]] = {
     "answer": [Metric.ANSWER, Metric.ANSWER_CHANGED],
@@ -40,14 +39,14 @@ class Coverage:
         self._checked = np.zeros((len(stratum), len(SIGNALS)), bool)
         self._tried = np.zeros(len(stratum), bool)
         self._replayed = np.zeros(len(stratum), bool)
-        self._undecided = np.zeros(len(stratum), int)
+        self._undecided = np.zeros(len(stratum), int)  # This counts the undecided pairs, less the other ones.
 
     def read(self, cases: Ints, candidate: Floats, scores: Floats, optional: Bools | bool = False) -> None:
         """Take in some pairs. `optional` marks the metrics, by pair, for which the other side owes no figure."""
         pinned = cases < len(self._stratum)
         scored = (~np.isnan(scores) | optional) & ~np.isnan(_own_figures(candidate))
         unfinished = is_marked(candidate, Mark.UNFINISHED)
-        scored[:, EVIDENCE["answer"]] &= ~unfinished[:, None]
+        scored[:, [*EVIDENCE["answer"], *EVIDENCE["tokens"]]] &= ~unfinished[:, None]
         scored[candidate[:, Metric.ERRORS] > 0, Metric.TOOLS] = False
         checked = {signal: scored[:, metrics].any(axis=1) for signal, metrics in EVIDENCE.items()}
         checked["answer"] |= is_marked(candidate, Mark.NEEDS_NO_ANSWER)
@@ -56,8 +55,12 @@ class Coverage:
         checked["assertions"] &= ~is_marked(candidate, Mark.SKIPPED_ASSERTIONS)
         np.logical_or.at(self._checked, cases[pinned], np.stack(list(checked.values()), axis=1)[pinned])
         self._tried[cases[pinned]] = True
-        np.add.at(self._undecided, cases[pinned], is_marked(candidate, Mark.UNDECIDED)[pinned])
         self._replayed[cases[pinned & ~np.isnan(scores[:, Metric.ERRORS])]] = True
+
+    def read_rulings(self, cases: Ints, candidate: Floats) -> None:
+        """Take in replays that the judge was asked about in both orders."""
+        pinned = cases < len(self._stratum)
+        np.add.at(self._undecided, cases[pinned], np.where(is_marked(candidate, Mark.UNDECIDED)[pinned], 1, -1))
 
     def worth_retrying(self, rules: Rules) -> list[int]:
         """List the cases that a further pair may check. One that the provider refuses would only be refused again."""
@@ -68,8 +71,8 @@ class Coverage:
         for case, effect in effects.items():
             if effect == "broken":  # It counts against the candidate already.
                 unchecked[case] = False
-            elif effect == "fixed":  # A baseline that breaks off has no time or tokens to compare with.
-                unchecked[case, AMOUNTS] = False
+            elif effect == "fixed":  # A baseline that breaks off has no time to compare with.
+                unchecked[case, SIGNALS.index("latency")] = False
         for stratum in np.unique(self._stratum[unchecked.any(axis=1)]).tolist():
             members = self._stratum == stratum
             tried = int((members & self._tried).sum())
@@ -78,14 +81,19 @@ class Coverage:
                 if len(cases) > max(1, MAX_UNCHECKED_SHARE * tried) or len(cases) == tried:
                     yield Gap(stratum, signal, cases, tried)
 
-    def undecided(self, effects: Mapping[int, Effect]) -> Iterator[Gap]:
-        """Find the strata in which the judge so often followed the order of the sides that little was ruled on."""
-        undecided = self._undecided > 0
-        undecided[list(effects)] = False
+    def undecided(self, effects: Mapping[int, Effect]) -> list[int]:
+        """List the cases of which nothing is known, because the judge followed the order of the sides."""
+        return [case for case in np.flatnonzero(self._undecided > 0).tolist() if case not in effects]
+
+    def undecided_gaps(self, undecided: list[int]) -> Iterator[Gap]:
         for stratum in np.unique(self._stratum[undecided]).tolist():
-            members = self._stratum == stratum
-            cases, tried = np.flatnonzero(undecided & members).tolist(), int((members & self._tried).sum())
-            if len(cases) > max(MIN_UNDECIDED, MAX_UNDECIDED_SHARE * tried) or undecided.all():
+            cases = [case for case in undecided if self._stratum[case] == stratum]
+            tried = int(((self._stratum == stratum) & self._tried).sum())
+            usual = USUAL_UNDECIDED_SHARE * tried
+            if (
+                len(cases) > usual + UNDECIDED_Z * np.sqrt(usual * (1 - USUAL_UNDECIDED_SHARE))
+                or len(undecided) == self._tried.sum()
+            ):
                 yield Gap(stratum, "answer", cases, tried)
 
     def _unchecked(self, rules: Rules) -> Bools:

@@ -189,6 +189,7 @@ class FollowUps:
     def _read(self, cases: Ints, candidate: Floats, baseline: Floats) -> None:
         scores = score(candidate, baseline)
         self._coverage.read(cases, candidate, scores)
+        self._coverage.read_rulings(cases, candidate)
         self.cases, self.scores = np.append(self.cases, cases), np.vstack([self.scores, scores])
         records = [self._records[case] for case in cases.tolist()]
         scored, critical = (~np.isnan(scores[:, BY_CASE])).tolist(), is_marked(candidate, Mark.CRITICAL).tolist()

@@ -27,7 +27,7 @@ from tracepin.verdict.trials import STRATUM_CAP, FlipTrial, GroupTrial, TotalTri
 # A cell must stand out this far to be tried. A trial costs calls, but adds no false alarms.
 TRIAL_Z, TRIAL_Z_OF_QUALITY, TRIAL_Z_OF_SUITE, TRIAL_Z_OF_SUITE_IN_WAVES = 2.5, 1.5, 2.0, 1.5
 MAX_SECOND_LOOK = 40  # A larger stratum is not screened twice for the sake of one missed case.
-MAX_ISOLATED = 10  # With more broken cases than this, the balance speaks for itself.
+MAX_SEARCHES = 10  # Similar traffic is replayed for so many cases at most.
 
 
 class PairedGate(Gate):
@@ -250,8 +250,8 @@ class PairedGate(Gate):
             self._follow_ups.look_at(case for number in again for case in self._members[number].tolist())
             if self._follow_ups.has_looks:
                 return
-        if not self.similar and len(isolated := balance.isolated()) <= MAX_ISOLATED:
-            searches: dict[int, list[int]] = {case: [] for case in isolated}
+        if not self.similar:
+            searches: dict[int, list[int]] = {case: [] for case in balance.isolated()[:MAX_SEARCHES]}
         else:  # What the first similar cases that broke have in common is a better guide than the one case was.
             alike = ((case, balance.alike(case, others)) for case, others in self.similar.items())
             searches = {case: broken for case, broken in alike if broken and case not in self._searched_twice}

@@ -52,14 +52,15 @@ class Results:
         self.improvements = [self._improvement(*key) for key, cell in self._cells.items() if cell.improved]
 
         self.gaps = self._mark_gaps()
-        self.undecided = list(gate.coverage.undecided(self.effects))
+        self.undecided = gate.coverage.undecided(self.effects)
+        self.undecided_gaps = list(gate.coverage.undecided_gaps(self.undecided))
         signals = {signal: self._signal(signal, policy) for signal in SIGNALS}
         self.signals: dict[str, SignalResult] = {signal: own for signal, own in signals.items() if own.measures}
 
     @property
     def verdict(self) -> Verdict:
         blocking = [signal.verdict for signal in self.signals.values() if signal.action == "block"]
-        is_doubted = not blocking or self.unchecked_bounds or self.undecided
+        is_doubted = not blocking or self.unchecked_bounds or self.undecided_gaps
         return worst([*blocking, "inconclusive" if is_doubted else "pass"])
 
     def failing(self) -> list[Flip]:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from tracepin.model.metrics import Metric
 from tracepin.runs import Outcome
 from tracepin.suites.cases import Reference
-from tracepin.wire.chat import CHARACTERS_A_TOKEN, message_length
+from tracepin.wire.chat import CHARACTERS_A_TOKEN
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
@@ -61,12 +61,13 @@ def is_marked(rows: Floats, mark: Mark) -> Bools:
 
 
 class RowMaker:
-    """Numbers each case's missed rules as they come, so outcomes must always be given in the same order."""
+    """Numbers the missed rules as they come, so outcomes must always be given in the same order."""
 
     def __init__(self, *, by_length: bool = False) -> None:
         """`by_length` is for models that count tokens differently."""
         self._by_length = by_length
-        self._rules: dict[int, dict[str, int]] = defaultdict(dict)
+        self._numbers: dict[str, int] = {}
+        self._bits: dict[int, dict[str, int]] = defaultdict(dict)
 
     def row(self, case: int, outcome: Outcome) -> list[float]:
         row = [math.nan] * COLUMNS
@@ -78,10 +79,14 @@ class RowMaker:
         compared = ranks_and_changes(outcome)
         row[Metric.ANSWER], row[Metric.ANSWER_CHANGED] = map(_number, compared["answer"])
         row[Metric.TOOLS], row[Metric.TOOLS_CHANGED] = map(_number, compared["tools"])
+        if outcome.recorded_length:
+            row[OUTPUT_LENGTH] = _log(outcome.recorded_length / CHARACTERS_A_TOKEN)
         if outcome.erred:
             return row
         if outcome.missed is not None and not outcome.unasserted:
             row[Metric.ASSERTIONS] = sum({self._bit(case, rule) for rule in outcome.missed})
+        if outcome.stopped:
+            return row
         row[Metric.LATENCY_P95] = row[Metric.LATENCY_P50] = _log(outcome.latency_ms)
         given, made = ((length or 0) / CHARACTERS_A_TOKEN for length in (outcome.input_length, outcome.output_length))
         row[INPUT_LENGTH], row[OUTPUT_LENGTH] = _log(given), _log(made - outcome.reasoning_tokens)
@@ -94,8 +99,13 @@ class RowMaker:
         return row
 
     def _bit(self, case: int, rule: str) -> int:
-        known = self._rules[case]
-        return known.setdefault(rule, 1 << len(known) % RULE_BITS)
+        """Give a rule the same bit in every case, unless another of that case's rules has it already."""
+        own = self._bits[case]
+        if rule not in own:
+            number = self._numbers.setdefault(rule, len(self._numbers))
+            choices = [1 << (number + step) % RULE_BITS for step in range(RULE_BITS)]
+            own[rule] = next((bit for bit in choices if bit not in own.values()), choices[0])
+        return own[rule]
 
 
 def ranks_and_changes(outcome: Outcome) -> dict[str, tuple[float | None, ...]]:
@@ -134,19 +144,16 @@ def tokenizers_differ(probes: list[Outcome]) -> bool:
     )
 
 
-def recorded_outcome(reference: Reference) -> Outcome:
-    """Give the recording as if it were a replay."""
-    usage, length = reference.usage, None
-    if reference.answer is not None and reference.accepted_tools is None:
-        messages = [*(step.message for step in reference.steps), {"content": reference.answer}]
-        length = sum(map(message_length, messages))
+def recorded_outcome(reference: Reference, *, is_of_agent: bool) -> Outcome:
+    """Give the recording as if it were a replay. An agent's own calls and answer are not what its model wrote."""
+    usage = reference.usage
     return Outcome(
         rank=None if reference.answer is None else 0,
         missed=[],
         latency_ms=reference.latency_ms,
         input_tokens=usage.input_tokens if usage else None,
         output_tokens=usage.output_tokens if usage else None,
-        output_length=length,
+        output_length=None if is_of_agent else reference.output_length,
     )
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tracepin.checks.answers import FRACTION
 from tracepin.model.metrics import Kind, Metric
 from tracepin.verdict.rows import Bools, Floats, Ints, took_place
 from tracepin.verdict.rules import SUITE
@@ -77,7 +78,7 @@ def good_share(rows: Floats, metric: Metric) -> float | None:
     return round(float((~is_bad(rows, metric.signal, least=0)).mean()), 4) if len(rows) else None
 
 
-def is_bad(rows: Floats, signal: str | None = None, least: float = 0.5) -> Bools:
+def is_bad(rows: Floats, signal: str | None = None, least: float = FRACTION) -> Bools:
     """Mark the replays that erred, or are worse than the recording, or differ from it by more than `least`."""
     metrics = [each for each in BY_CASE if signal in (None, each.signal) and each is not Metric.ASSERTIONS]
     return np.asarray((rows[:, metrics] > least).any(axis=1))

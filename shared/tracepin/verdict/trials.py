@@ -27,6 +27,7 @@ STRATUM_CAP, SUITE_CAP, CAP_A_CASE, MAX_PAIRS = 200, 1000, 4, 4000
 LEANING_Z = 2  # Harm this clear keeps a trial going past its cap.
 SPREAD_Z = 2.5  # With cases as the unit, harm this clear is more than a few cases could carry.
 CONCENTRATED_PAIRS_A_CASE = 8
+MAX_CLIPPED = 2  # A score of a total may be this many times its weight before the weights are raised.
 INTERMITTENT_Z, INTERMITTENT_SCORE = 2, 0.25
 
 
@@ -179,21 +180,35 @@ class GroupTrial(Trial):
 class TotalTrial(GroupTrial):
     """Tries a total, which a few cases may carry.
 
-    Cases are drawn in proportion to a weight from the screen, and each score is divided by that weight. The mean
-    score is then in proportion to the total's excess, and the cases that carry it come up often.
+    Cases are drawn in proportion to a weight, and each score is divided by that weight. The mean score is then in
+    proportion to the total's excess, and the cases that carry it come up often.
     """
 
     def weigh_by(self, excess: Floats) -> None:
         """Take each case's excess in the screen."""
-        self._weights = abs(excess) + abs(excess[self._pool]).mean()
+        self._screened = abs(excess)
+        self._least_weight = self._unit = float(self._screened[self._pool].mean())
+        self._estimates = excess[self._pool]  # Each is an unbiased estimate of the mean excess.
         self._first_batch = GROUP_BATCH
 
+    @property
+    def harm(self) -> Estimate:
+        """The screen counts here too, since a short trial may well miss the rare long replies that it saw."""
+        return estimate(self._estimates / self._unit)
+
     def _draw(self, count: int, rng: np.random.Generator) -> Ints:
-        weights = self._weights[self._pool]
+        weights = self._weights(self._pool)
         return rng.choice(self._pool, count, p=weights / weights.sum())
 
     def _scaled(self, cases: Ints, scores: Floats) -> Floats:
-        return np.asarray(scores / self._weights[cases]).clip(-1, 1)
+        scaled = scores / self._weights(cases)
+        self._estimates = np.append(self._estimates, scaled * self._weights(self._pool).mean())
+        # Growth that falls on other cases than in the screen would be clipped away, so all weights rise to its size.
+        self._least_weight = float(abs(scores[abs(scaled) > MAX_CLIPPED]).max(initial=self._least_weight))
+        return np.asarray(scaled).clip(-1, 1)
+
+    def _weights(self, cases: Ints) -> Floats:
+        return np.asarray(self._screened[cases] + self._unit).clip(min=self._least_weight)
 
 
 def _in_turn(pool: Ints, count: int, rng: np.random.Generator) -> Ints:

@@ -60,6 +60,7 @@ class UnpairedGate(Gate):
         self._scores[:, metrics_of(Kind.TAIL, Kind.RATE)] = np.nan
         # Many recordings have no time or tokens, and the report says so.
         self.coverage.read(np.arange(len(candidate)), candidate, self._scores, IS_AMOUNT)
+        self.coverage.read_rulings(np.arange(len(candidate)), candidate)
         for metric in filter(self._is_weighed, Metric):
             self._weigh(metric)
 
@@ -84,8 +85,13 @@ class UnpairedGate(Gate):
         if metric.is_amount:
             return bool(self._log_growth(metric, cases) > self.rules.log_limit[group, metric])
         # A changed case counts as a worse one does. Against one recording, a better case makes up for neither.
-        scores = np.nan_to_num(self._scores[cases][:, [each for each in BY_CASE if each.signal == metric.signal]])
-        harm = (scores if self._is_stored else scores.clip(min=0)).sum(axis=1).clip(max=1).astype(float)
+        metrics = [each for each in BY_CASE if each.signal == metric.signal]
+        scores = np.nan_to_num(self._scores[cases][:, metrics])
+        # Stored replays that always left the recording are the baseline's habit, and excuse nothing worse.
+        is_change = np.array([each.kind is Kind.CHANGE for each in metrics])
+        is_habit = is_change & (self._controls[cases][..., metrics] > 0).all(axis=1)
+        scores = np.where(is_habit | (not self._is_stored), scores.clip(min=0), scores)
+        harm = scores.sum(axis=1).clip(max=1).astype(float)
         limits, count = self.rules.thresholds, len(harm)
         if metric.signal == "tools":
             allowed = round((1 - limits.tool_accuracy) * count, 6)

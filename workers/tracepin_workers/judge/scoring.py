@@ -53,6 +53,8 @@ class Scorer:
             cost=transcript.cost,
             adaptations=sorted({adaptation for reply in replies for adaptation in reply.adaptations}),
         )
+        if (outcome.erred or outcome.stopped) and not transcript.steps:
+            outcome.recorded_length = case.reference.output_length
         if not outcome.stopped:
             outcome.latency_ms = round(sum(reply.latency_ms for reply in replies), 2)
             outcome.input_length, outcome.output_length = transcript.input_length, transcript.output_length
