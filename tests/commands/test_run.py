@@ -51,7 +51,7 @@ def test_an_improvement_is_listed_beside_a_regression(project):
     ended = project.tracepin("run", "desk", "--model", "wordy", expect=1)
     assert set(ended.regressed) == {"tokens"}
     assert ended.report["signals"]["tokens"]["measures"]["output_tokens"]["candidate"] > 100
-    assert "Better in the suite: answers worse than the recording" in ended.output
+    assert "Better in the suite: answer improved in about" in ended.output
 
 
 def test_a_slower_model_regresses_on_latency(project):

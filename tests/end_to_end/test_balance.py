@@ -25,6 +25,7 @@ def test_a_change_that_fixes_more_than_it_breaks_passes_and_every_report_leads_w
     assert ended.output.split("PASS: no regression")[1].splitlines()[1] == summary
     assert "Broke: chat-20, chat-3, chat-70, chat-90" in ended.output
     assert "which is no regression" in ended.output
+    assert "| `new` | ✅ pass | 4 | 12 |" in (project.folder / "r.md").read_text()
     assert "no unpinned traces like them are stored" in ended.output
     assert (project.folder / "r.md").read_text().split("\n\n")[1] == summary
     for name in ("r.md", "r.xml", "r.html"):

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 from tracepin.codec import as_name
 from tracepin.errors import Exit
-from tracepin.report import EXIT_CODES, ArmSummary, CandidateResult, Cell, Ending, Finding, Report, StratumSummary
+from tracepin.report import EXIT_CODES, CandidateResult, Cell, Ending, Finding, Report, StratumSummary
 from tracepin_console.reports import outline, wording
 from tracepin_console.reports.markdown_text import code, code_block, folded, prose, table
-from tracepin_console.reports.wording import Mark, counted, dollars, percent
+from tracepin_console.reports.wording import Mark, counted, percent
 
 Item = TypeVar("Item")
 
@@ -158,15 +158,13 @@ def _case(room: Room, case: outline.ClearCase) -> str:
 
 
 def _arms(report: Report, room: Room) -> str:
-    def row(arm: ArmSummary, verdict: str) -> list[str]:
-        times = ("-" if ms is None else f"{ms:,.0f}" for ms in (arm.latency_p50_ms, arm.latency_p95_ms))
-        shares = map(percent, (arm.quality, arm.tool_accuracy, arm.rejoined_share))
-        return [code(arm.label, room.name_chars), verdict, *shares, *times, dollars(arm.cost_per_case)]
-
-    rows = [row(report.baseline, "baseline")] if report.baseline else []
-    rows += (row(each.arm, f"{ICONS[EXIT_CODES[each.verdict]]} {each.verdict}") for each in report.candidates)
-    numbers = ("quality", "tools", "rejoined", "p50 ms", "p95 ms", "a case")
-    return table(("arm", "verdict", *numbers), rows, numbers)
+    rows = []
+    if report.baseline:
+        rows.append([code(report.baseline.label, room.name_chars), "baseline", *outline.arm_figures(report.baseline)])
+    for each in report.candidates:
+        verdict = f"{ICONS[EXIT_CODES[each.verdict]]} {each.verdict}"
+        rows.append([code(each.arm.label, room.name_chars), verdict, *outline.arm_figures(each.arm, each.balance)])
+    return table(("arm", "verdict", *outline.ARM_COLUMNS), rows, outline.ARM_COLUMNS)
 
 
 def _commands(report: Report) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tracepin.codec import as_name
 from tracepin.errors import Exit
-from tracepin.report import EXIT_CODES, CandidateResult, Ending, Finding, Report, Verdict
+from tracepin.report import EXIT_CODES, ArmSummary, CandidateResult, CaseBalance, Ending, Finding, Report, Verdict
 from tracepin_console.reports import wording
 
 TITLES = {
@@ -16,6 +16,7 @@ TITLES = {
 }
 NO_REGRESSION = "This is not a regression: it says nothing about the change."
 COARSE = "~ is a coarse pass, which rules out only the larger harms."
+ARM_COLUMNS = ("broke", "fixed", "quality", "in traffic", "tools", "rejoined", "p50 ms", "p95 ms", "a case")
 
 
 @dataclass(frozen=True)
@@ -119,3 +120,11 @@ def clear_cases(report: Report, candidate: CandidateResult) -> list[ClearCase]:
 
 def _given(**parts: str | None) -> dict[str, str]:
     return {label: text for label, text in parts.items() if text}
+
+
+def arm_figures(arm: ArmSummary, balance: CaseBalance | None = None) -> list[str]:
+    """Give an arm's cells under ARM_COLUMNS. Quality is blind to fixed cases, so the balance comes first."""
+    counts = (f"{balance.broken:,}", f"{balance.fixed:,}") if balance else ("-", "-")
+    shares = map(wording.percent, (arm.quality, arm.quality_in_traffic, arm.tool_accuracy, arm.rejoined_share))
+    times = ("-" if ms is None else f"{ms:,.0f}" for ms in (arm.latency_p50_ms, arm.latency_p95_ms))
+    return [*counts, *shares, *times, wording.dollars(arm.cost_per_case)]

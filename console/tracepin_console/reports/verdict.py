@@ -6,7 +6,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from tracepin.codec import as_name
-from tracepin.report import ArmSummary, CandidateResult, GroupResult, Report, SignalResult
+from tracepin.report import CandidateResult, GroupResult, Report, SignalResult
 from tracepin_console.reports import outline, wording
 from tracepin_console.reports.text import in_full, one_line, table
 from tracepin_console.reports.wording import dollars, percent
@@ -128,16 +128,13 @@ def _clear_case(case: outline.ClearCase) -> Iterator[Text]:
 
 
 def _comparison(report: Report) -> RenderableType:
-    def row(arm: ArmSummary, verdict: str) -> list[str | Text]:
-        shares = map(percent, (arm.quality, arm.quality_in_traffic, arm.tool_accuracy, arm.rejoined_share))
-        times = ("-" if ms is None else f"{ms:,.0f}" for ms in (arm.latency_p50_ms, arm.latency_p95_ms))
-        return [arm.label, Text(verdict, STYLES.get(verdict, "dim")), *shares, *times, dollars(arm.cost_per_case)]
-
-    rows = [row(report.baseline, "baseline")] if report.baseline else []
-    numbers = ("quality", "in traffic", "tools", "rejoined", "p50 ms", "p95 ms", "a case")
-    return table(
-        ("arm", "verdict", *numbers), rows + [row(c.arm, c.verdict) for c in report.candidates], numbers=numbers
-    )
+    rows: list[list[str | Text]] = []
+    if report.baseline:
+        rows.append([report.baseline.label, Text("baseline", "dim"), *outline.arm_figures(report.baseline)])
+    for each in report.candidates:
+        verdict = Text(each.verdict, STYLES.get(each.verdict, "dim"))
+        rows.append([each.arm.label, verdict, *outline.arm_figures(each.arm, each.balance)])
+    return table(("arm", "verdict", *outline.ARM_COLUMNS), rows, numbers=outline.ARM_COLUMNS)
 
 
 def _footer(report: Report, with_arms: bool) -> Iterator[str]:

@@ -12,6 +12,13 @@ def change_in_words(metric: Metric, cell: Cell) -> str:
     return f"{metric.label} {metric.show(cell.baseline)} → {metric.show(cell.candidate)}"
 
 
+def improvement_in_words(metric: Metric, cell: Cell) -> str:
+    """The arms' own figures count only what is worse than the recording, so they hide a fix to what was recorded."""
+    if metric.kind is Kind.QUALITY and cell.effect:
+        return f"{metric.signal} improved in about {-cell.effect[0]:.0%} of cases, net of those that got worse"
+    return change_in_words(metric, cell)
+
+
 def finding_of(harm: Harm, metric: Metric, cell: Cell, stratum: str | None, gate: Gate, share: float | None) -> Finding:
     if harm.reason in ("trial", "threshold"):
         summary = "; ".join(filter(None, [change_in_words(metric, cell), harm.grounds]))

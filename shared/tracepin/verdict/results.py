@@ -12,7 +12,7 @@ from tracepin.report import Cell, Finding, GroupResult, SignalResult, Verdict, w
 from tracepin.verdict.balance import Effect, Flip, Harm, effects
 from tracepin.verdict.bounds import breaches
 from tracepin.verdict.coverage import EVIDENCE, Gap
-from tracepin.verdict.findings import change_in_words, finding_of
+from tracepin.verdict.findings import finding_of, improvement_in_words
 from tracepin.verdict.gate import Gate, State
 from tracepin.verdict.musts import Musts, must_cells, must_findings
 from tracepin.verdict.rules import SUITE
@@ -130,7 +130,7 @@ class Results:
                     yield finding_of(harm, metric, cell, self._stratum_name(harm.stratum), self._gate, share)
 
     def _improvement(self, group: int, metric: Metric) -> Finding:
-        summary = change_in_words(metric, self._cells[group, metric])
+        summary = improvement_in_words(metric, self._cells[group, metric])
         return Finding(metric.signal, metric.key, self._stratum_name(group), summary)
 
     def _breaches(self, policy: Policy) -> Iterator[Finding]:
