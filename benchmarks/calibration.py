@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.world import EXCELLENT, NEW_STYLE, RIGHT, STEADY, World, traffic
-from tracepin.policy import Policy
+from tracepin.model.policy import Policy
 from tracepin.verdict.rows import Ints
 
 Plant = Callable[[World], None]

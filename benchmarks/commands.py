@@ -9,7 +9,7 @@ import yaml
 from benchmarks.bench import ONE_PASS, TIMED_COLUMNS, conversations, header, new_bench, row, timed_row, write_lines
 from tests.support.project import KEY
 
-AGENT = Path(__file__).parents[1] / "tests" / "agents" / "desk_agent.py"
+AGENT = Path(__file__).parents[1] / "tests" / "end_to_end" / "agents" / "desk_agent.py"
 PYTEST = ("-m", "pytest", "-q", "-p", "no:cacheprovider")
 STARTS = 15
 

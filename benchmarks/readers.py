@@ -21,7 +21,7 @@ from benchmarks.bench import (
     timed_row,
     write_lines,
 )
-from tests import spans
+from tests.support import spans
 from tests.support.servers import free_port, wait_for
 
 SMALL, LARGE, SPANS_A_BATCH = 100, 5000, 50

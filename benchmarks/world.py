@@ -16,24 +16,25 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tracepin import codec
-from tracepin.arms import Arm, Change
 from tracepin.checks.arguments import CallComparer
-from tracepin.checks.rubric import DEFAULT_RUBRIC, Judge
-from tracepin.checks.tool_rules import ToolRules
-from tracepin.policy import Policy
-from tracepin.runs import BASELINE, Draw, Mode, RunSpec
-from tracepin.suites.cases import Case, Reference, Step
+from tracepin.checks.rubric import DEFAULT_RUBRIC
+from tracepin.model.arm import Arm, Change
+from tracepin.model.case import Case, Reference, Step
+from tracepin.model.chat import Reply, Request, ToolCall, Usage
+from tracepin.model.judge import Judge
+from tracepin.model.policy import Policy
+from tracepin.model.run import BASELINE, Mode, ReplayJob, RunSpec
+from tracepin.model.tool_rules import ToolRules
 from tracepin.verdict.gate import CACHE_DEPTH, Cases
 from tracepin.verdict.groups import SimilarityIndex, groups_of, terms_of
 from tracepin.verdict.paired import PairedGate
 from tracepin.verdict.results import Results
 from tracepin.verdict.rows import Floats, Ints, RowMaker, no_replays
 from tracepin.verdict.rules import Rules
-from tracepin.wire.chat import Reply, Request, ToolCall, Usage
-from tracepin_scheduler.merging import Round
+from tracepin_scheduler.round_plan import Round
 from tracepin_workers.judge.client import JudgeClient
 from tracepin_workers.judge.scoring import Scorer
-from tracepin_workers.transcript import Transcript
+from tracepin_workers.replay.transcript import Transcript
 
 T = TypeVar("T")
 
@@ -215,10 +216,10 @@ class World:
         while rounds < most_rounds and (batches := gate.next_round()):
             planned, rounds = Round({1: batches}), rounds + 1
             rows = no_replays(2, len(planned))
-            for draw in planned.draws(np.arange(len(self.trace))):
+            for job in planned.jobs(np.arange(len(self.trace))):
                 before = self.judge.calls if self.judge else 0
-                rows[draw.arms, draw.slot] = self._draw(draw, [self.baseline, self.candidate], calls)
-                calls[draw.purpose] += self.judge.calls - before if self.judge else 0
+                rows[job.arms, job.slot] = self._job(job, [self.baseline, self.candidate], calls)
+                calls[job.purpose] += self.judge.calls - before if self.judge else 0
             gate.read(batches, planned.results(1, rows))
         return Result(Results(gate, policy, names, str), gate, rounds, calls)
 
@@ -226,8 +227,8 @@ class World:
         cached = no_replays(self.size, CACHE_DEPTH)
         if self.when_cached:
             for case, place in np.ndindex(self.size, CACHE_DEPTH):
-                [cached[case, place]] = self._draw(
-                    Draw(0, case, "store", (BASELINE,), True), [self.when_cached], Counter()
+                [cached[case, place]] = self._job(
+                    ReplayJob(0, case, "store", (BASELINE,), True), [self.when_cached], Counter()
                 )
         return cached
 
@@ -239,19 +240,19 @@ class World:
         self._taken.update(nearest)
         return np.argsort(self.trace)[nearest].tolist()
 
-    def _draw(self, draw: Draw, agents: list[Agent], calls: Counter[str]) -> list[list[float]]:
-        number, chance = draw.position, self._random.random
+    def _job(self, job: ReplayJob, agents: list[Agent], calls: Counter[str]) -> list[list[float]]:
+        number, chance = job.position, self._random.random
         scorer = Scorer(self._spec, self.case(number), self._comparer, self._client, self._random)
-        scored = {arm: scorer.measure(arm, self._replay(agents[arm], number)) for arm in draw.arms}
-        calls[draw.purpose] += len(scored)
+        scored = {arm: scorer.measure(arm, self._replay(agents[arm], number)) for arm in job.arms}
+        calls[job.purpose] += len(scored)
         for arm, (_, outcome, _) in scored.items():
             outcome.missed = ["should be brief"] if chance() < agents[arm].missed_rule[number] else []
 
         async def replay_baseline() -> Transcript:
-            calls[draw.purpose] += 1
+            calls[job.purpose] += 1
             return self._replay(agents[BASELINE], number)
 
-        _finish(scorer.compare(draw, scored, replay_baseline))
+        _finish(scorer.compare(job, scored, replay_baseline))
         return [self._rows.row(number, outcome) for _, outcome, _ in scored.values()]
 
     def _replay(self, agent: Agent, case: int) -> Transcript:

@@ -8,19 +8,19 @@ from typing import Literal, NamedTuple
 
 import redis
 
-from tracepin import config, queues
-from tracepin.config import Config
-from tracepin.errors import Exit, TracepinError, Trouble, UsageError
-from tracepin.settings.providers import Provider
+from tracepin.cluster import queues
+from tracepin.config.project import Config, load_config
+from tracepin.config.providers import ProviderSettings
+from tracepin.errors import Exit, OperationalError, TracepinError, UsageError
 from tracepin.store import suites
 from tracepin.store.database import Database
 from tracepin_console.reports.wording import counted
-from tracepin_workers.providers.addressing import KeyMissing
+from tracepin_workers.providers.addresses import KeyMissing
 from tracepin_workers.providers.endpoint import Endpoint
 from tracepin_workers.providers.faults import CallFault, Misconfigured
 
 
-class Check(NamedTuple):
+class Diagnosis(NamedTuple):
     part: str
     result: Literal["ok", "note", "FAIL"]
     detail: str
@@ -31,13 +31,13 @@ class _Note(Exception):
     """Worth knowing, and no fault."""
 
 
-def examine() -> Iterator[Check]:
+def examine() -> Iterator[Diagnosis]:
     try:
-        settings = config.load_config()
+        settings = load_config()
     except UsageError as error:
-        yield Check("config", "FAIL", str(error), error.exit_code)
+        yield Diagnosis("config", "FAIL", str(error), error.exit_code)
         return
-    yield Check("config", "ok", f"providers: {', '.join(settings.providers)}")
+    yield Diagnosis("config", "ok", f"providers: {', '.join(settings.providers)}")
     yield _check("database", partial(_database, settings))
     yield (broker := _check("broker", partial(_broker, settings)))
     if settings.broker and broker.result != "FAIL":
@@ -50,13 +50,13 @@ def examine() -> Iterator[Check]:
             yield _check(f"provider {name}", partial(_provider, settings, name, provider))
 
 
-def _check(part: str, examine_part: Callable[[], str]) -> Check:
+def _check(part: str, examine_part: Callable[[], str]) -> Diagnosis:
     try:
-        return Check(part, "ok", examine_part())
+        return Diagnosis(part, "ok", examine_part())
     except _Note as note:
-        return Check(part, "note", str(note))
+        return Diagnosis(part, "note", str(note))
     except TracepinError as error:
-        return Check(part, "FAIL", str(error), error.exit_code)
+        return Diagnosis(part, "FAIL", str(error), error.exit_code)
 
 
 def _database(settings: Config) -> str:
@@ -81,7 +81,7 @@ def _served(broker: str, queue: str, command: str) -> str:
     with queues.connect(broker) as client, queues.explained(broker):
         if names := queues.consumers(client, queue):
             return f"{len(names)} on the queue {queue}"
-    raise Trouble(f"nothing serves the queue {queue}; start `tracepin {command}`")
+    raise OperationalError(f"nothing serves the queue {queue}; start `tracepin {command}`")
 
 
 def _named_models(settings: Config) -> list[tuple[str, str]]:
@@ -89,7 +89,7 @@ def _named_models(settings: Config) -> list[tuple[str, str]]:
     return [settings.locate(model) for model in models if model]
 
 
-def _provider(settings: Config, name: str, provider: Provider) -> str:
+def _provider(settings: Config, name: str, provider: ProviderSettings) -> str:
     async def list_models() -> list[str] | None:
         endpoint = Endpoint(provider)
         try:
@@ -102,7 +102,9 @@ def _provider(settings: Config, name: str, provider: Provider) -> str:
     except CallFault as fault:
         if isinstance(fault, KeyMissing) and settings.broker:
             raise _Note(f"{provider.api_key_env} is not set here; run doctor beside a worker to check it") from None
-        raise (UsageError if isinstance(fault, Misconfigured) else Trouble)(f"{provider.base_url}: {fault}") from None
+        raise (UsageError if isinstance(fault, Misconfigured) else OperationalError)(
+            f"{provider.base_url}: {fault}"
+        ) from None
     if models is None:
         raise _Note(f"{provider.base_url} answers but lists no models, so only a run's probe can check the key")
     named = [] if provider.azure else _named_models(settings)  # Azure lists models, and is asked for deployments

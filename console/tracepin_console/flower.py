@@ -3,7 +3,7 @@
 import ipaddress
 import os
 
-from tracepin import queues
+from tracepin.cluster import queues
 from tracepin.errors import UsageError
 
 PASSWORD_VARIABLE = "FLOWER_BASIC_AUTH"

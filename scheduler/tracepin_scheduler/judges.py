@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
-from tracepin.checks.rubric import Judge
-from tracepin.config import Config
+from tracepin.config.configured_judge import configured_judge, configured_pin
+from tracepin.config.project import Config
 from tracepin.errors import UsageError
-from tracepin.judges.configured import configured_judge, configured_pin
-from tracepin.judges.pin import JudgePin, accept_command, check_rubric_version, differences
+from tracepin.model.judge import Judge
+from tracepin.model.judge_pin import JudgePin, accept_command, check_rubric_version, differences
+from tracepin.model.suite import Suite
 from tracepin.store import judge_pins
 from tracepin.store.database import Connection
-from tracepin.suites.suite import Suite
-from tracepin_scheduler.course import Course
+from tracepin_scheduler.run_state import RunState
 
 
 def judge_for(
@@ -27,14 +27,14 @@ def judge_for(
     return configured_judge(config, default)
 
 
-def judge_notes(connection: Connection, course: Course) -> Iterator[str]:
-    if (judge := course.spec.judge) is None:
+def judge_notes(connection: Connection, run_state: RunState) -> Iterator[str]:
+    if (judge := run_state.spec.judge) is None:
         return
-    if course.spec.judge_is_default:
+    if run_state.spec.judge_is_default:
         yield f"The judge is the baseline's model, {judge.model}; set judge.model to use another."
-    if not _models_under_test(course).isdisjoint({judge.model, course.served_judge or judge.model}):
+    if not _models_under_test(run_state).isdisjoint({judge.model, run_state.served_judge or judge.model}):
         yield f"The judge, {judge.model}, is also the model under test, and may favour its own answers."
-    served, pinned = course.served_judge, judge_pins.current(connection, course.suite.name)
+    served, pinned = run_state.served_judge, judge_pins.current(connection, run_state.suite.name)
     if served and pinned and (before := pinned.pin.served.get(judge.model, served)) != served:
         yield (
             f"The provider has changed the judge: {judge.model} was served by {before}, and now by {served}. "
@@ -42,24 +42,24 @@ def judge_notes(connection: Connection, course: Course) -> Iterator[str]:
         )
 
 
-def _models_under_test(course: Course) -> set[str | None]:
+def _models_under_test(run_state: RunState) -> set[str | None]:
     models: set[str | None] = set()
-    for number in course.spec.candidates:
-        if not (arm := course.spec.arms[number]).agent:  # an agent chooses its own
-            models.update(arm.target(recorded)[1] for recorded in course.suite.contents.models)
-        models.update(course.tallies[number].served_models)
+    for number in run_state.spec.candidates:
+        if not (arm := run_state.spec.arms[number]).agent:  # an agent chooses its own
+            models.update(arm.target(recorded)[1] for recorded in run_state.suite.contents.models)
+        models.update(run_state.tallies[number].served_models)
     return models
 
 
-def pin_judge(connection: Connection, course: Course) -> None:
+def pin_judge(connection: Connection, run_state: RunState) -> None:
     """Called as a run's verdict is stored."""
-    if (judge := course.spec.judge) is None:
+    if (judge := run_state.spec.judge) is None:
         return
     used = JudgePin.of(
-        judge, follows_baseline=course.spec.judge_is_default, reason=f"first used in run {course.run.id}"
+        judge, follows_baseline=run_state.spec.judge_is_default, reason=f"first used in run {run_state.run.id}"
     )
-    used.served = {judge.model: course.served_judge} if course.served_judge else {}
-    if (pinned := judge_pins.current(connection, course.suite.name)) is None:
-        judge_pins.add(connection, course.suite.name, used)
+    used.served = {judge.model: run_state.served_judge} if run_state.served_judge else {}
+    if (pinned := judge_pins.current(connection, run_state.suite.name)) is None:
+        judge_pins.add(connection, run_state.suite.name, used)
     elif pinned.pin.fingerprint == used.fingerprint and used.served.keys() - pinned.pin.served.keys():
         judge_pins.add_served(connection, pinned, used.served)

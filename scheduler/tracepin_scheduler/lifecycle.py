@@ -2,20 +2,21 @@
 
 from bisect import bisect_left
 
-from tracepin.checks.assertions.stored import needs_of
-from tracepin.config import Budget, Config
+from tracepin.config.project import Config
 from tracepin.errors import Exit, UsageError
-from tracepin.report import EXIT_CODES, Ending
-from tracepin.runs import RESUMABLE, Run, RunSpec, Status
+from tracepin.model.assertions import needs_of
+from tracepin.model.money import Budget
+from tracepin.model.report import EXIT_CODES, RunOutcome
+from tracepin.model.run import RESUMABLE, Run, RunSpec, Status
+from tracepin.model.suite import Suite
 from tracepin.store import baselines, replays, runs, shards, suites
 from tracepin.store.database import Connection
-from tracepin.suites.suite import Suite
 
 # Runs of up to 300 cases go before those of up to 3,000, and those before the rest.
 SIZE_CLASSES, PRIORITIES = (300, 3000), (1, 3, 5)
 # With no cap given, a run may replay and judge each case this often, and a small suite still has room for its trials.
 DEFAULT_REPLAYS_A_CASE, DEFAULT_SPARE_REPLAYS = 10, 8000
-LEAST_STORED_SHARE = 0.9
+MIN_STORED_SHARE = 0.9
 
 
 def start(connection: Connection, config: Config, suite: Suite, spec: RunSpec, asked: Budget) -> int:
@@ -85,24 +86,24 @@ def cancel(connection: Connection, run_id: int, reason: str) -> bool:
     return cancelled
 
 
-def ending(connection: Connection, run: Run) -> Ending:
+def ending(connection: Connection, run: Run) -> RunOutcome:
     if run.status in (Status.FINISHED, Status.CAPPED) and (report := runs.report(connection, run.id)):
-        return Ending(EXIT_CODES[report.verdict], report=report)
+        return RunOutcome(EXIT_CODES[report.verdict], report=report)
     match run.status:
         case Status.FINISHED:
             stored = len(baselines.cached_positions(connection, run.suite_id, runs.spec(connection, run.id).cache_key))
             size = suites.get(connection, run.suite_id).size
             summary = f"Run {run.id} stored the baseline's replays of {stored:,} of {size:,} cases"
-            if stored < LEAST_STORED_SHARE * size:
-                return Ending(Exit.INCONCLUSIVE, f"{summary}; `tracepin runs show {run.id} --case NAME` says why.")
-            return Ending(Exit.PASS, f"{summary}; `run --no-baseline` now compares with them.")
+            if stored < MIN_STORED_SHARE * size:
+                return RunOutcome(Exit.INCONCLUSIVE, f"{summary}; `tracepin runs show {run.id} --case NAME` says why.")
+            return RunOutcome(Exit.PASS, f"{summary}; `run --no-baseline` now compares with them.")
         case Status.CAPPED:
-            return Ending(
+            return RunOutcome(
                 Exit.INCONCLUSIVE, f"The budget is spent; go on with `{raise_budget_command(connection, run)}`."
             )
         case Status.REJECTED:
-            return Ending(Exit.USAGE, str(run.reason))
+            return RunOutcome(Exit.USAGE, str(run.reason))
         case Status.CANCELLED:
-            return Ending(Exit.UNFINISHED, f"run {run.id} was cancelled {run.reason}")
+            return RunOutcome(Exit.UNFINISHED, f"run {run.id} was cancelled {run.reason}")
     why = f"stopped: {run.reason}" if run.reason else "has not finished"
-    return Ending(Exit.UNFINISHED, f"run {run.id} {why}. Go on with `tracepin resume {run.id}`")
+    return RunOutcome(Exit.UNFINISHED, f"run {run.id} {why}. Go on with `tracepin resume {run.id}`")

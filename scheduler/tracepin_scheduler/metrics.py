@@ -6,8 +6,8 @@ import redis
 from prometheus_client.metrics_core import Metric
 
 from tracepin.cluster.metrics import family
-from tracepin.config import Config
-from tracepin.errors import Trouble
+from tracepin.config.project import Config
+from tracepin.errors import OperationalError
 from tracepin.store import runs
 from tracepin.store.database import Database
 from tracepin_scheduler.status import lane_states, queue_states
@@ -16,7 +16,7 @@ from tracepin_scheduler.status import lane_states, queue_states
 def gather(config: Config, database: Database, client: redis.Redis) -> Iterator[Metric]:
     try:
         figures = list(_figures(config, database, client))
-    except (Trouble, redis.RedisError):
+    except (OperationalError, redis.RedisError):
         figures = []
     yield family("servers_reachable", "1 if the database and the broker both answer.", [], {(): bool(figures)})
     yield from figures

@@ -3,12 +3,12 @@
 import logging
 from datetime import UTC, datetime, timedelta
 
-from tracepin.config import Config
+from tracepin.config.project import Config
 from tracepin.errors import UsageError
+from tracepin.services.erase import prune
+from tracepin.services.refresh import refresh
 from tracepin.store import installation, staging, suites
 from tracepin.store.database import Database
-from tracepin.suites.living import refresh
-from tracepin.traces.finding import prune
 
 EVERY_S = 6 * 3600
 SPANS_WAIT = timedelta(days=7)  # for a model call to join them

@@ -9,14 +9,14 @@ from functools import partial
 import redis
 from celery import Celery
 
-from tracepin import queues
-from tracepin.errors import Trouble
-from tracepin.runs import Status
+from tracepin.cluster import queues
+from tracepin.errors import OperationalError
+from tracepin.model.run import Status
 from tracepin.store import runs, shards
-from tracepin.store.database import Database, DatabaseTrouble, drop_if_frozen
+from tracepin.store.database import Database, DatabaseUnavailable, drop_if_frozen
 from tracepin.store.shards import ShardState
+from tracepin_scheduler.dispatch import publish
 from tracepin_scheduler.lifecycle import PRIORITIES
-from tracepin_scheduler.publishing import publish
 from tracepin_scheduler.rounds import advance
 
 MARKER = "tracepin:marker"  # gone when Redis has been emptied
@@ -67,11 +67,15 @@ class Reconciler:
                 is_large = runs.get(connection, run_id).priority == PRIORITIES[-1]
             step = partial(advance, self._database, run_id)
             moved = self._large_runs.submit(step).result() if is_large else step()
-        except DatabaseTrouble:
+        except DatabaseUnavailable:
             raise
         except Exception as error:  # it would fail again at every tick, and hold up the other runs
             log.exception("the run cannot go on", extra={"run": run_id})
-            reason = str(error) if isinstance(error, Trouble) else "the scheduler failed on it; see the scheduler's log"
+            reason = (
+                str(error)
+                if isinstance(error, OperationalError)
+                else "the scheduler failed on it; see the scheduler's log"
+            )
             with self._database.write() as connection:
                 return runs.halt(connection, run_id, Status.STOPPED, reason)
         finally:

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from tracepin.runs import BASELINE, JUDGE, PROBE_ROUND, Draw, Mode, Run, RunSpec, Status
+from tracepin.model.run import BASELINE, JUDGE, PROBE_ROUND, Mode, ReplayJob, Run, RunSpec, Status
+from tracepin.model.suite import Suite
 from tracepin.store import baselines, case_results, replays, runs, shards, similar_turns, suites
 from tracepin.store.database import Connection, Database, chunked
 from tracepin.store.shards import ShardState
-from tracepin.suites.suite import Suite
 from tracepin.verdict.gate import CACHE_DEPTH
-from tracepin_scheduler.course import Course, PlannedOtherwise
 from tracepin_scheduler.judges import pin_judge
 from tracepin_scheduler.lifecycle import cancel
-from tracepin_scheduler.reporting.building import build_report
+from tracepin_scheduler.report.build import build_report
+from tracepin_scheduler.run_state import PlannedOtherwise, RunState
 
 REPLAYS_A_SHARD = 100
 
@@ -37,35 +37,37 @@ def _advance(database: Database, run_id: int) -> bool:
         if run.status is not Status.RUNNING or states & {ShardState.QUEUED, ShardState.RUNNING}:
             return False
         suite, spec = suites.get(connection, run.suite_id), runs.spec(connection, run_id)
-        course, capped = None, ShardState.PARKED in states
+        run_state, capped = None, ShardState.PARKED in states
         if run.round is not None:
-            course = Course(database, connection, run, suite, spec, rounds_done=run.round - capped)
-        is_over = course is not None and (capped or course.next_round is None)
-        has_report = course and is_over and spec.candidates
-        report, standings = build_report(connection, course, capped) if course and has_report else (None, [])
+            run_state = RunState(database, connection, run, suite, spec, rounds_done=run.round - capped)
+        is_over = run_state is not None and (capped or run_state.next_round is None)
+        has_report = run_state and is_over and spec.candidates
+        report, standings = build_report(connection, run_state, capped) if run_state and has_report else (None, [])
 
     with database.write() as connection:
-        if course is None:
+        if run_state is None:
             moved = _open(connection, run, spec, PROBE_ROUND, _probes(suite, spec))
             if moved and spec.mode is not Mode.STORE_BASELINE:
                 baselines.freeze(connection, run_id, suite.id, spec.cache_key)
-        elif course.next_round and not is_over:
-            moved = _open(connection, run, spec, course.rounds_done + 1, course.next_round.draws(course.positions))
+        elif run_state.next_round and not is_over:
+            moved = _open(
+                connection, run, spec, run_state.rounds_done + 1, run_state.next_round.jobs(run_state.positions)
+            )
             if moved:
-                similar_turns.add(connection, course.similar.turns)
+                similar_turns.add(connection, run_state.similar.turns)
         else:
             moved = runs.conclude(connection, run, Status.CAPPED if capped else Status.FINISHED, report)
             if moved:
                 case_results.replace_all(connection, run_id, (r for own in standings for r in own.results(connection)))
             if moved and not capped:
-                _keep_baselines(connection, course)
-                pin_judge(connection, course)
+                _keep_baselines(connection, run_state)
+                pin_judge(connection, run_state)
     if moved:
         log.info("run ended" if is_over else "round opened", extra={"run": run_id})
     return moved
 
 
-def _probes(suite: Suite, spec: RunSpec) -> Iterator[Draw]:
+def _probes(suite: Suite, spec: RunSpec) -> Iterator[ReplayJob]:
     """One call for each model that the run will use."""
     positions: dict[tuple[int, tuple[str, str | None]], int] = {}
     for arm in spec.candidates if spec.mode is Mode.NO_BASELINE else range(len(spec.arms)):
@@ -74,35 +76,35 @@ def _probes(suite: Suite, spec: RunSpec) -> Iterator[Draw]:
     probes = [(arm, position) for (arm, _), position in positions.items()]
     if spec.judge or spec.embedder or spec.functions:
         probes.append((JUDGE, suite.contents.models[0].position))
-    return (Draw(slot, position, "probe", (arm,), False) for slot, (arm, position) in enumerate(probes))
+    return (ReplayJob(slot, position, "probe", (arm,), False) for slot, (arm, position) in enumerate(probes))
 
 
-def _open(connection: Connection, run: Run, spec: RunSpec, number: int, draws: Iterable[Draw]) -> bool:
+def _open(connection: Connection, run: Run, spec: RunSpec, number: int, jobs: Iterable[ReplayJob]) -> bool:
     if opened := runs.open_round(connection, run, number):
-        shards.add(connection, run.id, number, _into_shards(spec, draws))
+        shards.add(connection, run.id, number, _into_shards(spec, jobs))
     return opened
 
 
-def _into_shards(spec: RunSpec, draws: Iterable[Draw]) -> Iterator[tuple[str, list[Draw]]]:
-    """A draw goes on the queue of its first candidate."""
+def _into_shards(spec: RunSpec, jobs: Iterable[ReplayJob]) -> Iterator[tuple[str, list[ReplayJob]]]:
+    """A job goes on the queue of its first candidate."""
     providers = [arm.provider for arm in spec.arms]
     first_candidate = next(iter(spec.candidates), BASELINE)
-    filling: dict[str, list[Draw]] = {}
+    filling: dict[str, list[ReplayJob]] = {}
     sizes: dict[str, int] = {}
-    for draw in draws:
-        provider = providers[next((arm for arm in draw.arms if arm > BASELINE), first_candidate)]
-        filling.setdefault(provider, []).append(draw)
-        sizes[provider] = sizes.get(provider, 0) + len(draw.arms)
+    for job in jobs:
+        provider = providers[next((arm for arm in job.arms if arm > BASELINE), first_candidate)]
+        filling.setdefault(provider, []).append(job)
+        sizes[provider] = sizes.get(provider, 0) + len(job.arms)
         if sizes[provider] >= REPLAYS_A_SHARD:
             del sizes[provider]
             yield provider, filling.pop(provider)
     yield from filling.items()
 
 
-def _keep_baselines(connection: Connection, course: Course) -> None:
-    run_id, suite_id, key = course.run.id, course.suite.id, course.spec.cache_key
+def _keep_baselines(connection: Connection, run_state: RunState) -> None:
+    run_id, suite_id, key = run_state.run.id, run_state.suite.id, run_state.spec.cache_key
     baselines.thaw(connection, run_id)
-    if any(gate.has_discarded_cache for gate in course.gates.values()):
+    if any(gate.has_discarded_cache for gate in run_state.gates.values()):
         baselines.forget(connection, suite_id, key)
     by_case = groupby(replays.cacheable(connection, run_id), key=itemgetter(0))
     for chunk in chunked((position, [outcome for _, outcome in own]) for position, own in by_case):

@@ -5,17 +5,17 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
-from tracepin import queues
+from tracepin.cluster import queues
 from tracepin.cluster.logs import log_as_json
 from tracepin.cluster.metrics import Address, expose
-from tracepin.config import Config
-from tracepin.errors import Trouble
+from tracepin.config.project import Config
+from tracepin.errors import OperationalError
 from tracepin.store import runs
 from tracepin.store.database import Database
 from tracepin_scheduler import metrics
 from tracepin_scheduler.periodic import keep_up
 from tracepin_scheduler.reconciler import Reconciler
-from tracepin_scheduler.triggers import TriggerDesk
+from tracepin_scheduler.triggers import TriggerConsumer
 
 THREADS = 4
 TICK_S, UPKEEP_TICK_S = 0.5, 5
@@ -37,7 +37,7 @@ def serve(config: Config, metrics_at: Address | None) -> None:
                     reconciler.advance(run)
                 with database.read() as connection:
                     now = runs.get(connection, run)
-            except Trouble as error:
+            except OperationalError as error:
                 return f"left to the reconciler: {error}"
             return f"{now.status}, " + (f"verdict {now.verdict}" if now.verdict else f"in round {now.round}")
 
@@ -46,7 +46,7 @@ def serve(config: Config, metrics_at: Address | None) -> None:
                 try:
                     with queues.explained(broker):
                         job()
-                except Trouble as error:
+                except OperationalError as error:
                     log.warning("%s", error)
                 except Exception:
                     log.exception("a periodic job failed, and will be tried again")
@@ -54,7 +54,7 @@ def serve(config: Config, metrics_at: Address | None) -> None:
         expose(metrics_at, lambda: metrics.gather(config, database, client))
         jobs = (
             (reconciler.reconcile, TICK_S),
-            (TriggerDesk(config, client, database).serve, TICK_S),
+            (TriggerConsumer(config, client, database).serve, TICK_S),
             (partial(keep_up, config, database), UPKEEP_TICK_S),
         )
         for job in jobs:

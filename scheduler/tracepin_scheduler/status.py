@@ -6,14 +6,14 @@ import msgspec
 import redis
 from msgspec import Struct
 
-from tracepin import queues
+from tracepin.cluster import queues
 from tracepin.cluster.lanes import LANE_PREFIX, LaneState
-from tracepin.runs import RESUMABLE, Progress, Status
+from tracepin.model.run import RESUMABLE, Progress, Status
 from tracepin.store import replays, runs, shards, suites
 from tracepin.store.database import Connection
 from tracepin.store.shards import ShardState
 
-MOST_RUNS = 20
+MAX_RUNS = 20
 
 
 class RunStatus(Struct):
@@ -43,7 +43,7 @@ def unfinished_runs(connection: Connection) -> list[RunStatus]:
             sum(each.calls for each in replays.spent(connection, run.id).values()),
             run.reason,
         )
-        for run in runs.newest(connection, statuses=RESUMABLE, limit=MOST_RUNS)
+        for run in runs.newest(connection, statuses=RESUMABLE, limit=MAX_RUNS)
     ]
 
 

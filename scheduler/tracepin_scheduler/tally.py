@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tracepin.runs import Outcome
+from tracepin.model.run import Outcome
 from tracepin.verdict.musts import Musts
 
 

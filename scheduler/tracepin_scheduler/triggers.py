@@ -8,18 +8,19 @@ import redis
 from pydantic import ValidationError
 
 from tracepin import codec
-from tracepin.cluster.triggers import KEY_PATTERN, MOST_REQUEST_BYTES, REQUESTS, Reply, TriggerRequest, replies
-from tracepin.config import Budget, Config
+from tracepin.cluster.triggers import KEY_PATTERN, MAX_REQUEST_BYTES, REQUESTS, TriggerReply, TriggerRequest, replies
+from tracepin.config.project import Config
 from tracepin.errors import Exit, UsageError
-from tracepin.report import Ending
-from tracepin.runs import Status
-from tracepin.settings.base import describe
+from tracepin.model.money import Budget
+from tracepin.model.report import RunOutcome
+from tracepin.model.run import Status
+from tracepin.model.settings import describe
 from tracepin.store import runs, shards, suites, triggers
-from tracepin.store.database import TRIGGER_LOCK, Connection, Database, DatabaseTrouble, drop_if_frozen, lock
+from tracepin.store.database import TRIGGER_LOCK, Connection, Database, DatabaseUnavailable, drop_if_frozen, lock
 from tracepin.store.triggers import Trigger
 from tracepin_scheduler import lifecycle
-from tracepin_scheduler.freezing.spec import freeze
-from tracepin_scheduler.watching import hindrance
+from tracepin_scheduler.blocked import blocked_reason
+from tracepin_scheduler.planning.spec import plan_run
 
 REQUESTS_A_TICK = 50
 REPLY_EVERY_S = 1
@@ -38,7 +39,7 @@ return {entry[1], string.sub(fields.key, 1, 201), string.sub(fields.request, 1, 
 log = logging.getLogger(__name__)
 
 
-class TriggerDesk:
+class TriggerConsumer:
     """An entry leaves the stream only once its run is stored. Taking it twice is harmless, since it has a key."""
 
     def __init__(self, config: Config, client: redis.Redis, database: Database) -> None:
@@ -48,7 +49,7 @@ class TriggerDesk:
 
     def serve(self) -> None:
         for _ in range(REQUESTS_A_TICK):
-            if not (entry := self._oldest([REQUESTS], [MOST_REQUEST_BYTES])):
+            if not (entry := self._oldest([REQUESTS], [MAX_REQUEST_BYTES])):
                 break
             self._take(*entry)
         self._answer()
@@ -66,12 +67,15 @@ class TriggerDesk:
                 self._start_or_attach(connection, key, request)
         except UsageError as error:
             log.info("a request was refused", extra={"trigger": key})
-            self._reply(key, Reply(ending=Ending(Exit.USAGE, str(error))))
-        except DatabaseTrouble:
+            self._reply(key, TriggerReply(ending=RunOutcome(Exit.USAGE, str(error))))
+        except DatabaseUnavailable:
             raise
         except Exception:  # left on the stream, it would block every later request
             log.exception("a request could not be handled", extra={"trigger": key})
-            self._reply(key, Reply(ending=Ending(Exit.UNFINISHED, "the scheduler failed on this request; see its log")))
+            self._reply(
+                key,
+                TriggerReply(ending=RunOutcome(Exit.UNFINISHED, "the scheduler failed on this request; see its log")),
+            )
         self._client.xdel(REQUESTS, entry_id)
 
     def _start_or_attach(self, connection: Connection, key: str, request: TriggerRequest) -> None:
@@ -85,10 +89,10 @@ class TriggerDesk:
             notice = (
                 f"This key has run {known.run_id} already, on {suite.name}@{suite.version}; a new run needs a new key."
             )
-            self._reply(key, Reply(known.run_id, notice=notice))
+            self._reply(key, TriggerReply(known.run_id, notice=notice))
             return triggers.mark(connection, key, answered=False)
 
-        suite, spec = freeze(connection, self._config, request)
+        suite, spec = plan_run(connection, self._config, request)
         # CI may lower the operator's caps, and never raise them.
         most_calls, most_cost = lifecycle.call_cap(self._config, suite, spec, Budget()), self._config.budget.max_cost
         budget = Budget.model_construct(
@@ -119,19 +123,19 @@ class TriggerDesk:
         if report_progress:
             self._reported_at = time.monotonic()
 
-    def _news(self, connection: Connection, run_id: int, report_progress: bool) -> Reply | None:
+    def _news(self, connection: Connection, run_id: int, report_progress: bool) -> TriggerReply | None:
         run = runs.get(connection, run_id)
         if run.status is not Status.RUNNING:
             ending = lifecycle.ending(connection, run)
-            return Reply(
+            return TriggerReply(
                 run_id, ending=ending if self._config.cluster.trace_text_in_replies else ending.without_trace_text()
             )
         if not report_progress:
             return None
         progress = None if run.round is None else shards.progress(connection, run_id, run.round)
-        return Reply(run_id, progress, waiting=hindrance(connection, self._client, run_id))
+        return TriggerReply(run_id, progress, waiting=blocked_reason(connection, self._client, run_id))
 
-    def _reply(self, key: str, reply: Reply) -> None:
+    def _reply(self, key: str, reply: TriggerReply) -> None:
         pipeline = self._client.pipeline()
         pipeline.xadd(replies(key), {"reply": codec.encode(reply)}, maxlen=REPLIES_KEPT, approximate=False)
         pipeline.expire(replies(key), REPLIES_KEPT_S)
@@ -139,7 +143,7 @@ class TriggerDesk:
 
 
 def _read(body: bytes) -> TriggerRequest:
-    if len(body) > MOST_REQUEST_BYTES:
+    if len(body) > MAX_REQUEST_BYTES:
         raise UsageError("the request is over the limit of 1 MiB; shorten its prompt or its tools")
     try:
         return TriggerRequest.model_validate_json(body)

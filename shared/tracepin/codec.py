@@ -6,6 +6,7 @@ so those documents go through the standard library.
 
 import hashlib
 import json
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar, overload
 
@@ -51,6 +52,18 @@ def decode(data: bytes | str, kind: Any = Any) -> Any:
         return _decoder(kind).decode(data)
     except (msgspec.DecodeError, UnicodeEncodeError):
         return msgspec.convert(json.loads(data), kind, dec_hook=_load_settings)
+
+
+def unwrapped(value: Any, *, or_string: bool = False) -> Any:
+    """Decode an object or a list that is held as JSON text, and give any other value back as it is.
+
+    With `or_string`, a quoted JSON string is decoded too.
+    """
+    openers = ("{", "[", '"') if or_string else ("{", "[")
+    if isinstance(value, str) and value.lstrip().startswith(openers):
+        with suppress(ValueError, RecursionError):
+            return decode(value)
+    return value
 
 
 def digest(data: bytes) -> str:

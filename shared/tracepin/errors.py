@@ -23,7 +23,7 @@ class UsageError(TracepinError):
     exit_code = Exit.USAGE
 
 
-class Trouble(TracepinError):
+class OperationalError(TracepinError):
     """Something outside the change under test stopped the work: trying again may help."""
 
     exit_code = Exit.UNFINISHED

@@ -8,9 +8,9 @@ import yaml
 
 from tracepin import codec
 from tracepin.errors import UsageError
-from tracepin.wire.chat import read_tools
+from tracepin.model.chat import read_tools
 
-MOST_BYTES, MOST_YAML_VALUES = 16 * 2**20, 4_000_000  # values are counted with aliases expanded
+MAX_BYTES, MAX_YAML_VALUES = 16 * 2**20, 4_000_000  # values are counted with aliases expanded
 CUT_REFERENCE = re.compile(r" (#[A-Z]*-?[0-9]+)")  # as in `input: Where is order #12?`
 PLAIN_SCALARS = {
     "null": "~|null|Null|NULL|",
@@ -49,7 +49,7 @@ class _Loader(yaml.SafeLoader):
 
 def read_bytes(path: Path) -> bytes:
     try:
-        if path.stat().st_size > MOST_BYTES:
+        if path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{path} is over the limit of 16 MiB; split it")
         return path.read_bytes()
     except OSError as error:
@@ -71,18 +71,18 @@ def parse_yaml(data: bytes | str, name: str) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise UsageError(f"{name} must hold settings, one `key: value` a line")
     if _expands_too_far(given):
-        raise UsageError(f"the aliases in {name} expand to over {MOST_YAML_VALUES:,} values; use fewer")
+        raise UsageError(f"the aliases in {name} expand to over {MAX_YAML_VALUES:,} values; use fewer")
     return given
 
 
 def _expands_too_far(value: Any) -> bool:
     waiting, values = [value], 0
-    while waiting and values <= MOST_YAML_VALUES:
+    while waiting and values <= MAX_YAML_VALUES:
         part = waiting.pop()
         values += len(part)
         inner = part.values() if isinstance(part, dict) else part
         waiting += (each for each in inner if isinstance(each, dict | list))
-    return values > MOST_YAML_VALUES
+    return values > MAX_YAML_VALUES
 
 
 def read_text(path: Path) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tracepin.errors import UsageError
 
-MOST_VERSIONS = 50
+MAX_VERSIONS = 50
 CHECKOUTS = Path(".tracepin", "checkouts")
 
 
@@ -51,7 +51,7 @@ def text_if_at(commit: str, path: Path) -> str | None:
 def versions(commit: str, path: Path) -> list[str]:
     """The file's texts up to a commit, newest first."""
     touching = _git(
-        "-C", str(path.parent), "log", f"-{MOST_VERSIONS}", "--format=%H", "--diff-filter=AM", commit, "--", path.name
+        "-C", str(path.parent), "log", f"-{MAX_VERSIONS}", "--format=%H", "--diff-filter=AM", commit, "--", path.name
     )
     return [text_at(each, path) for each in touching.decode().split()]
 

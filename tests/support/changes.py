@@ -5,11 +5,11 @@ import random
 
 from aiohttp import web
 
+from tracepin.model.chat import text_of
 from tracepin.store import shards
-from tracepin.wire.chat import text_of
 from tracepin_console.demo import rail_desk
 from tracepin_console.demo.provider import Model
-from tracepin_workers.worker import MOST_CRASHES
+from tracepin_workers.worker import MAX_CRASHES
 
 RANDOM = random.Random(0)
 STEADY = rail_desk.Desk(wrong_figure=0, extra_lookup=0)
@@ -94,7 +94,7 @@ def abandon_shards(monkeypatch, where):
 
     def claim_after_crashes(*arguments):
         lease = claim(*arguments)
-        return lease._replace(crashes=MOST_CRASHES) if lease.round and where(lease) else lease
+        return lease._replace(crashes=MAX_CRASHES) if lease.round and where(lease) else lease
 
     monkeypatch.setattr(shards, "claim", claim_after_crashes)
 

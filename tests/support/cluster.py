@@ -1,7 +1,7 @@
 """A project's scheduler and workers, as real processes on real Redis and Postgres."""
 
 from tests.support.servers import wait_for
-from tracepin import queues
+from tracepin.cluster import queues
 
 
 class Cluster:

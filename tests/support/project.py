@@ -13,9 +13,9 @@ import sqlalchemy as sa
 import yaml
 
 from tests.support.forking import Forked
+from tracepin.services.import_traces import import_files
+from tracepin.services.pin import pin
 from tracepin.store.database import Database
-from tracepin.suites.pinning import pin
-from tracepin.traces.importing import import_files
 from tracepin_console.demo import rail_desk
 
 KEY = "sk-test-0123456789abcdef"

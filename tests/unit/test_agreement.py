@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from tracepin.calibration.agreement import agreement, agreement_gain, consistency, kappa
-from tracepin.calibration.pairs import Verdicts
+from tracepin.model.calibration import Verdicts
+from tracepin_console.calibration.agreement import agreement, agreement_gain, consistency, kappa
 
 A, B = "a_better", "b_better"
 

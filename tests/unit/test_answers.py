@@ -1,7 +1,7 @@
 import pytest
 
 from tracepin.checks.answers import FRACTION, STRUCTURE, WHOLE, WORDING, answer_distance, labels_of
-from tracepin.wire.chat import Usage, read_usage
+from tracepin.model.chat import Usage, read_usage
 
 
 @pytest.mark.parametrize(

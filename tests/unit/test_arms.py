@@ -2,11 +2,11 @@ from copy import deepcopy
 
 import pytest
 
-from tests.chats import TOOLS, says, system, user
+from tests.support.chats import TOOLS, says, system, user
 from tracepin import codec
-from tracepin.arms import Arm, Change
-from tracepin.suites.cases import Case, Reference
-from tracepin.suites.suite import RecordedModel
+from tracepin.model.arm import Arm, Change
+from tracepin.model.case import Case, Reference
+from tracepin.model.suite import RecordedModel
 
 
 def case(*messages, **request):

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.chats import TOOLS, calls, chat, result, says, trace_of, user
-from tracepin.wire.chat import (
+from tests.support.chats import TOOLS, calls, chat, result, says, trace_of, user
+from tracepin.model.chat import (
     ShapeError,
     ToolCall,
     Usage,

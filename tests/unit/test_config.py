@@ -1,8 +1,8 @@
 import pytest
 
-from tracepin.config import Config, load_config
+from tracepin.config.project import Config, load_config
+from tracepin.config.providers import OPENAI_URL
 from tracepin.errors import UsageError
-from tracepin.settings.providers import OPENAI_URL
 
 KEY = "sk-live-0123456789"
 

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from tracepin.calibration.pair_files import read_pairs
 from tracepin.errors import UsageError
+from tracepin_console.calibration.pair_files import read_pairs
 
 ROWS = [
     {"input": "Où est mon siège ?", "output_1": "12, côté\nfenêtre", "output_2": "007", "label": 1},

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.chats import chat, says, user
+from tests.support.chats import chat, says, user
 from tracepin.traces import records
 from tracepin.traces.records import Record, read_records
 from tracepin.traces.sources import find_sources

@@ -5,10 +5,10 @@ import pytest
 
 from tracepin.checks.arguments import CallComparer
 from tracepin.checks.tool_diff import diff_tools
-from tracepin.checks.tool_rules import ToolRules
-from tracepin.suites.cases import Case, Reference, Step
-from tracepin.wire.chat import Reply, Usage
-from tracepin_workers.replay import replay
+from tracepin.model.case import Case, Reference, Step
+from tracepin.model.chat import Reply, Usage
+from tracepin.model.tool_rules import ToolRules
+from tracepin_workers.replay.model_replay import replay
 
 REQUEST = {"model": "m", "messages": [{"role": "user", "content": "Refund R1."}], "tools": [{"type": "function"}]}
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracepin.suites.sampling import FLOOR, allocate
+from tracepin.services.sampling import FLOOR, allocate
 
 
 @given(st.dictionaries(st.sampled_from("abcdef"), st.integers(1, 400), min_size=1), st.integers(6, 600))

@@ -9,20 +9,21 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.chats import calls, cases_of, chat, result, says, user
-from tracepin.arms import Agent, Arm, Change
+from tests.support.chats import calls, cases_of, chat, result, says, user
 from tracepin.checks.arguments import CallComparer
-from tracepin.checks.rubric import DEFAULT_RUBRIC, Judge
-from tracepin.checks.tool_rules import ToolRules
+from tracepin.checks.rubric import DEFAULT_RUBRIC
+from tracepin.model.arm import Agent, Arm, Change
+from tracepin.model.chat import Reply, ToolCall
+from tracepin.model.judge import Judge
 from tracepin.model.metrics import Metric
-from tracepin.policy import Policy
-from tracepin.runs import Draw, Mode, RunSpec
+from tracepin.model.policy import Policy
+from tracepin.model.run import Mode, ReplayJob, RunSpec
+from tracepin.model.tool_rules import ToolRules
 from tracepin.verdict.rows import RowMaker
 from tracepin.verdict.scores import score
-from tracepin.wire.chat import Reply, ToolCall
 from tracepin_workers.judge.client import JudgeClient
 from tracepin_workers.judge.scoring import Scorer
-from tracepin_workers.transcript import AgentStep, Transcript
+from tracepin_workers.replay.transcript import AgentStep, Transcript
 
 [CASE] = cases_of(chat(user("My seat?"), calls("find"), result("find", "12"), says("It is seat 12.")))
 CASE.request["tools"] = [{"function": {"name": "find", "parameters": {"properties": {"n": {"type": "integer"}}}}}]
@@ -69,7 +70,7 @@ def scores(candidate, baseline, second, salt, has_judge, match, has_new_code):
         client = JudgeClient(JUDGE, ArbitraryJudge(salt)) if has_judge else None
         scorer = Scorer(spec, CASE, CallComparer(spec.tool_rules, {}), client, coin)
         scored = {0: scorer.measure(0, baseline), 1: scorer.measure(1, candidate)}
-        asyncio.run(scorer.compare(Draw(0, 0, "trial", (0, 1), True), scored, lambda: asyncio.sleep(0, second)))
+        asyncio.run(scorer.compare(ReplayJob(0, 0, "trial", (0, 1), True), scored, lambda: asyncio.sleep(0, second)))
         rows = np.array([[RowMaker().row(0, scored[arm].outcome)] for arm in (1, 0)])
         total += np.nan_to_num(score(*rows)[0])
     return total

@@ -3,13 +3,13 @@ from collections import Counter
 import pytest
 
 from tracepin.errors import UsageError
-from tracepin.suites.strata import Survey, TurnFacts
+from tracepin.model.strata import TrafficStats, TurnFacts
 
 PLAIN = TurnFacts("t", 1, {}, "desk", tool_depth=0, latency_ms=None, refused=False, erred=False)
 
 
 def strata(turns, *axes):
-    survey = Survey(turns)
+    survey = TrafficStats(turns)
     return Counter(survey.stratum_of(turn, [survey.resolve(axis) for axis in axes]) for turn in turns)
 
 
@@ -59,4 +59,4 @@ def test_an_unknown_axis_is_answered_with_the_known_ones():
 )
 def test_the_chosen_axes_give_strata_that_the_size_can_fill(metadata, size, axes):
     turns = [PLAIN._replace(metadata=metadata(n), erred=n % 10 == 0) for n in range(300)]
-    assert Survey(turns).choose_axes(turns, size) == axes
+    assert TrafficStats(turns).choose_axes(turns, size) == axes

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracepin.errors import UsageError
-from tracepin.templates import Template, check, style_of
+from tracepin.model.templates import Template, check, style_of
 
 
 def refill(old, new, prompt, *earlier, **values):

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from tracepin.checks.arguments import CallComparer
 from tracepin.checks.tool_diff import diff_tools, match_calls, tool_distance
-from tracepin.checks.tool_rules import ToolRules
-from tracepin.wire.chat import ToolCall
+from tracepin.model.chat import ToolCall
+from tracepin.model.tool_rules import ToolRules
 
 MODES = ("strict", "unordered", "subset", "superset")
 CABIN = {"enum": ["basic economy", "economy basic"]}

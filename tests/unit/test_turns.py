@@ -1,8 +1,8 @@
 import pytest
 
-from tests.chats import TOOLS, calls, cases_of, chat, result, says, system, trace_of, user
+from tests.support.chats import TOOLS, calls, cases_of, chat, result, says, system, trace_of, user
+from tracepin.model.turns import turns_of
 from tracepin.traces.traits import traits_of
-from tracepin.traces.turns import turns_of
 
 LOOKED_UP = [user(), calls("find"), result("find")]
 

@@ -5,16 +5,16 @@ from hypothesis import strategies as st
 
 from benchmarks import calibration
 from benchmarks.world import World
+from tracepin.model.chat import ToolCall
 from tracepin.model.metrics import Metric
-from tracepin.policy import Policy
-from tracepin.runs import Outcome
+from tracepin.model.policy import Policy
+from tracepin.model.run import Outcome
 from tracepin.verdict.gate import PAIR, Batch, Side
 from tracepin.verdict.rows import RowMaker, no_replays
 from tracepin.verdict.rules import ALPHA
 from tracepin.verdict.scores import score
 from tracepin.verdict.trials import FlipTrial, threshold
-from tracepin.wire.chat import ToolCall
-from tracepin_scheduler.merging import Round
+from tracepin_scheduler.round_plan import Round
 
 USUAL = {"rank": 0, "latency_ms": 100, "input_tokens": 100, "output_tokens": 100}
 
@@ -187,8 +187,8 @@ def test_trials_and_candidates_share_replays_and_no_trial_reads_one_twice(first,
         {1: [trial(first), trial(second)], 2: [trial(other), Batch("retry", other, (Side.CANDIDATE,), print)]}
     )
     replays = no_replays(3, len(merged))
-    for draw in merged.draws(np.arange(6)):
-        replays[draw.arms, draw.slot, :2] = draw.position, draw.slot
+    for job in merged.jobs(np.arange(6)):
+        replays[job.arms, job.slot, :2] = job.position, job.slot
     for cases, (_, baselines) in zip((first, second), merged.results(1, replays), strict=True):
         assert baselines[:, 0].tolist() == cases.tolist()
         assert len(set(baselines[:, 1])) == len(baselines)

@@ -1,4 +1,4 @@
-"""Makes one draw's calls: within the budget, counted, and journalled so that none is paid for twice."""
+"""Makes one job's calls: within the budget, counted, and journalled so that none is paid for twice."""
 
 import time
 from collections import Counter, deque
@@ -7,41 +7,43 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracepin.config import Price
-from tracepin.wire.chat import Reply, Request, Usage
-from tracepin.wire.exchange import Api
-from tracepin_workers.allowance import Allowance
-from tracepin_workers.limits.waiting import Urgency
+from tracepin.apis.adapter import ModelApi
+from tracepin.apis.embeddings import EMBEDDINGS
+from tracepin.model.chat import Reply, Request, Usage
+from tracepin.model.money import Price
+from tracepin_workers.budget import ShardBudget
 from tracepin_workers.providers.faults import (
     CallFault,
     CausedByArm,
+    ContextOverflow,
     Misconfigured,
     OutOfQuota,
-    Passing,
     Refused,
-    Stubborn,
+    RetriesExhausted,
+    TransientError,
     Unavailable,
     Untranslatable,
 )
 from tracepin_workers.providers.outgoing import Outgoing
 from tracepin_workers.providers.provider import Provider
-from tracepin_workers.providers.translator import Draft
+from tracepin_workers.providers.translator import PreparedRequest
+from tracepin_workers.ratelimit.priority_queue import Urgency
 
 RESERVED_OUTPUT_TOKENS, INPUT_MARGIN = 4096, 1.5  # for a cost cap, which must hold before the usage is known
-MOST_REVISIONS = 12
+MAX_REVISIONS = 12
 PING = [{"role": "user", "content": "Reply with OK."}]
 
 
-class Halted(Exception):
+class ShardStopping(Exception):
     """The shard is stopping."""
 
 
 @dataclass
-class Account:
-    """What the draws of one shard share."""
+class ShardContext:
+    """What the jobs of one shard share."""
 
     provider_named: Callable[[str], Provider]
-    allowance: Allowance
+    budget: ShardBudget
     prices: dict[str, Price]
     caps_cost: bool
     priority: int
@@ -53,11 +55,11 @@ class Account:
 
 class Caller:
     def __init__(
-        self, account: Account, journal: dict[str, list[Reply]], insisted: frozenset[str] = frozenset()
+        self, context: ShardContext, journal: dict[str, list[Reply]], user_set_params: frozenset[str] = frozenset()
     ) -> None:
         """`insisted` names the parameters that the user set, which are never adapted away."""
         self.journal = journal
-        self._account, self._insisted = account, insisted
+        self._context, self._user_set_params = context, user_set_params
         self._asked: Counter[str] = Counter()
         self._latest: Outgoing | None = None
         self.served_model: str | None = None  # of the latest reply
@@ -70,29 +72,34 @@ class Caller:
         """Send a request in chat shape on the provider's own API, adapted as the model needs."""
         return await self._next(topic, arm, provider, request, None)
 
-    async def relay(self, topic: str, arm: int, provider: str, api: Api, body: dict[str, Any]) -> Reply:
+    async def relay(self, topic: str, arm: int, provider: str, api: ModelApi, body: dict[str, Any]) -> Reply:
         """Send a body as it is. The reply has the response's text in `raw`, unless it has an `error`."""
         if not isinstance(body.get("model"), str):
             raise Untranslatable(f"provider {provider}: the request names no model")
-        return await self._next(topic, arm, provider, body, Draft(body, body, api))
+        return await self._next(topic, arm, provider, body, PreparedRequest(body, body, api))
 
     async def embed(self, topic: str, arm: int, provider: str, model: str, texts: list[str]) -> list[list[float]]:
         body = {"model": model, "input": texts}
-        reply = await self._next(topic, arm, provider, body, Draft(body, body, "embeddings"))
+        reply = await self._next(topic, arm, provider, body, PreparedRequest(body, body, EMBEDDINGS))
         if reply.error or len(vectors := reply.message["vectors"]) != len(texts):
             raise Refused(f"the embedding model {model} could not take the texts: {reply.error or 'some were lost'}")
         return list(vectors)
 
-    async def _next(self, topic: str, arm: int, provider: str, request: Request, relayed: Draft | None) -> Reply:
-        """The next reply on a topic: from the journal if an earlier attempt at this draw paid for it."""
+    async def _next(
+        self, topic: str, arm: int, provider: str, request: Request, relayed: PreparedRequest | None
+    ) -> Reply:
+        """The next reply on a topic: from the journal if an earlier attempt at this job paid for it."""
         replies = self.journal.setdefault(topic, [])
         self._asked[topic] += 1
         if len(replies) < self._asked[topic]:
             try:
-                draft = relayed or self._account.provider_named(provider).translator.draft(request, self._insisted)
+                draft = relayed or self._context.provider_named(provider).translator.draft(
+                    request, self._user_set_params
+                )
                 replies.append(await self._persist(arm, provider, draft))
             except CausedByArm as fault:
-                replies.append(Reply({"role": "assistant"}, error=str(fault)))
+                has_overflowed = isinstance(fault, ContextOverflow)
+                replies.append(Reply({"role": "assistant"}, error=str(fault), has_overflowed=has_overflowed))
             except CallFault as fault:
                 raise type(fault)(f"provider {provider}, model {request['model']}: {fault}") from None
         reply = replies[self._asked[topic] - 1]
@@ -103,12 +110,12 @@ class Caller:
         del self.journal[topic], self._asked[topic]
 
     def cost_of(self, provider: str, model: str, usage: Usage | None) -> float | None:
-        price = self._account.prices.get(f"{provider}:{model}")
+        price = self._context.prices.get(f"{provider}:{model}")
         return price.of(usage.input_tokens, usage.output_tokens, usage.cached_tokens) if price and usage else None
 
-    async def _persist(self, arm: int, name: str, draft: Draft) -> Reply:
+    async def _persist(self, arm: int, name: str, draft: PreparedRequest) -> Reply:
         """Tell trouble with one request from trouble with all, by whether the model answers anything else."""
-        provider, began = self._account.provider_named(name), time.monotonic()
+        provider, began = self._context.provider_named(name), time.monotonic()
         has_failed = failed_alone = False
         while True:
             try:
@@ -116,29 +123,31 @@ class Caller:
                 reply.was_retried |= has_failed
                 return reply
             except (Refused, Misconfigured, OutOfQuota) as fault:
-                if self._account.is_probe:
+                if self._context.is_probe:
                     raise
                 if await self._answers_others(arm, name, draft):
                     # A ping may fit a nearly spent balance, so many such refusals must still stop the run.
-                    kind = Refused if isinstance(fault, Refused) else Stubborn
+                    kind = Refused if isinstance(fault, Refused) else RetriesExhausted
                     raise kind(f"it refuses this request, and not others: {fault}") from None
                 if isinstance(fault, Refused):
                     raise Unavailable(f"it refuses every request ({fault}); check the account") from None
                 raise
-            except Passing as fault:
+            except TransientError as fault:
                 has_failed = True
-                if self._account.is_probe:
+                if self._context.is_probe:
                     raise Unavailable(f"it does not answer ({fault}); check base_url, and that it is up") from None
                 if await self._answers_others(arm, name, draft):
                     if failed_alone:
-                        raise Stubborn(f"this request fails again and again, while others do not ({fault})") from None
+                        raise RetriesExhausted(
+                            f"this request fails again and again, while others do not ({fault})"
+                        ) from None
                     failed_alone = True
                 elif time.monotonic() - began > provider.settings.outage_s:
                     lasted = f"{time.monotonic() - began:.0f} s"
                     raise Unavailable(f"it has not answered for {lasted} ({fault}); wait until it is back") from None
 
-    async def _answers_others(self, arm: int, name: str, failed: Draft) -> bool:
-        provider, model, asked_at = self._account.provider_named(name), failed.body["model"], time.monotonic()
+    async def _answers_others(self, arm: int, name: str, failed: PreparedRequest) -> bool:
+        provider, model, asked_at = self._context.provider_named(name), failed.body["model"], time.monotonic()
         async with provider.health_check:
             if provider.answered_at[model] < asked_at and provider.checked_at[model] < asked_at:
                 sent_at = time.monotonic()
@@ -147,15 +156,15 @@ class Caller:
                 provider.checked_at[model] = sent_at
         return provider.answered_at[model] >= asked_at
 
-    async def _negotiate(self, arm: int, name: str, draft: Draft) -> Reply:
+    async def _negotiate(self, arm: int, name: str, draft: PreparedRequest) -> Reply:
         """Revise the body for as long as the provider's refusals name something that can be adapted."""
-        translator, revisions = self._account.provider_named(name).translator, 0
+        translator, revisions = self._context.provider_named(name).translator, 0
         while True:
             try:
                 reply = await self._pay(arm, name, draft)
             except Refused as fault:
                 revisions += 1
-                if revisions > MOST_REVISIONS or not (revised := translator.revise(draft, fault.objection)):
+                if revisions > MAX_REVISIONS or not (revised := translator.revise(draft, fault.objection)):
                     raise
                 draft = revised
             else:
@@ -163,36 +172,36 @@ class Caller:
                 reply.adaptations = draft.adaptations
                 return reply
 
-    async def _pay(self, arm: int, name: str, draft: Draft) -> Reply:
-        account = self._account
-        if account.halted:
-            raise Halted
-        urgency = Urgency(account.priority, is_first_call=self._latest is None)
+    async def _pay(self, arm: int, name: str, draft: PreparedRequest) -> Reply:
+        context = self._context
+        if context.halted:
+            raise ShardStopping
+        urgency = Urgency(context.priority, is_first_call=self._latest is None)
         call = self._latest = Outgoing.of(draft.body, urgency, draft.api)
-        call.is_relayed = draft.capabilities is None and draft.api != "embeddings"
+        call.is_relayed = draft.capabilities is None and isinstance(draft.api, ModelApi)
         reserved = 0.0
-        if account.caps_cost:
+        if context.caps_cost:
             most = Usage(int(INPUT_MARGIN * call.input_tokens), call.output_cap or RESERVED_OUTPUT_TOKENS)
             if (
                 reserved := self.cost_of(name, call.model, most) or 0
-            ) == 0 and f"{name}:{call.model}" not in account.prices:
+            ) == 0 and f"{name}:{call.model}" not in context.prices:
                 raise Unavailable("its price is unknown, so the cost cap cannot hold; start a run with --max-calls")
-        await account.allowance.reserve(reserved)
+        await context.budget.reserve(reserved)
         try:
-            reply = await account.provider_named(name).complete(call)
+            reply = await context.provider_named(name).complete(call)
         except BaseException:
-            account.allowance.refund(1, reserved)
+            context.budget.refund(1, reserved)
             raise
         cost = self.cost_of(name, call.model, reply.usage)
         if cost is None and reserved:
             cost = reserved  # with no usage reported, a cap can hold only by assuming the worst
-        account.allowance.refund(0, reserved - (cost or 0))
-        account.paid.append((arm, reply.usage, cost))
-        account.answered_at = time.monotonic()
+        context.budget.refund(0, reserved - (cost or 0))
+        context.paid.append((arm, reply.usage, cost))
+        context.answered_at = time.monotonic()
         return reply
 
 
-def _ping(provider: Provider, failed: Draft) -> Draft:
-    if failed.api == "embeddings":
-        return Draft(body := failed.body | {"input": ["OK"]}, body, failed.api)
+def _ping(provider: Provider, failed: PreparedRequest) -> PreparedRequest:
+    if not isinstance(failed.api, ModelApi):
+        return PreparedRequest(body := failed.body | {"input": ["OK"]}, body, failed.api)
     return provider.translator.draft({"model": failed.body["model"], "messages": PING})

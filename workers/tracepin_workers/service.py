@@ -7,14 +7,14 @@ import signal
 import time
 from collections.abc import Sequence
 
-from tracepin import queues
+from tracepin.cluster import queues
 from tracepin.cluster.logs import log_as_json
 from tracepin.cluster.metrics import Address, expose
-from tracepin.config import Config
-from tracepin.errors import Trouble, UsageError
-from tracepin.store.database import Database, DatabaseTrouble
+from tracepin.config.project import Config
+from tracepin.errors import OperationalError, UsageError
+from tracepin.store.database import Database, DatabaseUnavailable
 from tracepin_workers import metrics
-from tracepin_workers.limits.schedule import RedisSchedule
+from tracepin_workers.ratelimit.schedule import RedisSchedule
 from tracepin_workers.tuning import tune_interpreter
 from tracepin_workers.worker import Worker, threads_for
 
@@ -40,7 +40,9 @@ def serve(config: Config, providers: Sequence[str], metrics_at: Address | None) 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         multiprocessing.connection.wait([child.sentinel for child in children])
-        raise Trouble("one queue's process ended, so the others were stopped; see the log above, and start it again")
+        raise OperationalError(
+            "one queue's process ended, so the others were stopped; see the log above, and start it again"
+        )
     except KeyboardInterrupt:
         return None
     finally:
@@ -65,7 +67,7 @@ def _serve_queue(config: Config, provider: str, metrics_at: Address | None) -> N
             """The run and the round are for whoever watches in Flower."""
             try:
                 result = worker.run_shard(shard)
-            except DatabaseTrouble as error:
+            except DatabaseUnavailable as error:
                 log.warning("%s", error, extra={"run": run, "round": round, "shard": shard})
                 time.sleep(PAUSE_AFTER_TROUBLE_S)
                 return "the database is away; the reconciler will send this shard again"

@@ -4,7 +4,7 @@ import gc
 import resource
 import sys
 
-MOST_OPEN_FILES = 10_240
+MAX_OPEN_FILES = 10_240
 
 
 def tune_interpreter() -> None:
@@ -12,6 +12,6 @@ def tune_interpreter() -> None:
     if sys.platform != "linux":  # elsewhere a reply is timed as it is read, which a thread's SQL must not hold up
         sys.setswitchinterval(0.001)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MOST_OPEN_FILES)
+    wanted = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
     if 0 <= soft < wanted:  # each call in flight holds a socket, and macOS allows 256 by default
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

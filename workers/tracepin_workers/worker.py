@@ -8,30 +8,30 @@ from functools import cached_property, lru_cache
 from typing import Self
 from weakref import WeakValueDictionary
 
-from tracepin.config import Config
-from tracepin.runs import PROBE_ROUND, Draw, Evidence, Outcome, Replay, RunSpec
+from tracepin.config.project import Config
+from tracepin.model.case import Case
+from tracepin.model.run import PROBE_ROUND, Evidence, Outcome, Replay, ReplayJob, RunSpec
+from tracepin.model.suite import Suite
+from tracepin.redaction.pseudonyms import Pseudonyms
+from tracepin.services.redactor import installed_secret
 from tracepin.services.similar_traffic import load_similar
 from tracepin.store import replays, runs, shards, similar_turns, suites
 from tracepin.store.database import Connection, Database
 from tracepin.store.shards import Lease, ShardState
-from tracepin.suites.cases import Case
-from tracepin.suites.suite import Suite
-from tracepin.traces.redaction.installed import installed_secret
-from tracepin.traces.redaction.stand_ins import StandIns
-from tracepin_workers.agents.replaying import Agents
-from tracepin_workers.allowance import Allowance
-from tracepin_workers.caller import Account
-from tracepin_workers.limits.schedule import Schedule
+from tracepin_workers.agents.agent_replay import Agents
+from tracepin_workers.budget import ShardBudget
+from tracepin_workers.caller import ShardContext
 from tracepin_workers.loop_thread import LoopThread, cancel_other_tasks
 from tracepin_workers.providers.faults import Misconfigured
 from tracepin_workers.providers.provider import Provider
-from tracepin_workers.shard_keeper import ShardKeeper
-from tracepin_workers.shard_work import ShardWork
+from tracepin_workers.ratelimit.schedule import Schedule
+from tracepin_workers.shard.heartbeat import LeaseHeartbeat
+from tracepin_workers.shard.work import ShardWork
 
 SAVE_EVERY_S = 0.5
 DRAIN_GRACE_S = 3.0
-MOST_CRASHES = 3  # with nothing finished in between
-FEWEST_THREADS, IN_FLIGHT_A_THREAD, MOST_THREADS = 6, 32, 64
+MAX_CRASHES = 3  # with nothing finished in between
+MIN_THREADS, IN_FLIGHT_A_THREAD, MAX_THREADS = 6, 32, 64
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class ShardResult:
 
 def threads_for(max_in_flight: int) -> int:
     """Enough shards at once to keep that many calls in flight while some shards wait for their last replies."""
-    return min(MOST_THREADS, max(FEWEST_THREADS, max_in_flight // IN_FLIGHT_A_THREAD))
+    return min(MAX_THREADS, max(MIN_THREADS, max_in_flight // IN_FLIGHT_A_THREAD))
 
 
 class Worker:
@@ -77,9 +77,9 @@ class Worker:
         if lease is None:
             return ShardResult(None)
         work = self._prepare(lease)
-        keeper = ShardKeeper(self._database, lease, lease_s, work)
+        keeper = LeaseHeartbeat(self._database, lease, lease_s, work)
         self._at_work.add(work)
-        work.account.halted = self._draining
+        work.context.halted = self._draining
         try:
             done = self._loop.submit(self._run(lease, work))
             while wait([done], SAVE_EVERY_S).not_done:
@@ -98,30 +98,30 @@ class Worker:
     def _prepare(self, lease: Lease) -> ShardWork:
         spec = self._spec_of(lease.run_id)
         with self._database.read() as connection:
-            run, draws = runs.get(connection, lease.run_id), lease.draws
+            run, jobs = runs.get(connection, lease.run_id), lease.jobs
             if lease.epoch > 1:
-                stored = replays.stored_slots(connection, run.id, lease.round, [draw.slot for draw in draws])
-                draws = [draw for draw in draws if draw.slot not in stored]
-            suite, lost = suites.get(connection, run.suite_id), lease.crashes >= MOST_CRASHES
-            cases = {} if lost else _load_cases(connection, run.id, suite, spec, {draw.position for draw in draws})
-        reason = f"its shard was lost with {MOST_CRASHES} workers in a row" if lost else "its trace was deleted"
+                stored = replays.stored_slots(connection, run.id, lease.round, [job.slot for job in jobs])
+                jobs = [job for job in jobs if job.slot not in stored]
+            suite, lost = suites.get(connection, run.suite_id), lease.crashes >= MAX_CRASHES
+            cases = {} if lost else _load_cases(connection, run.id, suite, spec, {job.position for job in jobs})
+        reason = f"its shard was lost with {MAX_CRASHES} workers in a row" if lost else "its trace was deleted"
         # A lost shard's cases are not even loaded, since one of them may be what kills its workers.
         is_asserted = bool(spec.assertions or suite.contents.asserted or suite.contents.written)
         outcome = Outcome(unchecked=reason, unasserted=reason if is_asserted else None)
-        given_up = [draw for draw in draws if draw.position not in cases]
-        draws = [draw for draw in draws if draw.position in cases]
-        expected_calls = sum(len(draw.arms) * (cases[draw.position].expected_calls + 1) for draw in draws)
-        allowance = Allowance(self._database, lease, expected_calls)
+        given_up = [job for job in jobs if job.position not in cases]
+        jobs = [job for job in jobs if job.position in cases]
+        expected_calls = sum(len(job.arms) * (cases[job.position].expected_calls + 1) for job in jobs)
+        budget = ShardBudget(self._database, lease, expected_calls)
         is_probe = lease.round == PROBE_ROUND
-        account = Account(self._provider, allowance, spec.prices, run.max_cost is not None, run.priority, is_probe)
-        work = ShardWork(spec, lease, draws, cases, account, self._agents, self._stand_ins)
-        work.finished.extend(_given_up(lease, draw, outcome) for draw in given_up)
+        context = ShardContext(self._provider, budget, spec.prices, run.max_cost is not None, run.priority, is_probe)
+        work = ShardWork(spec, lease, jobs, cases, context, self._agents, self._pseudonyms)
+        work.finished.extend(_given_up(lease, job, outcome) for job in given_up)
         return work
 
     @cached_property
-    def _stand_ins(self) -> StandIns:
+    def _pseudonyms(self) -> Pseudonyms:
         with self._database.write() as connection:
-            return StandIns(installed_secret(connection).encode())
+            return Pseudonyms(installed_secret(connection).encode())
 
     def _load_spec(self, run_id: int) -> RunSpec:
         with self._database.read() as connection:
@@ -163,5 +163,5 @@ def _load_cases(
     return cases
 
 
-def _given_up(lease: Lease, draw: Draw, outcome: Outcome) -> list[Replay]:
-    return [Replay(lease.round, draw.slot, arm, draw.position, draw.purpose, outcome, Evidence()) for arm in draw.arms]
+def _given_up(lease: Lease, job: ReplayJob, outcome: Outcome) -> list[Replay]:
+    return [Replay(lease.round, job.slot, arm, job.position, job.purpose, outcome, Evidence()) for arm in job.arms]

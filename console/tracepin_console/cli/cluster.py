@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from tracepin_console.cli.numbers import PORT, SECONDS, Bounded
+from tracepin_console.cli.numbers import PORT, SECONDS, BoundedNumber
 from tracepin_console.cli.opening import opened
 from tracepin_console.cli.options import Command, make_request, run_options
 from tracepin_console.cli.reporting import ReportingCommand, reporting
@@ -26,12 +26,12 @@ def metrics_options(command: Command) -> Command:
 def trigger(key: str | None, timeout: float, **options: Any) -> None:
     """Ask the cluster for a run, and wait for its verdict. For CI: it needs TRACEPIN_BROKER and nothing else."""
     from tracepin.cluster.triggers import TriggerRequest
-    from tracepin.config import load_config
-    from tracepin_console.runs import triggering
+    from tracepin.config.project import load_config
+    from tracepin_console.runs import trigger
 
     with reporting(options, posts=True) as output:
         request, broker = make_request(TriggerRequest, **options), load_config().require_broker()
-        sys.exit(output.report(triggering.trigger(broker, key or secrets.token_hex(12), request, timeout)))
+        sys.exit(output.report(trigger.trigger(broker, key or secrets.token_hex(12), request, timeout)))
 
 
 # A trigger can allow no live tool and name no code.
@@ -46,7 +46,7 @@ for option in trigger.params:
 def worker(providers: tuple[str, ...], metrics_host: str, metrics_port: int | None) -> None:
     """Replay and judge the broker's shards. It serves every provider by default."""
     from tracepin.cluster.metrics import Address
-    from tracepin.config import load_config
+    from tracepin.config.project import load_config
     from tracepin_workers.service import serve
 
     serve(load_config(), providers, Address(metrics_host, metrics_port) if metrics_port else None)
@@ -57,7 +57,7 @@ def worker(providers: tuple[str, ...], metrics_host: str, metrics_port: int | No
 def scheduler(metrics_host: str, metrics_port: int | None) -> None:
     """Close rounds, take triggers and recover lost work."""
     from tracepin.cluster.metrics import Address
-    from tracepin.config import load_config
+    from tracepin.config.project import load_config
     from tracepin_scheduler.service import serve
 
     serve(load_config(), Address(metrics_host, metrics_port) if metrics_port else None)
@@ -68,7 +68,7 @@ def scheduler(metrics_host: str, metrics_port: int | None) -> None:
 @click.option("--port", type=PORT, default=5555, show_default=True, help="To listen on.")
 def flower(host: str, port: int) -> None:
     """Watch the cluster's tasks in a browser, read-only."""
-    from tracepin.config import load_config
+    from tracepin.config.project import load_config
     from tracepin_console.flower import serve_flower
 
     serve_flower(load_config().require_broker(), host, port)
@@ -79,13 +79,13 @@ def flower(host: str, port: int) -> None:
 @click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback it needs TRACEPIN_TARGET_TOKEN.")
 @click.option("--port", type=PORT, default=8700, show_default=True, help="To listen on.")
 @click.option(
-    "--processes", type=Bounded("n", click.IntRange(1, 256)), default=4, show_default=True, help="Cases at once."
+    "--processes", type=BoundedNumber("n", click.IntRange(1, 256)), default=4, show_default=True, help="Cases at once."
 )
 def target(function: str, host: str, port: int, processes: int) -> None:
     """Serve your agent to workers, with its tools stubbed."""
     import asyncio
 
-    from tracepin.config import load_config
+    from tracepin.config.project import load_config
     from tracepin_workers.agents.service import serve
 
     asyncio.run(serve(load_config(), function, host, port, processes))

@@ -4,24 +4,24 @@ import functools
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tracepin.errors import UsageError
+from tracepin.times import in_utc
 from tracepin_console.cli.numbers import COUNT, DAYS
 from tracepin_console.cli.opening import opened
 from tracepin_console.cli.traces import traces
 
 if TYPE_CHECKING:
+    from tracepin.services.erase import Filter
     from tracepin.store.database import Database
-    from tracepin.traces.finding import Filter
 
 
 def _time(text: str) -> datetime:
-    time = datetime.fromisoformat(text)
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    return in_utc(datetime.fromisoformat(text))
 
 
 def filter_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -39,8 +39,8 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @contextmanager
 def _filtered(ids: tuple[str, ...], meta: tuple[str, ...] = (), **rest: Any) -> Iterator[tuple["Database", "Filter"]]:
-    from tracepin.traces.finding import Filter
-    from tracepin.traces.redaction.installed import installed_redactor
+    from tracepin.services.erase import Filter
+    from tracepin.services.redactor import installed_redactor
 
     if not all("=" in each for each in meta) or "" in rest.values():
         raise UsageError("a filter is empty or lacks its value; write it as --meta plan=pro, or leave it out")
@@ -99,7 +99,7 @@ def audit() -> None:
 @click.option("--yes", is_flag=True, help="Delete. Without it, only count.")
 def delete(yes: bool, **filters: Any) -> None:
     """Erase traces for good, from suites and results too."""
-    from tracepin.traces.finding import erase
+    from tracepin.services.erase import erase
     from tracepin_console.reports.wording import counted
 
     with _filtered(**filters) as (database, chosen):
@@ -118,19 +118,19 @@ def delete(yes: bool, **filters: Any) -> None:
 @click.option("--days", type=DAYS, help="The age; retention_days by default.")
 def prune(days: float | None) -> None:
     """Delete old traces. Pinned cases stay."""
-    from tracepin.traces import finding
+    from tracepin.services import erase
     from tracepin_console.reports.wording import counted
 
     with opened() as (config, database):
         if not (days := days or config.retention_days):
             raise UsageError("give --days, or set retention_days in tracepin.yaml")
-        click.echo(f"Deleted {counted(finding.prune(database, days), 'trace')} older than {days:g} days.")
+        click.echo(f"Deleted {counted(erase.prune(database, days), 'trace')} older than {days:g} days.")
 
 
 @traces.command()
 def secret() -> None:
-    """Print the secret behind this installation's stand-ins, for TRACEPIN_REDACTION_SECRET elsewhere."""
-    from tracepin.traces.redaction.installed import installed_secret
+    """Print the secret behind this installation's pseudonyms, for TRACEPIN_REDACTION_SECRET elsewhere."""
+    from tracepin.services.redactor import installed_secret
 
     with opened() as (_, database), database.write() as connection:
         click.echo(installed_secret(connection))

@@ -22,9 +22,9 @@ def judge_group() -> None:
 @click.argument("suite", required=False)
 def show(suite: str | None) -> None:
     """Show the configured judge, those that are pinned, and the latest calibrations. With SUITE, its history."""
-    from tracepin.judges.configured import configured_pin
+    from tracepin.config.configured_judge import configured_pin
+    from tracepin.services.accept_judge import suite_name
     from tracepin.store import calibrations, judge_pins
-    from tracepin.suites.accepting_judge import suite_name
     from tracepin_console.reports.judges import show_calibrations, show_pins
 
     with opened() as (config, database), database.write() as connection:
@@ -44,7 +44,7 @@ def show(suite: str | None) -> None:
 def accept(suite: str, reason: str) -> None:
     """Pin the configured judge with SUITE, and the model that served it last. A suite file is rewritten."""
     from tracepin.codec import as_name
-    from tracepin.suites.accepting_judge import accept_judge
+    from tracepin.services.accept_judge import accept_judge
     from tracepin_console.reports.judges import describe
 
     with opened() as (config, database), database.write() as connection:
@@ -82,22 +82,22 @@ def calibrate(
     if file and json_path and json_path.resolve() == file.resolve():
         raise UsageError(f"--json would overwrite the pairs in {file}; give it another path")
     from tracepin import codec
-    from tracepin.calibration.pair_files import read_pairs
-    from tracepin.calibration.result import TriedJudge
-    from tracepin_console import calibrating
+    from tracepin.model.calibration import TriedJudge
+    from tracepin_console.calibration import command
+    from tracepin_console.calibration.pair_files import read_pairs
     from tracepin_console.reports.judges import CalibrationOutput
 
     pairs, verdicts = read_pairs(file, recorded) if file else ([], [])
     output = CalibrationOutput(json_path)
     with opened() as (config, database):
-        pairs = calibrating.reviewed_pairs(database, suite) if reviews else pairs
+        pairs = command.reviewed_pairs(database, suite) if reviews else pairs
         if recorded is None:
-            judge = calibrating.judge_to_try(config, model)
+            judge = command.judge_to_try(config, model)
             click.echo(codec.as_name(f"Asking {judge.model} {2 * len(pairs):,} questions."), err=True)
-            tried, verdicts = calibrating.ask_in_both_orders(config, judge, pairs)
+            tried, verdicts = command.ask_in_both_orders(config, judge, pairs)
         else:
             tried = TriedJudge(recorded)
-        result = calibrating.keep(
+        result = command.keep(
             database, tried, file.name if file else f"reviews of {suite or 'every suite'}", pairs, verdicts
         )
     missed = [pair.case.name for pair, both in zip(pairs, verdicts, strict=True) if pair.label not in both]

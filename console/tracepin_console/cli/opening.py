@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tracepin.config import Config
+    from tracepin.config.project import Config
     from tracepin.store.database import Database
 
 
 @contextmanager
 def opened() -> Iterator[tuple["Config", "Database"]]:
-    from tracepin.config import load_config
+    from tracepin.config.project import load_config
     from tracepin.store.database import Database
 
     config = load_config()

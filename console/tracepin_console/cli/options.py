@@ -10,12 +10,12 @@ from tracepin.errors import UsageError
 from tracepin_console.cli.numbers import COUNT, DOLLARS
 
 if TYPE_CHECKING:
-    from tracepin.requests import RunRequest
+    from tracepin.model.run_request import RunRequest
 
 Command = TypeVar("Command", bound=Callable[..., None])
 Request = TypeVar("Request", bound="RunRequest")
 NOT_REPEATED = ("seed", "commit", "pull_request")
-MOST_TYPED, LONGEST_TYPED = 100, 300
+MAX_TYPED, MAX_TYPED_LENGTH = 100, 300
 FILE = click.Path(path_type=Path, dir_okay=False)
 REPORTS = ("json", "junit", "markdown", "html")
 
@@ -114,7 +114,7 @@ def make_request(kind: type[Request], **options: Any) -> Request:
 
     from tracepin import git
     from tracepin.files import read_text, read_tools_file
-    from tracepin.settings.base import describe
+    from tracepin.model.settings import describe
 
     given = {name: value for name, value in options.items() if value not in (None, ())}
     earlier = [read_text(path) for path in given.get("earlier_templates", ())]
@@ -128,7 +128,7 @@ def make_request(kind: type[Request], **options: Any) -> Request:
         "tools": read_tools_file(given["tools"]) if "tools" in given else None,
         "parameters": {name: _json_or_text(value) for name, value in _settings("--param", given.get("parameters", ()))},
         "variables": dict(_settings("--var", given.get("variables", ()))),
-        "typed": tuple(words) if len(words := list(_typed(options))) <= MOST_TYPED else (),
+        "typed": tuple(words) if len(words := list(_typed(options))) <= MAX_TYPED else (),
         "commit": given.get("commit") or git.head(),
     }
     try:
@@ -139,7 +139,7 @@ def make_request(kind: type[Request], **options: Any) -> Request:
 
 def _typed(options: dict[str, Any]) -> Iterator[str]:
     """The words that would ask for this run again. Long text and personal details are left for the reader."""
-    from tracepin.traces.redaction.finding import find
+    from tracepin.redaction.detect import find
 
     for parameter in click.get_current_context().command.params:
         given = options.get(parameter.name or "") if parameter.name not in NOT_REPEATED else None
@@ -148,7 +148,7 @@ def _typed(options: dict[str, Any]) -> Iterator[str]:
                 yield parameter.opts[0]
             if value is not True:
                 text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-                yield text if 0 < len(text) <= LONGEST_TYPED and not any(find(text)) else "..."
+                yield text if 0 < len(text) <= MAX_TYPED_LENGTH and not any(find(text)) else "..."
 
 
 def _settings(option: str, settings: Iterable[str]) -> Iterator[tuple[str, str]]:

@@ -12,7 +12,7 @@ from tracepin.errors import UsageError
 from tracepin_console.cli.options import REPORTS
 
 if TYPE_CHECKING:
-    from tracepin.config import Config
+    from tracepin.config.project import Config
     from tracepin_console.reports.output import Output
 
 NO_GATE_OPTIONS = ("smoke", "strata", "cases", "tags", "failed")
@@ -38,7 +38,7 @@ class ReportingCommand(click.Command):
 @contextmanager
 def reporting(options: dict[str, Any], *, posts: bool) -> Iterator["Output"]:
     """Takes the reports' options out of `options`. The paths among the rest are inputs, and are never written to."""
-    from tracepin.config import load_config
+    from tracepin.config.project import load_config
     from tracepin_console.reports.output import Output
 
     asked = {kind: options.pop(f"{kind}_path") for kind in REPORTS}
@@ -56,7 +56,7 @@ def reporting(options: dict[str, Any], *, posts: bool) -> Iterator["Output"]:
 
 
 def _inputs(options: dict[str, Any], config: "Config | None") -> Iterator[Path]:
-    from tracepin.config import FILE_NAME, Config
+    from tracepin.config.project import FILE_NAME, Config
 
     yield Path(os.environ.get("TRACEPIN_CONFIG") or FILE_NAME)
     yield from _paths(options)
@@ -68,7 +68,7 @@ def _inputs(options: dict[str, Any], config: "Config | None") -> Iterator[Path]:
 
 
 def _paths(value: Any) -> Iterator[Path]:
-    from tracepin.settings.base import Settings
+    from tracepin.model.settings import Settings
 
     if isinstance(value, Path):
         yield value

@@ -18,16 +18,18 @@ from tracepin_console.cli.reporting import ReportingCommand, reporting
 def run(dry_run: bool, **options: Any) -> None:
     """Replay SUITE against a change, and give a verdict. It runs on the cluster if a broker is configured."""
     with reporting(options, posts=not dry_run) as output:
-        from tracepin.requests import RunRequest
-        from tracepin_console.runs import driving
+        from tracepin.model.run_request import RunRequest
+        from tracepin_console.runs import local_runner
 
         if dry_run and (unwritable := sorted(output.files.paths.keys() - {"json"})):
             raise UsageError(f"a dry run has no verdict for --{unwritable[0]}; drop one of the two, or use --json")
         request = make_request(RunRequest, **options)
         with opened() as (config, database):
             if dry_run:
-                sys.exit(output.estimate(driving.estimate(config, database, request)))
-            sys.exit(output.report(driving.finish(config, database, driving.begin(config, database, request))))
+                sys.exit(output.estimate(local_runner.dry_run(config, database, request)))
+            sys.exit(
+                output.report(local_runner.finish(config, database, local_runner.begin(config, database, request)))
+            )
 
 
 @click.command(cls=ReportingCommand)
@@ -36,9 +38,9 @@ def run(dry_run: bool, **options: Any) -> None:
 @report_options
 def resume(run: int | None, max_calls: int | None, max_cost: float | None, **options: Any) -> None:
     """Go on with RUN, or with the latest unfinished run. No stored call is paid for again."""
-    from tracepin.config import Budget
+    from tracepin.model.money import Budget
     from tracepin.store import runs
-    from tracepin_console.runs import driving
+    from tracepin_console.runs import local_runner
     from tracepin_scheduler import lifecycle
 
     with reporting(options, posts=True) as output, opened() as (config, database):
@@ -47,7 +49,7 @@ def resume(run: int | None, max_calls: int | None, max_cost: float | None, **opt
             spec = runs.spec(connection, resumed.id)
         if spec.subset or not spec.candidates:
             output.webhook = None  # it is no gate
-        sys.exit(output.report(driving.finish(config, database, resumed.id)))
+        sys.exit(output.report(local_runner.finish(config, database, resumed.id)))
 
 
 @click.command()
@@ -71,14 +73,14 @@ def cancel(run: int) -> None:
 @budget_options
 def store_baseline(**options: Any) -> None:
     """Keep the replays of a model about to be retired. `run --no-baseline` then compares with them."""
-    from tracepin.requests import RunRequest
+    from tracepin.model.run_request import RunRequest
     from tracepin_console.reports.output import Output
-    from tracepin_console.runs import driving
+    from tracepin_console.runs import local_runner
 
     request = make_request(RunRequest, **options)
     with opened() as (config, database):
-        run_id = driving.begin(config, database, request, store_baseline=True)
-        sys.exit(Output(None).report(driving.finish(config, database, run_id)))
+        run_id = local_runner.begin(config, database, request, store_baseline=True)
+        sys.exit(Output(None).report(local_runner.finish(config, database, run_id)))
 
 
 COMMANDS = (run, resume, cancel, store_baseline)

@@ -17,7 +17,7 @@ def serve(host: str, port: int) -> None:
     import asyncio
 
     from tracepin.cluster.logs import log_as_json
-    from tracepin.traces.redaction.installed import installed_redactor
+    from tracepin.services.redactor import installed_redactor
     from tracepin_console.web import guard, server
 
     access = guard.access_at(host)

@@ -30,11 +30,11 @@ def pin(suite: str, size: int | None, everything: bool, axes: tuple[str, ...], s
     """Draw a stratified sample of the traces. It becomes the next version of SUITE."""
     if everything == (size is not None):
         raise click.UsageError("give either --size N or --all")
-    from tracepin.suites import pinning
+    from tracepin.services import pin
     from tracepin_console.reports.listings import show_pinned
 
     with opened() as (_, database):
-        show_pinned(pinning.pin(database, suite, size=size, axes=axes, seed=seed, where=where))
+        show_pinned(pin.pin(database, suite, size=size, axes=axes, seed=seed, where=where))
 
 
 @click.command()
@@ -45,14 +45,14 @@ def pin(suite: str, size: int | None, everything: bool, axes: tuple[str, ...], s
 @click.option("--reason", required=True, help="Why the change is intended; kept with the new version.")
 def accept(run: int, cases: tuple[str, ...], strata: tuple[str, ...], model: str | None, reason: str) -> None:
     """Take RUN's change as intended. It becomes the reference and baseline, in a new version of its suite."""
+    from tracepin.services import accept
+    from tracepin.services.suite_files import FROM_FILE
     from tracepin.store import runs
-    from tracepin.suites import accepting
-    from tracepin.suites.suite_files import FROM_FILE
 
     with opened() as (_, database), database.write() as connection:
         spec = runs.spec(connection, runs.get(connection, run).id)
-        arm = accepting.candidate_named(spec, model)
-        accepted = accepting.accept(connection, run, reason, strata=strata, cases=cases, arm=arm)
+        arm = accept.candidate_named(spec, model)
+        accepted = accept.accept(connection, run, reason, strata=strata, cases=cases, arm=arm)
     suite = accepted.suite
     click.echo(f"Accepted {accepted.cases} of {suite.size} cases from run {run} as {suite.name}@{suite.version}.")
     if suite.name.endswith(FROM_FILE):
@@ -68,10 +68,10 @@ def accept(run: int, cases: tuple[str, ...], strata: tuple[str, ...], model: str
 @click.option("--share", type=SHARE, default=0.1, show_default=True, help="Of each stratum.")
 def refresh(suite: str, share: float) -> None:
     """Replace SUITE's oldest cases with new traces. That makes its next version."""
-    from tracepin.suites import living
+    from tracepin.services import refresh
 
     with opened() as (_, database):
-        revised, replaced = living.refresh(database, suite, share)
+        revised, replaced = refresh.refresh(database, suite, share)
     unchanged = f"{revised.name}@{revised.version} stays: no trace for its strata was imported since it was drawn."
     click.echo(
         f"Replaced {replaced} of {revised.size} cases, as {revised.name}@{revised.version}." if replaced else unchanged
@@ -118,9 +118,9 @@ def add(suite: str, traces: tuple[str, ...], reason: str | None, **given: tuple[
 
     With an assertion, the turn is held to that and no longer to its recording. SUITE may then be a YAML case file.
     """
-    from tracepin.settings.expectations import parse_rules
-    from tracepin.suites import incidents
-    from tracepin.suites.written.reading import is_case_file
+    from tracepin.config.expectations import parse_rules
+    from tracepin.config.written_cases import is_case_file
+    from tracepin.services import incidents
 
     rules = parse_rules(given)
     with opened() as (config, database):
@@ -138,8 +138,8 @@ def add(suite: str, traces: tuple[str, ...], reason: str | None, **given: tuple[
 @click.argument("file", type=FILE)
 def export(suite: str, file: Path) -> None:
     """Write SUITE to a JSON file that can be reviewed and committed. `tracepin run FILE` runs it."""
+    from tracepin.services import suite_files
     from tracepin.store import suites
-    from tracepin.suites import suite_files
     from tracepin_console.reports.suites import export_warning
 
     if file.suffix != ".json":
@@ -154,12 +154,12 @@ def export(suite: str, file: Path) -> None:
 @click.argument("file", type=FILE)
 def import_(file: Path) -> None:
     """Store a suite file or a case file as the next version of its suite."""
-    from tracepin.suites import suite_files
-    from tracepin.suites.written import reading, storing
+    from tracepin.config import written_cases
+    from tracepin.services import suite_files, written_suites
 
     with opened() as (config, database), database.write() as connection:
-        if reading.is_case_file(file.name):
-            loaded = storing.import_file(connection, config, reading.WrittenFile.read(file))
+        if written_cases.is_case_file(file.name):
+            loaded = written_suites.import_file(connection, config, written_cases.WrittenFile.read(file))
         else:
             loaded = suite_files.load(connection, file, under_own_name=True)
     click.echo(f"{file} is {loaded.name}@{loaded.version}, with {loaded.size} cases.")

@@ -8,7 +8,7 @@ import click
 from tracepin.errors import Exit, UsageError
 from tracepin_console.cli.opening import opened
 
-MOST_BAD_RECORDS_SHOWN = 10
+MAX_BAD_RECORDS_SHOWN = 10
 
 
 @click.command("import")
@@ -21,14 +21,14 @@ def import_(paths: tuple[str, ...], skip_bad: bool) -> None:
     Langfuse, LangSmith and MLflow, plain or gzip. Importing a file again changes nothing.
     """
     from tracepin.codec import as_name
-    from tracepin.traces.importing import import_files
-    from tracepin.traces.redaction.installed import installed_redactor
+    from tracepin.services.import_traces import import_files
+    from tracepin.services.redactor import installed_redactor
     from tracepin_console.reports.listings import import_summary
 
     bad_records = count()
 
     def show(fault: str) -> None:
-        if next(bad_records) < MOST_BAD_RECORDS_SHOWN:
+        if next(bad_records) < MAX_BAD_RECORDS_SHOWN:
             click.echo(as_name(fault), err=True)
 
     with opened() as (config, database):

@@ -13,7 +13,7 @@ from typing import Any, Self
 from aiohttp import web
 
 from tracepin import codec
-from tracepin.wire.chat import CHARACTERS_A_TOKEN, Message, Request
+from tracepin.model.chat import CHARACTERS_A_TOKEN, Message, Request
 
 
 @dataclass

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tracepin.wire.chat import Message, Request, text_of
+from tracepin.model.chat import Message, Request, text_of
 
 
 class Topic(NamedTuple):

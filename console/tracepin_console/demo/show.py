@@ -4,16 +4,16 @@ import json
 import tempfile
 from pathlib import Path
 
-from tracepin.config import Config
-from tracepin.requests import RunRequest
+from tracepin.config.project import Config
+from tracepin.model.run_request import RunRequest
+from tracepin.services.import_traces import import_files
+from tracepin.services.pin import pin
 from tracepin.store.database import Database
-from tracepin.suites.pinning import pin
-from tracepin.traces.importing import import_files
 from tracepin_console.demo import rail_desk
 from tracepin_console.demo.provider import Model, SimulatedProvider
 from tracepin_console.reports.listings import import_summary, show_pinned
 from tracepin_console.reports.output import Output
-from tracepin_console.runs import driving
+from tracepin_console.runs import local_runner
 
 TRACES, CASES = 1000, 200
 DESK = rail_desk.Desk(misread_share=0.08)
@@ -52,8 +52,8 @@ def show() -> None:
             show_pinned(pin(database, "desk", size=CASES, axes=["topic"]))
             for title, sentence in CHANGES.items():
                 step(title, f'run desk --append-prompt "{sentence}"')
-                run_id = driving.begin(config, database, RunRequest(suite="desk", append_prompt=sentence))
-                output.report(driving.finish(config, database, run_id))
+                run_id = local_runner.begin(config, database, RunRequest(suite="desk", append_prompt=sentence))
+                output.report(local_runner.finish(config, database, run_id))
     output.console.print(
         "\nThe demo's data is now deleted. Start on your own with `tracepin import FILE`.", style="bold"
     )

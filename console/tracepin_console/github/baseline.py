@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Sequence
 
 from tracepin import git
-from tracepin.errors import Trouble, UsageError
+from tracepin.errors import OperationalError, UsageError
 from tracepin_console.github.workflow import PullRequest
 
 PLAIN_REF = re.compile(r"[^-+\s:~^*][^\s:~^*]*")  # no option, and no refspec that would write to the clone
@@ -51,7 +51,7 @@ def _fetched(ref: str, *options: str) -> str:
     if NO_SUCH_REF.search(fetched.stderr):
         raise UsageError(f"origin has no {ref}; set baseline-ref to a branch, a tag or a full commit hash")
     said = fetched.stderr.strip().partition("\n")[0]
-    raise Trouble(
+    raise OperationalError(
         f"cannot fetch {ref} ({said}); if the checkout has persist-credentials: false, give it fetch-depth: 0"
     )
 

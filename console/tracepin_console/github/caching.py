@@ -1,15 +1,15 @@
 """Carry the baseline scores of a job's SQLite database to the next job, and nothing else of it."""
 
 from tracepin import codec
-from tracepin.errors import Trouble
+from tracepin.errors import OperationalError
 from tracepin.store import carried_baselines
 from tracepin.store.carried_baselines import Carried
 from tracepin.store.database import Database
 from tracepin_console.github import workflow
-from tracepin_console.github.gate import Gate
+from tracepin_console.github.gate import GateInputs
 
 
-def restore(gate: Gate, database: Database) -> None:
+def restore(gate: GateInputs, database: Database) -> None:
     if not gate.cache_file.exists():
         return
     try:
@@ -20,7 +20,7 @@ def restore(gate: Gate, database: Database) -> None:
         carried_baselines.add(database, carried)
 
 
-def save(gate: Gate, database: Database) -> str:
+def save(gate: GateInputs, database: Database) -> str:
     """Write the file, and give the key to keep it under, or nothing if it has no news."""
     try:
         with database.read() as connection:
@@ -29,7 +29,7 @@ def save(gate: Gate, database: Database) -> str:
         if not carried or (gate.cache_file.exists() and gate.cache_file.read_bytes() == content):
             return ""
         gate.cache_file.write_bytes(content)
-    except (OSError, Trouble) as error:  # the verdict stands without it
+    except (OSError, OperationalError) as error:  # the verdict stands without it
         workflow.annotate("warning", "tracepin: The baseline cache was not kept", str(error))
         return ""
     return gate.cache_prefix + codec.digest(content)

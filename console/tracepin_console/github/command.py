@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 from tracepin import codec
 from tracepin.errors import UsageError
-from tracepin.report import Report
+from tracepin.model.report import Report
 from tracepin_console.github import results, workflow
-from tracepin_console.github.gate import Gate
+from tracepin_console.github.gate import GateInputs
 from tracepin_console.github.results import Result
 from tracepin_console.github.workflow import PullRequest
 
@@ -37,7 +37,7 @@ def split_args(text: str) -> list[str]:
     return words
 
 
-def trigger_options(gate: Gate, args: Sequence[str], pull: PullRequest | None) -> list[str]:
+def trigger_options(gate: GateInputs, args: Sequence[str], pull: PullRequest | None) -> list[str]:
     """A re-run keeps its run id, so it attaches, unless what it asks for has moved."""
     repository = os.environ["GITHUB_REPOSITORY"]
     key = f"{repository}/{os.environ['GITHUB_RUN_ID']}/{codec.fingerprint([gate.id, args])[:16]}"
@@ -46,7 +46,7 @@ def trigger_options(gate: Gate, args: Sequence[str], pull: PullRequest | None) -
     return ["--key", key, "--commit", pull.head, "--pull-request", f"{repository}#{pull.number}"]
 
 
-def execute(gate: Gate, words: Sequence[str], *, trace_text: bool) -> Result:
+def execute(gate: GateInputs, words: Sequence[str], *, trace_text: bool) -> Result:
     verb, *options = words
     reports = [f"{option}={gate.reports / name}" for option, name in REPORTS.items()]
     env = {name: value for name, value in os.environ.items() if trace_text or name != "TRACEPIN_AGENT_OUTPUT"}

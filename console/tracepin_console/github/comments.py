@@ -11,7 +11,7 @@ from urllib.error import HTTPError
 from msgspec import Struct
 
 from tracepin import codec
-from tracepin.errors import Trouble
+from tracepin.errors import OperationalError
 from tracepin_console.github.workflow import PullRequest
 
 T = TypeVar("T")
@@ -91,6 +91,8 @@ class Thread:
         except HTTPError as error:
             error.close()
             remedy = REMEDIES.get(error.code, "no redirect is followed" if error.code < 400 else "run the job again")
-            raise Trouble(f"GitHub answered {error.code}; {remedy}") from None
+            raise OperationalError(f"GitHub answered {error.code}; {remedy}") from None
         except (OSError, HTTPException, ValueError) as error:  # its words could quote the token
-            raise Trouble(f"GitHub gave no usable answer ({type(error).__name__}); run the job again") from None
+            raise OperationalError(
+                f"GitHub gave no usable answer ({type(error).__name__}); run the job again"
+            ) from None

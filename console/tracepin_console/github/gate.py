@@ -11,7 +11,7 @@ from tracepin import codec
 from tracepin_console.github import workflow
 
 
-class Gate(Struct):
+class GateInputs(Struct):
     suite: str
     name: str
     working_directory: str
@@ -46,8 +46,8 @@ class Gate(Struct):
         return f"tracepin-{self.id}-"
 
 
-def current() -> Gate:
-    return codec.decode(os.environ["GATE"], Gate)
+def current() -> GateInputs:
+    return codec.decode(os.environ["GATE"], GateInputs)
 
 
 def _matrix_name() -> str:
@@ -57,7 +57,7 @@ def _matrix_name() -> str:
 
 def main() -> None:
     name = workflow.text_input("name") or _matrix_name()
-    gate = Gate(workflow.text_input("suite"), name, os.path.normpath(workflow.text_input("working-directory")))
+    gate = GateInputs(workflow.text_input("suite"), name, os.path.normpath(workflow.text_input("working-directory")))
     shutil.rmtree(gate.folder, ignore_errors=True)  # an earlier step's verdict must not be taken for this one's
     gate.reports.mkdir(parents=True)
     words = "-".join(re.findall(r"\w+", gate.label))[:80]

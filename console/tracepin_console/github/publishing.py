@@ -2,13 +2,13 @@
 
 import os
 
-from tracepin.errors import Trouble
+from tracepin.errors import OperationalError
 from tracepin_console.github import results, workflow
 from tracepin_console.github.comments import Thread
-from tracepin_console.github.gate import Gate, current
+from tracepin_console.github.gate import GateInputs, current
 from tracepin_console.github.workflow import PullRequest
 
-MOST_COMMENT_CHARACTERS = 65_536
+MAX_COMMENT_CHARACTERS = 65_536
 
 
 def main() -> None:
@@ -18,11 +18,11 @@ def main() -> None:
     if pull and workflow.text_input("comment").lower() == "true":
         try:
             _comment(gate, pull, report, footer)
-        except Trouble as error:
+        except OperationalError as error:
             workflow.annotate("warning", "tracepin: No comment", f"{error}. The report is in the job summary.")
 
 
-def _footer(gate: Gate, pull: PullRequest | None) -> str:
+def _footer(gate: GateInputs, pull: PullRequest | None) -> str:
     job = "{GITHUB_SERVER_URL}/{GITHUB_REPOSITORY}/actions/runs/{GITHUB_RUN_ID}".format_map(os.environ)
     parts = [f"{results.code(gate.label)} at {pull.head if pull else os.environ['GITHUB_SHA']}", f"[job]({job})"]
     if artifact := os.environ.get("ARTIFACT_URL"):
@@ -30,7 +30,7 @@ def _footer(gate: Gate, pull: PullRequest | None) -> str:
     return " · ".join(parts)
 
 
-def _comment(gate: Gate, pull: PullRequest, report: str, footer: str) -> None:
+def _comment(gate: GateInputs, pull: PullRequest, report: str, footer: str) -> None:
     repository_url = "{GITHUB_API_URL}/repos/{GITHUB_REPOSITORY}".format_map(os.environ)
     thread = Thread(repository_url, pull, workflow.text_input("github-token"))
     marker, author = f"<!-- tracepin {gate.id} -->", workflow.text_input("comment-author")
@@ -41,7 +41,7 @@ def _comment(gate: Gate, pull: PullRequest, report: str, footer: str) -> None:
         workflow.annotate("notice", "tracepin: No comment", "The pull request has a newer commit.")
         return
     body = f"{marker}\n{report}\n\n{footer}"
-    if len(body) > MOST_COMMENT_CHARACTERS:
+    if len(body) > MAX_COMMENT_CHARACTERS:
         body = f"{marker}\n{report.splitlines()[0]}\n\nThe rest is too long for a comment; see the job.\n\n{footer}"
     comment = thread.write(body, earlier)
     workflow.set_outputs({"comment-url": comment.html_url})

@@ -8,7 +8,7 @@ from tracepin.errors import Exit
 from tracepin_console.github.workflow import Level
 
 
-class Kind(NamedTuple):
+class ResultStyle(NamedTuple):
     verdict: str
     exit_code: Exit
     level: Level
@@ -16,23 +16,23 @@ class Kind(NamedTuple):
     advice: str
 
 
-PASS = Kind("pass", Exit.PASS, "notice", "Pass", "No regression was found.")
-SKIPPED = Kind("skipped", Exit.PASS, "notice", "Skipped", "Nothing was replayed.")
-REGRESSION = Kind("regression", Exit.REGRESSION, "error", "Regression", "The job summary has the evidence.")
-MISCONFIGURED = Kind(
+PASS = ResultStyle("pass", Exit.PASS, "notice", "Pass", "No regression was found.")
+SKIPPED = ResultStyle("skipped", Exit.PASS, "notice", "Skipped", "Nothing was replayed.")
+REGRESSION = ResultStyle("regression", Exit.REGRESSION, "error", "Regression", "The job summary has the evidence.")
+MISCONFIGURED = ResultStyle(
     "misconfigured", Exit.USAGE, "error", "Wrong set-up, not a regression", "Running it again will not help."
 )
-INCONCLUSIVE = Kind(
+INCONCLUSIVE = ResultStyle(
     "inconclusive", Exit.INCONCLUSIVE, "error", "Inconclusive", "Harm was neither shown nor ruled out; see the summary."
 )
-UNFINISHED = Kind(
+UNFINISHED = ResultStyle(
     "unfinished", Exit.UNFINISHED, "error", "Could not finish, not a regression", "Run the job again to get a verdict."
 )
 BY_EXIT_CODE = {int(kind.exit_code): kind for kind in (PASS, REGRESSION, MISCONFIGURED, INCONCLUSIVE, UNFINISHED)}
 
 
 class Result(NamedTuple):
-    kind: Kind
+    kind: ResultStyle
     detail: str = ""
 
     def as_markdown(self) -> str:

@@ -4,14 +4,14 @@ import os
 import traceback
 from collections.abc import Sequence
 
-from tracepin.config import OVERRIDES, load_config
+from tracepin.config.project import OVERRIDES, load_config
 from tracepin.errors import TracepinError, UsageError
 from tracepin_console.github import baseline, command, results, workflow
-from tracepin_console.github.gate import Gate, current
+from tracepin_console.github.gate import GateInputs, current
 from tracepin_console.github.results import Result
 from tracepin_console.github.workflow import PullRequest
 
-MOST_DEPTH = 2**31 - 1
+MAX_DEPTH = 2**31 - 1
 # On the reader's machine, the report's run number would name some other run.
 RUN_IS_GONE = "The job's database ended with it. For a command that takes a run's number, first run it on your machine."
 
@@ -30,7 +30,7 @@ def main() -> None:
     _announce(gate, result, pull)
 
 
-def _announce(gate: Gate, result: Result, pull: PullRequest | None) -> None:
+def _announce(gate: GateInputs, result: Result, pull: PullRequest | None) -> None:
     kind = result.kind
     lines = [f"{gate.label}: {result.detail}" if result.detail else gate.label, kind.advice]
     if kind is results.MISCONFIGURED and pull and pull.is_from_fork:
@@ -39,7 +39,7 @@ def _announce(gate: Gate, result: Result, pull: PullRequest | None) -> None:
     workflow.set_outputs({"verdict": kind.verdict, "exit-code": int(kind.exit_code), "reports": gate.reports})
 
 
-def _run(gate: Gate, pull: PullRequest | None) -> Result:
+def _run(gate: GateInputs, pull: PullRequest | None) -> Result:
     switches = {name: workflow.switch_input(name) for name in ("trace-text", "cache", "upload", "comment")}
     args = command.split_args(workflow.text_input("args"))
     _enter(gate)
@@ -53,7 +53,9 @@ def _run(gate: Gate, pull: PullRequest | None) -> Result:
     return _replay(gate, pull, args, trace_text=switches["trace-text"], cache=switches["cache"])
 
 
-def _replay(gate: Gate, pull: PullRequest | None, args: Sequence[str], *, trace_text: bool, cache: bool) -> Result:
+def _replay(
+    gate: GateInputs, pull: PullRequest | None, args: Sequence[str], *, trace_text: bool, cache: bool
+) -> Result:
     if broker := workflow.text_input("broker"):
         os.environ[OVERRIDES["broker"]] = broker
     config = load_config()
@@ -71,7 +73,7 @@ def _replay(gate: Gate, pull: PullRequest | None, args: Sequence[str], *, trace_
     return result
 
 
-def _run_cached(gate: Gate, database_url: str, args: Sequence[str], *, trace_text: bool) -> Result:
+def _run_cached(gate: GateInputs, database_url: str, args: Sequence[str], *, trace_text: bool) -> Result:
     from tracepin.store.database import Database  # slow to import, and other paths need no database
     from tracepin_console.github import caching
 
@@ -83,7 +85,7 @@ def _run_cached(gate: Gate, database_url: str, args: Sequence[str], *, trace_tex
     return result
 
 
-def _enter(gate: Gate) -> None:
+def _enter(gate: GateInputs) -> None:
     if not gate.suite:  # GitHub does not enforce `required`
         raise UsageError("the input suite is empty; name a suite file, a case file or a suite on the cluster")
     try:
@@ -96,6 +98,6 @@ def _enter(gate: Gate) -> None:
 
 def _depth() -> int:
     depth = workflow.text_input("baseline-depth")
-    if not (depth.isdecimal() and 0 < int(depth) <= MOST_DEPTH):
+    if not (depth.isdecimal() and 0 < int(depth) <= MAX_DEPTH):
         raise UsageError(f"the input baseline-depth is {depth!r}; give a number of commits, such as 500")
     return int(depth)

@@ -6,47 +6,47 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tracepin import codec
-from tracepin.checks.assertions.stored import Scoped
-from tracepin.checks.lint.text import request_tokens, strays, texts_in
-from tracepin.config import Config
+from tracepin.config.case_file import CaseFile, WrittenCase
+from tracepin.config.case_sheet import read_sheet
+from tracepin.config.project import Config
+from tracepin.config.written_cases import WrittenFile, stratum_of, undefined_tools
 from tracepin.files import read_bytes, read_yaml
+from tracepin.model.assertions import ScopedAssertions
+from tracepin.model.case import Case, Reference
+from tracepin.services.written_suites import checked_members
 from tracepin.sheets import SHEET_SUFFIXES
-from tracepin.suites.cases import Case, Reference
-from tracepin.suites.written.case_file import CaseFile, WrittenCase
-from tracepin.suites.written.case_sheet import read_sheet
-from tracepin.suites.written.reading import WrittenFile, stratum_of, undefined_tools
-from tracepin.suites.written.storing import checked_members
 from tracepin_console.lint import contents
 from tracepin_console.lint.contents import Tools, check_secrets
+from tracepin_console.lint.locations import Location, SourceFile
 from tracepin_console.lint.problems import Problems
+from tracepin_console.lint.prompt_text import request_tokens, strays, texts_in
 from tracepin_console.lint.rules import ToolUse, check_rules, check_unrecorded, tool_uses
 from tracepin_console.lint.salvage import salvaged
-from tracepin_console.lint.spots import Source, Spot
-from tracepin_scheduler.freezing.assertions import ASSERTIONS_ARE_OFF
+from tracepin_scheduler.planning.assertions import ASSERTIONS_ARE_OFF
 
 TEST_DATA = {"name", "input", "history", "variables", "stubs"}
 
 
 class Listed(NamedTuple):
-    spot: Spot
+    spot: Location
     case: WrittenCase
     is_whole: bool = True  # else a part was faulty, and what seems to be missing may be in it
 
 
 def check_case_file(problems: Problems, config: Config, path: Path) -> None:
     problems.files.add(path.resolve())
-    top = Spot(Source(path), row=1 if path.suffix.lower() in SHEET_SUFFIXES else None)
+    top = Location(SourceFile(path), row=1 if path.suffix.lower() in SHEET_SUFFIXES else None)
     with problems.catching(top):
         _CaseFileCheck(problems, config, top, {"sheet": path.name} if top.row else read_yaml(path)).run()
 
 
 def allows_optional(config: Config, model: str | None) -> bool:
     provider = config.provider(config.locate(model or config.baseline.model or "")[0])
-    return provider is not None and provider.api == "anthropic"
+    return provider is not None and provider.adapter.allows_optional_strict_arguments
 
 
 class _CaseFileCheck:
-    def __init__(self, problems: Problems, config: Config, top: Spot, given: dict[str, Any]) -> None:
+    def __init__(self, problems: Problems, config: Config, top: Location, given: dict[str, Any]) -> None:
         self.problems, self.config, self.top, self.folder = problems, config, top, top.source.path.parent
         check_secrets(problems, top, {key: given.get(key) for key in ("variables", "stubs")}, is_test_data=True)
         check_secrets(problems, top.at("parameters"), given.get("parameters"))
@@ -62,7 +62,7 @@ class _CaseFileCheck:
     def _listed(self, cases: list[Any]) -> Iterator[Listed]:
         for number, given in enumerate(cases):
             name = str((given.get("name") if isinstance(given, dict) else None) or number + 1)
-            spot, spare = Spot(self.top.source, ("cases", number), case=name), {"name": f"case {number + 1}"}
+            spot, spare = Location(self.top.source, ("cases", number), case=name), {"name": f"case {number + 1}"}
             if isinstance(given, dict):
                 data = {key: value for key, value in given.items() if key in TEST_DATA}
                 check_secrets(self.problems, spot, data, is_test_data=True)
@@ -78,7 +78,9 @@ class _CaseFileCheck:
         path = self.folder / settings.prompt
         text = contents.read_named(self.problems, self.top.at("prompt"), path)
         variables = {*settings.variables, *(name for each in self.cases for name in each.case.variables)}
-        if text is not None and contents.check_template(self.problems, Spot(Source(path), row=1), text, variables):
+        if text is not None and contents.check_template(
+            self.problems, Location(SourceFile(path), row=1), text, variables
+        ):
             return text
         self.lost.add("prompt")
         return None
@@ -111,14 +113,14 @@ class _CaseFileCheck:
         contents.check_length(self.problems, spot, tokens, max(0, over - 1))
 
     def _add_sheet(self, path: Path) -> None:
-        source = Source(path)
+        source = SourceFile(path)
         self.lost.add("sheet")  # until its last row is read
         with self.problems.catching(self.top.at("sheet")):
             read_bytes(path)  # a file that is not there is the fault of the line that names it
             self.problems.files.add(path.resolve())
-            with self.problems.catching(Spot(source, row=1)):
+            with self.problems.catching(Location(source, row=1)):
                 for line, case in read_sheet(path, self.placeholders):
-                    self.cases.append(Listed(spot := Spot(source, row=line, case=case.name), case))
+                    self.cases.append(Listed(spot := Location(source, row=line, case=case.name), case))
                     check_secrets(self.problems, spot, case.model_dump(include=TEST_DATA), is_test_data=True)
                 self.lost.remove("sheet")
 
@@ -146,24 +148,24 @@ class _CaseFileCheck:
         for stratum in self.file.settings.strata.keys() - {stratum for stratum, _ in members}:
             self.problems.add(self.top.at("strata", stratum), f"no case is in the stratum {stratum!r}; check its name")
         for entry in self.config.assertions:
-            scope = Scoped([], entry.stratum, entry.case)
+            scope = ScopedAssertions([], entry.stratum, entry.case)
             if entry.suite == self.file.suite_name and not any(scope.covers(*m) for m in members):
                 lacking = entry.case or entry.stratum
                 self.problems.add(self.top, f"the config has assertions for {lacking}, which is not here; check it")
 
-    def _check_unused(self, spot: Spot, variables: Iterable[str]) -> None:
+    def _check_unused(self, spot: Location, variables: Iterable[str]) -> None:
         is_for_agent = self.file.prompt is None and (self.config.baseline.agent or not self.file.settings.model)
         for name in () if is_for_agent or "prompt" in self.lost else variables:
             if name not in self.placeholders:
                 message = f"no placeholder uses the variable {name}; add one to the prompt, or remove it"
                 self.problems.add(spot.at("variables", name), message, is_error=False)
 
-    def _check_shared(self) -> list[Scoped]:
+    def _check_shared(self) -> list[ScopedAssertions]:
         settings, shared, made = self.file.settings, [], []
         for stratum, rules in ((None, settings), *settings.strata.items()):
             spot = self.top if stratum is None else self.top.at("strata", stratum)
             made += (own := check_rules(self.problems, self.config, spot, rules, self.folder))
-            shared.append(Scoped([assertion for _, assertion in own], stratum))
+            shared.append(ScopedAssertions([assertion for _, assertion in own], stratum))
             if (rules.must or rules.should) and not own:
                 self.lost.add("must")
         if not settings.pinned:  # pinned cases bring tools and recordings of their own
@@ -181,7 +183,7 @@ class _CaseFileCheck:
                 self.problems.add(spot, message, is_error=bool(tools or self.file.prompt))
         return are_offered
 
-    def _check_assertions(self, listed: Listed, shared: list[Scoped]) -> None:
+    def _check_assertions(self, listed: Listed, shared: list[ScopedAssertions]) -> None:
         spot, case, is_whole = listed
         made = check_rules(self.problems, self.config, spot, case, self.folder)
         check_unrecorded(self.problems, made)

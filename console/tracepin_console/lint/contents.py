@@ -4,13 +4,14 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from tracepin import codec, templates
-from tracepin.checks.lint.text import secrets_in, spelled, strays, texts_in
-from tracepin.checks.lint.tools import tool_faults
+from tracepin import codec
 from tracepin.files import parse_tools, read_text
-from tracepin.traces.redaction.walking import mapped
+from tracepin.model import templates
+from tracepin.redaction.walk import mapped
+from tracepin_console.lint.locations import Location, SourceFile
 from tracepin_console.lint.problems import Problems
-from tracepin_console.lint.spots import Source, Spot
+from tracepin_console.lint.prompt_text import secrets_in, spelled, strays, texts_in
+from tracepin_console.lint.tool_definitions import tool_faults
 
 Tools = list[dict[str, Any]]
 
@@ -18,7 +19,7 @@ EXCUSE = "# not a secret"
 SHORTEST_HIDDEN = 4  # hiding less would only garble the messages
 
 
-def read_named(problems: Problems, named_at: Spot, path: Path) -> str | None:
+def read_named(problems: Problems, named_at: Location, path: Path) -> str | None:
     with problems.catching(named_at):
         text = read_text(path)
         problems.files.add(path.resolve())
@@ -26,7 +27,7 @@ def read_named(problems: Problems, named_at: Spot, path: Path) -> str | None:
     return None
 
 
-def check_secrets(problems: Problems, spot: Spot, value: Any, *, is_test_data: bool = False) -> None:
+def check_secrets(problems: Problems, spot: Location, value: Any, *, is_test_data: bool = False) -> None:
     """A password in test data is often made up, so there only a key is an error."""
     for place, text in texts_in(value):
         for start, end, kind in secrets_in(text, str(place[-1]) if place else ""):
@@ -42,7 +43,7 @@ def check_secrets(problems: Problems, spot: Spot, value: Any, *, is_test_data: b
                 problems.add(where, message, is_error=not is_test_data)
 
 
-def check_template(problems: Problems, spot: Spot, text: str, variables: Collection[str] = ()) -> bool:
+def check_template(problems: Problems, spot: Location, text: str, variables: Collection[str] = ()) -> bool:
     """Whether it can be filled in. A stray placeholder is surely a mistake if a variable has its name."""
     check_secrets(problems, spot, text)
     with problems.catching(spot.inside(text, logic.start() if (logic := templates.LOGIC.search(text)) else 0)):
@@ -56,14 +57,14 @@ def check_template(problems: Problems, spot: Spot, text: str, variables: Collect
     return False
 
 
-def check_plain_prompt(problems: Problems, spot: Spot, text: str) -> None:
+def check_plain_prompt(problems: Problems, spot: Location, text: str) -> None:
     check_secrets(problems, spot, text)
     for offset, stray, _ in strays(text, None):
         message = f"{stray} would be sent unfilled, as this prompt is no template; fill it in, or use `template`"
         problems.add(spot.inside(text, offset), message, is_error=False)
 
 
-def check_tools(problems: Problems, spot: Spot, tools: Tools, *, allows_optional: bool) -> None:
+def check_tools(problems: Problems, spot: Location, tools: Tools, *, allows_optional: bool) -> None:
     check_secrets(problems, spot, tools)
     # A fault may quote the end of a value, by which a secret could no longer be told.
     hidden = mapped(tools, "", lambda text, _: problems.without_secrets(text))
@@ -71,20 +72,20 @@ def check_tools(problems: Problems, spot: Spot, tools: Tools, *, allows_optional
         problems.add(spot.at(*place), message, is_error=is_error)
 
 
-def check_tools_file(problems: Problems, named_at: Spot, path: Path, *, allows_optional: bool) -> Tools | None:
+def check_tools_file(problems: Problems, named_at: Location, path: Path, *, allows_optional: bool) -> Tools | None:
     if (text := read_named(problems, named_at, path)) is None:
         return None
-    spot = Spot(Source(path))
+    spot = Location(SourceFile(path))
     with problems.catching(spot):
         tools = parse_tools(text, spot.source.name)
         inner = spot.at("tools") if isinstance(codec.decode(text), dict) else spot
         check_tools(problems, inner, tools, allows_optional=allows_optional)
         return tools
-    check_secrets(problems, Spot(spot.source, row=1), text)
+    check_secrets(problems, Location(spot.source, row=1), text)
     return None
 
 
-def check_length(problems: Problems, spot: Spot, tokens: int, others_over: int = 0) -> None:
+def check_length(problems: Problems, spot: Location, tokens: int, others_over: int = 0) -> None:
     if problems.max_tokens and tokens > problems.max_tokens:
         others = f" (the longest of {others_over + 1:,} that are over)" if others_over else ""
         length = f"about {tokens:,} tokens{others}, and the budget is {problems.max_tokens:,}"

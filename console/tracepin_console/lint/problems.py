@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tracepin import codec
 from tracepin.errors import UsageError
-from tracepin.traces.redaction.keys import with_keys_replaced
-from tracepin_console.lint.spots import Spot
+from tracepin.redaction.keys import with_keys_replaced
+from tracepin_console.lint.locations import Location
 
 NAMED_CASES = 3
 HIDDEN = "[hidden]"
@@ -43,7 +43,7 @@ class Problems:
         self.secrets: set[str] = set()
         self._found: dict[tuple[str, int | None, str, str], Problem] = {}
 
-    def add(self, spot: Spot, message: str, *, is_error: bool = True, about: str = "") -> None:
+    def add(self, spot: Location, message: str, *, is_error: bool = True, about: str = "") -> None:
         """Cases with the same message share a line, unless they are `about` different things."""
         key = (spot.source.name, None if spot.case else spot.line, message, about)
         if key not in self._found:
@@ -53,14 +53,14 @@ class Problems:
             self._found[key].cases[spot.case] = None
 
     @contextmanager
-    def catching(self, spot: Spot) -> Iterator[None]:
+    def catching(self, spot: Location) -> Iterator[None]:
         """Note what a run would refuse, less the place that its message starts with."""
         try:
             yield
         except UsageError as error:
             path, case = re.escape(str(spot.source.path)), re.escape(spot.case or "")
             start = re.match(rf".+?: case {case}:? |{path}(?:, line (\d+))?: ", str(error))
-            spot = Spot(spot.source, row=int(start[1])) if start and start[1] else spot
+            spot = Location(spot.source, row=int(start[1])) if start and start[1] else spot
             self.add(spot, str(error)[start.end() if start else 0 :])
 
     @property

@@ -5,19 +5,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tracepin import codec
-from tracepin.checks.lint.text import estimated_tokens
-from tracepin.config import FILE_NAME, ArmSettings, Config, load_config
+from tracepin.config.configured_judge import configured_pin
+from tracepin.config.project import FILE_NAME, ArmSettings, Config, load_config
+from tracepin.config.written_cases import is_case_file
 from tracepin.errors import UsageError
 from tracepin.files import read_yaml
-from tracepin.judges.configured import configured_pin
 from tracepin.sheets import SHEET_SUFFIXES
-from tracepin.suites.written.reading import is_case_file
 from tracepin_console.lint import contents
 from tracepin_console.lint.case_files import allows_optional, check_case_file
+from tracepin_console.lint.locations import Location, SourceFile
 from tracepin_console.lint.problems import Problems
+from tracepin_console.lint.prompt_text import estimated_tokens
 from tracepin_console.lint.rules import check_rules
 from tracepin_console.lint.salvage import salvaged
-from tracepin_console.lint.spots import Source, Spot
 
 CASE_FILES = (".cases.yaml", ".cases.yml")
 INSTALLED = ("node_modules", "site-packages")
@@ -25,7 +25,7 @@ MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 
 
 def lint(paths: Sequence[Path], max_tokens: int | None) -> Problems:
-    problems, top = Problems(max_tokens), Spot(Source(Path(os.environ.get("TRACEPIN_CONFIG") or FILE_NAME)))
+    problems, top = Problems(max_tokens), Location(SourceFile(Path(os.environ.get("TRACEPIN_CONFIG") or FILE_NAME)))
     files = [file for path in paths or [Path()] for file in _files(path)]
     others = [file for file in files if file.resolve() != top.source.path.resolve()]
     config = _config(problems, top)
@@ -64,7 +64,7 @@ def _is_own(folder: Path) -> bool:
     return not (folder.name.startswith(".") or folder.name in INSTALLED or is_environment)
 
 
-def _config(problems: Problems, top: Spot) -> Config:
+def _config(problems: Problems, top: Location) -> Config:
     """As much of it as is valid."""
     try:
         return load_config()
@@ -77,7 +77,7 @@ def _config(problems: Problems, top: Spot) -> Config:
         return config
 
 
-def _check_config(problems: Problems, config: Config, top: Spot) -> None:
+def _check_config(problems: Problems, config: Config, top: Location) -> None:
     for number, entry in enumerate(config.assertions):
         problems.files.add(top.source.path.resolve())
         check_rules(problems, config, top.at("assertions", number), entry, Path())
@@ -89,14 +89,14 @@ def _check_config(problems: Problems, config: Config, top: Spot) -> None:
             _check_arm(problems, config, top.at(key, name), arm)
 
 
-def _check_arm(problems: Problems, config: Config, spot: Spot, arm: ArmSettings) -> None:
+def _check_arm(problems: Problems, config: Config, spot: Location, arm: ArmSettings) -> None:
     texts = []
     for key, path, check in (
         ("system_prompt", arm.system_prompt, contents.check_plain_prompt),
         ("template", arm.template, contents.check_template),
     ):
         if path and (text := contents.read_named(problems, spot.at(key), path)) is not None:
-            check(problems, Spot(Source(path), row=1), text)
+            check(problems, Location(SourceFile(path), row=1), text)
             texts.append(text)
     if arm.append_prompt:
         problems.files.add(spot.source.path.resolve())
@@ -110,7 +110,7 @@ def _check_arm(problems: Problems, config: Config, spot: Spot, arm: ArmSettings)
 
 
 def _check_file(problems: Problems, config: Config, path: Path) -> None:
-    spot = Spot(Source(path), row=1)
+    spot = Location(SourceFile(path), row=1)
     if is_case_file(path.name):
         check_case_file(problems, config, path)
     elif path.suffix.lower() == ".json":

@@ -3,24 +3,23 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from tracepin.checks.assertions.kinds import CallPattern, Similar
-from tracepin.checks.assertions.stored import Assertion, call_patterns, needs_of
-from tracepin.config import Config
+from tracepin.config.case_file import StubSettings
+from tracepin.config.expectations import Expectations
+from tracepin.config.project import Config
 from tracepin.files import read_text
-from tracepin.settings.expectations import Expectations
-from tracepin.suites.written.case_file import StubSettings
+from tracepin.model.assertions import Assertion, CallPattern, Similar, call_patterns, needs_of
+from tracepin_console.lint.locations import Location
 from tracepin_console.lint.problems import Problems
-from tracepin_console.lint.spots import Spot
-from tracepin_scheduler.freezing.assertions import JUDGE_IS_OFF
+from tracepin_scheduler.planning.assertions import JUDGE_IS_OFF
 
-ToolUse = tuple[Spot, str, CallPattern]  # where, by what, and which
+ToolUse = tuple[Location, str, CallPattern]  # where, by what, and which
 
 
 def check_rules(
-    problems: Problems, config: Config, spot: Spot, rules: Expectations, folder: Path
-) -> list[tuple[Spot, Assertion]]:
+    problems: Problems, config: Config, spot: Location, rules: Expectations, folder: Path
+) -> list[tuple[Location, Assertion]]:
     """The assertions that could be made of them."""
-    made: list[tuple[Spot, Assertion]] = []
+    made: list[tuple[Location, Assertion]] = []
     for level, listed in (("must", rules.must), ("should", rules.should)):
         for number, rule in enumerate(listed):
             with problems.catching(where := spot.at(level, number)):
@@ -41,13 +40,15 @@ def _lack(config: Config, need: str) -> str | None:
     return None if name in code or "import *" in code else f"{file} has no function {name}; check its name"
 
 
-def check_unrecorded(problems: Problems, made: list[tuple[Spot, Assertion]]) -> None:
+def check_unrecorded(problems: Problems, made: list[tuple[Location, Assertion]]) -> None:
     for where, assertion in made:
         if isinstance(assertion.check, Similar) and not assertion.check.to:
             problems.add(where, "a written case has no recording for `similar` to compare with; give it a `to`")
 
 
-def tool_uses(spot: Spot, made: list[tuple[Spot, Assertion]], stubs: tuple[StubSettings, ...]) -> Iterator[ToolUse]:
+def tool_uses(
+    spot: Location, made: list[tuple[Location, Assertion]], stubs: tuple[StubSettings, ...]
+) -> Iterator[ToolUse]:
     for where, assertion in made:
         yield from ((where, "an assertion", pattern) for pattern in call_patterns([assertion]))
     for number, stub in enumerate(stubs):

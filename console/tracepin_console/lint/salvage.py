@@ -5,15 +5,15 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from tracepin.settings.base import Settings, describe
+from tracepin.model.settings import Settings, describe
+from tracepin_console.lint.locations import Location
 from tracepin_console.lint.problems import Problems
-from tracepin_console.lint.spots import Spot
 
 Block = TypeVar("Block", bound=Settings)
 
 
 def salvaged(
-    problems: Problems, spot: Spot, kind: type[Block], given: dict[str, Any], spare: dict[str, Any]
+    problems: Problems, spot: Location, kind: type[Block], given: dict[str, Any], spare: dict[str, Any]
 ) -> tuple[Block, set[str | int]]:
     """The block without its faulty keys, and those keys. `spare` has values for any that it cannot do without."""
     try:

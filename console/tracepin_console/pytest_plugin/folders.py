@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tracepin.config import FILE_NAME
+from tracepin.config.project import FILE_NAME
 
 
 def project_folder(path: Path, run: pytest.Config) -> Path:

@@ -4,11 +4,10 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from tracepin_console.pytest_plugin.snapshot_fixture import UPDATE_FLAG, WRITTEN
+
 if TYPE_CHECKING:
     from tracepin_console.pytest_plugin.snapshot_fixture.check import Snapshot
-
-UPDATE_FLAG = "--tracepin-update"
-WRITTEN = "tracepin snapshot written"  # a section of the test's report
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -8,7 +8,7 @@ from tracepin.traces.remedies import remedy
 from tracepin_console.reports.text import in_full, terminal
 from tracepin_console.reports.wording import counted
 
-MOST_GAPS = 5  # for one remedy
+MAX_GAPS = 5  # for one remedy
 
 
 def show_audit(connection: Connection) -> None:
@@ -28,9 +28,9 @@ def show_audit(connection: Connection) -> None:
             by_remedy[fix := remedy(gap, source)][f"{gap} ({source})" if source else gap] += count
             examples.setdefault(fix, example)
     for fix, turns in sorted(by_remedy.items(), key=lambda each: -each[1].total()):
-        lines = [f"{counted(count, 'turn')}: {gap}" for gap, count in turns.most_common(MOST_GAPS)]
-        if len(turns) > MOST_GAPS:
-            lines.append(f"… and {len(turns) - MOST_GAPS} more")
+        lines = [f"{counted(count, 'turn')}: {gap}" for gap, count in turns.most_common(MAX_GAPS)]
+        if len(turns) > MAX_GAPS:
+            lines.append(f"… and {len(turns) - MAX_GAPS} more")
         lines += f"  Fix: {fix}.", f"  See: tracepin traces show {examples[fix]}"
         console.print("", in_full("\n".join(lines)), sep="\n", soft_wrap=True)
     if stored.without_model:

@@ -8,19 +8,20 @@ from typing import Any
 
 from tracepin import codec
 from tracepin.errors import UsageError
+from tracepin.model.case import case_name
+from tracepin.model.chat import text_of
+from tracepin.model.trace import Trace
+from tracepin.model.turns import turns_of
+from tracepin.services.erase import Filter
 from tracepin.store import traces
 from tracepin.store.database import Database
 from tracepin.store.dataset import Rows
-from tracepin.suites.cases import case_name
-from tracepin.traces.finding import Filter
-from tracepin.traces.schema import Trace
-from tracepin.traces.turns import turns_of
-from tracepin.wire.chat import text_of
+from tracepin.text import truncate
 from tracepin_console.reports.messages import message_lines, print_section
 from tracepin_console.reports.text import in_full, inert, one_line, table, terminal
-from tracepin_console.reports.wording import counted, opening
+from tracepin_console.reports.wording import counted
 
-MOST_TABLE_ROWS, OPENING_CHARS = 1000, 50
+MAX_TABLE_ROWS, OPENING_CHARS = 1000, 50
 
 
 def show_traces(database: Database, chosen: Filter, limit: int) -> None:
@@ -43,7 +44,7 @@ def _summary(trace: Trace) -> list[str]:
         started,
         request.get("model") or "-",
         *counts,
-        opening(asked, OPENING_CHARS),
+        truncate(asked, OPENING_CHARS),
     ]
 
 
@@ -84,7 +85,7 @@ def write_rows(rows: Rows, form: str) -> None:
         writer.writerow(map(inert, rows.columns))
         writer.writerows(map(inert, row) for row in rows.values)
     else:
-        shown = [["" if value is None else str(value) for value in row] for row in islice(rows.values, MOST_TABLE_ROWS)]
+        shown = [["" if value is None else str(value) for value in row] for row in islice(rows.values, MAX_TABLE_ROWS)]
         terminal().print(table(map(codec.as_name, rows.columns), shown))
         if next(rows.values, None) is not None:
-            terminal().print(f"Only the first {MOST_TABLE_ROWS:,} rows are shown; --format csv gives them all.")
+            terminal().print(f"Only the first {MAX_TABLE_ROWS:,} rows are shown; --format csv gives them all.")

@@ -8,7 +8,7 @@ from tracepin_console.reports.text import table
 from tracepin_console.reports.wording import counted, dollars
 
 if TYPE_CHECKING:
-    from tracepin_scheduler.estimating import Estimate
+    from tracepin_scheduler.estimate import Estimate
 
 
 def show_estimate(console: Console, estimate: "Estimate") -> None:

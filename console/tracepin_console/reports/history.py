@@ -6,12 +6,12 @@ from functools import partial
 from rich.text import Text
 
 from tracepin import codec
-from tracepin.checks.rubric import Judgement
-from tracepin.runs import BASELINE, Replay, RunSpec, Status
+from tracepin.model.judge import Judgement
+from tracepin.model.run import BASELINE, Replay, RunSpec, Status
+from tracepin.services.selection import select
 from tracepin.services.similar_traffic import load_similar
 from tracepin.store import replays, runs, shards, similar_turns, suites
 from tracepin.store.database import Connection
-from tracepin.suites.selecting import select
 from tracepin_console.reports.messages import call_lines, message_lines, print_section
 from tracepin_console.reports.output import Output
 from tracepin_console.reports.run_rows import run_rows

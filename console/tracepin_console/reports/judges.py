@@ -7,16 +7,14 @@ from msgspec.structs import asdict
 from rich.table import Table
 
 from tracepin import codec
-from tracepin.calibration.agreement import Interval
-from tracepin.calibration.pairs import IN_WORDS
-from tracepin.calibration.result import Calibration, Change, TriedJudge
-from tracepin.judges.pin import JudgePin, accept_command, differences
-from tracepin.store.judge_pins import Pinned
+from tracepin.model.calibration import IN_WORDS, Calibration, Interval, JudgeComparison, TriedJudge
+from tracepin.model.judge_pin import JudgePin, accept_command, differences
+from tracepin.store.judge_pins import StoredJudgePin
 from tracepin_console.reports.output import Output, json_text
 from tracepin_console.reports.text import in_full, table, terminal
 from tracepin_console.reports.wording import counted
 
-MOST_NAMED = 5
+MAX_NAMED = 5
 
 
 def describe(pin: JudgePin) -> str:
@@ -24,7 +22,7 @@ def describe(pin: JudgePin) -> str:
     return f"{pin.model_in_words}, rubric {pin.rubric}{parameters}"
 
 
-def show_pins(configured: JudgePin | None, pins: Sequence[Pinned]) -> None:
+def show_pins(configured: JudgePin | None, pins: Sequence[StoredJudgePin]) -> None:
     """Newest first, so a suite's first row is the judge that it is held to."""
     _say(f"Configured: {describe(configured)} ({configured.fingerprint})" if configured else "The judge is off.")
     if not pins:
@@ -38,7 +36,7 @@ def show_pins(configured: JudgePin | None, pins: Sequence[Pinned]) -> None:
             _say(f"{pinned.place} refuses the configured judge ({changes or 'the rubric was edited'}); {remedy}.")
 
 
-def _pin_row(pinned: Pinned) -> tuple[str, ...]:
+def _pin_row(pinned: StoredJudgePin) -> tuple[str, ...]:
     pin = pinned.pin
     served = ", ".join(pin.served.values()) or "-"
     return pinned.place, f"{pin.pinned_at:%Y-%m-%d}", describe(pin), pin.fingerprint, served, pin.reason
@@ -88,12 +86,12 @@ def _verdicts_by_label(result: Calibration) -> Table:
 
 def _remarks(result: Calibration, missed: list[str]) -> Iterator[str]:
     if missed:
-        more = f" and {len(missed) - MOST_NAMED:,} more" if len(missed) > MOST_NAMED else ""
-        yield f"Missed in both orders: {', '.join(missed[:MOST_NAMED])}{more}."
+        more = f" and {len(missed) - MAX_NAMED:,} more" if len(missed) > MAX_NAMED else ""
+        yield f"Missed in both orders: {', '.join(missed[:MAX_NAMED])}{more}."
     yield from _compared(result.change) if result.change else ["No judge was calibrated on these pairs before."]
 
 
-def _compared(change: Change) -> Iterator[str]:
+def _compared(change: JudgeComparison) -> Iterator[str]:
     yield f"Against {_name(change.judge)}, calibrated on {change.calibrated_at:%Y-%m-%d}, in percentage points:"
     for name, gain in (("Agreement", change.agreement), ("Consistency", change.consistency)):
         finding = "better" if gain.low > 0 else "worse" if gain.high < 0 else "no clear difference"

@@ -5,15 +5,16 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from tracepin.codec import as_name
 from tracepin.errors import Exit
-from tracepin.report import CandidateResult, Ending, GroupResult, Report
+from tracepin.model.report import CandidateResult, GroupResult, Report, RunOutcome
+from tracepin.text import truncate
 from tracepin_console.reports import outline, wording
 from tracepin_console.reports.outline import ClearCase, clipped
 
-LONGEST_MESSAGE, LONGEST_LINE, MOST_LISTED = 300, 2000, 20
+MAX_MESSAGE_LENGTH, MAX_LINE_LENGTH, MAX_LISTED = 300, 2000, 20
 COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def junit_xml(ending: Ending) -> str:
+def junit_xml(ending: RunOutcome) -> str:
     root = Element("testsuites", name="tracepin")
     if report := ending.report:
         root.extend(_suite(report, candidate, number) for number, candidate in enumerate(report.candidates, 1))
@@ -25,7 +26,7 @@ def junit_xml(ending: Ending) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}'
 
 
-def _no_verdict(ending: Ending) -> Element:
+def _no_verdict(ending: RunOutcome) -> Element:
     suite = Element("testsuite", name="tracepin")
     test, lines = _test(suite, "tracepin", "verdict"), [outline.title(ending), ending.message]
     if outline.is_error(ending):
@@ -81,7 +82,7 @@ def _summary(report: Report, candidate: CandidateResult, cases: list[ClearCase])
     yield from (f"Doubt: {doubt}" for doubt in outline.further_doubts(candidate))
     for word, own in outline.findings(candidate).items():
         yield from _listed([[outline.finding_line(word, finding)] for finding in own])
-    yield from (wording.opening(line, LONGEST_LINE) for line in outline.case_lines(candidate))
+    yield from (truncate(line, MAX_LINE_LENGTH) for line in outline.case_lines(candidate))
     yield from _listed([case.lines() for case in cases])
     yield from ("", wording.spending(report), *filter(None, [wording.what_changed(candidate)]), *report.notes)
     yield from (f"{purpose}: {command}" for purpose, command in wording.commands(report))
@@ -100,10 +101,10 @@ def _grounds(
 
 
 def _listed(items: list[Iterable[str]]) -> Iterator[str]:
-    for lines in items[:MOST_LISTED]:
-        yield from (wording.opening(line, LONGEST_LINE) for line in lines)
-    if len(items) > MOST_LISTED:
-        yield f"… and {len(items) - MOST_LISTED:,} more"
+    for lines in items[:MAX_LISTED]:
+        yield from (truncate(line, MAX_LINE_LENGTH) for line in lines)
+    if len(items) > MAX_LISTED:
+        yield f"… and {len(items) - MAX_LISTED:,} more"
 
 
 def _test(suite: Element, classname: str, name: str) -> Element:
@@ -111,7 +112,7 @@ def _test(suite: Element, classname: str, name: str) -> Element:
 
 
 def _say(test: Element, tag: str, lines: Iterable[str], message: str = "", kind: str = "") -> None:
-    attributes = {"message": clipped(message, LONGEST_MESSAGE), "type": kind}
+    attributes = {"message": clipped(message, MAX_MESSAGE_LENGTH), "type": kind}
     said = SubElement(test, tag, {key: value for key, value in attributes.items() if value})
     # Jenkins and GitLab would publish a file that is named after this mark.
     said.text = "\n".join(map(as_name, lines)).replace("[[ATTACHMENT|", "[[ATTACHMENT |")

@@ -2,23 +2,23 @@
 
 from typing import TYPE_CHECKING
 
-from tracepin.store.traces import Stored
+from tracepin.store.traces import SaveResult
 from tracepin_console.reports.text import in_full, table, terminal
 from tracepin_console.reports.wording import counted
 
 if TYPE_CHECKING:
-    from tracepin.suites.pinning import Pinned
-    from tracepin.traces.importing import Imported
+    from tracepin.services.import_traces import Imported
+    from tracepin.services.pin import Pinned
 
 ASIDES = {
-    Stored.KNOWN: "already stored",
-    Stored.EXTENDED: "updated",
-    Stored.RENAMED: "more stored under a new id, since another conversation has theirs",
+    SaveResult.KNOWN: "already stored",
+    SaveResult.EXTENDED: "updated",
+    SaveResult.RENAMED: "more stored under a new id, since another conversation has theirs",
 }
 
 
 def import_summary(imported: "Imported") -> str:
-    parts = [f"Imported {counted(imported.stored[Stored.NEW], 'trace')}"]
+    parts = [f"Imported {counted(imported.stored[SaveResult.NEW], 'trace')}"]
     parts += [f"{imported.stored[kind]:,} {words}" for kind, words in ASIDES.items() if imported.stored[kind]]
     if imported.with_gaps:
         parts.append(f"{imported.with_gaps:,} with gaps, such as that {imported.first_gap}")

@@ -7,15 +7,15 @@ from typing import TypeVar
 
 from tracepin.codec import as_name
 from tracepin.errors import Exit
-from tracepin.report import EXIT_CODES, CandidateResult, Cell, Ending, Finding, Report, StratumSummary
+from tracepin.model.report import EXIT_CODES, CandidateResult, Cell, Finding, Report, RunOutcome, StratumSummary
 from tracepin_console.reports import outline, wording
 from tracepin_console.reports.markdown_text import code, code_block, folded, prose, table
 from tracepin_console.reports.wording import Mark, counted, percent
 
 Item = TypeVar("Item")
 
-MOST_BYTES = 50_000  # GitHub takes 65,536 characters, and whoever posts this may add some
-LONGEST_MESSAGE, LONGEST_COMMAND, LONGEST_LEAD = 2000, 1000, 300
+MAX_BYTES = 50_000  # GitHub takes 65,536 characters, and whoever posts this may add some
+MAX_MESSAGE_LENGTH, MAX_COMMAND_LENGTH, MAX_LEAD_LENGTH = 2000, 1000, 300
 ICONS = {Exit.PASS: "✅", Exit.REGRESSION: "❌", Exit.INCONCLUSIVE: "❔", Exit.USAGE: "🔧", Exit.UNFINISHED: "🔌"}
 MARKS: dict[Mark, str] = {  # in the order in which strata are shown
     "REGRESSION": "❌ **regression**",
@@ -29,7 +29,7 @@ MARKS: dict[Mark, str] = {  # in the order in which strata are shown
 
 
 @dataclass(frozen=True)
-class Room:
+class SizeLimits:
     """How much is shown of each candidate."""
 
     strata: int
@@ -39,26 +39,31 @@ class Room:
     text_chars: int
 
 
-ROOMS = (Room(15, 6, 5, 120, 400), Room(10, 3, 2, 80, 240), Room(5, 2, 1, 60, 120), Room(3, 1, 0, 30, 60))
+ROOMS = (
+    SizeLimits(15, 6, 5, 120, 400),
+    SizeLimits(10, 3, 2, 80, 240),
+    SizeLimits(5, 2, 1, 60, 120),
+    SizeLimits(3, 1, 0, 30, 60),
+)
 
 
-def markdown_comment(ending: Ending) -> str:
+def markdown_comment(ending: RunOutcome) -> str:
     for room in ROOMS:
         heading = f"### {ICONS[ending.exit_code]} {prose(outline.title(ending), room.text_chars)}"
         blocks = _verdict(ending.report, room) if ending.report else _no_verdict(ending)
         comment = "\n\n".join(filter(None, (heading, *blocks)))
-        if len(comment.encode()) <= MOST_BYTES:
+        if len(comment.encode()) <= MAX_BYTES:
             break
     return comment
 
 
-def _no_verdict(ending: Ending) -> Iterator[str]:
-    yield f"> tracepin: {prose(ending.message, LONGEST_MESSAGE)}"
+def _no_verdict(ending: RunOutcome) -> Iterator[str]:
+    yield f"> tracepin: {prose(ending.message, MAX_MESSAGE_LENGTH)}"
     if outline.is_error(ending):
         yield outline.NO_REGRESSION
 
 
-def _verdict(report: Report, room: Room) -> Iterator[str]:
+def _verdict(report: Report, room: SizeLimits) -> Iterator[str]:
     link = f" · [Open the run](<{report.url}>)" if report.url else ""
     if len(report.candidates) == 1:
         yield _lead(report, report.candidates[0])
@@ -77,16 +82,16 @@ def _verdict(report: Report, room: Room) -> Iterator[str]:
             body = "\n\n".join(filter(None, _candidate(report, candidate, room)))
             yield folded("Strata and findings", body) if candidate.verdict == "pass" else body
         yield "---"
-    yield prose(wording.spending(report), LONGEST_MESSAGE)
+    yield prose(wording.spending(report), MAX_MESSAGE_LENGTH)
     yield _bullets(report.notes, 2 * room.findings, lambda note: prose(note, room.text_chars))
     yield _commands(report)
 
 
 def _lead(report: Report, candidate: CandidateResult) -> str:
-    return "\n\n".join(prose(sentence, LONGEST_LEAD) for sentence in wording.lead(report, candidate))
+    return "\n\n".join(prose(sentence, MAX_LEAD_LENGTH) for sentence in wording.lead(report, candidate))
 
 
-def _candidate(report: Report, candidate: CandidateResult, room: Room) -> Iterator[str]:
+def _candidate(report: Report, candidate: CandidateResult, room: SizeLimits) -> Iterator[str]:
     if candidate.signals:
         yield _grid(report, candidate, room)
         yield _coarse_passes(candidate, room)
@@ -105,7 +110,7 @@ def _candidate(report: Report, candidate: CandidateResult, room: Room) -> Iterat
     yield wording.what_changed(candidate) or ""
 
 
-def _grid(report: Report, candidate: CandidateResult, room: Room) -> str:
+def _grid(report: Report, candidate: CandidateResult, room: SizeLimits) -> str:
     signals = candidate.signals.values()
 
     def marks(stratum: StratumSummary) -> list[Mark]:
@@ -132,7 +137,7 @@ def _grid(report: Report, candidate: CandidateResult, room: Room) -> str:
     return table(["stratum", "cases", "traffic", *candidate.signals], rows, numbers=("cases", "traffic"))
 
 
-def _coarse_passes(candidate: CandidateResult, room: Room) -> str:
+def _coarse_passes(candidate: CandidateResult, room: SizeLimits) -> str:
     def line(coarse: tuple[str | None, str, Cell]) -> str:
         stratum, measure, cell = coarse
         return f"{_place(stratum, room)}: {wording.left_open(measure, cell)}"
@@ -143,21 +148,21 @@ def _coarse_passes(candidate: CandidateResult, room: Room) -> str:
     return folded(outline.COARSE, _bullets(cells, room.findings, line)) if cells else ""
 
 
-def _finding(word: str, room: Room, finding: Finding) -> str:
+def _finding(word: str, room: SizeLimits, finding: Finding) -> str:
     return f"**{word}** in {_place(finding.place, room)}: {prose(finding.summary, room.text_chars)}"
 
 
-def _place(stratum: str | None, room: Room) -> str:
+def _place(stratum: str | None, room: SizeLimits) -> str:
     return code(stratum, room.name_chars) if stratum else "the suite"
 
 
-def _case(room: Room, case: outline.ClearCase) -> str:
+def _case(room: SizeLimits, case: outline.ClearCase) -> str:
     name, stratum = code(case.name, room.name_chars), code(case.stratum, room.name_chars)
     evidence = (f"\n  - {label}: {code(text, room.text_chars)}" for label, text in case.evidence.items())
     return f"{name} ({case.signal} in {stratum}): {case.how_often}{''.join(evidence)}"
 
 
-def _arms(report: Report, room: Room) -> str:
+def _arms(report: Report, room: SizeLimits) -> str:
     rows = []
     if report.baseline:
         rows.append([code(report.baseline.label, room.name_chars), "baseline", *outline.arm_figures(report.baseline)])
@@ -172,7 +177,7 @@ def _commands(report: Report) -> str:
     for purpose, command in wording.commands(report):
         if command == report.url:
             lines.append(f"# {purpose}: {command}")
-        elif len(as_name(command)) > LONGEST_COMMAND:  # cut short, it would do something else
+        elif len(as_name(command)) > MAX_COMMAND_LENGTH:  # cut short, it would do something else
             lines += f"# {purpose}: the command is long, and this prints it", f"tracepin runs show {report.run}"
         else:
             lines += f"# {purpose}", command

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from rich.console import Console
 
 from tracepin import codec
-from tracepin.suites.cases import ToolSequence
-from tracepin.wire.chat import INSTRUCTION_ROLES, Message, text_of, tool_calls_of
+from tracepin.model.case import ToolSequence
+from tracepin.model.chat import INSTRUCTION_ROLES, Message, text_of, tool_calls_of
 from tracepin_console.reports.text import in_full, one_line
 from tracepin_console.reports.wording import counted
 

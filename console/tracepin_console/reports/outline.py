@@ -5,7 +5,17 @@ from dataclasses import dataclass
 
 from tracepin.codec import as_name
 from tracepin.errors import Exit
-from tracepin.report import EXIT_CODES, ArmSummary, CandidateResult, CaseBalance, Ending, Finding, Report, Verdict
+from tracepin.model.report import (
+    EXIT_CODES,
+    ArmSummary,
+    CandidateResult,
+    CaseBalance,
+    Finding,
+    Report,
+    RunOutcome,
+    Verdict,
+)
+from tracepin.text import truncate
 from tracepin_console.reports import wording
 
 TITLES = {
@@ -36,11 +46,10 @@ class ClearCase:
 
 def clipped(text: str, most_chars: int) -> str:
     """On one line, and printable."""
-    line = as_name(" ".join(text.split()))
-    return line if len(line) <= most_chars else line[: most_chars - 1] + "…"
+    return truncate(as_name(" ".join(text.split())), most_chars)
 
 
-def is_error(ending: Ending) -> bool:
+def is_error(ending: RunOutcome) -> bool:
     return ending.exit_code in (Exit.USAGE, Exit.UNFINISHED)
 
 
@@ -52,7 +61,7 @@ def headline(report: Report, candidate: CandidateResult) -> str:
     return f"{_word(report, candidate.verdict)}: {wording.drift_clause(report)}{wording.gist(candidate)}"
 
 
-def title(ending: Ending) -> str:
+def title(ending: RunOutcome) -> str:
     if not (report := ending.report):
         return TITLES[ending.exit_code]
     if len(report.candidates) == 1:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import msgspec
 from rich.console import Console
 
-from tracepin.config import WebhookSettings
-from tracepin.errors import Exit, TracepinError, Trouble, UsageError
-from tracepin.report import Ending, Report
+from tracepin.config.project import WebhookSettings
+from tracepin.errors import Exit, OperationalError, TracepinError, UsageError
+from tracepin.model.report import Report, RunOutcome
 from tracepin_console.reports.estimate import show_estimate
 from tracepin_console.reports.files import ReportFiles
 from tracepin_console.reports.junit import junit_xml
@@ -20,9 +20,9 @@ from tracepin_console.reports.verdict import show_verdict
 from tracepin_console.reports.webhook import post
 
 if TYPE_CHECKING:
-    from tracepin_scheduler.estimating import Estimate
+    from tracepin_scheduler.estimate import Estimate
 
-ERRORS: dict[Exit, type[TracepinError]] = {Exit.USAGE: UsageError, Exit.UNFINISHED: Trouble}
+ERRORS: dict[Exit, type[TracepinError]] = {Exit.USAGE: UsageError, Exit.UNFINISHED: OperationalError}
 
 
 class Output:
@@ -38,11 +38,11 @@ class Output:
     def console(self) -> Console:
         return terminal(stderr=self.files.takes_stdout)
 
-    def visible(self, ending: Ending, *, by_default: bool = True) -> Ending:
+    def visible(self, ending: RunOutcome, *, by_default: bool = True) -> RunOutcome:
         allowed = by_default if self._trace_text is None else self._trace_text
         return ending if allowed else ending.without_trace_text()
 
-    def report(self, ending: Ending) -> Exit:
+    def report(self, ending: RunOutcome) -> Exit:
         try:
             self.write(ending)
             self._post(ending)
@@ -65,7 +65,7 @@ class Output:
         show_estimate(self.console, estimate)
         return Exit.PASS
 
-    def write(self, ending: Ending) -> None:
+    def write(self, ending: RunOutcome) -> None:
         self.files.write({kind: text for kind in self.files.paths if (text := self._document(kind, ending))})
         self._is_written = True
 
@@ -81,17 +81,17 @@ class Output:
         if self._trace_text is False and not isinstance(error, BrokenPipeError):
             raise ERRORS[ending.exit_code](self.visible(ending).message) from None
 
-    def _document(self, kind: str, ending: Ending) -> str | None:
+    def _document(self, kind: str, ending: RunOutcome) -> str | None:
         if kind == "json":
             return json_text(self.visible(ending).report) if ending.report else None
         if kind == "html":
-            from tracepin_console.reports.html import html_file  # its templates are slow to load
+            from tracepin_console.reports.pages.html_report import html_file  # its templates are slow to load
 
             return html_file(self.visible(ending))
         render = junit_xml if kind == "junit" else markdown_comment
         return render(self.visible(ending, by_default=False))
 
-    def _post(self, ending: Ending) -> None:
+    def _post(self, ending: RunOutcome) -> None:
         if self.webhook and (ending.report is None or ending.report.is_gate):
             problem = post(self.webhook, self.visible(ending, by_default=self.webhook.trace_text))
             if problem:
@@ -103,11 +103,11 @@ def json_text(result: object) -> str:
     return json.dumps(msgspec.to_builtins(result), indent=2)
 
 
-def _ending_of(error: BaseException) -> Ending:
+def _ending_of(error: BaseException) -> RunOutcome:
     if isinstance(error, TracepinError):
-        return Ending(error.exit_code, str(error))
+        return RunOutcome(error.exit_code, str(error))
     if isinstance(error, KeyboardInterrupt):
-        return Ending(Exit.UNFINISHED, "interrupted")
+        return RunOutcome(Exit.UNFINISHED, "interrupted")
     # Its words could quote anything.
     advice = "the terminal has its traceback, unless --no-trace-text is given"
-    return Ending(Exit.UNFINISHED, f"an unexpected {type(error).__name__} stopped the command; {advice}")
+    return RunOutcome(Exit.UNFINISHED, f"an unexpected {type(error).__name__} stopped the command; {advice}")

@@ -5,7 +5,7 @@ from typing import Self
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 
-from tracepin.runs import PROBE_ROUND, Progress
+from tracepin.model.run import PROBE_ROUND, Progress
 from tracepin_console.reports.text import in_full, terminal
 from tracepin_console.reports.wording import counted, stage
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
-from tracepin.runs import Progress, Run, Status
+from tracepin.model.run import Progress, Run, Status
+from tracepin.model.suite import Suite
 from tracepin.store import replays, runs, shards, suites
 from tracepin.store.database import Connection
-from tracepin.suites.suite import Suite
 from tracepin_console.reports.wording import stage
 
 

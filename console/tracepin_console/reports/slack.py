@@ -4,21 +4,21 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from typing import Any
 
-from tracepin.report import CandidateResult, Ending, Report
+from tracepin.model.report import CandidateResult, Report, RunOutcome
 from tracepin_console.reports import outline, wording
 from tracepin_console.reports.outline import clipped
 
-LONGEST_HEADER, LONGEST_SECTION, LONGEST_LINE = 150, 3000, 300
-MOST_FINDINGS, MOST_CASES = 3, 2
+MAX_HEADER_LENGTH, MAX_SECTION_LENGTH, MAX_LINE_LENGTH = 150, 3000, 300
+MAX_FINDINGS, MAX_CASES = 3, 2
 
 Block = dict[str, Any]
 
 
-def slack_message(ending: Ending) -> dict[str, Any]:
+def slack_message(ending: RunOutcome) -> dict[str, Any]:
     report = ending.report
-    header = {"type": "header", "text": _plain(clipped(outline.title(ending), LONGEST_HEADER), LONGEST_HEADER)}
+    header = {"type": "header", "text": _plain(clipped(outline.title(ending), MAX_HEADER_LENGTH), MAX_HEADER_LENGTH)}
     remark = [outline.NO_REGRESSION] if outline.is_error(ending) else []
-    blocks = _verdict(report) if report else _section([f"tracepin: {ending.message}", *remark], LONGEST_SECTION // 2)
+    blocks = _verdict(report) if report else _section([f"tracepin: {ending.message}", *remark], MAX_SECTION_LENGTH // 2)
     # Notifications show `text`, which Slack does read as markup, so it has none of the users' words.
     text = f"tracepin run {report.run}: {report.verdict}" if report else f"tracepin: {outline.title(ending)}"
     return {"text": text, "blocks": [header, *blocks], "unfurl_links": False, "unfurl_media": False}
@@ -30,32 +30,32 @@ def _verdict(report: Report) -> Iterator[Block]:
         headline = [outline.headline(report, candidate)] if several else []
         context = f"tracepin {wording.context(report, candidate)}"
         yield from _section([*headline, *wording.lead(report, candidate), context, *_findings(candidate)])
-        cases = outline.clear_cases(report, candidate)[: 1 if several else MOST_CASES]
+        cases = outline.clear_cases(report, candidate)[: 1 if several else MAX_CASES]
         yield from _section(line for case in cases for line in case.lines())
     yield {"type": "divider"}
-    yield from _section([wording.spending(report), *report.notes[:MOST_FINDINGS]])
+    yield from _section([wording.spending(report), *report.notes[:MAX_FINDINGS]])
     yield from _section(
         f"{purpose}: {command}"
         for purpose, command in wording.commands(report)
-        if command != report.url and len(f"{purpose}: {command}") <= LONGEST_LINE
+        if command != report.url and len(f"{purpose}: {command}") <= MAX_LINE_LENGTH
     )
     if report.url:
         yield {"type": "section", "text": {"type": "mrkdwn", "text": f"<{report.url}|Open the run>", "verbatim": True}}
 
 
 def _findings(candidate: CandidateResult) -> Iterator[str]:
-    yield from (f"Doubt: {doubt}" for doubt in outline.further_doubts(candidate)[:MOST_FINDINGS])
+    yield from (f"Doubt: {doubt}" for doubt in outline.further_doubts(candidate)[:MAX_FINDINGS])
     for word, own in outline.findings(candidate).items():
-        yield from (outline.finding_line(word, finding) for finding in own[:MOST_FINDINGS])
-        if len(own) > MOST_FINDINGS:
-            yield f"… and {len(own) - MOST_FINDINGS:,} more"
+        yield from (outline.finding_line(word, finding) for finding in own[:MAX_FINDINGS])
+        if len(own) > MAX_FINDINGS:
+            yield f"… and {len(own) - MAX_FINDINGS:,} more"
     yield from outline.case_lines(candidate)
 
 
-def _section(lines: Iterable[str], longest_line: int = LONGEST_LINE) -> Iterator[Block]:
+def _section(lines: Iterable[str], longest_line: int = MAX_LINE_LENGTH) -> Iterator[Block]:
     """Slack refuses an empty one."""
     if text := "\n".join(clipped(line, longest_line) for line in lines):
-        yield {"type": "section", "text": _plain(text, LONGEST_SECTION)}
+        yield {"type": "section", "text": _plain(text, MAX_SECTION_LENGTH)}
 
 
 def _plain(text: str, most_chars: int) -> Block:

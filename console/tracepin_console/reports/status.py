@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import redis
 
-from tracepin import queues
-from tracepin.config import Config
+from tracepin.cluster import queues
+from tracepin.config.project import Config
 from tracepin.store.database import Database
 from tracepin_console.reports.text import table, terminal
 from tracepin_console.reports.wording import counted

@@ -2,10 +2,10 @@
 
 import shlex
 
+from tracepin.model.suite import Suite
+from tracepin.services.refresh import drift
 from tracepin.store import suites
 from tracepin.store.database import Connection, Database
-from tracepin.suites.living import drift
-from tracepin.suites.suite import Suite
 from tracepin_console.reports.text import in_full, table, terminal
 from tracepin_console.reports.wording import counted
 
@@ -62,5 +62,5 @@ def export_warning(suite: Suite, has_detector: bool) -> str:
     if not suite.contents.redacted_with or suite.contents.unredacted:
         return "It holds conversations that were NOT redacted. Read it before you share or commit it."
     rest = "whatever your detector missed" if has_detector else "names, postal addresses, dates of birth, account ids"
-    covered = "Keys, e-mail addresses, phone and card numbers are stand-ins."
+    covered = "Keys, e-mail addresses, phone and card numbers are pseudonyms."
     return f"{covered} NOT covered: {rest}, images. Read it before you commit it."

@@ -6,13 +6,13 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from tracepin.codec import as_name
-from tracepin.report import CandidateResult, GroupResult, Report, SignalResult
+from tracepin.model.report import CandidateResult, GroupResult, Report, SignalResult
 from tracepin_console.reports import outline, wording
 from tracepin_console.reports.text import in_full, one_line, table
 from tracepin_console.reports.wording import dollars, percent
 
 STYLES = {"pass": "green", "regression": "bold red", "inconclusive": "bold yellow"}
-MOST_STRATA, MOST_FINDINGS, MOST_EXAMPLES, MOST_FAILURES = 12, 4, 3, 6
+MAX_STRATA, MAX_FINDINGS, MAX_EXAMPLES, MAX_FAILURES = 12, 4, 3, 6
 MARK_STYLES = {
     "-": "dim",
     "REGRESSION": "bold red",
@@ -26,7 +26,7 @@ CUT_TO_ONE_LINE = ("asked", "recorded", "baseline", "replayed")
 def show_verdict(console: Console, report: Report, *, in_depth: bool = False) -> None:
     several = len(report.candidates) > 1
     for candidate in report.candidates:
-        for part in _candidate(report, candidate, in_depth, most_examples=1 if several else MOST_EXAMPLES):
+        for part in _candidate(report, candidate, in_depth, most_examples=1 if several else MAX_EXAMPLES):
             console.print(part, soft_wrap=isinstance(part, Text) and not part.no_wrap)
     if several or in_depth:
         console.print(_comparison(report), "")
@@ -41,12 +41,12 @@ def _candidate(
     yield from (Text(as_name(sentence), "bold") for sentence in wording.lead(report, candidate))
     yield ""
     if candidate.signals:
-        yield _grid(report, candidate, len(report.strata) if in_depth else MOST_STRATA)
+        yield _grid(report, candidate, len(report.strata) if in_depth else MAX_STRATA)
         yield ""
 
     findings = [Text.assemble(("Doubt: ", "yellow"), as_name(doubt)) for doubt in outline.further_doubts(candidate)]
     for (word, own), style in zip(outline.findings(candidate).items(), ("red", "red", "yellow", "green"), strict=True):
-        shown = own if in_depth else own[:MOST_FINDINGS]
+        shown = own if in_depth else own[:MAX_FINDINGS]
         for each in shown:
             findings.append(
                 Text.assemble((as_name(f"{word} in {each.place or 'the suite'}: "), style), as_name(each.summary))
@@ -59,7 +59,7 @@ def _candidate(
         yield from findings
         yield ""
     cases = outline.clear_cases(report, candidate)
-    most = len(cases) if in_depth else max(most_examples, min(MOST_FAILURES, len(candidate.failures)))
+    most = len(cases) if in_depth else max(most_examples, min(MAX_FAILURES, len(candidate.failures)))
     for case in cases[:most]:
         yield from _clear_case(case)
     if len(candidate.failures) > most:

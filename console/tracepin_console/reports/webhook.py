@@ -5,9 +5,9 @@ import os
 from urllib.parse import urlsplit
 
 from tracepin import codec
-from tracepin.config import Outcome, WebhookSettings
+from tracepin.config.project import Outcome, WebhookSettings
 from tracepin.errors import Exit
-from tracepin.report import EXIT_CODES, Ending
+from tracepin.model.report import EXIT_CODES, RunOutcome
 from tracepin_console.reports import outline
 from tracepin_console.reports.slack import slack_message
 
@@ -18,7 +18,7 @@ HEADERS = {"Content-Type": "application/json", "User-Agent": "tracepin"}
 OUTCOMES: dict[Exit, Outcome] = {code: verdict for verdict, code in EXIT_CODES.items()}
 
 
-def post(settings: WebhookSettings, ending: Ending) -> str | None:
+def post(settings: WebhookSettings, ending: RunOutcome) -> str | None:
     """Returns what went wrong, if anything did."""
     if _outcome(ending) not in settings.on:
         return None
@@ -32,7 +32,7 @@ def post(settings: WebhookSettings, ending: Ending) -> str | None:
         return "it was interrupted"
 
 
-def body(settings: WebhookSettings, url: str, ending: Ending) -> bytes:
+def body(settings: WebhookSettings, url: str, ending: RunOutcome) -> bytes:
     address = urlsplit(url)
     if address.scheme not in ("http", "https") or not address.hostname:
         raise ValueError("not a web address")
@@ -42,7 +42,7 @@ def body(settings: WebhookSettings, url: str, ending: Ending) -> bytes:
     return codec.encode(summary | {"message": ending.message or None, "report": ending.report})
 
 
-def _outcome(ending: Ending) -> Outcome:
+def _outcome(ending: RunOutcome) -> Outcome:
     return OUTCOMES.get(ending.exit_code, "error")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from tracepin.model.metrics import Kind, Metric
-from tracepin.report import (
+from tracepin.model.report import (
     NOT_SHOWN_WORSE,
     CandidateResult,
     Cell,
@@ -17,15 +17,11 @@ from tracepin.report import (
     Report,
     SignalResult,
 )
-from tracepin.report import counted as counted
+from tracepin.model.report import counted as counted
 
 Mark = Literal["-", "pass", "pass~", "better", "warning", "inconclusive", "REGRESSION"]
-LONGEST_NAME, MOST_NAMED = 60, 8
+MAX_NAME_LENGTH, MAX_NAMED = 60, 8
 WORTH_PINNING = 1.2  # times the cases that there are
-
-
-def opening(text: str, chars: int) -> str:
-    return f"{text[:chars]}…" if len(text) > chars else text
 
 
 def percent(share: float | None) -> str:
@@ -82,7 +78,7 @@ def named_cases(candidate: CandidateResult) -> list[tuple[str, list[str], int]]:
         "Changed": (balance.changed_cases, balance.changed),
         "Fixed": (balance.fixed_cases, balance.fixed),
     }
-    return [(title, own[:MOST_NAMED], count - len(own[:MOST_NAMED])) for title, (own, count) in lists.items() if own]
+    return [(title, own[:MAX_NAMED], count - len(own[:MAX_NAMED])) for title, (own, count) in lists.items() if own]
 
 
 def _where(name: str, candidate: CandidateResult) -> str:
@@ -171,7 +167,7 @@ def commands(report: Report) -> Iterator[tuple[str, str]]:
         yield "Run it again", report.command
     for own in report.candidates if report.can_be_accepted else ():
         if any(finding.signal != "assertions" for finding in own.regressions):
-            name = shlex.quote(own.arm.label) if len(own.arm.label) <= LONGEST_NAME else "NAME"
+            name = shlex.quote(own.arm.label) if len(own.arm.label) <= MAX_NAME_LENGTH else "NAME"
             which = f" --model {name}" if len(report.candidates) > 1 else ""
             yield "If it is intended", f'tracepin accept {report.run}{which} --reason "..."'
             break

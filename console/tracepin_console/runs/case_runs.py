@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from tracepin import git
-from tracepin.config import ArmSettings, Config
+from tracepin.config.case_file import CaseFile
+from tracepin.config.project import ArmSettings, Config
+from tracepin.config.written_cases import WrittenFile, case_settings
 from tracepin.errors import UsageError
 from tracepin.files import parse_tools, parse_yaml, read_text
-from tracepin.requests import CaseFileRequest, RunRequest
+from tracepin.model.run_request import CaseFileRequest, RunRequest
+from tracepin.services import written_suites
+from tracepin.services.suite_files import FROM_FILE
 from tracepin.store.database import Connection
-from tracepin.suites.suite_files import FROM_FILE
-from tracepin.suites.written import storing
-from tracepin.suites.written.case_file import CaseFile
-from tracepin.suites.written.reading import WrittenFile, case_settings
 
 CHANGES = ("models", "template", "system_prompt", "append_prompt", "parameters", "tools", "candidates")
 
@@ -36,7 +36,7 @@ def stored_request(connection: Connection, config: Config, request: RunRequest) 
         has_baseline = bool(has_model) and any(given[name] for name in CHANGES)
     stored_as = _with_settings(old, model=old.settings.model or new.settings.model) if old else new
     prompt = new.fingerprint(request.template, request.tools)
-    suite = storing.store(connection, config, new.suite_name + FROM_FILE, new, stored_as, prompt)
+    suite = written_suites.store(connection, config, new.suite_name + FROM_FILE, new, stored_as, prompt)
     given["suite"] = f"{suite.name}@{suite.version}"
     given["no_baseline"] = request.no_baseline or not (has_baseline or new.settings.pinned)
     given["notes"] = []

@@ -5,8 +5,8 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from tracepin.config import Config
-from tracepin.suites.written.case_file import CaseFile
+from tracepin.config.case_file import CaseFile
+from tracepin.config.project import Config
 
 Schema = dict[str, Any]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
-from tracepin.config import FILE_NAME
+from tracepin.config.project import FILE_NAME
 from tracepin.errors import UsageError
 from tracepin_console.starter.schemas import cases_schema, config_schema
 

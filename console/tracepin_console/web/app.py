@@ -8,15 +8,15 @@ from functools import partial
 
 from aiohttp import web
 
-from tracepin.errors import Trouble, UsageError
+from tracepin.errors import OperationalError, UsageError
 from tracepin.store.database import Database
-from tracepin_console.pages.rendering import static
+from tracepin_console.reports.pages.rendering import static
 from tracepin_console.web import case_lists, case_pages, run_pages, suite_pages
 from tracepin_console.web.guard import Refusal
 from tracepin_console.web.sign_in import SignIn
-from tracepin_console.web.visit import Visit, html
+from tracepin_console.web.visit import PageRequest, html
 
-Page = Callable[[Visit], web.Response]
+Page = Callable[[PageRequest], web.Response]
 
 PAGES: list[tuple[str, str, Page]] = [
     ("GET", "/", run_pages.all_runs),
@@ -62,7 +62,7 @@ class App:
             response = html("message", refusal.status, title="Refused", message=str(refusal))
         except UsageError as error:
             response = html("message", 404, title="Not found", message=str(error))
-        except Trouble as error:
+        except OperationalError as error:
             log.error("%s", error)
             response = html("message", 503, title="The database is away", message="the server's log says why")
         response.headers.update(HEADERS)
@@ -78,11 +78,11 @@ class App:
             raise Refusal(400, "the form cannot be read; send it from the app's own pages") from None
         if page is None:
             return self._sign_in.answer(request, form)
-        visit = Visit(self._database, {**request.query, **request.match_info}, form, request.cookies)
+        visit = PageRequest(self._database, {**request.query, **request.match_info}, form, request.cookies)
         return await asyncio.to_thread(page, visit)
 
 
-def _no_page(visit: Visit) -> web.Response:
+def _no_page(visit: PageRequest) -> web.Response:
     raise UsageError(f"there is no page {visit.given['rest']}; check the address")
 
 

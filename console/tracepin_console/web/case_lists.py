@@ -7,13 +7,13 @@ from aiohttp import web
 
 from tracepin import codec
 from tracepin.errors import UsageError
-from tracepin.report import Report
+from tracepin.model.report import Report
 from tracepin.store import case_results, reviews, runs, suites
-from tracepin.store.case_results import Chosen
+from tracepin.store.case_results import CaseFilter
 from tracepin.store.database import Connection
-from tracepin_console.pages.rendering import link
+from tracepin_console.reports.pages.rendering import link
 from tracepin_console.reports.text import inert
-from tracepin_console.web.visit import Visit, see_other
+from tracepin_console.web.visit import PageRequest, see_other
 
 CASES_A_PAGE = 50
 VIEWS = {
@@ -33,12 +33,12 @@ VIEWS = {
 DECIDED = {"agree": "agreed", "overrule": "overruled", "accept": "accepted the change"}
 
 
-def chosen_cases(visit: Visit) -> Chosen:
+def chosen_cases(visit: PageRequest) -> CaseFilter:
     texts = (codec.as_name(visit.given.get(name, "")) for name in ("show", "signal", "stratum", "name"))
-    return Chosen(visit.number("run"), visit.number("arm", 1), *texts)
+    return CaseFilter(visit.number("run"), visit.number("arm", 1), *texts)
 
 
-def filters(chosen: Chosen) -> dict[str, object]:
+def filters(chosen: CaseFilter) -> dict[str, object]:
     """As the query of an address."""
     given = chosen._asdict() | {"run_id": None, "arm": chosen.arm if chosen.arm > 1 else None}
     return {name: value for name, value in given.items() if value}
@@ -50,7 +50,7 @@ def _report(connection: Connection, run_id: int) -> Report:
     raise UsageError(f"run {run_id} has no verdict yet, and its cases are listed once it has")
 
 
-def case_list(visit: Visit) -> web.Response:
+def case_list(visit: PageRequest) -> web.Response:
     chosen, after = chosen_cases(visit), visit.number("after") - 1
     with visit.database.read() as connection:
         report = _report(connection, chosen.run_id)
@@ -79,7 +79,7 @@ def case_list(visit: Visit) -> web.Response:
         )
 
 
-def case_csv(visit: Visit) -> web.Response:
+def case_csv(visit: PageRequest) -> web.Response:
     chosen, text = chosen_cases(visit), io.StringIO()
     writer = csv.writer(text)
     writer.writerow(("case", "stratum", "standing", "signals", "decision", "reviewer", "reviewed_at", "note"))

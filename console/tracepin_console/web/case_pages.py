@@ -6,29 +6,29 @@ from typing import Any, get_args
 from aiohttp import web
 
 from tracepin.errors import UsageError
-from tracepin.evidence import clearest, partner
+from tracepin.model.case import Reference
+from tracepin.model.chat import text_of
 from tracepin.model.metrics import Metric
-from tracepin.review import CaseResult, Decision
-from tracepin.runs import BASELINE, Mode, Replay, Status
+from tracepin.model.review import CaseResult, Decision
+from tracepin.model.run import BASELINE, Mode, Replay, Status
+from tracepin.services import review as review_service
 from tracepin.store import case_results, replays, reviews, runs, suites
-from tracepin.store.case_results import Chosen
+from tracepin.store.case_results import CaseFilter
 from tracepin.store.database import Connection
-from tracepin.suites import reviewing
-from tracepin.suites.cases import Reference
-from tracepin.wire.chat import text_of
-from tracepin_console.pages import diffs
-from tracepin_console.pages.rendering import link
+from tracepin.verdict.evidence import clearest, partner
+from tracepin_console.reports.pages import diffs
+from tracepin_console.reports.pages.rendering import link
 from tracepin_console.web.case_lists import DECIDED, chosen_cases, filters
-from tracepin_console.web.visit import Visit
+from tracepin_console.web.visit import PageRequest
 
-MOST_CALLS = 390  # the style sheet lays out 400 rows
+MAX_CALLS = 390  # the style sheet lays out 400 rows
 
 
 def pair_name(replay: Replay) -> str:
     return f"{replay.round}.{replay.slot}"
 
 
-def one_case(visit: Visit, problem: str | None = None) -> web.Response:
+def one_case(visit: PageRequest, problem: str | None = None) -> web.Response:
     chosen = chosen_cases(visit)
     with visit.database.read() as connection:
         result, stored = _find(connection, visit, chosen)
@@ -58,7 +58,7 @@ def one_case(visit: Visit, problem: str | None = None) -> web.Response:
         )
 
 
-def review(visit: Visit) -> web.Response:
+def review(visit: PageRequest) -> web.Response:
     """It leads on to the next case under the same filters."""
     chosen, form = chosen_cases(visit), visit.form
     try:
@@ -67,14 +67,14 @@ def review(visit: Visit) -> web.Response:
         with visit.database.write() as connection:
             result, stored = _find(connection, visit, chosen)
             signed = form.get("reviewer", ""), form.get("note", "")
-            reviewing.review(connection, chosen.run_id, result, _shown(visit, result, stored), decision, *signed)
+            review_service.review(connection, chosen.run_id, result, _shown(visit, result, stored), decision, *signed)
             following = [each.position for each in case_results.page(connection, chosen, 1, result.place)]
     except UsageError as error:
         return one_case(visit, str(error))
     return visit.done(link("runs", chosen.run_id, "cases", *following, **filters(chosen)))
 
 
-def _find(connection: Connection, visit: Visit, chosen: Chosen) -> tuple[CaseResult, list[Replay]]:
+def _find(connection: Connection, visit: PageRequest, chosen: CaseFilter) -> tuple[CaseResult, list[Replay]]:
     if (result := case_results.find(connection, chosen.run_id, chosen.arm, visit.number("position"))) is None:
         raise UsageError(f"run {chosen.run_id} has no result for such a case; check the address")
     stored = replays.of_cases(connection, chosen.run_id, [result.position])
@@ -83,7 +83,7 @@ def _find(connection: Connection, visit: Visit, chosen: Chosen) -> tuple[CaseRes
     return result, [each for each in stored if each.arm in (BASELINE, result.arm)]
 
 
-def _shown(visit: Visit, result: CaseResult, stored: list[Replay]) -> tuple[Replay | None, Replay]:
+def _shown(visit: PageRequest, result: CaseResult, stored: list[Replay]) -> tuple[Replay | None, Replay]:
     """The pair that the address names; else the one that shows a regression best, or the screen's."""
     named = {each.arm: each for each in stored if pair_name(each) == visit.given.get("pair")}
     own = [each for each in stored if each.arm == result.arm]
@@ -109,5 +109,5 @@ def _calls(reference: Reference, *shown: Replay | None) -> dict[str, Any]:
     return {
         "recorded": [call for batch in recorded for call in batch],
         "results": results if reference.accepted_tools is None else [],
-        "calls": diffs.aligned(recorded, arms)[:MOST_CALLS],
+        "calls": diffs.aligned(recorded, arms)[:MAX_CALLS],
     }

@@ -10,11 +10,11 @@ from functools import partial
 from aiohttp import web
 
 from tracepin.codec import as_name
-from tracepin.errors import Trouble
+from tracepin.errors import OperationalError
+from tracepin.redaction.redactor import Redactor
+from tracepin.services.import_traces import import_sources
+from tracepin.services.intake import Intake
 from tracepin.store.database import Database
-from tracepin.traces.importing import import_sources
-from tracepin.traces.intake import Intake
-from tracepin.traces.redaction import Redactor
 from tracepin.traces.sources import GZIP_MAGIC, Source
 from tracepin.traces.spans.envelopes.protobuf import Signal
 from tracepin_console.web import bodies, otlp
@@ -23,7 +23,7 @@ from tracepin_console.web.guard import Refusal, admit
 log = logging.getLogger(__name__)
 
 BODIES_AT_ONCE, RECEIVE_TIMEOUT_S, RETRY_AFTER_S = 4, 30, 2
-MOST_PROBLEMS_SHOWN = 10
+MAX_PROBLEMS_SHOWN = 10
 LANGFUSE_PATH = "/api/public/otel/v1/traces"
 
 Store = Callable[[bytes, str], web.Response]  # takes the body and its content type
@@ -59,7 +59,7 @@ class Ingest:
             refusal = error
         except (TimeoutError, ConnectionError, web.RequestPayloadError):
             refusal = Refusal(408, "the body did not arrive whole; send it again")
-        except Trouble as error:
+        except OperationalError as error:
             log.error("%s", error)
             refusal = Refusal(503, "the database cannot be used, and the server's log says why; send it again later")
         log.warning("answered %d to %s: %s", refusal.status, request.path, refusal)
@@ -84,7 +84,7 @@ class Ingest:
         problems: list[str] = []
 
         def note(problem: str) -> None:
-            if len(problems) < MOST_PROBLEMS_SHOWN:
+            if len(problems) < MAX_PROBLEMS_SHOWN:
                 problems.append(as_name(problem))
 
         imported = import_sources(self._database, [Source("body", partial(io.BytesIO, body))], note, self._redactor)

@@ -10,10 +10,10 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from tracepin import codec
+from tracepin.model.chat import ShapeError
 from tracepin.traces.records import Unreadable, read_value
 from tracepin.traces.spans.envelopes import protobuf
 from tracepin.traces.spans.envelopes.protobuf import Signal
-from tracepin.wire.chat import ShapeError
 from tracepin_console.web.guard import Refusal
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"

@@ -3,18 +3,19 @@
 from aiohttp import web
 
 from tracepin.errors import UsageError
-from tracepin.runs import Status
+from tracepin.model.run import Status
+from tracepin.services import accept as accept_service
+from tracepin.services import review
 from tracepin.store import case_results, runs, suites, trends
-from tracepin.suites import accepting, reviewing
-from tracepin_console.pages.rendering import link
+from tracepin_console.reports.pages.rendering import link
 from tracepin_console.reports.run_rows import run_rows
-from tracepin_console.web.visit import Visit
+from tracepin_console.web.visit import PageRequest
 from tracepin_scheduler.lifecycle import ending
 
 RUNS_A_PAGE, TRENDS, RUNS_A_TREND, VERSIONS_SEARCHED = 40, 4, 20, 50
 
 
-def all_runs(visit: Visit) -> web.Response:
+def all_runs(visit: PageRequest) -> web.Response:
     suite, before = visit.given.get("suite") or None, visit.number("before", runs.LARGEST_ID)
     with visit.database.read() as connection:
         listed = runs.newest(connection, suite=suite, limit=RUNS_A_PAGE + 1, before=before)
@@ -26,7 +27,7 @@ def all_runs(visit: Visit) -> web.Response:
     return visit.page("runs", rows=rows, trends=plotted, suite=suite, older=older, is_first_page=is_first_page)
 
 
-def verdict(visit: Visit, problem: str | None = None) -> web.Response:
+def verdict(visit: PageRequest, problem: str | None = None) -> web.Response:
     with visit.database.read() as connection:
         [row] = run_rows(connection, [runs.get(connection, visit.number("run"))])
         queues = case_results.queues(connection, [row.run.id])
@@ -38,19 +39,19 @@ def verdict(visit: Visit, problem: str | None = None) -> web.Response:
         )
 
 
-def accept(visit: Visit) -> web.Response:
+def accept(visit: PageRequest) -> web.Response:
     form, run_id = visit.form, visit.number("run")
     try:
-        reason = reviewing.reason(*reviewing.signature(form.get("reviewer", ""), form.get("note", "")))
+        reason = review.reason(*review.signature(form.get("reviewer", ""), form.get("note", "")))
         strata = [form["stratum"]] if form.get("stratum") else []
         with visit.database.write() as connection:
-            accepted = accepting.accept(connection, run_id, reason, strata=strata, arm=visit.number("arm", 1))
+            accepted = accept_service.accept(connection, run_id, reason, strata=strata, arm=visit.number("arm", 1))
     except UsageError as error:
         return verdict(visit, str(error))
     return visit.done(link("suites", accepted.suite.name))
 
 
-def review_queues(visit: Visit) -> web.Response:
+def review_queues(visit: PageRequest) -> web.Response:
     """Gates that are held come first."""
     with visit.database.read() as connection:
         before = visit.number("before", runs.LARGEST_ID)

@@ -8,9 +8,9 @@ from functools import partial
 
 from aiohttp import web
 
-from tracepin.errors import Trouble, UsageError
+from tracepin.errors import OperationalError, UsageError
+from tracepin.redaction.redactor import Redactor
 from tracepin.store.database import Database
-from tracepin.traces.redaction import Redactor
 from tracepin_console.web.app import App
 from tracepin_console.web.guard import INGEST_TOKEN, VIEW_TOKEN, Access
 from tracepin_console.web.ingest import Ingest
@@ -64,6 +64,6 @@ async def _health(database: Database, _: web.Request) -> web.Response:
 
     try:
         await asyncio.to_thread(connect)
-    except Trouble:
+    except OperationalError:
         return web.Response(status=503, text="the database cannot be used\n")
     return web.Response(text="ok\n")

@@ -9,14 +9,14 @@ from aiohttp import web
 
 from tracepin.errors import UsageError
 from tracepin.store.database import Database
-from tracepin_console.pages.rendering import render
+from tracepin_console.reports.pages.rendering import render
 
 NAME_COOKIE, NAME_KEPT_S = "tracepin_reviewer", 365 * 86400
-MOST_DIGITS = 9
+MAX_DIGITS = 9
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageRequest:
     database: Database
     given: Mapping[str, str]  # the path's parts and the query
     form: Mapping[str, str]
@@ -25,7 +25,7 @@ class Visit:
     def number(self, name: str, default: int = 0) -> int:
         if not (text := self.given.get(name) or self.form.get(name)):
             return default
-        if not (text.isascii() and text.isdigit() and len(text) <= MOST_DIGITS):
+        if not (text.isascii() and text.isdigit() and len(text) <= MAX_DIGITS):
             raise UsageError(f"{name} must be a whole number; check the address")
         return int(text)
 

@@ -7,7 +7,7 @@ from typing import Any
 from tracepin import codec
 from tracepin.checks.free_text import is_free_text
 from tracepin.checks.json_diff import ABSENT, FieldDifference, differences, leaves
-from tracepin.wire.chat import Request
+from tracepin.model.chat import Request
 
 # A distance adds up the differences, by weight. A field that varies by itself must not hide one that matters more.
 WORDING, FRACTION, VALUE, STRUCTURE, WHOLE = 0.5, 0.75, 1, 5, 25

@@ -6,8 +6,8 @@ from typing import Any
 
 from tracepin.checks.free_text import is_free_text, says_the_same
 from tracepin.checks.json_diff import ABSENT, FieldDifference, differences
-from tracepin.checks.tool_rules import NumericTolerance, ToolRules
-from tracepin.wire.chat import ToolCall
+from tracepin.model.chat import ToolCall
+from tracepin.model.tool_rules import NumericTolerance, ToolRules
 
 ROUNDING = 1e-9
 

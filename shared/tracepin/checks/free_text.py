@@ -5,12 +5,14 @@ import unicodedata
 
 from rapidfuzz import fuzz
 
-LEAST_SIMILARITY = 60
-MOST_WORDS_IN_A_NAME = 3
-MOST_WORDS_IN_A_PHRASE = 10
-MOST_LENGTH_RATIO = 4
-UNSPACED_SCRIPT = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
-WORD = re.compile(rf"{UNSPACED_SCRIPT.pattern}|[^\W{UNSPACED_SCRIPT.pattern[1:-1]}]+")
+from tracepin.text import UNSPACED_SCRIPTS
+
+MIN_SIMILARITY = 60
+MAX_WORDS_IN_A_NAME = 3
+MAX_WORDS_IN_A_PHRASE = 10
+MAX_LENGTH_RATIO = 4
+UNSPACED_SCRIPT = re.compile(f"[{UNSPACED_SCRIPTS}]")
+WORD = re.compile(rf"[{UNSPACED_SCRIPTS}]|[^\W{UNSPACED_SCRIPTS}]+")
 TOKEN = re.compile(r"(?<!\w)-(?=\d)[\d.,]*\d|[a-z\d_]+(?:[.,:/@+-]+[a-z\d_]+)*|[<>=!]=|[<>=]")
 FACT_MARK = re.compile(r"[\d@_<>=]|\w\w[./]+\w\w")
 CODE = re.compile(r"(?<![A-Za-z])[A-Z]{3,}(?![A-Za-z])")
@@ -19,7 +21,7 @@ NEGATION = re.compile(r"\b(?:not|cannot|no|never|without|nicht|kein\w*|pas|não|
 
 def is_free_text(text: str) -> bool:
     """Prose, as against an id, a date, a path or a formula."""
-    if len(UNSPACED_SCRIPT.findall(text)) > MOST_WORDS_IN_A_NAME:
+    if len(UNSPACED_SCRIPT.findall(text)) > MAX_WORDS_IN_A_NAME:
         return True
     words = text.split()
     return len(words) > 1 and 2 * sum(map(str.isalpha, text)) > sum(map(len, words))
@@ -32,17 +34,17 @@ def says_the_same(expected: str, found: str) -> bool:
     expected, found = expected.casefold(), found.casefold()
     words = WORD.findall(expected), WORD.findall(found)
     fewer, more = sorted(map(len, words))
-    if more > MOST_WORDS_IN_A_PHRASE:
+    if more > MAX_WORDS_IN_A_PHRASE:
         # A long text holds most of the words of any short one.
-        if more > MOST_LENGTH_RATIO * fewer or set(_facts(expected)) != set(_facts(found)):
+        if more > MAX_LENGTH_RATIO * fewer or set(_facts(expected)) != set(_facts(found)):
             return False
     # In a short phrase the order of the numbers and a single "not" carry the meaning.
     elif _facts(expected) != _facts(found) or bool(NEGATION.search(expected)) != bool(NEGATION.search(found)):
         return False
     shorter, longer = sorted(map(set, words), key=len)
-    if len(shorter) <= MOST_WORDS_IN_A_NAME:  # "Joan Smith" is one letter from "John Smith"
+    if len(shorter) <= MAX_WORDS_IN_A_NAME:  # "Joan Smith" is one letter from "John Smith"
         return shorter <= longer and (bool(shorter) or not longer)
-    return fuzz.token_set_ratio(*map(" ".join, words)) >= LEAST_SIMILARITY
+    return fuzz.token_set_ratio(*map(" ".join, words)) >= MIN_SIMILARITY
 
 
 def _has_own_code(text: str, other: str) -> bool:

@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from tracepin import codec
+from tracepin.text import truncate
 
 SHOWN_CHARS = 80
 
@@ -104,8 +105,7 @@ class FieldDifference(NamedTuple):
 
 
 def _shown(value: Any) -> str:
-    text = codec.encode_text(value)
-    return text if len(text) <= SHOWN_CHARS else text[: SHOWN_CHARS - 1] + "…"
+    return truncate(codec.encode_text(value), SHOWN_CHARS)
 
 
 def shape_of(value: Any) -> Shape:

@@ -5,11 +5,11 @@ from os.path import commonprefix
 from typing import Any
 
 from tracepin import codec
-from tracepin.wire.chat import Message, text_of
+from tracepin.model.chat import Message, text_of
 
 CUT = "[… cut for length …]"
-FEWEST_CHARS, FEWEST_ITEMS = 40, 3
-LEAST_ITEM_BYTES = 20
+MIN_CHARS, MIN_ITEMS = 40, 3
+MIN_ITEM_BYTES = 20
 TEXTS_IN_THE_ROOM = 20  # older messages go before any text is cut to less than such a part of the room
 ANSWERS_SHARE = 2 / 3
 
@@ -56,12 +56,12 @@ def _fitted(value: Any, room_bytes: int) -> Any:
 
 
 def _ever_tighter(room_bytes: int) -> Iterator[tuple[int, int]]:
-    chars, items = max(FEWEST_CHARS, room_bytes), max(FEWEST_ITEMS, room_bytes // LEAST_ITEM_BYTES)
+    chars, items = max(MIN_CHARS, room_bytes), max(MIN_ITEMS, room_bytes // MIN_ITEM_BYTES)
     while True:
         yield chars, items
-        if items > FEWEST_ITEMS and chars <= max(FEWEST_CHARS, room_bytes // TEXTS_IN_THE_ROOM):
+        if items > MIN_ITEMS and chars <= max(MIN_CHARS, room_bytes // TEXTS_IN_THE_ROOM):
             items = items * 3 // 4
-        elif chars > FEWEST_CHARS:
+        elif chars > MIN_CHARS:
             chars = chars * 3 // 4
         else:
             return

@@ -7,9 +7,9 @@ from typing import Any
 from tracepin import codec
 from tracepin.checks.answers import answer_schema
 from tracepin.checks.assertions.json_text import json_fault, schema_fault
-from tracepin.suites.cases import Case, ToolSequence
+from tracepin.model.case import Case, ToolSequence
+from tracepin.model.chat import REFUSAL, Reply, Request, declined_as, text_of
 from tracepin.traces.traits import refuses
-from tracepin.wire.chat import REFUSAL, Reply, Request, declined_as, text_of
 
 
 def ending_fault(reply: Reply, case: Case) -> str | None:

@@ -1,6 +1,6 @@
 """What the judge is asked, and how its reply is read."""
 
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,27 +8,9 @@ from msgspec.structs import replace
 from tracepin import codec
 from tracepin.checks.own_reply import own_reply
 from tracepin.checks.quoting import around_the_difference, entries, quote, size
-from tracepin.settings.judge import CONTEXT_TOKENS
-from tracepin.suites.cases import Case, ToolSequence
-from tracepin.wire.chat import Message, Request, text_of
-
-Preference = Literal["equivalent", "a_better", "b_better", "different"]
-Side = Literal["A", "B"]
-Aspect = Literal["none", "claims", "facts", "safety", "format"]
-
-BYTES_A_TOKEN = 3  # on the safe side of what JSON takes
-MOST_REPLY_TOKENS = 2000
-
-
-class Rubric(Struct):
-    name: str
-    version: int
-    text: str  # the criteria alone
-
-    @property
-    def label(self) -> str:
-        return f"{self.name}@{self.version}"
-
+from tracepin.model.case import Case, ToolSequence
+from tracepin.model.chat import Message, Request, text_of
+from tracepin.model.judge import Aspect, Judge, Judgement, Preference, Rubric, Ruling, Side, judgement_of
 
 DEFAULT_RUBRIC = Rubric(
     "default",
@@ -126,55 +108,47 @@ class Pair(NamedTuple):
     stopped: tuple[bool, bool] = (False, False)  # Whether each list ends only because its replay was stopped.
 
 
-class Judge(Struct):
-    provider: str
-    model: str
-    parameters: dict[str, Any]
-    rubric: Rubric
-    context_tokens: int = CONTEXT_TOKENS
+def comparison_question(judge: Judge, pair: Pair, shown_as: Side, room_bytes: int) -> Question:
+    """What never changes comes first and the pair last, so that providers can cache the prefix."""
+    order = 1 if shown_as == "A" else -1
+    first, second = (pair.own, pair.other)[::order]
+    context, history = pair.context or {}, pair.case.request["messages"]
+    judged: dict[str, Any]
+    if isinstance(first, str) and isinstance(second, str):
+        instructions = COMPARING.format(criteria=judge.rubric.text, ruling=RULING_ON_A_PAIR)
+        known = [message for step in pair.case.reference.steps for message in (step.message, *step.results)]
+        first, second = around_the_difference(first, second, room_bytes - size(instructions))
+        judged = {"answer_a": first, "answer_b": second}
+    else:
+        assert not isinstance(first, str)
+        assert not isinstance(second, str)
+        criteria = "" if judge.rubric == DEFAULT_RUBRIC else f"\nThe team's own criteria:\n{judge.rubric.text}\n"
+        instructions = COMPARING_CALLS.format(criteria=criteria, ruling=RULING_ON_A_PAIR)
+        known = _recorded_results(pair.case, first + second)
+        stopped = [side for side, is_stopped in zip("AB", pair.stopped[::order], strict=True) if is_stopped]
+        judged = ({"stopped": stopped} if stopped else {}) | _calls("a", first) | _calls("b", second)
+    data = quote({"conversation": entries((*history, *known)), **context}, judged, room_bytes - size(instructions))
+    return _question(judge, instructions, data, judged, COMPARISON_FORMAT)
 
-    @property
-    def room_bytes(self) -> int:
-        """For a question's messages."""
-        return BYTES_A_TOKEN * (self.context_tokens - min(MOST_REPLY_TOKENS, self.context_tokens // 4))
 
-    def comparison(self, pair: Pair, shown_as: Side, room_bytes: int) -> Question:
-        """What never changes comes first and the pair last, so that providers can cache the prefix."""
-        order = 1 if shown_as == "A" else -1
-        first, second = (pair.own, pair.other)[::order]
-        context, history = pair.context or {}, pair.case.request["messages"]
-        judged: dict[str, Any]
-        if isinstance(first, str) and isinstance(second, str):
-            instructions = COMPARING.format(criteria=self.rubric.text, ruling=RULING_ON_A_PAIR)
-            known = [message for step in pair.case.reference.steps for message in (step.message, *step.results)]
-            first, second = around_the_difference(first, second, room_bytes - size(instructions))
-            judged = {"answer_a": first, "answer_b": second}
-        else:
-            assert not isinstance(first, str)
-            assert not isinstance(second, str)
-            criteria = "" if self.rubric == DEFAULT_RUBRIC else f"\nThe team's own criteria:\n{self.rubric.text}\n"
-            instructions = COMPARING_CALLS.format(criteria=criteria, ruling=RULING_ON_A_PAIR)
-            known = _recorded_results(pair.case, first + second)
-            stopped = [side for side, is_stopped in zip("AB", pair.stopped[::order], strict=True) if is_stopped]
-            judged = ({"stopped": stopped} if stopped else {}) | _calls("a", first) | _calls("b", second)
-        data = quote({"conversation": entries((*history, *known)), **context}, judged, room_bytes - size(instructions))
-        return self._question(instructions, data, judged, COMPARISON_FORMAT)
+def criterion_question(
+    judge: Judge, case: Case, rule: str, tools: ToolSequence, answer: str | None, room_bytes: int
+) -> Question:
+    made = [call for batch in tools for call in batch]
+    calls = [{"name": call.name, "arguments": codec.encode_text(call.arguments)} for call in made]
+    judged = {"tool_calls": calls, "answer": answer}
+    conversation = entries((*case.request["messages"], *_recorded_results(case, tools)))
+    data = quote({"conversation": conversation}, judged, room_bytes - size([RULING, rule]))
+    return _question(judge, RULING, data | {"criterion": rule}, judged, RULING_FORMAT)
 
-    def criterion(self, case: Case, rule: str, tools: ToolSequence, answer: str | None, room_bytes: int) -> Question:
-        made = [call for batch in tools for call in batch]
-        calls = [{"name": call.name, "arguments": codec.encode_text(call.arguments)} for call in made]
-        judged = {"tool_calls": calls, "answer": answer}
-        conversation = entries((*case.request["messages"], *_recorded_results(case, tools)))
-        data = quote({"conversation": conversation}, judged, room_bytes - size([RULING, rule]))
-        return self._question(RULING, data | {"criterion": rule}, judged, RULING_FORMAT)
 
-    def _question(
-        self, instructions: str, data: dict[str, Any], judged: dict[str, Any], reply_format: dict[str, Any]
-    ) -> Question:
-        messages = [{"role": "system", "content": instructions}, {"role": "user", "content": codec.encode_text(data)}]
-        request = {"response_format": reply_format} | self.parameters | {"model": self.model, "messages": messages}
-        is_partial = any(data[key] != whole for key, whole in judged.items())
-        return Question({key: value for key, value in request.items() if value is not None}, is_partial)
+def _question(
+    judge: Judge, instructions: str, data: dict[str, Any], judged: dict[str, Any], reply_format: dict[str, Any]
+) -> Question:
+    messages = [{"role": "system", "content": instructions}, {"role": "user", "content": codec.encode_text(data)}]
+    request = {"response_format": reply_format} | judge.parameters | {"model": judge.model, "messages": messages}
+    is_partial = any(data[key] != whole for key, whole in judged.items())
+    return Question({key: value for key, value in request.items() if value is not None}, is_partial)
 
 
 def _recorded_results(case: Case, tools: ToolSequence) -> list[Message]:
@@ -195,57 +169,19 @@ def _calls(side: str, tools: ToolSequence) -> dict[str, Any]:
     }
 
 
-class Comparison(Struct):
+class ComparisonReply(Struct):
     verdict: Preference
     reason: str = ""
     aspect: str = "none"
 
 
-class Ruling(Struct):
-    """Whether a replay meets a criterion."""
-
-    holds: bool
-    reason: str = ""
-
-
-class Judgement(Struct, omit_defaults=True):
-    """How one answer, or one list of tool calls, compares with another. `undecided` is no ruling at all."""
-
-    outcome: Literal["better", "equivalent", "worse", "different", "undecided"]
-    reason: str = ""
-    aspect: str = "none"
-    shown_as: Side | None = None  # What the reason calls this side. None if no judge was needed.
-
-    @property
-    def rank(self) -> int:
-        return {"better": -1, "worse": 1, "different": 1}.get(self.outcome, 0)
-
-
-def in_both_orders(first: Judgement, swapped: Judgement) -> Judgement:
-    """Combine a judge's rulings on the two orders of one pair. A ruling counts only as far as both support it."""
-    outcomes = {first.outcome, swapped.outcome}
-    if len(outcomes) == 1:
-        return first if first.aspect == swapped.aspect else replace(first, aspect="none")
-    if "equivalent" in outcomes:
-        return first if first.outcome == "equivalent" else swapped
-    if "different" in outcomes:
-        return first if first.outcome == "different" else swapped
-    return Judgement("undecided", "The judge's preference followed the order of the two sides.", "none", first.shown_as)
-
-
 def read_judgement(reply: str, question: str, shown_as: Side) -> Judgement | None:
     """None when the reply holds no comparison. Some models wrap theirs in prose or a code fence."""
-    if (comparison := own_reply(reply, Comparison, "verdict", question)) is None:
+    if (comparison := own_reply(reply, ComparisonReply, "verdict", question)) is None:
         return None
     return replace(
         judgement_of(comparison.verdict, shown_as), reason=comparison.reason, aspect=comparison.aspect.lower()
     )
-
-
-def judgement_of(verdict: Preference, shown_as: Side) -> Judgement:
-    if verdict == "equivalent" or verdict == "different":
-        return Judgement(verdict, shown_as=shown_as)
-    return Judgement("better" if verdict == f"{shown_as.lower()}_better" else "worse", shown_as=shown_as)
 
 
 def read_ruling(reply: str, question: str) -> Ruling | None:

@@ -2,24 +2,14 @@
 
 from collections.abc import Sequence
 
-from msgspec import Struct
-
 from tracepin.checks.answers import STRUCTURE, WHOLE, WORDING, weight_of
 from tracepin.checks.arguments import CallComparer
-from tracepin.checks.tool_rules import ToolRules
-from tracepin.suites.cases import ToolSequence
-from tracepin.wire.chat import ToolCall
+from tracepin.model.case import ToolSequence
+from tracepin.model.chat import ToolCall
+from tracepin.model.run import Difference
+from tracepin.model.tool_rules import ToolRules
 
 NumberedCall = tuple[int, ToolCall]  # with its step, counted from 1
-
-
-class Difference(Struct, omit_defaults=True):
-    step: int
-    problem: str
-    field: str | None = None
-
-    def __str__(self) -> str:
-        return f"step {self.step}: {self.field} {self.problem}" if self.field else f"step {self.step}: {self.problem}"
 
 
 def diff_tools(expected: ToolSequence, found: ToolSequence, comparer: CallComparer) -> Difference | None:

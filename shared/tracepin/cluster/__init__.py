@@ -1,1 +1,1 @@
-"""What a cluster's processes share beside `tracepin.queues`: triggers, rate limits' state, logs and metrics."""
+"""What a cluster's processes share: queues, triggers, the state of rate limits, logs and metrics."""

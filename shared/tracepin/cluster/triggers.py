@@ -5,14 +5,14 @@ from typing import Self
 from msgspec import Struct
 from pydantic import model_validator
 
-from tracepin.report import Ending
-from tracepin.requests import Name, RunRequest
-from tracepin.runs import Progress
-from tracepin.wire.chat import DECODING_PARAMETERS
+from tracepin.model.chat import DECODING_PARAMETERS
+from tracepin.model.report import RunOutcome
+from tracepin.model.run import Progress
+from tracepin.model.run_request import Name, RunRequest
 
 REQUESTS = "tracepin:requests"
 KEY_PATTERN = r"[A-Za-z0-9_.:/#@+=-]{1,200}"
-MOST_REQUEST_BYTES = 2**20
+MAX_REQUEST_BYTES = 2**20
 
 
 def replies(key: str) -> str:
@@ -36,11 +36,11 @@ class TriggerRequest(RunRequest):
         return self
 
 
-class Reply(Struct, omit_defaults=True):
+class TriggerReply(Struct, omit_defaults=True):
     """The last one has an `ending`."""
 
     run: int | None = None
     progress: Progress | None = None
     waiting: str | None = None
     notice: str | None = None
-    ending: Ending | None = None
+    ending: RunOutcome | None = None

@@ -1,1 +1,1 @@
-"""Plain types, which import nothing else of tracepin."""
+"""The types that every other layer shares. They use no network and no database."""

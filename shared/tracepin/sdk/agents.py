@@ -12,12 +12,12 @@ from typing import Any, TypeVar, cast, overload
 from uuid import uuid4
 
 from tracepin import codec
+from tracepin.model.trace import AgentRun, ToolRun
 from tracepin.sdk import stubs
 from tracepin.sdk.events import AGENT_RUN_LABEL, Answered
 from tracepin.sdk.labels import session
 from tracepin.sdk.plain import plain, plain_arguments
 from tracepin.sdk.warning import warn
-from tracepin.traces.schema import AgentRun, ToolRun
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -6,11 +6,13 @@ from itertools import takewhile
 from typing import Any
 
 from tracepin import codec
+from tracepin.apis import exchange as bodies
+from tracepin.apis import streams
+from tracepin.apis.openai_responses.read import continued
+from tracepin.codec import unwrapped
+from tracepin.model.trace import Call
 from tracepin.sdk.events import Exchange
 from tracepin.traces.formats import request_log
-from tracepin.traces.formats.fields import unwrapped
-from tracepin.traces.schema import Call
-from tracepin.wire import responses, streams
 
 ERROR_IN_BODY = re.compile(rb'"error"\s*:\s*[{"]|"type"\s*:\s*"error"')
 
@@ -48,9 +50,9 @@ def _with_stored_history(request: dict[str, Any], before: Sequence[Exchange]) ->
             continue
         try:
             text = _text(earlier)
-            answer = streams.assemble(text) if streams.is_event_text(text) else codec.decode(text)
+            answer = bodies.assemble_stream(text) if streams.is_event_text(text) else codec.decode(text)
         except ValueError:
             continue
         if answer.get("id") == wanted:
-            request = responses.continued(codec.decode(earlier.request), answer, request)
+            request = continued(codec.decode(earlier.request), answer, request)
     return request

@@ -17,7 +17,7 @@ from tracepin.sdk import stubs
 from tracepin.sdk.plain import annotation, as_annotated, plain
 
 OFFERED = ("history", "context", "time")
-LONGEST_ERROR = 400
+MAX_ERROR_LENGTH = 400
 
 
 class _Copy(NamedTuple):
@@ -76,7 +76,7 @@ def _described(error: BaseException) -> str:
         frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).is_relative_to(Path.cwd())
     ]
     where = f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
-    return f"{type(error).__name__}{where}: {error}"[:LONGEST_ERROR]
+    return f"{type(error).__name__}{where}: {error}"[:MAX_ERROR_LENGTH]
 
 
 def main(name: str, *root_and_original: str) -> None:

@@ -16,7 +16,7 @@ SERVER_TIMEOUT_S = 10
 REFUSED_FOR_GOOD = (400, 413, 415, 422)
 
 
-class Refused(Exception):
+class BatchRejected(Exception):
     """Sending this batch again would change nothing."""
 
 
@@ -93,6 +93,8 @@ class Server:
         except urllib.error.HTTPError as error:
             error.close()
             if error.code in REFUSED_FOR_GOOD:
-                raise Refused(f"the server answered {error.code}; run the same version of tracepin there") from None
+                raise BatchRejected(
+                    f"the server answered {error.code}; run the same version of tracepin there"
+                ) from None
             remedy = f"check {TOKEN_VARIABLE}" if error.code in (401, 403) else "check the server and its URL"
             raise OSError(f"the server answered {error.code}; {remedy}") from None

@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracepin.traces.schema import AgentRun
+from tracepin.model.trace import AgentRun
 
 Labels = dict[str, Any]  # a trace's metadata; never changed once made
 

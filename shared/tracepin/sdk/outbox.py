@@ -3,11 +3,11 @@
 import gzip
 from collections import deque
 
-from tracepin.sdk.destinations import Destination, Refused
+from tracepin.model.trace import Trace
+from tracepin.redaction.redactor import Redactor
+from tracepin.sdk.destinations import BatchRejected, Destination
 from tracepin.sdk.warning import warn
 from tracepin.traces.formats import exported
-from tracepin.traces.redaction import Redactor
-from tracepin.traces.schema import Trace
 
 BATCH_BYTES = 4 * 2**20
 HELD_BYTES = 16 * 2**20  # compressed
@@ -37,7 +37,7 @@ class Outbox:
         while self._batches:
             try:
                 self._destination.write(self._batches[0])
-            except Refused as error:
+            except BatchRejected as error:
                 warn("traces were dropped", error)
                 complete = False
             except Exception as error:  # each kind of storage has errors of its own

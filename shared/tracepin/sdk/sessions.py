@@ -13,11 +13,11 @@ from functools import reduce
 from uuid import uuid4
 
 from tracepin import codec
+from tracepin.model.trace import AgentRun, Call, Trace
 from tracepin.sdk.calls import call_of, has_failed
 from tracepin.sdk.events import AGENT_RUN_LABEL, OVERHEAD_BYTES, Answered, Exchange, Labels, Rating
 from tracepin.sdk.labels import merged
 from tracepin.sdk.warning import warn
-from tracepin.traces.schema import AgentRun, Call, Trace
 
 MEMORY_BYTES = 64 * 2**20
 TRACE_BYTES = 4 * 2**20

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, closing, contextmanager
 from typing import Any
 
+from tracepin.apis.registry import APIS
 from tracepin.errors import UsageError
 from tracepin.sdk.events import Exchange, Labels
 from tracepin.sdk.labels import current_labels, merged
@@ -17,9 +18,9 @@ from tracepin.sdk.warning import warn
 
 Submit = Callable[[Exchange], None]
 
-MODEL_PATHS = ("/chat/completions", "/responses", "/v1/messages")
+MODEL_PATHS = tuple(f"{api.version_path}/{api.path}" for api in APIS.values())
 KEY_HEADERS = ("authorization", "x-api-key", "api-key")
-SHORTEST_KEY = 8  # local servers are given keys such as "x", which any message holds
+MIN_KEY_LENGTH = 8  # local servers are given keys such as "x", which any message holds
 
 
 def tap(client: Any, submit: Submit, labels: Labels) -> None:
@@ -160,6 +161,6 @@ class _Attempt:
     def _without_key(self, body: bytes) -> bytes:
         """Some providers quote the key that they reject."""
         for header in KEY_HEADERS:
-            if len(key := self._headers.get(header, "").removeprefix("Bearer ")) >= SHORTEST_KEY:
+            if len(key := self._headers.get(header, "").removeprefix("Bearer ")) >= MIN_KEY_LENGTH:
                 body = body.replace(key.encode(), b"[key]")
         return body

@@ -1,1 +1,1 @@
-"""Work that needs the store."""
+"""The operations that use the store: import, pin, refresh, accept, review and erase."""

@@ -5,15 +5,15 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from tracepin.runs import BASELINE, RunSpec
+from tracepin.model.case import Case, case_name
+from tracepin.model.chat import instructions_of, tool_schemas
+from tracepin.model.run import BASELINE, RunSpec
+from tracepin.model.suite import Suite
+from tracepin.services.traffic import Pick, Traffic, load_turns
 from tracepin.store import similar_turns, suites
 from tracepin.store.database import Connection, Database
 from tracepin.store.similar_turns import SimilarTurn
-from tracepin.suites.cases import Case, case_name
-from tracepin.suites.suite import Suite
-from tracepin.suites.traffic import Pick, Traffic, load_turns
 from tracepin.verdict.groups import SIMILAR_CASES, SimilarityIndex, Terms, terms_of
-from tracepin.wire.chat import instructions_of, tool_schemas
 
 MAX_TURNS_SEARCHED = 10_000  # The newest are taken.
 

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tracepin import codec
-from tracepin.runs import Outcome
+from tracepin.model.run import Outcome
 from tracepin.store.database import Connection, stream, upsert
 from tracepin.store.tables import baselines, run_baselines, suite_cases
 

@@ -3,26 +3,25 @@
 import sqlalchemy as sa
 
 from tracepin import codec
-from tracepin.calibration.pairs import Verdicts
-from tracepin.calibration.result import Calibration, Stored
+from tracepin.model.calibration import Calibration, StoredCalibration, Verdicts
 from tracepin.store.database import Connection
 from tracepin.store.tables import calibrations
 
-MOST_READ = 50
+MAX_READ = 50
 _NEWEST = sa.select(calibrations.c.result).order_by(calibrations.c.id.desc())
 
 
-def add(connection: Connection, pairs_digest: str, stored: Stored) -> None:
+def add(connection: Connection, pairs_digest: str, stored: StoredCalibration) -> None:
     texts = {"result": codec.encode_text(stored.result), "verdicts": codec.encode_text(stored.verdicts)}
     connection.execute(sa.insert(calibrations).values(pairs_digest=pairs_digest, **texts))
 
 
-def on_pairs(connection: Connection, pairs_digest: str) -> list[Stored]:
+def on_pairs(connection: Connection, pairs_digest: str) -> list[StoredCalibration]:
     """Newest first."""
     query = _NEWEST.add_columns(calibrations.c.verdicts).where(calibrations.c.pairs_digest == pairs_digest)
     return [
-        Stored(codec.decode(result, Calibration), codec.decode(verdicts, list[Verdicts]))
-        for result, verdicts in connection.execute(query.limit(MOST_READ))
+        StoredCalibration(codec.decode(result, Calibration), codec.decode(verdicts, list[Verdicts]))
+        for result, verdicts in connection.execute(query.limit(MAX_READ))
     ]
 
 

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from tracepin import codec
-from tracepin.runs import Outcome
+from tracepin.model.run import Outcome
 from tracepin.store import runs
 from tracepin.store.database import Connection, Database, insert_new
 from tracepin.store.tables import baselines, suite_cases

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
-from tracepin.review import CaseResult, Decision
+from tracepin.model.review import CaseResult, Decision
 from tracepin.store.database import Connection, chunked, stream
 from tracepin.store.tables import case_results
 
@@ -15,7 +15,7 @@ _ALL = sa.select(*(case_results.c[field] for field in CaseResult.__struct_fields
 _OWN = case_results.c
 
 
-class Chosen(NamedTuple):
+class CaseFilter(NamedTuple):
     """Some of one candidate's cases. `show` is a standing, `queue`, `waiting` or `reviewed`."""
 
     run_id: int
@@ -47,27 +47,27 @@ def replace_all(connection: Connection, run_id: int, results: Iterable[CaseResul
         connection.execute(sa.insert(case_results), [asdict(result) | {"run_id": run_id} for result in chunk])
 
 
-def page(connection: Connection, chosen: Chosen, size: int, after: int = -1) -> list[CaseResult]:
+def page(connection: Connection, chosen: CaseFilter, size: int, after: int = -1) -> list[CaseResult]:
     query = _ALL.where(*chosen.conditions(), _OWN.place > after).order_by(_OWN.place).limit(size)
     return [CaseResult(*row) for row in connection.execute(query)]
 
 
-def before(connection: Connection, chosen: Chosen, size: int, place: int) -> list[CaseResult]:
+def before(connection: Connection, chosen: CaseFilter, size: int, place: int) -> list[CaseResult]:
     """Nearest first."""
     query = _ALL.where(*chosen.conditions(), _OWN.place < place).order_by(_OWN.place.desc()).limit(size)
     return [CaseResult(*row) for row in connection.execute(query)]
 
 
-def every(connection: Connection, chosen: Chosen) -> Iterator[CaseResult]:
+def every(connection: Connection, chosen: CaseFilter) -> Iterator[CaseResult]:
     return (CaseResult(*row) for row in stream(connection, _ALL.where(*chosen.conditions()).order_by(_OWN.place)))
 
 
-def count(connection: Connection, chosen: Chosen) -> int:
+def count(connection: Connection, chosen: CaseFilter) -> int:
     return connection.execute(sa.select(sa.func.count()).where(*chosen.conditions())).scalar_one()
 
 
 def find(connection: Connection, run_id: int, arm: int, position: int) -> CaseResult | None:
-    row = connection.execute(_ALL.where(*Chosen(run_id, arm).conditions(), _OWN.position == position)).first()
+    row = connection.execute(_ALL.where(*CaseFilter(run_id, arm).conditions(), _OWN.position == position)).first()
     return CaseResult(*row) if row else None
 
 
@@ -77,7 +77,7 @@ def position_of(connection: Connection, run_id: int, name: str) -> int | None:
 
 
 def decide(connection: Connection, run_id: int, arm: int, place: int, decision: Decision) -> None:
-    where = *Chosen(run_id, arm).conditions(), _OWN.place == place
+    where = *CaseFilter(run_id, arm).conditions(), _OWN.place == place
     connection.execute(sa.update(case_results).where(*where).values(decision=decision))
 
 
@@ -93,5 +93,5 @@ def queues(connection: Connection, run_ids: Collection[int]) -> Counter[tuple[in
 
 def in_strata(connection: Connection, run_id: int, arm: int, strata: Collection[str]) -> list[CaseResult]:
     """Those that are queued or were reviewed."""
-    query = _ALL.where(*Chosen(run_id, arm).conditions(), _OWN.stratum.in_(strata))
+    query = _ALL.where(*CaseFilter(run_id, arm).conditions(), _OWN.stratum.in_(strata))
     return [CaseResult(*row) for row in connection.execute(query.where(_OWN.queued | _OWN.decision.is_not(None)))]

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from datetime import UTC, datetime
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -14,11 +13,11 @@ from typing import Any, Self, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
-from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError
 
-from tracepin.errors import Trouble, UsageError
+from tracepin.errors import OperationalError, UsageError
 
-__all__ = ["Connection", "Database", "DatabaseTrouble", "chunked"]
+__all__ = ["Connection", "Database", "DatabaseUnavailable", "chunked"]
 
 T = TypeVar("T")
 
@@ -30,7 +29,7 @@ FROZEN_CLIENT_S = 10
 MIGRATION_LOCK, TRIGGER_LOCK, ASSEMBLY_LOCK = 0x7ACE_0001, 0x7ACE_0002, 0x7ACE_0003
 
 
-class DatabaseTrouble(Trouble):
+class DatabaseUnavailable(OperationalError):
     pass
 
 
@@ -73,10 +72,12 @@ class Database:
             yield
         except DBAPIError as error:
             cause = str(error.orig).strip().splitlines()[0]
-            if isinstance(error, OperationalError | InterfaceError) or error.connection_invalidated:
+            if isinstance(error, sa.exc.OperationalError | InterfaceError) or error.connection_invalidated:
                 remedy = "check that it is up, and the database setting or TRACEPIN_DATABASE"
-                raise DatabaseTrouble(f"cannot use the database {self} ({cause}); {remedy}") from None
-            raise Trouble(f"the database {self} refused a statement ({cause}); check that it is tracepin's") from None
+                raise DatabaseUnavailable(f"cannot use the database {self} ({cause}); {remedy}") from None
+            raise OperationalError(
+                f"the database {self} refused a statement ({cause}); check that it is tracepin's"
+            ) from None
 
     def _migrate(self) -> None:
         with self.read() as connection:
@@ -178,11 +179,6 @@ def clock_s(connection: Connection) -> sa.ColumnElement[float]:
     if _on_postgres(connection):
         return sa.literal_column("date_part('epoch', clock_timestamp())", sa.Double)
     return sa.literal_column("((julianday('now') - 2440587.5) * 86400)", sa.Double)
-
-
-def in_utc(time: datetime) -> datetime:
-    """SQLite gives a time back without its zone."""
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def upsert(connection: Connection, table: sa.Table) -> Any:

@@ -68,7 +68,7 @@ def newest_time(connection: Connection) -> datetime | None:
     return newest
 
 
-class Coverage(NamedTuple):
+class StoreSummary(NamedTuple):
     traces: int
     whole_traces: int  # with turns, and no gap in any
     turns: int
@@ -77,7 +77,7 @@ class Coverage(NamedTuple):
     without_latency: int
 
 
-def coverage(connection: Connection) -> Coverage:
+def coverage(connection: Connection) -> StoreSummary:
     count = sa.func.count
     gapless = sa.select(turns.c.trace_id).group_by(turns.c.trace_id).having(count(turns.c.gaps) == 0).subquery()
     stored, whole = (
@@ -86,7 +86,7 @@ def coverage(connection: Connection) -> Coverage:
     of_turns = sa.select(
         count(), count(turns.c.gaps), count() - count(turns.c.model), count() - count(turns.c.latency_ms)
     )
-    return Coverage(stored, whole, *connection.execute(of_turns).one())
+    return StoreSummary(stored, whole, *connection.execute(of_turns).one())
 
 
 def gap_counts(connection: Connection) -> Iterator[tuple[str | None, list[str], int, str]]:

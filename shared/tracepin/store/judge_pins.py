@@ -6,12 +6,12 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.judges.pin import JudgePin
+from tracepin.model.judge_pin import JudgePin
 from tracepin.store.database import Connection
 from tracepin.store.tables import judge_pins
 
 
-class Pinned(NamedTuple):
+class StoredJudgePin(NamedTuple):
     id: int
     suite: str
     file: str | None  # the suite file that holds it
@@ -27,25 +27,25 @@ def add(connection: Connection, suite: str, pin: JudgePin, file: str | None = No
     connection.execute(sa.insert(judge_pins).values(suite=suite, file=file, pin=codec.encode_text(pin)))
 
 
-def history(connection: Connection, suite: str) -> list[Pinned]:
+def history(connection: Connection, suite: str) -> list[StoredJudgePin]:
     """Newest first."""
     return _read(connection, judge_pins.c.suite == suite)
 
 
-def current(connection: Connection, suite: str) -> Pinned | None:
+def current(connection: Connection, suite: str) -> StoredJudgePin | None:
     return next(iter(history(connection, suite)), None)
 
 
-def all_current(connection: Connection) -> list[Pinned]:
+def all_current(connection: Connection) -> list[StoredJudgePin]:
     return _read(connection, judge_pins.c.id.in_(sa.select(sa.func.max(judge_pins.c.id)).group_by(judge_pins.c.suite)))
 
 
-def add_served(connection: Connection, pinned: Pinned, served: dict[str, str]) -> None:
+def add_served(connection: Connection, pinned: StoredJudgePin, served: dict[str, str]) -> None:
     """What is pinned already stands."""
     pin = replace(pinned.pin, served=served | pinned.pin.served)
     connection.execute(sa.update(judge_pins).where(judge_pins.c.id == pinned.id).values(pin=codec.encode_text(pin)))
 
 
-def _read(connection: Connection, condition: sa.ColumnElement[bool]) -> list[Pinned]:
+def _read(connection: Connection, condition: sa.ColumnElement[bool]) -> list[StoredJudgePin]:
     rows = connection.execute(sa.select(judge_pins).where(condition).order_by(judge_pins.c.id.desc()))
-    return [Pinned(row.id, row.suite, row.file, codec.decode(row.pin, JudgePin)) for row in rows]
+    return [StoredJudgePin(row.id, row.suite, row.file, codec.decode(row.pin, JudgePin)) for row in rows]

@@ -5,9 +5,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from tracepin import codec
+from tracepin.model.chat import INSTRUCTION_ROLES, Request
 from tracepin.store.database import Connection, insert_new
 from tracepin.store.tables import shared_parts
-from tracepin.wire.chat import INSTRUCTION_ROLES, Request
 
 
 class Packer:

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from msgspec.structs import asdict
 
 from tracepin import codec
-from tracepin.runs import BASELINE, PROBE_ROUND, Evidence, Outcome, Replay, Spend
+from tracepin.model.run import BASELINE, PROBE_ROUND, Evidence, Outcome, Replay, Spend
 from tracepin.store.database import Connection, insert_new, stream, upsert
 from tracepin.store.tables import replays, spend
 

@@ -5,9 +5,10 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
-from tracepin.review import Review
-from tracepin.store.database import Connection, in_utc
+from tracepin.model.review import Review
+from tracepin.store.database import Connection
 from tracepin.store.tables import reviews, runs, suites
+from tracepin.times import in_utc
 
 _ALL = sa.select(*(reviews.c[field] for field in Review.__struct_fields__)).order_by(reviews.c.id)
 

@@ -8,10 +8,11 @@ import sqlalchemy as sa
 
 from tracepin import codec
 from tracepin.errors import UsageError
-from tracepin.report import Report
-from tracepin.runs import Run, RunSpec, Status
-from tracepin.store.database import Connection, in_utc
+from tracepin.model.report import Report
+from tracepin.model.run import Run, RunSpec, Status
+from tracepin.store.database import Connection
 from tracepin.store.tables import runs, suites
+from tracepin.times import in_utc
 
 LARGEST_ID = 2**31 - 1
 _RUNS = sa.select(*(runs.c[field] for field in Run.__struct_fields__))

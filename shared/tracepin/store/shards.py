@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from tracepin import codec
-from tracepin.runs import Draw, Progress, Status
+from tracepin.model.chat import Reply
+from tracepin.model.run import Progress, ReplayJob, Status
 from tracepin.store.database import Connection, chunked, clock_s
 from tracepin.store.tables import runs, shards
-from tracepin.wire.chat import Reply
 
-Journal = dict[int, dict[str, list[Reply]]]  # the paid replies of draws that stopped half way, by slot and purpose
+Journal = dict[int, dict[str, list[Reply]]]  # the paid replies of jobs that stopped half way, by slot and purpose
 
 
 class ShardState(StrEnum):
@@ -39,16 +39,16 @@ class Lease(NamedTuple):
     round: int
     provider: str
     crashes: int
-    draws: list[Draw]
+    jobs: list[ReplayJob]
     journal: Journal
 
 
-def add(connection: Connection, run_id: int, number: int, planned: Iterable[tuple[str, list[Draw]]]) -> None:
+def add(connection: Connection, run_id: int, number: int, planned: Iterable[tuple[str, list[ReplayJob]]]) -> None:
     fresh = {"state": "queued", "finished": 0, "epoch": 0, "crashes": 0, "calls_held": 0, "cost_held": 0}
     for chunk in chunked(planned, 100):
         rows = [
-            {"provider": provider, "size": sum(len(draw.arms) for draw in draws), "draws": codec.encode_text(draws)}
-            for provider, draws in chunk
+            {"provider": provider, "size": sum(len(job.arms) for job in jobs), "draws": codec.encode_text(jobs)}
+            for provider, jobs in chunk
         ]
         connection.execute(sa.insert(shards).values(run_id=run_id, round=number, **fresh), rows)
 
@@ -92,8 +92,8 @@ def claim(connection: Connection, shard_id: int, lease_s: float) -> Lease | None
     returned = shards.c["epoch", "run_id", "round", "provider", "crashes", "draws", "journal"]
     if (row := connection.execute(update.returning(*returned)).first()) is None:
         return None
-    *facts, draws, journal = row
-    return Lease._make((shard_id, *facts, codec.decode(draws, list[Draw]), codec.decode(journal or "{}", Journal)))
+    *facts, jobs, journal = row
+    return Lease._make((shard_id, *facts, codec.decode(jobs, list[ReplayJob]), codec.decode(journal or "{}", Journal)))
 
 
 def _held(lease: Lease) -> sa.Update:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from tracepin.model.case import case_name
 from tracepin.store.database import Connection, insert_new
 from tracepin.store.tables import similar_turns, traces
-from tracepin.suites.cases import case_name
 
 
 class SimilarTurn(NamedTuple):

@@ -1,4 +1,4 @@
-"""The sightings behind each assembled trace, kept so that a late one can still change it.
+"""The span records behind each assembled trace, kept so that a late one can still change it.
 
 A message or tool list that the trace holds is staged as its place in that trace. Rows go when their trace goes.
 """
@@ -14,13 +14,13 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from tracepin import codec
+from tracepin.model.trace import Trace
 from tracepin.store import traces as stored_traces
 from tracepin.store.database import Connection, chunked, insert_new
 from tracepin.store.tables import cases, metadata, traces
-from tracepin.traces.schema import Trace
-from tracepin.traces.spans.sighting import Sighting
+from tracepin.traces.spans.span_record import SpanRecord
 
-# The sightings that share a producer's trace id. Until they show a model call, they belong to no trace.
+# The span records that share a producer's trace id. Until they show a model call, they belong to no trace.
 sighting_groups = sa.Table(
     "sighting_groups",
     metadata,
@@ -39,7 +39,7 @@ open_ends = sa.Table(
 )
 
 PLACE = "@"
-Groups = dict[str, list[Sighting]]
+Groups = dict[str, list[SpanRecord]]
 
 
 @dataclass(eq=False)
@@ -86,7 +86,7 @@ def _load(connection: Connection, trace_ids: set[str]) -> list[Bundle]:
     return list(bundles.values())
 
 
-def save(connection: Connection, bundles: Sequence[Bundle]) -> list[tuple[Bundle, stored_traces.Stored]]:
+def save(connection: Connection, bundles: Sequence[Bundle]) -> list[tuple[Bundle, stored_traces.SaveResult]]:
     """Store each bundle's trace in place of those that it was before."""
     for chunk in chunked(trace_id for bundle in bundles for trace_id in bundle.replaces):
         connection.execute(sa.delete(traces).where(traces.c.id.in_(chunk)))
@@ -98,7 +98,7 @@ def save(connection: Connection, bundles: Sequence[Bundle]) -> list[tuple[Bundle
     owners = {
         trace.id: bundle
         for (bundle, trace), outcome in zip(whole, outcomes, strict=True)
-        if outcome is not stored_traces.Stored.KNOWN
+        if outcome is not stored_traces.SaveResult.KNOWN
     }
     waiting = [bundle for bundle in bundles if not bundle.trace]
     insert_new(connection, sighting_groups, [row for bundle in (*owners.values(), *waiting) for row in _rows(bundle)])
@@ -129,19 +129,19 @@ def _rows(bundle: Bundle) -> Iterator[dict[str, Any]]:
         place = places.get(codec.encode(part))
         return part if place is None else {PLACE: place}
 
-    for group_id, sightings in bundle.groups.items():
-        body = zlib.compress(codec.encode([_with_parts(seen, pack) for seen in sightings]), 1)
+    for group_id, span_records in bundle.groups.items():
+        body = zlib.compress(codec.encode([_with_parts(seen, pack) for seen in span_records]), 1)
         yield {"id": group_id, "trace_id": trace and trace.id, "received_at": datetime.now(UTC), "sightings": body}
 
 
-def _unpack(body: bytes, parts: list[Any]) -> list[Sighting]:
+def _unpack(body: bytes, parts: list[Any]) -> list[SpanRecord]:
     def unpack(part: Any) -> Any:
         return parts[part[PLACE]] if list(part) == [PLACE] else part
 
-    return [_with_parts(seen, unpack) for seen in codec.decode(zlib.decompress(body), list[Sighting])]
+    return [_with_parts(seen, unpack) for seen in codec.decode(zlib.decompress(body), list[SpanRecord])]
 
 
-def _with_parts(seen: Sighting, change: Callable[[Any], Any]) -> Sighting:
+def _with_parts(seen: SpanRecord, change: Callable[[Any], Any]) -> SpanRecord:
     tools = seen.tools
     if tools:  # the list is one part, and its place is wrapped so as to stay a list
         changed = change(tools[0] if list(tools[0]) == [PLACE] else tools)

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from tracepin import codec
 from tracepin.errors import UsageError
-from tracepin.store.database import Connection, chunked, in_utc, insert_new, stream
+from tracepin.model.case import Case
+from tracepin.model.suite import Contents, ContentsCollector, Plan, Suite
+from tracepin.store.database import Connection, chunked, insert_new, stream
 from tracepin.store.packing import Packer, Unpacker
 from tracepin.store.tables import cases, suite_cases, suites
-from tracepin.suites.cases import Case
-from tracepin.suites.suite import Census, Contents, Plan, Suite
+from tracepin.times import in_utc
 
 
 class Member(NamedTuple):
@@ -27,7 +28,7 @@ def add(connection: Connection, name: str, plan: Plan, members: Iterable[tuple[s
     version = 1 + (connection.scalar(sa.select(sa.func.max(suites.c.version)).where(suites.c.name == name)) or 0)
     values = {"name": name, "version": version, "created_at": datetime.now(UTC), "plan": codec.encode_text(plan)}
     suite_id = connection.execute(sa.insert(suites).values(**values, contents="").returning(suites.c.id)).scalar_one()
-    census = Census()
+    census = ContentsCollector()
     for chunk in chunked(enumerate(members)):
         packer, case_rows, member_rows = Packer(), [], []
         for position, (stratum, case) in chunk:
@@ -46,14 +47,14 @@ def add(connection: Connection, name: str, plan: Plan, members: Iterable[tuple[s
 
 def recount(connection: Connection, suite_id: int) -> None:
     """After erasure, the one thing that changes a version."""
-    census, plan, names = Census(), get(connection, suite_id).plan, set()
+    census, plan, names = ContentsCollector(), get(connection, suite_id).plan, set()
     for member, case in members_with_cases(connection, suite_id):
         census.count(member.position, member.stratum, case)
         names.add(member.name)
     _describe(connection, suite_id, replace(plan, kept=[name for name in plan.kept if name in names]), census)
 
 
-def _describe(connection: Connection, suite_id: int, plan: Plan, census: Census) -> Suite:
+def _describe(connection: Connection, suite_id: int, plan: Plan, census: ContentsCollector) -> Suite:
     texts = {"plan": codec.encode_text(census.sized(plan)), "contents": codec.encode_text(census.contents())}
     connection.execute(sa.update(suites).where(suites.c.id == suite_id).values(**texts))
     return get(connection, suite_id)

@@ -10,17 +10,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tracepin import codec
+from tracepin.model.chat import Message
+from tracepin.model.trace import Call, Trace
 from tracepin.store.database import CHUNK, Connection, chunked, insert_new
 from tracepin.store.packing import Packer, Unpacker
 from tracepin.store.tables import traces, turns
 from tracepin.store.turns import turn_rows
-from tracepin.traces.schema import Call, Trace
-from tracepin.wire.chat import Message
 
-LONGEST_ID = 200
+MAX_ID_LENGTH = 200
 
 
-class Stored(Enum):
+class SaveResult(Enum):
     NEW = "new"
     KNOWN = "already stored"
     EXTENDED = "extended"
@@ -34,35 +34,35 @@ class _Body(Struct, array_like=True):
     kept: list[int]
 
 
-def add(connection: Connection, batch: Sequence[Trace]) -> list[Stored]:
+def add(connection: Connection, batch: Sequence[Trace]) -> list[SaveResult]:
     """A conversation that was exported again later replaces itself. Anything else under its id is kept beside it."""
     packer = Packer()
     for trace in batch:
         trace.id = codec.as_name(trace.id)
-        if len(trace.id) > LONGEST_ID:
-            trace.id = f"{trace.id[: LONGEST_ID - 9]}~{codec.fingerprint(trace.id)[:8]}"
+        if len(trace.id) > MAX_ID_LENGTH:
+            trace.id = f"{trace.id[: MAX_ID_LENGTH - 9]}~{codec.fingerprint(trace.id)[:8]}"
     digests = _digests(connection, [trace.id for trace in batch])
     pending: dict[str, tuple[Trace, dict[str, Any]]] = {}
     outcomes = []
     for trace in batch:
         row = _row(trace, packer)
-        outcome = Stored.NEW
+        outcome = SaveResult.NEW
         while digests.get(trace.id, row["digest"]) != row["digest"]:
             [old] = [pending[trace.id][0]] if trace.id in pending else load(connection, [trace.id])
             if (parting := _parting_call(old, trace)) is None:
-                outcome = Stored.EXTENDED if len(trace.calls) >= len(old.calls) else Stored.KNOWN
+                outcome = SaveResult.EXTENDED if len(trace.calls) >= len(old.calls) else SaveResult.KNOWN
                 break
             # Named for where it parts from the other, a conversation finds itself again once it has grown.
             mark = codec.fingerprint([trace.id, parting.request, parting.response])[:8]
-            row["id"] = trace.id = f"{trace.id[: LONGEST_ID - 9]}~{mark}"
+            row["id"] = trace.id = f"{trace.id[: MAX_ID_LENGTH - 9]}~{mark}"
             if trace.id not in digests:
                 digests |= _digests(connection, [trace.id])
-            outcome = Stored.RENAMED
-        if outcome is Stored.EXTENDED:
+            outcome = SaveResult.RENAMED
+        if outcome is SaveResult.EXTENDED:
             connection.execute(sa.delete(traces).where(traces.c.id == trace.id))
         elif trace.id in digests:
-            outcome = Stored.KNOWN
-        if outcome is not Stored.KNOWN:
+            outcome = SaveResult.KNOWN
+        if outcome is not SaveResult.KNOWN:
             pending[trace.id], digests[trace.id] = (trace, row), row["digest"]
         outcomes.append(outcome)
     if pending:

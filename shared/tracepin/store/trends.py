@@ -6,8 +6,8 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from tracepin import codec
-from tracepin.report import Cell, Verdict
-from tracepin.runs import Status
+from tracepin.model.report import Cell, Verdict
+from tracepin.model.run import Status
 from tracepin.store.database import Connection
 from tracepin.store.tables import runs, suites
 

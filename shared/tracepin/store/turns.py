@@ -7,13 +7,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from tracepin import codec
+from tracepin.model.strata import TurnFacts
+from tracepin.model.trace import Trace
+from tracepin.model.turns import turns_of
 from tracepin.store.database import Connection, stream
 from tracepin.store.dataset import TRACE_TIME
 from tracepin.store.tables import traces, turns
-from tracepin.suites.strata import TurnFacts
-from tracepin.traces.schema import Trace
 from tracepin.traces.traits import traits_of
-from tracepin.traces.turns import turns_of
 
 
 def turn_rows(trace: Trace) -> Iterator[dict[str, Any]]:

@@ -1,1 +1,1 @@
-"""Recorded conversations: their schema, their turns, and how files become them."""
+"""Read logs, spans and exports as traces. Nothing here uses the store."""

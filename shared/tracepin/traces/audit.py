@@ -1,7 +1,8 @@
 """Gaps: the losses that stop a faithful replay."""
 
-from tracepin.traces.schema import Call, Trace
-from tracepin.wire.chat import Message, tool_schemas
+from tracepin.model.chat import Message, tool_schemas
+from tracepin.model.gaps import GapKind
+from tracepin.model.trace import Call, Trace
 
 
 def mark_gaps(trace: Trace) -> None:
@@ -13,13 +14,13 @@ def mark_gaps(trace: Trace) -> None:
 
 def _gaps_of(call: Call) -> list[str]:
     history = call.request["messages"]
-    gaps = _unpaired(history) if history else ["the history is missing"]
+    gaps = _unpaired(history) if history else [GapKind.NO_HISTORY.sentence()]
     if call.response is None and call.error is None:
-        gaps.append("the response is missing")
+        gaps.append(GapKind.NO_RESPONSE.sentence())
     if call.response and (made := call.response.get("tool_calls")):
         defined = set(map(_letters, tool_schemas(call.request)))
         names = (tool_call["function"]["name"] for tool_call in made)
-        gaps += [f"the tool {name} is called but not defined" for name in names if _letters(name) not in defined]
+        gaps += [GapKind.UNDEFINED_TOOL.sentence(name) for name in names if _letters(name) not in defined]
     return gaps
 
 
@@ -33,10 +34,10 @@ def _unpaired(history: list[Message]) -> list[str]:
     for message in history:
         if message["role"] == "tool":
             if message.get("tool_call_id") not in waiting:
-                return ["a tool result matches no call"]
+                return [GapKind.RESULT_WITHOUT_CALL.sentence()]
             waiting.remove(message["tool_call_id"])
         elif waiting:
             break
         elif made := message.get("tool_calls"):
             waiting = [tool_call["id"] for tool_call in made]
-    return ["a tool call has no result"] if waiting else []
+    return [GapKind.CALL_WITHOUT_RESULT.sentence()] if waiting else []

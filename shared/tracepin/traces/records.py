@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import IO, Any, TextIO
 
 from tracepin import codec
+from tracepin.model.chat import ShapeError
 from tracepin.traces.formats import table
-from tracepin.traces.sources import MOST_INFLATION, InflatesTooFar, Source, unpacked
+from tracepin.traces.sources import MAX_INFLATION, InflatesTooFar, Source, unpacked
 from tracepin.traces.spans.envelopes import protobuf
-from tracepin.wire.chat import ShapeError
 
 MAX_RECORD_CHARS = 64 * 2**20
 MAX_VALUES = 4_000_000  # a value of two characters takes some sixty bytes once it is parsed
@@ -24,7 +24,7 @@ ONE_A_LINE = "write one conversation a line, as `jq -c '.[]'` does for an array"
 TOO_LARGE = f"the JSON is over the limit of 64 MiB; {ONE_A_LINE}"
 TOO_MANY = f"the JSON is over the limit of {MAX_VALUES:,} values; {ONE_A_LINE}"
 TOO_DEEP = f"the JSON is nested too deeply, over the limit of {MAX_DEPTH} levels; flatten the record"
-INFLATES = f"the gzip data grows over {MOST_INFLATION} times, which is the limit; if it is sound, unpack it first"
+INFLATES = f"the gzip data grows over {MAX_INFLATION} times, which is the limit; if it is sound, unpack it first"
 NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8"
 
 

@@ -1,5 +1,7 @@
 """What to change in an app's instrumentation so that a gap stops happening."""
 
+from tracepin.model.gaps import GapKind
+
 RECORDER = "wrap the client in tracepin's recorder"
 LIMITS = (
     "raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT and OTEL_SPAN_EVENT_COUNT_LIMIT, and unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
@@ -21,17 +23,23 @@ OVER_OTLP = ("openinference", "openllmetry", "genai", "vercel", "adk")
 
 
 def remedy(gap: str, source: str | None) -> str:
-    if "is kept by the provider" in gap:
+    """Say how to prevent a stored gap. `source` is the format or the instrumentation that its trace came from."""
+    kind = GapKind.of(gap)
+    if kind in (GapKind.PROVIDER_HISTORY, GapKind.PROVIDER_PROMPT):
         return f"send the whole prompt and history with each request, or {RECORDER} and use its sessions"
-    if "provider" in gap:
+    if kind in (GapKind.PROVIDER_TOOL, GapKind.PROVIDER_CONTENT):
         return "only that provider can serve this; pin other turns, or send the content inline"
-    if "attachment" in gap:
+    if kind is GapKind.LOST_ATTACHMENT:
         return f"send images inline, or {RECORDER}"
+    lacks_definition = kind in (GapKind.UNDEFINED_TOOL, GapKind.TOOL_WITHOUT_PARAMETERS)
     if source not in CONTENT:
-        whole = "log every message whole, with the ids of tool calls and their results"
-        return 'log each request\'s "tools" beside its messages' if "defined" in gap else whole
-    if "defined" in gap and source == "genai":
+        if lacks_definition:
+            return 'log each request\'s "tools" beside its messages'
+        return "log every message whole, with the ids of tool calls and their results"
+    if lacks_definition and source == "genai":
         return f"upgrade to a release that sets gen_ai.tool.definitions whole, or {RECORDER}"
     if source not in OVER_OTLP:
         return f"{CONTENT[source]}, or {RECORDER}"
-    return f"{CONTENT[source]}; also {LIMITS}" if "missing" in gap else f"{LIMITS}; also {CONTENT[source]}"
+    if kind in (GapKind.NO_HISTORY, GapKind.NO_RESPONSE):
+        return f"{CONTENT[source]}; also {LIMITS}"
+    return f"{LIMITS}; also {CONTENT[source]}"

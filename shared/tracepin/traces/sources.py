@@ -11,13 +11,13 @@ from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any
 
-from tracepin.errors import Trouble, UsageError
+from tracepin.errors import OperationalError, UsageError
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".pb", ".binpb")
 GZIP_MAGIC = b"\x1f\x8b"
 BUFFER_BYTES = 2**16
 # Real logs shrink some tens of times. A thousand is the most that gzip can do, and takes a file made for it.
-MOST_INFLATION, INFLATION_FREE_BYTES = 500, 16 * 2**20
+MAX_INFLATION, INFLATION_FREE_BYTES = 500, 16 * 2**20
 URL_SECRETS = re.compile(r"(?<=://)[^/@:]*:[^/@]*@|\?.*=.*")
 
 
@@ -62,7 +62,7 @@ def _remote(url: str) -> list[Source]:
     except FileNotFoundError:
         raise UsageError(f"{name} does not exist; check the URL") from None
     except OSError as error:
-        raise Trouble(f"cannot list {name} ({error}); check the URL and the credentials") from None
+        raise OperationalError(f"cannot list {name} ({error}); check the URL and the credentials") from None
     kept = {path: f"{name.rstrip('/')}/{inner}" for path, inner in found.items() if _is_trace_file(inner)}
     return _some([Source(shown, partial(_open_remote, system, path)) for path, shown in kept.items()], name)
 
@@ -105,7 +105,7 @@ class _Counted(io.RawIOBase):
         with nullcontext() if self._packed else _as_os_error():
             data = self._read(len(buffer))
         self.count += len(data)
-        if self._packed and self.count > max(INFLATION_FREE_BYTES, self._packed.count * MOST_INFLATION):
+        if self._packed and self.count > max(INFLATION_FREE_BYTES, self._packed.count * MAX_INFLATION):
             raise InflatesTooFar
         buffer[: len(data)] = data
         return len(data)

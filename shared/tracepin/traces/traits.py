@@ -4,9 +4,10 @@ import re
 import zlib
 from typing import Any, NamedTuple
 
-from tracepin.traces.schema import Trace
-from tracepin.traces.turns import Turn
-from tracepin.wire.chat import Message, text_of
+from tracepin.model.chat import Message, text_of
+from tracepin.model.trace import Trace
+from tracepin.model.turns import Turn
+from tracepin.text import HAN_AND_KANA
 
 REFUSAL = re.compile(
     r"\b(?:I(?: a|['’])m (?:not able|unable) to|I (?:can ?not|can['’]t|won['’]t)) "
@@ -19,7 +20,7 @@ PUSHBACK = re.compile(
     re.IGNORECASE,
 )
 TOOL_ERROR = re.compile(r"""\s*(?:\w*(?:error|exception)\b|traceback\b|\{\s*["']error["']\s*:\s*["'{t])""", re.I)
-WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[\w@.-]*\w")
+WORD = re.compile(rf"[{HAN_AND_KANA}]|[\w@.-]*\w")
 BAD_FEEDBACK = ("bad", "negative", "down", "thumbs_down", "thumbs-down", "dislike", "👎", "false", "0", "-1")
 OPENING_CHARS, GIST_CHARS = 300, 2000
 

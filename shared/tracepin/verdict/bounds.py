@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tracepin.model.metrics import Metric
-from tracepin.policy import Bound
+from tracepin.model.policy import Bound
 from tracepin.verdict.rows import INPUT_LENGTH
 from tracepin.verdict.rules import SUITE
 from tracepin.verdict.sample import Sample, figure, good_share

@@ -1,7 +1,7 @@
 """Grounds for a regression, in words."""
 
 from tracepin.model.metrics import Kind, Metric
-from tracepin.report import NOT_SHOWN_WORSE, Cell, Finding, counted, were_fixed
+from tracepin.model.report import NOT_SHOWN_WORSE, Cell, Finding, counted, were_fixed
 from tracepin.verdict.balance import Harm
 from tracepin.verdict.gate import Gate
 

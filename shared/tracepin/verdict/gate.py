@@ -14,13 +14,13 @@ from enum import Enum, IntEnum
 import numpy as np
 
 from tracepin.model.metrics import Metric
-from tracepin.runs import Purpose
+from tracepin.model.run import Purpose
 from tracepin.verdict.balance import Flip, Group, Harm
 from tracepin.verdict.coverage import Coverage
 from tracepin.verdict.rows import Floats, Ints
 from tracepin.verdict.rules import SUITE, Rules
 from tracepin.verdict.sample import Sample
-from tracepin.verdict.scores import Estimate
+from tracepin.verdict.scores import MeanScores
 
 CACHE_DEPTH = 3  # So many baseline replays are kept of each case.
 
@@ -77,7 +77,7 @@ class Gate(ABC):
         shape = rules.resolution.shape
         self.state = np.where(np.broadcast_to(rules.checked, shape), State.OPEN, State.UNCHECKED)
         # Each cell's harm beyond its tolerance, by the screen or else by its trial.
-        self.harm = Estimate(np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape))
+        self.harm = MeanScores(np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape))
         self.coverage = Coverage(cases.stratum)
         self.harms: list[Harm] = []
         self.similar: dict[int, list[int]] = {}  # The traffic that was replayed beside each case.

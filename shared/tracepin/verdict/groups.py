@@ -8,7 +8,7 @@ import numpy as np
 
 from tracepin.checks.answers import labels_of
 from tracepin.checks.free_text import WORD
-from tracepin.suites.cases import Case
+from tracepin.model.case import Case
 from tracepin.verdict.balance import Group
 
 SIMILAR_CASES = 20  # One search finds so many.

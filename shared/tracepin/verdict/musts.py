@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tracepin.model.metrics import Metric
-from tracepin.report import Cell, Finding
+from tracepin.model.report import Cell, Finding
 from tracepin.verdict.rows import Ints
 from tracepin.verdict.rules import SUITE
 

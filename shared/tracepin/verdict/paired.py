@@ -20,7 +20,7 @@ from tracepin.verdict.gate import Batch, Cases, Gate, State
 from tracepin.verdict.rows import Bools, Floats, Ints
 from tracepin.verdict.rules import SUITE, Rules
 from tracepin.verdict.sample import Sample
-from tracepin.verdict.scores import BY_CASE, PRIOR_SQUARES, TOTALS, Estimate, sums_by
+from tracepin.verdict.scores import BY_CASE, PRIOR_SQUARES, TOTALS, MeanScores, sums_by
 from tracepin.verdict.screen import UNCACHED, Screen
 from tracepin.verdict.trials import STRATUM_CAP, FlipTrial, GroupTrial, TotalTrial, Trial, threshold
 
@@ -114,7 +114,7 @@ class PairedGate(Gate):
         """Pass the cells in which the screen rules out harm or has run out of cases. A trial may yet reopen one."""
         harm, state = self._screen.harm(), self.state
         untried = self.rules.checked & ~self._is_tried & (state != State.REGRESSION)
-        self._record(untried, Estimate(harm.mean[untried], harm.error[untried], harm.count[untried]))
+        self._record(untried, MeanScores(harm.mean[untried], harm.error[untried], harm.count[untried]))
         is_open = untried & (harm.count > 0) & (state != State.PASS)
         state[untried & (harm.count == 0)] = State.UNCHECKED
         state[is_open] = np.where(self._screen.spent(), State.COARSE, State.OPEN)[is_open]
@@ -260,5 +260,5 @@ class PairedGate(Gate):
             self._follow_ups.look_at(found := self.cases.similar(case, broken))
             self.similar[case] = self.similar.get(case, []) + found
 
-    def _record(self, where: Bools | tuple[int, int], harm: Estimate) -> None:
+    def _record(self, where: Bools | tuple[int, int], harm: MeanScores) -> None:
         self.harm.mean[where], self.harm.error[where], self.harm.count[where] = harm.mean, harm.error, harm.count

@@ -7,8 +7,8 @@ from itertools import zip_longest
 import numpy as np
 
 from tracepin.model.metrics import SIGNALS, Kind, Metric, Signal
-from tracepin.policy import Policy
-from tracepin.report import Cell, Finding, GroupResult, SignalResult, Verdict, worst
+from tracepin.model.policy import Policy
+from tracepin.model.report import Cell, Finding, GroupResult, SignalResult, Verdict, worst
 from tracepin.verdict.balance import Effect, Flip, Harm, effects
 from tracepin.verdict.bounds import breaches
 from tracepin.verdict.coverage import EVIDENCE, Gap

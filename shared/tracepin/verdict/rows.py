@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tracepin.model.case import Reference
+from tracepin.model.chat import CHARACTERS_A_TOKEN
 from tracepin.model.metrics import Metric
-from tracepin.runs import Outcome
-from tracepin.suites.cases import Reference
-from tracepin.wire.chat import CHARACTERS_A_TOKEN
+from tracepin.model.run import Outcome
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]

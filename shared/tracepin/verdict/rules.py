@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tracepin.model.metrics import Kind, Metric, metrics_of
-from tracepin.policy import Policy
+from tracepin.model.policy import Policy
 
 SUITE = -1  # Groups are numbered by stratum, and the suite comes last.
 

@@ -15,7 +15,7 @@ INTERVAL_Z, MIN_PAIRS_FOR_AN_EFFECT = 1.96, 5
 
 
 class Sample(NamedTuple):
-    """One entry for each draw that the candidate was replayed on."""
+    """One entry for each slot that the candidate was replayed on."""
 
     case: Ints
     stratum: Ints
@@ -31,7 +31,7 @@ class Sample(NamedTuple):
         return self._replace(candidate=candidate, baseline=baseline)
 
     def figures(self, metric: Metric) -> tuple[float | None, float | None]:
-        """Give the baseline's figure and the candidate's, over the draws in which both were measured."""
+        """Give the baseline's figure and the candidate's, over the slots in which both were measured."""
         both = ~np.isnan(self.scores[:, metric])
         return figure(self.baseline[both, metric], metric), figure(self.candidate[both, metric], metric)
 

@@ -76,7 +76,7 @@ def beyond(scores: Floats, tolerance: Floats | float) -> Floats:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class MeanScores:
     mean: Floats
     error: Floats  # The standard error.
     count: Floats
@@ -91,11 +91,11 @@ class Estimate:
         return self.mean + BOUND_Z * self.error
 
 
-def estimate(scores: Floats) -> Estimate:
+def estimate(scores: Floats) -> MeanScores:
     count = (~np.isnan(scores)).sum(axis=0)
     divisor = np.maximum(1, count)
     squares = np.nansum(scores * scores, axis=0) + PRIOR_SQUARES
-    return Estimate(np.nansum(scores, axis=0) / divisor, np.sqrt(squares) / divisor, count)
+    return MeanScores(np.nansum(scores, axis=0) / divisor, np.sqrt(squares) / divisor, count)
 
 
 def sums_by(group: Ints, values: Any, groups: int) -> Floats:
@@ -103,7 +103,7 @@ def sums_by(group: Ints, values: Any, groups: int) -> Floats:
     return np.stack([np.bincount(group, column, groups) for column in values.T], axis=1).astype(float)
 
 
-def estimate_cells(for_strata: Floats, for_suite: Floats, stratum: Ints, sizes: Ints) -> Estimate:
+def estimate_cells(for_strata: Floats, for_suite: Floats, stratum: Ints, sizes: Ints) -> MeanScores:
     """Give each stratum's estimates, then the suite's, in which strata weigh by size. NaN is for no scores."""
 
     def moments(scores: Floats) -> tuple[Floats, Floats, Floats]:
@@ -120,7 +120,7 @@ def estimate_cells(for_strata: Floats, for_suite: Floats, stratum: Ints, sizes: 
         count = np.vstack([count, count.sum(axis=0)])
         mean = np.vstack([mean, (weight * np.nan_to_num(suite_means)).sum(axis=0)])
         variance = np.vstack([variance, (weight**2 * np.nan_to_num(suite_variances)).sum(axis=0)])
-        return Estimate(mean, np.sqrt(variance + PRIOR_SQUARES / count**2), count)
+        return MeanScores(mean, np.sqrt(variance + PRIOR_SQUARES / count**2), count)
 
 
 def nearest_rank(values: Floats, share: float) -> float:

@@ -1,6 +1,6 @@
 """The first look at every case. It chooses what to follow up, and is never itself evidence of a regression.
 
-A draw is one place in the screen: a case, or a repeat of it in a small suite. Here each replay is compared with the
+A slot is one place in the screen: a case, or a repeat of it in a small suite. Here each replay is compared with the
 recording, so that the baseline's side can be cached from run to run.
 """
 
@@ -16,7 +16,7 @@ from tracepin.verdict.gate import PAIR, Batch, Side
 from tracepin.verdict.rows import METRICS, Bools, Floats, Ints, Mark, is_marked, no_replays, took_place
 from tracepin.verdict.rules import SUITE, Rules
 from tracepin.verdict.sample import Sample
-from tracepin.verdict.scores import BY_CASE, Estimate, beyond, estimate, estimate_cells, mean_score, nearest_rank
+from tracepin.verdict.scores import BY_CASE, MeanScores, beyond, estimate, estimate_cells, mean_score, nearest_rank
 
 FRESH_SHARE, MIN_FRESH = 0.1, 20  # This much of each stratum is replayed on the baseline even when it is cached.
 DISCARD_Z = 3
@@ -44,7 +44,7 @@ class Screen:
         self._in_fresh_sample = (self._place < fresh[self.stratum]) | (repeats > 1)
 
         self.candidate = no_replays(len(self.case))
-        self._controls = cached[self.case]  # The baseline replays that each draw is compared with.
+        self._controls = cached[self.case]  # The baseline replays that each slot is compared with.
         self._controls[..., UNCACHED] = np.nan
         self.paired = np.zeros(len(self.case), bool)
         self.scores = np.full((len(self.case), METRICS), np.nan, np.float32)
@@ -61,7 +61,7 @@ class Screen:
         return len(self._wave) > 0
 
     def plan_wave(self, has_open_cell: Bools) -> list[Batch]:
-        """Plan every draw at once; or to stop early, more of each stratum that still has an open cell."""
+        """Plan every slot at once; or to stop early, more of each stratum that still has an open cell."""
         goal = self.sizes
         if self._rules.early_stop:
             growing = has_open_cell[:SUITE] | has_open_cell[SUITE]
@@ -78,12 +78,12 @@ class Screen:
         ]
 
     def plan_refill(self) -> Batch:
-        """Plan baseline replays for the draws whose cache proved stale, or lacks something that this run checks."""
+        """Plan baseline replays for the slots whose cache proved stale, or lacks something that this run checks."""
         assert self._refill is not None
         return Batch("refill", self.case[self._refill], (Side.BASELINE,), partial(self._read_refill, self._refill))
 
     def finish_wave(self, coverage: Coverage) -> Ints:
-        """Score the wave and give its draws, or none if it needs a refill first."""
+        """Score the wave and give its slots, or none if it needs a refill first."""
         wave = self._wave
         if self._refill is None:
             self._refill = self._lacking_controls(wave[~self.paired[wave]])
@@ -98,32 +98,32 @@ class Screen:
         coverage.read(self.case[wave], self.candidate[wave], self.scores[wave], uncached)
         return wave
 
-    def flags(self, draws: Ints) -> Iterator[tuple[int, Claim]]:
+    def flags(self, slots: Ints) -> Iterator[tuple[int, Claim]]:
         """List the cases that look worse or better than their baseline replays, each with what it seems to show."""
-        claims = claims_shown(self.candidate[draws], self._controls[draws, 0], self.scores[draws], FLAG_SCORE)
-        return ((int(self.case[draws[place]]), claim) for place, claim in claims)
+        claims = claims_shown(self.candidate[slots], self._controls[slots, 0], self.scores[slots], FLAG_SCORE)
+        return ((int(self.case[slots[place]]), claim) for place, claim in claims)
 
-    def unclear(self, draws: Ints) -> list[int]:
+    def unclear(self, slots: Ints) -> list[int]:
         """List the cases in which the recording cannot say how the arms compare, as when both are unlike it."""
-        unclear = is_marked(self.candidate[draws], Mark.NEEDS_PAIR) & self._rules.checked[Metric.TOOLS]
+        unclear = is_marked(self.candidate[slots], Mark.NEEDS_PAIR) & self._rules.checked[Metric.TOOLS]
         for columns in RANKS_AND_CHANGES:
-            candidate, controls = self.candidate[draws][:, columns], self._controls[draws][..., columns]
+            candidate, controls = self.candidate[slots][:, columns], self._controls[slots][..., columns]
             has_like_control = (abs(controls) < 1).all(axis=2).any(axis=1)
             unclear |= (abs(candidate) >= 1).any(axis=1) & ~has_like_control & self._rules.checked[columns[0]]
-        return [int(case) for case in self.case[draws[unclear]]]
+        return [int(case) for case in self.case[slots[unclear]]]
 
     def sample(self) -> Sample:
-        draws = np.flatnonzero(self.seen & took_place(self.candidate))
-        baseline = self._controls[draws, 0]
-        return Sample(self.case[draws], self.stratum[draws], self.candidate[draws], baseline, self.scores[draws])
+        slots = np.flatnonzero(self.seen & took_place(self.candidate))
+        baseline = self._controls[slots, 0]
+        return Sample(self.case[slots], self.stratum[slots], self.candidate[slots], baseline, self.scores[slots])
 
-    def harm(self) -> Estimate:
+    def harm(self) -> MeanScores:
         """Estimate how much worse the candidate is in each cell, beyond its tolerance or its limit."""
-        draws, rules = np.flatnonzero(self.seen), self._rules
-        stratum = self.stratum[draws]
+        slots, rules = np.flatnonzero(self.seen), self._rules
+        stratum = self.stratum[slots]
 
         def by_rules_of(group: Ints | int) -> Floats:
-            return beyond(self._scores(draws, rules.log_limit[group]), rules.tolerance[group])
+            return beyond(self._scores(slots, rules.log_limit[group]), rules.tolerance[group])
 
         for_suite = by_rules_of(SUITE)
         alike = all((table == table[SUITE]).all() for table in (rules.tolerance, rules.log_limit))
@@ -131,10 +131,10 @@ class Screen:
 
     def excess(self, group: int, metric: Metric) -> Floats:
         """Give each case's mean score against a group's limit, or 0 if it has none."""
-        draws = np.flatnonzero(self.seen)
-        scores = np.nan_to_num(self._scores(draws, self._rules.log_limit[group])[:, metric])
+        slots = np.flatnonzero(self.seen)
+        scores = np.nan_to_num(self._scores(slots, self._rules.log_limit[group])[:, metric])
         size = int(self.case.max()) + 1
-        return np.asarray(np.bincount(self.case[draws], scores, size) / np.bincount(self.case, minlength=size))
+        return np.asarray(np.bincount(self.case[slots], scores, size) / np.bincount(self.case, minlength=size))
 
     def spent(self) -> Bools:
         """Mark the cells that have run out of cases. What is not cached runs out with the fresh sample."""
@@ -145,25 +145,25 @@ class Screen:
         spent[SUITE] = spent[:SUITE].all(axis=0)
         return spent
 
-    def _scores(self, draws: Ints, log_limit: Floats | float = 0.0) -> Floats:
-        return mean_score(self.candidate[draws], self._controls[draws], self.slow[self.stratum[draws]], log_limit)
+    def _scores(self, slots: Ints, log_limit: Floats | float = 0.0) -> Floats:
+        return mean_score(self.candidate[slots], self._controls[slots], self.slow[self.stratum[slots]], log_limit)
 
-    def _lacking_controls(self, draws: Ints) -> Ints:
-        unscored = np.isnan(self._scores(draws)[:, BY_CASE]) & ~np.isnan(self.candidate[draws][:, BY_CASE])
-        return np.asarray(draws[(unscored & self._rules.checked[BY_CASE]).any(axis=1)])
+    def _lacking_controls(self, slots: Ints) -> Ints:
+        unscored = np.isnan(self._scores(slots)[:, BY_CASE]) & ~np.isnan(self.candidate[slots][:, BY_CASE])
+        return np.asarray(slots[(unscored & self._rules.checked[BY_CASE]).any(axis=1)])
 
-    def _read_pairs(self, draws: Ints, candidate: Floats, baseline: Floats) -> None:
-        self.candidate[draws] = candidate
-        if (abs(estimate(mean_score(baseline, self._controls[draws])).z) >= DISCARD_Z).any():
+    def _read_pairs(self, slots: Ints, candidate: Floats, baseline: Floats) -> None:
+        self.candidate[slots] = candidate
+        if (abs(estimate(mean_score(baseline, self._controls[slots])).z) >= DISCARD_Z).any():
             self.has_discarded_cache = True
             self._controls[~self.seen] = self._controls[self._wave] = np.nan
-        self._set_controls(draws, baseline)
+        self._set_controls(slots, baseline)
 
-    def _read_refill(self, draws: Ints, baseline: Floats) -> None:
+    def _read_refill(self, slots: Ints, baseline: Floats) -> None:
         baseline[:, UNCACHED] = np.nan
-        self._set_controls(draws, baseline)
+        self._set_controls(slots, baseline)
         self._refill = np.empty(0, int)
 
-    def _set_controls(self, draws: Ints, baseline: Floats) -> None:
-        self._controls[draws] = np.nan
-        self._controls[draws, 0] = baseline
+    def _set_controls(self, slots: Ints, baseline: Floats) -> None:
+        self._controls[slots] = np.nan
+        self._controls[slots, 0] = baseline

@@ -16,7 +16,7 @@ from tracepin.verdict.balance import Flip
 from tracepin.verdict.gate import PAIR, Batch, State
 from tracepin.verdict.rows import Floats, Ints, bits
 from tracepin.verdict.rules import SUITE, Rules
-from tracepin.verdict.scores import Estimate, beyond, estimate, score
+from tracepin.verdict.scores import MeanScores, beyond, estimate, score
 
 BETS = np.array([[0.2], [0.4], [0.8]])  # The shares of their wealth that three bettors stake. They are averaged.
 MAX_LOG_WEALTH = 50
@@ -51,7 +51,7 @@ class Trial(ABC):
         return self.scores
 
     @property
-    def harm(self) -> Estimate:
+    def harm(self) -> MeanScores:
         return estimate(self.harms)
 
     def is_real(self) -> bool:
@@ -192,7 +192,7 @@ class TotalTrial(GroupTrial):
         self._first_batch = GROUP_BATCH
 
     @property
-    def harm(self) -> Estimate:
+    def harm(self) -> MeanScores:
         """The screen counts here too, since a short trial may well miss the rare long replies that it saw."""
         return estimate(self._estimates / self._unit)
 

@@ -12,27 +12,28 @@ from typing import Any
 from aiohttp import web
 
 from tracepin import codec
-from tracepin.settings.providers import Api
-from tracepin.wire.chat import Reply, ToolCall, tool_calls_of
-from tracepin_workers.agents.serving import json_object, json_response, listen
+from tracepin.apis.adapter import ModelApi
+from tracepin.apis.registry import APIS
+from tracepin.model.chat import Reply, ToolCall, tool_calls_of
+from tracepin_workers.agents.http_server import json_object, json_response, listen
 from tracepin_workers.agents.tools import AgentTools
 from tracepin_workers.providers.faults import Misconfigured
-from tracepin_workers.transcript import AgentStep
+from tracepin_workers.replay.transcript import AgentStep
 
 HOST_VARIABLE = "TRACEPIN_CALLBACK_HOST"
-APIS: dict[str, Api] = {"chat/completions": "openai-chat", "responses": "openai-responses", "messages": "anthropic"}
-MOST_CALLS = 100
+API_AT_PATH = {api.path: api for api in APIS.values()}
+MAX_CALLS = 100
 
 
 @dataclass
-class Visit:
+class AgentSession:
     """One replay of one agent, as the gateway sees it."""
 
     tools: AgentTools
     callable_tools: Collection[str]  # stubbed, or allowed to be live
     live: Collection[str]
     overrides: dict[str, Any]  # the arm's model and parameters; a null drops one
-    relay: Callable[[Api, dict[str, Any]], Awaitable[Reply]]
+    relay: Callable[[ModelApi, dict[str, Any]], Awaitable[Reply]]
     replies: list[Reply] = field(default_factory=list)
     request: dict[str, Any] | None = None  # the first that the agent sent
     input_length: int = 0
@@ -49,13 +50,13 @@ class Visit:
 
     def count_call(self) -> None:
         self.calls, self.heard_at = self.calls + 1, time.monotonic()
-        if self.calls > MOST_CALLS:
+        if self.calls > MAX_CALLS:
             self.error = "it kept calling and never answered"
 
 
 class Gateway:
     def __init__(self) -> None:
-        self._visits: dict[str, Visit] = {}
+        self._visits: dict[str, AgentSession] = {}
         self._server: tuple[web.AppRunner, str] | None = None
         self._starting = asyncio.Lock()
 
@@ -74,7 +75,7 @@ class Gateway:
             await self._server[0].cleanup()
 
     @contextmanager
-    def open_for(self, visit: Visit) -> Iterator[dict[str, str]]:
+    def open_for(self, visit: AgentSession) -> Iterator[dict[str, str]]:
         assert self._server
         self._visits[secret := secrets.token_hex(16)] = visit
         try:
@@ -82,7 +83,7 @@ class Gateway:
         finally:
             del self._visits[secret]
 
-    def _visit(self, request: web.Request) -> Visit:
+    def _visit(self, request: web.Request) -> AgentSession:
         if (visit := self._visits.get(request.match_info["visit"])) is None:
             raise web.HTTPNotFound
         visit.count_call()
@@ -106,11 +107,11 @@ class Gateway:
         body = {
             key: value for key, value in (await json_object(request) | visit.overrides).items() if value is not None
         }
-        if path not in APIS:
+        if path not in API_AT_PATH:
             visit.fault = Misconfigured(
                 f"the agent called /{path[:60]}, which is not replayed; put that call in a tool"
             )
-        elif hosted := _hosted_tools(body, APIS[path]) - set(visit.live):
+        elif hosted := _hosted_tools(body, API_AT_PATH[path]) - set(visit.live):
             visit.fault = Misconfigured(
                 f"the agent offers {min(hosted)}, which cannot be stubbed; allow it with --live"
             )
@@ -120,7 +121,7 @@ class Gateway:
             return _ended()
         visit.waiting += 1
         try:
-            reply = await visit.relay(APIS[path], body)
+            reply = await visit.relay(API_AT_PATH[path], body)
         except Exception as fault:
             visit.fault = fault
             return _ended()
@@ -140,12 +141,11 @@ class Gateway:
         return web.Response(body=(reply.raw or "").encode(errors="replace"), content_type=kind)
 
 
-def _hosted_tools(body: dict[str, Any], api: Api) -> set[str]:
+def _hosted_tools(body: dict[str, Any], api: ModelApi) -> set[str]:
     """The kinds of tool whose calls do not come back as function calls, and so cannot be stopped."""
     tools = body["tools"] if isinstance(body.get("tools"), list) else []
-    kinds = {str(tool.get("type") or "function") for tool in tools if isinstance(tool, dict)} - (
-        {"function", "custom"} if api == "anthropic" else {"function"}
-    )
+    kinds = {str(tool.get("type") or "function") for tool in tools if isinstance(tool, dict)}
+    kinds.difference_update(api.app_tool_types)
     return kinds | {name for name in ("mcp_servers", "web_search_options") if body.get(name) is not None}
 
 

@@ -15,9 +15,9 @@ import aiohttp
 from aiohttp import web
 
 from tracepin import codec
-from tracepin.arms import Agent
+from tracepin.model.arm import Agent
 from tracepin.sdk.stubs import TOOL_URL_VARIABLE
-from tracepin_workers.agents.serving import LARGEST_BODY, json_object, json_response, listen
+from tracepin_workers.agents.http_server import LARGEST_BODY, json_object, json_response, listen
 
 PROTOCOL = 1
 LOAD_TIMEOUT_S = 120

@@ -5,9 +5,9 @@ import os
 import signal
 from pathlib import Path
 
-from tracepin.arms import Agent
-from tracepin.config import Config
+from tracepin.config.project import Config
 from tracepin.errors import UsageError
+from tracepin.model.arm import Agent
 from tracepin_workers.agents.host import LOOPBACK_NAMES, CannotLoad, Host
 from tracepin_workers.agents.targets import key_variables
 

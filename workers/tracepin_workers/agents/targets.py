@@ -9,9 +9,9 @@ from typing import Any
 import aiohttp
 
 from tracepin import codec
-from tracepin.arms import Agent
-from tracepin.config import Config
-from tracepin.settings.providers import VENDORS
+from tracepin.config.project import Config
+from tracepin.config.providers import VENDORS
+from tracepin.model.arm import Agent
 from tracepin_workers.agents.host import PROTOCOL, CannotLoad, Host
 from tracepin_workers.providers.faults import Misconfigured, Unavailable
 

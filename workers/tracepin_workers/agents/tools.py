@@ -5,11 +5,11 @@ from itertools import zip_longest
 from typing import Any
 
 from tracepin.checks.arguments import CallComparer
-from tracepin.config import Unrecorded
-from tracepin.suites.cases import Case, ToolSequence
-from tracepin.wire.chat import Message, ToolCall, text_of, tool_calls_of
-from tracepin_workers.recording import NO_RESULT
-from tracepin_workers.stubs import Stubs
+from tracepin.model.case import Case, ToolSequence
+from tracepin.model.chat import Message, ToolCall, text_of, tool_calls_of
+from tracepin.model.run import Unrecorded
+from tracepin_workers.replay.recorded_tools import NO_RESULT
+from tracepin_workers.replay.stubbed_tools import Stubs
 
 STOP = {"stop": True}
 

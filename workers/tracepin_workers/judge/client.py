@@ -5,21 +5,12 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 from tracepin.checks.quoting import size
-from tracepin.checks.rubric import (
-    Judge,
-    Judgement,
-    Pair,
-    Question,
-    Ruling,
-    Side,
-    in_both_orders,
-    read_judgement,
-    read_ruling,
-)
-from tracepin.runs import JUDGE
-from tracepin.suites.cases import Case, ToolSequence
-from tracepin.wire.chat import Reply, Request, text_of
-from tracepin_workers.providers.faults import OVERFLOWED, Refused, Stubborn
+from tracepin.checks.rubric import Pair, Question, comparison_question, criterion_question, read_judgement, read_ruling
+from tracepin.model.case import Case, ToolSequence
+from tracepin.model.chat import Reply, Request, text_of
+from tracepin.model.judge import Judge, Judgement, Ruling, Side, in_both_orders
+from tracepin.model.run import JUDGE
+from tracepin_workers.providers.faults import Refused, RetriesExhausted
 
 T = TypeVar("T", Judgement, Ruling)
 
@@ -30,7 +21,7 @@ PARTIAL = " (Part of the answer was cut to fit the judge's context.)"
 
 
 class Transport(Protocol):
-    """Sends requests. A topic names one question, so that a resumed draw does not pay for it twice."""
+    """Sends requests. A topic names one question, so that a resumed job does not pay for it twice."""
 
     served_model: str | None
 
@@ -51,7 +42,7 @@ class JudgeClient:
 
     async def compare(self, pair: Pair, topic: str, shown_as: Side) -> Judgement:
         """Ask in one order. That is enough to flag a case, but not to count toward a regression."""
-        question = partial(self._judge.comparison, pair, shown_as)
+        question = partial(comparison_question, self._judge, pair, shown_as)
         return await self._ask(topic, question, partial(read_judgement, shown_as=shown_as))
 
     async def confirm(self, pair: Pair, topic: str, shown_as: Side) -> Judgement:
@@ -62,7 +53,7 @@ class JudgeClient:
         return in_both_orders(first, await self.compare(pair, f"{topic} swapped", "B" if shown_as == "A" else "A"))
 
     async def criterion(self, case: Case, rule: str, tools: ToolSequence, answer: str | None, topic: str) -> Ruling:
-        return await self._ask(topic, partial(self._judge.criterion, case, rule, tools, answer), read_ruling)
+        return await self._ask(topic, partial(criterion_question, self._judge, case, rule, tools, answer), read_ruling)
 
     async def _ask(self, topic: str, fit: Callable[[int], Question], read: Callable[[str, str], T | None]) -> T:
         judge = self._judge
@@ -70,7 +61,7 @@ class JudgeClient:
         while unreadable < MAX_ATTEMPTS:
             reply = await self._transport.ask(topic, JUDGE, judge.provider, question.request)
             if reply.error:
-                if OVERFLOWED not in reply.error or (halved := _halved(question, fit)) is None:
+                if not reply.has_overflowed or (halved := _halved(question, fit)) is None:
                     raise Refused(f"the judge {judge.model} could not take the case: {reply.error}")
                 question = halved
             elif found := read(text_of(reply.message), question.data):
@@ -79,7 +70,7 @@ class JudgeClient:
             else:
                 self._transport.forget(topic)
                 unreadable += 1
-        raise Stubborn(
+        raise RetriesExhausted(
             f"the judge {judge.model} gave no readable judgement in {MAX_ATTEMPTS} attempts; "
             "set judge.model to one that follows a JSON schema"
         )

@@ -1,4 +1,4 @@
-"""Turn the transcripts of one draw into outcomes, which are all that the verdict sees."""
+"""Turn the transcripts of one job into outcomes, which are all that the verdict sees."""
 
 import random
 from collections.abc import Awaitable, Callable, Mapping
@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from tracepin.checks.answers import is_prose_answer
 from tracepin.checks.arguments import CallComparer
-from tracepin.checks.rubric import Judgement
 from tracepin.checks.tool_diff import diff_tools
-from tracepin.runs import BASELINE, DIRECT_PURPOSES, Draw, Evidence, Mode, Outcome, PairResult, RunSpec
-from tracepin.suites.cases import Case
+from tracepin.model.case import Case
+from tracepin.model.judge import Judgement
+from tracepin.model.run import BASELINE, DIRECT_PURPOSES, Evidence, Mode, Outcome, PairResult, ReplayJob, RunSpec
 from tracepin_workers.judge.client import JudgeClient
-from tracepin_workers.judge.comparing import Comparison, Part, TurnComparer
+from tracepin_workers.judge.turn_comparer import Comparison, Part, TurnComparer
 from tracepin_workers.providers.faults import Refused
-from tracepin_workers.transcript import Transcript
+from tracepin_workers.replay.transcript import Transcript
 
 ReplayBaseline = Callable[[], Awaitable[Transcript]]
 
@@ -64,10 +64,10 @@ class Scorer:
         evidence = Evidence(transcript.tools, transcript.answer, difference, error=transcript.error)
         return Scored(transcript, outcome, evidence)
 
-    async def compare(self, draw: Draw, by_arm: Mapping[int, Scored], replay_baseline: ReplayBaseline) -> None:
-        """Fill in how the replays compare: with each other if the draw is evidence, or else with the recording."""
-        parts = self._parts(draw)
-        if draw.purpose not in DIRECT_PURPOSES:
+    async def compare(self, job: ReplayJob, by_arm: Mapping[int, Scored], replay_baseline: ReplayBaseline) -> None:
+        """Fill in how the replays compare: with each other if the job is evidence, or else with the recording."""
+        parts = self._parts(job)
+        if job.purpose not in DIRECT_PURPOSES:
             for part in parts:
                 await self._with_recording(part, list(by_arm.values()))
             return
@@ -88,8 +88,8 @@ class Scorer:
             return answer is not None
         return not is_prose_answer(answer)
 
-    def _parts(self, draw: Draw) -> list[Part]:
-        wanted: dict[Part, bool] = {"answer": draw.judged and self._has_answer(), "tools": draw.tools_judged}
+    def _parts(self, job: ReplayJob) -> list[Part]:
+        wanted: dict[Part, bool] = {"answer": job.judged and self._has_answer(), "tools": job.tools_judged}
         is_recorded = self._case.written is None
         return [part for part in wanted if wanted[part] and is_recorded and self._spec.policy.action(part) != "off"]
 

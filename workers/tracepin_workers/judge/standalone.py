@@ -5,16 +5,17 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Self
 
-from tracepin.checks.rubric import Judge, Judgement, Pair, Side
-from tracepin.config import Config
-from tracepin.errors import Trouble, UsageError
-from tracepin_workers.allowance import Unlimited
-from tracepin_workers.caller import Account, Caller
+from tracepin.checks.rubric import Pair
+from tracepin.config.project import Config
+from tracepin.errors import OperationalError, UsageError
+from tracepin.model.judge import Judge, Judgement, Side
+from tracepin_workers.budget import Unlimited
+from tracepin_workers.caller import Caller, ShardContext
 from tracepin_workers.judge.client import JudgeClient
-from tracepin_workers.limits.schedule import MemorySchedule, RedisSchedule, Schedule
 from tracepin_workers.loop_thread import LoopThread, cancel_other_tasks
 from tracepin_workers.providers.faults import CallFault, Misconfigured, Refused
 from tracepin_workers.providers.provider import Provider
+from tracepin_workers.ratelimit.schedule import MemorySchedule, RedisSchedule, Schedule
 
 Ask = Callable[[JudgeClient, Pair, str, Side], Awaitable[Judgement]]
 
@@ -28,7 +29,7 @@ class StandaloneJudge:
         self._judge, self._settings = judge, settings
         self._schedule: Schedule = RedisSchedule(config.broker) if config.broker else MemorySchedule()
         self._provider: Provider | None = None
-        self._account = Account(
+        self._account = ShardContext(
             self._provider_named, Unlimited(), prices={}, caps_cost=False, priority=0, is_probe=True
         )
         self.served_model: str | None = None
@@ -54,7 +55,7 @@ class StandaloneJudge:
             return self._loop.submit(self._ask_all(ask, questions, most_unjudged)).result()
         except CallFault as fault:
             is_set_up_wrongly = isinstance(fault, Misconfigured) or (type(fault) is Refused and self._account.is_probe)
-            raise (UsageError if is_set_up_wrongly else Trouble)(str(fault)) from None
+            raise (UsageError if is_set_up_wrongly else OperationalError)(str(fault)) from None
 
     async def _ask_all(
         self, ask: Ask, questions: Sequence[tuple[Pair, Side]], most_unjudged: int

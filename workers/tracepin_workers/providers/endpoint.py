@@ -1,4 +1,4 @@
-"""One attempt at a provider, on any of the three APIs.
+"""One attempt at a provider, on any API.
 
 Bytes go straight to aiohttp: the OpenAI SDK spends several times the CPU on a call, and that would be timed as latency.
 """
@@ -12,12 +12,13 @@ import aiohttp
 from yarl import URL
 
 from tracepin import codec
-from tracepin.settings import providers as provider_settings
-from tracepin.wire import streams
-from tracepin.wire.chat import Reply, ShapeError
-from tracepin.wire.exchange import RESPONSE_READERS, CallApi
-from tracepin_workers.providers import addressing
-from tracepin_workers.providers.faults import Passing, classify
+from tracepin.apis import streams
+from tracepin.apis.adapter import Api
+from tracepin.apis.exchange import assemble_stream
+from tracepin.config.providers import ProviderSettings
+from tracepin.model.chat import Reply, ShapeError
+from tracepin_workers.providers import addresses
+from tracepin_workers.providers.faults import TransientError, classify
 from tracepin_workers.providers.outgoing import Outgoing
 from tracepin_workers.providers.timing import TimedRequest, elapsed_ms
 
@@ -30,15 +31,15 @@ INNER_STATUSES = {
 
 
 class Endpoint:
-    def __init__(self, settings: provider_settings.Provider) -> None:
-        self._api, self._models_url = settings.api, addressing.models_url(settings)
-        self._url_for = lru_cache(partial(addressing.call_url, settings))
-        self._key = addressing.read_key(settings.api_key_env)
+    def __init__(self, settings: ProviderSettings) -> None:
+        self._api, self._models_url = settings.adapter, addresses.models_url(settings)
+        self._url_for = lru_cache(partial(addresses.call_url, settings))
+        self._key = addresses.read_key(settings.api_key_env)
         headers = {"Content-Type": "application/json", "Cache-Control": "no-cache, no-store", "User-Agent": "tracepin"}
         direct = urllib.request.proxy_bypass(self._models_url.host or "")
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
-            headers=headers | addressing.account_headers(settings, self._key),
+            headers=headers | addresses.account_headers(settings, self._key),
             proxy=None if direct else urllib.request.getproxies().get(self._models_url.scheme),
             timeout=aiohttp.ClientTimeout(total=settings.timeout_s, sock_connect=CONNECT_TIMEOUT_S),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -66,33 +67,31 @@ class Endpoint:
         text = raw.decode(errors="replace") if call.is_relayed else None
         try:
             if text and payload is None and streams.is_event_text(text):
-                payload = streams.assemble(text)
-            reply = RESPONSE_READERS[call.api](payload)
+                payload = assemble_stream(text)
+            reply = call.api.read_response(payload)
             if reply.error:
                 raise ShapeError(reply.error)
         except ValueError:
             raise classify(_inner_status(payload), self._detail(payload, b"no completion"), response.headers) from None
         if reply.finish_reason == "error":
-            raise Passing("the completion broke off with an error")
+            raise TransientError("the completion broke off with an error")
         reply.latency_ms, reply.raw = round(latency_ms, 2), text
         return reply, response.headers
 
-    async def _exchange(
-        self, api: CallApi, url: URL, body: bytes | None
-    ) -> tuple[aiohttp.ClientResponse, bytes, float]:
-        method, headers = "POST" if body else "GET", addressing.ANTHROPIC_VERSION if api == "anthropic" else None
+    async def _exchange(self, api: Api, url: URL, body: bytes | None) -> tuple[aiohttp.ClientResponse, bytes, float]:
+        method = "POST" if body else "GET"
         try:
             # A redirect would take the key and the trace to an address that nobody configured.
             async with self._session.request(
-                method, url, data=body, headers=headers, allow_redirects=False
+                method, url, data=body, headers=api.headers, allow_redirects=False
             ) as response:
                 return response, await response.read(), elapsed_ms()
         except TimeoutError:
-            raise Passing("no reply in time") from None
+            raise TransientError("no reply in time") from None
         except aiohttp.ClientResponseError as error:  # its text may quote a proxy's password
-            raise Passing(f"a broken HTTP exchange, status {error.status}") from None
+            raise TransientError(f"a broken HTTP exchange, status {error.status}") from None
         except (aiohttp.ClientError, OSError) as error:
-            raise Passing(self._scrubbed(str(error) or type(error).__name__)) from None
+            raise TransientError(self._scrubbed(str(error) or type(error).__name__)) from None
 
     def _detail(self, payload: Any, otherwise: bytes) -> str:
         error = payload.get("error") if isinstance(payload, dict) else None

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-OVERFLOWED = "the context overflowed"
 NO_QUOTA = re.compile(r"insufficient_quota|credit.balance|spend_limit|billing_hard_limit|usage limits", re.I)
 OVER_WHOLE_LIMIT = re.compile(r"request too large", re.I)
 OVERFLOW = re.compile(
@@ -26,7 +25,7 @@ class Throttled(CallFault):
     """Too fast: slow down and try again."""
 
 
-class Passing(CallFault):
+class TransientError(CallFault):
     """A server error, a timeout or a broken reply: try again."""
 
 
@@ -40,12 +39,16 @@ class Untranslatable(Refused):
     """No adaptation would let the provider take it, so it was never sent."""
 
 
-class Stubborn(Refused):
+class RetriesExhausted(Refused):
     """It fails again and again in a way that should pass. A few such requests are skipped; more are trouble."""
 
 
 class CausedByArm(CallFault):
     """The arm's own doing, which counts under `errors`."""
+
+
+class ContextOverflow(CausedByArm):
+    """The request is too long for the model."""
 
 
 class Misconfigured(CallFault):
@@ -68,7 +71,7 @@ def classify(status: int, detail: str, headers: Mapping[str, str]) -> CallFault:
     if status in (402, 429):
         return Refused(said) if OVER_WHOLE_LIMIT.search(detail) else Throttled(said, wait_s)
     if status in (408, 409) or status >= 500:
-        return Passing(said, wait_s)
+        return TransientError(said, wait_s)
     if status in (401, 403):
         return Misconfigured(f"it does not accept the key ({said}); check the variable that api_key_env names")
     if status in (404, 405) or status < 400 or NO_MODEL.search(detail):
@@ -76,7 +79,7 @@ def classify(status: int, detail: str, headers: Mapping[str, str]) -> CallFault:
     if "tool_use_failed" in detail:
         return CausedByArm("the provider could not parse the model's tool call")
     if OVERFLOW.search(detail):
-        return CausedByArm(OVERFLOWED)
+        return ContextOverflow("the context overflowed")
     if FILTERED.search(detail):
         return CausedByArm("the provider's content filter stopped it")
     refused = Refused(said)

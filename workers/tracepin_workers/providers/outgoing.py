@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from tracepin import codec
-from tracepin.wire.chat import Request
-from tracepin.wire.exchange import CallApi
-from tracepin_workers.limits.waiting import Urgency
+from tracepin.apis.adapter import Api
+from tracepin.apis.openai_chat.adapter import CHAT
+from tracepin.model.chat import Request
+from tracepin_workers.ratelimit.priority_queue import Urgency
 
 BYTES_A_TOKEN = 4
 
@@ -16,12 +17,12 @@ class Outgoing:
     body: bytes
     output_cap: int
     urgency: Urgency
-    api: CallApi
+    api: Api
     in_flight: bool = False
     is_relayed: bool = False
 
     @classmethod
-    def of(cls, body: Request, urgency: Urgency, api: CallApi = "openai-chat") -> "Outgoing":
+    def of(cls, body: Request, urgency: Urgency, api: Api = CHAT) -> "Outgoing":
         cap = body.get("max_completion_tokens") or body.get("max_tokens") or body.get("max_output_tokens")
         return cls(body["model"], codec.encode(body), cap if isinstance(cap, int) else 0, urgency, api)
 

@@ -5,23 +5,23 @@ import random
 import time
 from collections import Counter, defaultdict
 
-from tracepin.settings import providers as provider_settings
-from tracepin.wire.chat import Reply
-from tracepin_workers.limits.limiter import Limiter
-from tracepin_workers.limits.schedule import Schedule
-from tracepin_workers.limits.waiting import Slots
+from tracepin.config.providers import ProviderSettings
+from tracepin.model.chat import Reply
 from tracepin_workers.providers.endpoint import Endpoint
-from tracepin_workers.providers.faults import CallFault, Passing, Throttled, Unavailable
+from tracepin_workers.providers.faults import CallFault, Throttled, TransientError, Unavailable
 from tracepin_workers.providers.outgoing import Outgoing
 from tracepin_workers.providers.translator import Translator
+from tracepin_workers.ratelimit.limiter import Limiter
+from tracepin_workers.ratelimit.priority_queue import PrioritySemaphore
+from tracepin_workers.ratelimit.schedule import Schedule
 
 ATTEMPTS = 7
-FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 0.1, 4
+FIRST_BACKOFF_S, MAX_BACKOFF_S = 0.1, 4
 THROTTLE_PATIENCE = 5  # times `outage_s`, since a minute's wait is usual for a rate limit
 
 
 class Provider:
-    def __init__(self, name: str, settings: provider_settings.Provider, schedule: Schedule) -> None:
+    def __init__(self, name: str, settings: ProviderSettings, schedule: Schedule) -> None:
         self.settings = settings
         # By model: when the latest call that it answered was sent, and when the latest ping was.
         self.answered_at: dict[str, float] = defaultdict(float)
@@ -32,13 +32,13 @@ class Provider:
         self.translator = Translator(settings)
         self._endpoint = Endpoint(settings)
         self._limiter = Limiter(name, settings, schedule)
-        self._slots = Slots(settings.max_in_flight)
+        self._slots = PrioritySemaphore(settings.max_in_flight)
 
     async def close(self) -> None:
         await self._endpoint.close()
 
     async def complete(self, call: Outgoing) -> Reply:
-        """Raises `Passing` only after several attempts, and never `Throttled`."""
+        """Raises `TransientError` only after several attempts, and never `Throttled`."""
         began, failures, throttles = time.monotonic(), 0, 0
         while True:
             try:
@@ -49,7 +49,7 @@ class Provider:
                     raise Unavailable(f"it keeps refusing for its rate limit or quota ({fault}); wait for it") from None
                 wait_s = 0 if fault.retry_after_s else _backoff_s(throttles)  # the limiter itself waits as asked
                 throttles += 1
-            except Passing as fault:
+            except TransientError as fault:
                 wait_s = fault.retry_after_s or _backoff_s(failures)
                 failures += 1
                 if wait_s > THROTTLE_PATIENCE * self.settings.outage_s:
@@ -84,4 +84,4 @@ class Provider:
 
 
 def _backoff_s(earlier_failures: int) -> float:
-    return min(LONGEST_BACKOFF_S, FIRST_BACKOFF_S * 2.0 ** min(earlier_failures, 10)) * random.uniform(0.5, 1)
+    return min(MAX_BACKOFF_S, FIRST_BACKOFF_S * 2.0 ** min(earlier_failures, 10)) * random.uniform(0.5, 1)

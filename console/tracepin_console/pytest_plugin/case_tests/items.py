@@ -10,10 +10,10 @@ from typing import Any
 import pytest
 
 from tracepin import codec
-from tracepin.config import load_config
+from tracepin.config.project import load_config
+from tracepin.config.written_cases import WrittenFile, stratum_of, tags_of
 from tracepin.errors import TracepinError
-from tracepin.report import CandidateResult, Ending, Failure, Report
-from tracepin.suites.written.reading import WrittenFile, stratum_of, tags_of
+from tracepin.model.report import CandidateResult, Failure, Report, RunOutcome
 from tracepin_console.pytest_plugin.case_tests.running import run_once
 from tracepin_console.pytest_plugin.folders import project_folder
 from tracepin_console.reports import wording
@@ -40,17 +40,16 @@ class SuiteFile(pytest.File):
             yield StratumItem.from_parent(self, name=f"stratum[{stratum}]", own=stratum)
 
     def _pinned_strata(self, file: WrittenFile | None) -> list[str]:
+        from tracepin.services import suite_files, written_suites
         from tracepin.store.database import Database
-        from tracepin.suites import suite_files
-        from tracepin.suites.written import storing
 
         with Database(load_config().database) as database, database.write() as connection:
-            suite = file and storing.pinned_suite(connection, file)
+            suite = file and written_suites.pinned_suite(connection, file)
             plan = (suite or suite_files.load(connection, self.path, under_own_name=False)).plan
         return [stratum.name for stratum in plan.strata]
 
     @cached_property
-    def ending(self) -> Ending:
+    def ending(self) -> RunOutcome:
         """Of one run, over what `-k` and the like have left. The verdict's own test needs every case."""
         chosen = [item for item in self.session.items if isinstance(item, _Part) and item.path == self.path]
         is_whole = any(isinstance(item, VerdictItem) for item in chosen)

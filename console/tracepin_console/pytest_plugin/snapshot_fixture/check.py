@@ -7,10 +7,11 @@ from typing import Any, NoReturn
 
 import pytest
 
-from tracepin.checks.rubric import Judgement
-from tracepin.checks.snapshots.diff import Comparer, Difference, Patterns
+from tracepin.checks.snapshots.diff import Comparer, Patterns, SnapshotDifference
 from tracepin.checks.snapshots.values import plain
 from tracepin.errors import TracepinError, UsageError
+from tracepin.model.judge import Judgement
+from tracepin_console.pytest_plugin.snapshot_fixture import UPDATE_FLAG, WRITTEN
 from tracepin_console.pytest_plugin.snapshot_fixture.failures import (
     SnapshotError,
     SnapshotMismatch,
@@ -25,9 +26,8 @@ from tracepin_console.pytest_plugin.snapshot_fixture.files import (
     write_snapshot,
 )
 from tracepin_console.pytest_plugin.snapshot_fixture.secrets import Secrets
-from tracepin_console.pytest_plugin.snapshots import UPDATE_FLAG, WRITTEN
 
-Judging = Callable[[list[Difference]], dict[str, Judgement]]
+Judging = Callable[[list[SnapshotDifference]], dict[str, Judgement]]
 
 
 class Snapshot:
@@ -57,7 +57,7 @@ class Snapshot:
         """
         secrets, subject = Secrets(), "snapshot"
 
-        def judging(texts: list[Difference]) -> dict[str, Judgement]:
+        def judging(texts: list[SnapshotDifference]) -> dict[str, Judgement]:
             from tracepin_console.pytest_plugin.snapshot_fixture.judging import (
                 changed_meanings,  # equal text needs none of it
             )

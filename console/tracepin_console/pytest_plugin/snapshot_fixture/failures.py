@@ -9,11 +9,11 @@ from rapidfuzz.distance import Prefix
 
 from tracepin import codec
 from tracepin.checks.json_diff import ABSENT
-from tracepin.checks.rubric import Judgement
-from tracepin.checks.snapshots.diff import Difference
+from tracepin.checks.snapshots.diff import SnapshotDifference
 from tracepin.checks.snapshots.values import WRAPPERS, named, tag_of
+from tracepin.model.judge import Judgement
 
-SHOWN_CHARS, LEAD_CHARS, PATHS_IN_HEADLINE, MOST_IN_FULL = 600, 100, 3, 20
+SHOWN_CHARS, LEAD_CHARS, PATHS_IN_HEADLINE, MAX_IN_FULL = 600, 100, 3, 20
 
 
 class _Failure(pytest.fail.Exception):  # type: ignore[misc,name-defined]
@@ -33,19 +33,19 @@ class SnapshotError(_Failure):
     __module__ = "builtins"
 
 
-def headline(differences: Sequence[Difference]) -> str:
+def headline(differences: Sequence[SnapshotDifference]) -> str:
     paths = ", ".join(named(difference.path) for difference in differences[:PATHS_IN_HEADLINE])
     return paths + (f" and {more} more" if (more := len(differences) - PATHS_IN_HEADLINE) > 0 else "")
 
 
-def described(differences: Sequence[Difference], judgements: Mapping[str, Judgement]) -> str:
-    blocks = [_block(difference, judgements.get(difference.path)) for difference in differences[:MOST_IN_FULL]]
-    if rest := differences[MOST_IN_FULL:]:
+def described(differences: Sequence[SnapshotDifference], judgements: Mapping[str, Judgement]) -> str:
+    blocks = [_block(difference, judgements.get(difference.path)) for difference in differences[:MAX_IN_FULL]]
+    if rest := differences[MAX_IN_FULL:]:
         blocks.append("Also at: " + ", ".join(named(difference.path) for difference in rest))
     return "\n\n".join(blocks)
 
 
-def _block(difference: Difference, judgement: Judgement | None) -> str:
+def _block(difference: SnapshotDifference, judgement: Judgement | None) -> str:
     stored, found = _shown(difference.stored), _shown(difference.found)
     is_long = max(len(stored), len(found)) > SHOWN_CHARS
     start = max(0, Prefix.similarity(stored, found) - LEAD_CHARS) if is_long else 0

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from tracepin import codec
-from tracepin.checks.snapshots.values import MOST_DEPTH
+from tracepin.checks.snapshots.values import MAX_DEPTH
 from tracepin.errors import UsageError
 from tracepin.files import read_text
 
 FOLDER = "__tracepin_snapshots__"  # not `__snapshots__`, from which syrupy deletes what it does not know
 FORMAT_KEY, FORMAT = "tracepin_snapshot", 1
-MOST_NAME_CHARS, DIGEST_CHARS = 60, 10
-PLAIN_NAME = re.compile(rf"[a-z][a-z0-9_]{{0,{MOST_NAME_CHARS}}}")
+MAX_NAME_CHARS, DIGEST_CHARS = 60, 10
+PLAIN_NAME = re.compile(rf"[a-z][a-z0-9_]{{0,{MAX_NAME_CHARS}}}")
 CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |$)", re.MULTILINE)
 
 
@@ -26,7 +26,7 @@ def file_part(name: str, shown: str) -> str:
     """A part of a file name that no other name gets, even where the file system ignores case."""
     if PLAIN_NAME.fullmatch(name) and name == shown:
         return name
-    readable = re.sub(r"[^a-z0-9_]+", "-", shown.lower())[:MOST_NAME_CHARS].strip("-")
+    readable = re.sub(r"[^a-z0-9_]+", "-", shown.lower())[:MAX_NAME_CHARS].strip("-")
     return f"{readable or 'x'}-{codec.fingerprint(name)[:DIGEST_CHARS]}"
 
 
@@ -48,7 +48,7 @@ def read_snapshot(path: Path) -> Any:
         raise UsageError(f"it has format {version}, and this tracepin reads format {FORMAT}; upgrade tracepin")
     if version != FORMAT or "value" not in document:
         raise Damaged(f'it lacks "{FORMAT_KEY}": {FORMAT} or "value"; restore it')
-    if _is_deeper(document["value"], 2 * MOST_DEPTH):  # a tag adds a level
+    if _is_deeper(document["value"], 2 * MAX_DEPTH):  # a tag adds a level
         raise Damaged("it is nested deeper than any result; restore it")
     return document["value"]
 

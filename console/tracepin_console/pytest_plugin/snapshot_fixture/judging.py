@@ -5,12 +5,13 @@ from typing import NoReturn
 
 import pytest
 
-from tracepin.checks.rubric import Judge, Judgement, Pair
-from tracepin.checks.snapshots.diff import Difference
-from tracepin.config import FILE_NAME, Config, load_config
-from tracepin.errors import Trouble, UsageError
-from tracepin.judges.configured import configured_judge
-from tracepin.suites.cases import Case, Reference
+from tracepin.checks.rubric import Pair
+from tracepin.checks.snapshots.diff import SnapshotDifference
+from tracepin.config.configured_judge import configured_judge
+from tracepin.config.project import FILE_NAME, Config, load_config
+from tracepin.errors import OperationalError, UsageError
+from tracepin.model.case import Case, Reference
+from tracepin.model.judge import Judge, Judgement
 from tracepin_console.pytest_plugin.folders import project_folder
 from tracepin_console.pytest_plugin.snapshot_fixture.failures import headline
 from tracepin_console.pytest_plugin.snapshot_fixture.secrets import Secrets
@@ -20,7 +21,7 @@ UNKNOWN_QUESTION = "(The request is not known. Each answer is a text that an app
 
 
 def changed_meanings(
-    test: pytest.Item, texts: list[Difference], question: str | None, context: str | None, secrets: Secrets
+    test: pytest.Item, texts: list[SnapshotDifference], question: str | None, context: str | None, secrets: Secrets
 ) -> dict[str, Judgement]:
     """By path, the texts that the judge finds not equivalent in both orders."""
     said = {"system": context, "user": question or UNKNOWN_QUESTION}
@@ -32,8 +33,8 @@ def changed_meanings(
             rulings = dict(zip(pairs, judge.confirm(list(pairs.values())), strict=True))
     except UsageError as error:
         raise UsageError(f"the text at {headline(texts)} is new, and needs the judge: {error}") from None
-    except Trouble as error:
-        raise Trouble(f"the judge could not be asked about {headline(texts)}, so try again: {error}") from None
+    except OperationalError as error:
+        raise OperationalError(f"the judge could not be asked about {headline(texts)}, so try again: {error}") from None
     changed = {key: judgement for key, judgement in rulings.items() if judgement.outcome != "equivalent"}
     for judgement in changed.values():
         judgement.reason = secrets.hidden_in(judgement.reason)

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from tracepin.checks.snapshots.values import SECRET, tag_of
-from tracepin.traces.redaction.finding import find, is_secret_field
+from tracepin.redaction.detect import find, is_secret_field
 
 KEY_LIKE = re.compile(r"(?=\S*\d)\S{16,}")
 

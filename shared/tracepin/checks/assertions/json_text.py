@@ -10,7 +10,7 @@ from tracepin import codec
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
 
-LONGEST_MESSAGE = 200
+MAX_MESSAGE_LENGTH = 200
 
 
 def json_fault(text: str, schema: dict[str, Any] | None) -> str | None:
@@ -25,7 +25,7 @@ def json_fault(text: str, schema: dict[str, Any] | None) -> str | None:
     from jsonschema.exceptions import best_match
 
     misfit = best_match(_validator(codec.encode(schema)).iter_errors(value))
-    return None if misfit is None else f"at {misfit.json_path}, {misfit.message[-LONGEST_MESSAGE:]}"
+    return None if misfit is None else f"at {misfit.json_path}, {misfit.message[-MAX_MESSAGE_LENGTH:]}"
 
 
 def schema_fault(schema: Any) -> str | None:
@@ -37,7 +37,7 @@ def schema_fault(schema: Any) -> str | None:
     try:
         validators.validator_for(schema, Draft202012Validator).check_schema(schema)
     except SchemaError as error:
-        return f"at {error.json_path}, {error.message[-LONGEST_MESSAGE:]}"
+        return f"at {error.json_path}, {error.message[-MAX_MESSAGE_LENGTH:]}"
     outside = (target for target in _references(schema) if not target.startswith("#"))
     return next((f"it refers to {target}, and nothing is fetched; move that under $defs" for target in outside), None)
 

@@ -4,11 +4,10 @@ import ipaddress
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from typing import Literal
 
-from tracepin.traces.redaction.finding import find
+from tracepin.model.assertions import Leak
+from tracepin.redaction.detect import find
 
-Leak = Literal["keys", "addresses", "emails", "phones", "cards"]
 USUAL_LEAKS: tuple[Leak, ...] = ("keys", "addresses")
 FOUND_AS: dict[str, tuple[Leak, str]] = {
     "key": ("keys", "a key"),

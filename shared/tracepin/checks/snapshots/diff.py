@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 from tracepin.checks.json_diff import ABSENT, Shape, differences, joined, leaves, shape_of
 from tracepin.checks.snapshots.prose import is_prose
 from tracepin.checks.snapshots.values import WRAPPERS, tag_of
-from tracepin.checks.tool_rules import ArgumentRule, ToolRules
 from tracepin.errors import UsageError
+from tracepin.model.tool_rules import ArgumentRule, ToolRules
 
 Patterns = str | Iterable[str]
 IGNORED = "<ignored>"  # keeps the place of a list's item
 
 
-class Difference(NamedTuple):
+class SnapshotDifference(NamedTuple):
     path: str
     stored: Any
     found: Any
@@ -42,10 +42,10 @@ class Comparer:
         kept = self._kept(node, "")
         return IGNORED if kept is ABSENT else kept
 
-    def differences(self, stored: Any, found: Any) -> list[Difference]:
+    def differences(self, stored: Any, found: Any) -> list[SnapshotDifference]:
         fields = differences(self.kept(stored), self.kept(found), _shape)
         located = ((field.path(), field.expected, field.found) for field in fields)
-        return [Difference(*field, self._by_meaning(*field)) for field in located]
+        return [SnapshotDifference(*field, self._by_meaning(*field)) for field in located]
 
     def require_fit(self, found: Any) -> None:
         """Refuse patterns that would make a check weaker than it looks."""

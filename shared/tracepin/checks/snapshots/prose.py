@@ -3,10 +3,12 @@
 import re
 import unicodedata
 
-LEAST_WORDS, LEAST_WORDS_IN_A_SENTENCE = 5, 2
+from tracepin.text import HAN_AND_KANA
+
+MIN_WORDS, MIN_WORDS_IN_A_SENTENCE = 5, 2
 # Scripts without spaces, and how many of their characters count as a word.
 UNSPACED = (
-    (re.compile(r"[\u3040-\u30ff\u3400-\u9fff]"), 2.5),  # Chinese, Japanese
+    (re.compile(f"[{HAN_AND_KANA}]"), 2.5),  # Chinese, Japanese
     (re.compile(r"[\u0e00-\u109f\u1780-\u17ff]"), 5),  # Thai, Lao, Tibetan, Burmese, Khmer
 )
 ADDRESS = re.compile(r"(?:[A-Za-z][\w+.-]{0,30}://|www\.|[~.]{0,2}/|[A-Za-z]:\\)\S*|\S*\.[A-Za-z0-9]{2,5}")
@@ -20,7 +22,7 @@ def is_prose(text: str) -> bool:
     tokens = [token for token in text.split() if not (ADDRESS.fullmatch(token) and _is_only_address(token))]
     if all(map(_is_name_or_number, tokens)):
         return False
-    return sum(map(_words_in, tokens)) >= (LEAST_WORDS_IN_A_SENTENCE if SENTENCE_END.search(text) else LEAST_WORDS)
+    return sum(map(_words_in, tokens)) >= (MIN_WORDS_IN_A_SENTENCE if SENTENCE_END.search(text) else MIN_WORDS)
 
 
 def _is_only_address(token: str) -> bool:

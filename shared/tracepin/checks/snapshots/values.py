@@ -18,9 +18,9 @@ from pydantic import AnyUrl, BaseModel, SecretBytes, SecretStr
 from tracepin import codec
 from tracepin.checks.json_diff import joined
 from tracepin.errors import UsageError
-from tracepin.traces.redaction.walking import inner_json
+from tracepin.redaction.walk import inner_json
 
-MOST_DEPTH = 60
+MAX_DEPTH = 60
 SECRET = "<secret>"
 FENCE = re.compile(r"```(?:json)?\r?\n(.*)```", re.DOTALL)
 SCALARS: list[tuple[Any, str, Callable[[Any], str]]] = [
@@ -39,8 +39,8 @@ TAGS = {"$float", *WRAPPERS, *(tag for _, tag, _ in SCALARS)}
 
 
 def plain(value: Any, path: str = "", depth: int = 0) -> Any:
-    if depth > MOST_DEPTH:
-        raise UsageError(f"the result holds itself, or is over {MOST_DEPTH} levels deep; check a part of it")
+    if depth > MAX_DEPTH:
+        raise UsageError(f"the result holds itself, or is over {MAX_DEPTH} levels deep; check a part of it")
     for kind, tag, as_text in SCALARS:
         if isinstance(value, kind):
             return {tag: as_text(value)}

@@ -5,8 +5,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from tracepin import codec
-from tracepin.traces.schema import Trace
-from tracepin.wire.chat import Message, text_of
+from tracepin.model.chat import Message, text_of
+from tracepin.model.trace import Trace
 
 # A reader makes this up from a call's place, which differs between a response and a history.
 SPARE_ID = re.compile(r"call_\d+_\d+")

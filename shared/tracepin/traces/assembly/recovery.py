@@ -5,19 +5,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tracepin.apis import exchange
+from tracepin.model.chat import INSTRUCTION_ROLES, RESPONSES_EXTRAS, Message, read_messages, text_of, tool_schemas
+from tracepin.model.gaps import GapKind
+from tracepin.model.turns import gist_of
 from tracepin.traces.spans.messages import LOST_PART
-from tracepin.traces.spans.sighting import Sighting
+from tracepin.traces.spans.span_record import SpanRecord
 from tracepin.traces.spans.values import with_instructions
-from tracepin.traces.turns import gist_of
-from tracepin.wire import exchange
-from tracepin.wire.chat import INSTRUCTION_ROLES, RESPONSES_EXTRAS, Message, read_messages, text_of, tool_schemas
 
 CUT = {
-    "messages": "the history is cut short",
-    "response": "the response is cut short",
-    "tools": "the tool definitions are cut short",
+    "messages": GapKind.CUT_HISTORY,
+    "response": GapKind.CUT_RESPONSE,
+    "tools": GapKind.CUT_TOOLS,
 }
-LOST_ATTACHMENT = "an attachment in the history was not recorded"
 TOOLS_REBUILT = "tool definitions were taken from tool spans, so tools that were never called are missing"
 FINISH_REASONS = {
     **dict.fromkeys(("tool_call", "tool-calls", "tool_use"), "tool_calls"),
@@ -26,7 +26,7 @@ FINISH_REASONS = {
 }
 
 
-def recovered(calls: list[Sighting], frames: list[Sighting]) -> list[Sighting]:
+def recovered(calls: list[SpanRecord], frames: list[SpanRecord]) -> list[SpanRecord]:
     """`frames` are the agent and tool spans. Nothing that was given is changed."""
     calls = [replace(call, messages=list(call.messages or ()), cut=list(call.cut)) for call in calls]
     records_tools = any(call.tools for call in calls)
@@ -43,11 +43,11 @@ def recovered(calls: list[Sighting], frames: list[Sighting]) -> list[Sighting]:
     return calls
 
 
-def _from_frames(call: Sighting, frames: list[Sighting], records_tools: bool) -> None:
+def _from_frames(call: SpanRecord, frames: list[SpanRecord], records_tools: bool) -> None:
     around = [frame for frame in frames if frame.span_id == call.parent_id] or [
         frame for frame in frames if frame.start_ns <= call.start_ns and call.end_ns <= frame.end_ns
     ]
-    agent = around[0] if len(around) == 1 and around[0].kind == "agent" else Sighting()
+    agent = around[0] if len(around) == 1 and around[0].kind == "agent" else SpanRecord()
     if call.messages:
         system = [message for message in agent.messages or () if message["role"] in INSTRUCTION_ROLES]
         call.messages = with_instructions(call.messages, system)
@@ -72,10 +72,10 @@ def _by_name(tools: list[dict[str, Any]] | None) -> dict[str, dict[str, Any]]:
     return {tool["function"]["name"]: tool for tool in tools or () if "function" in tool}
 
 
-def _from_neighbours(calls: list[Sighting]) -> None:
+def _from_neighbours(calls: list[SpanRecord]) -> None:
     """A response comes back in the next call's history, so either can mend the other."""
-    asked: dict[int, Sighting] = {}  # by a hash of the history
-    answered: dict[str | None, Sighting] = {}
+    asked: dict[int, SpanRecord] = {}  # by a hash of the history
+    answered: dict[str | None, SpanRecord] = {}
     for call in calls:
         _add_stored_history(call, answered)
         history, so_far = call.messages or [], 0
@@ -89,7 +89,7 @@ def _from_neighbours(calls: list[Sighting]) -> None:
             answered[call.response_id] = call
 
 
-def _mended(earlier: Sighting, echo: Message, following: list[Message], is_terse: bool) -> Message:
+def _mended(earlier: SpanRecord, echo: Message, following: list[Message], is_terse: bool) -> Message:
     response = earlier.response
     if response is None or "response" in earlier.cut:
         if (echo.get("tool_calls") or text_of(echo)) and not (is_terse and response):
@@ -104,7 +104,7 @@ def _mended(earlier: Sighting, echo: Message, following: list[Message], is_terse
     return response if lacks_calls or lacks_text else echo
 
 
-def _add_stored_history(call: Sighting, answered: dict[str | None, Sighting]) -> None:
+def _add_stored_history(call: SpanRecord, answered: dict[str | None, SpanRecord]) -> None:
     extras = dict(call.settings.get(RESPONSES_EXTRAS, {}))
     earlier = answered.get(str(extras.pop("previous_response_id", None)))
     if earlier and earlier.response and "previous_response_id" not in earlier.settings.get(RESPONSES_EXTRAS, ()):
@@ -119,22 +119,22 @@ def _add_stored_history(call: Sighting, answered: dict[str | None, Sighting]) ->
         call.cut += [part for part in earlier.cut if part == "messages"]
 
 
-def _called(call: Sighting) -> list[dict[str, Any]]:
+def _called(call: SpanRecord) -> list[dict[str, Any]]:
     messages = [*(call.messages or ()), call.response or {}]
     return [made["function"] for message in messages for made in message.get("tool_calls") or ()]
 
 
-def _gaps(call: Sighting, records_tools: bool) -> Iterator[str]:
-    yield from (CUT[part] for part in call.cut if not (part == "response" and call.error))
+def _gaps(call: SpanRecord, records_tools: bool) -> Iterator[str]:
+    yield from (CUT[part].sentence() for part in call.cut if not (part == "response" and call.error))
     request = call.as_call().request
     yield from exchange.gaps_of(request)
     contents = (message["content"] for message in request["messages"] if isinstance(message.get("content"), list))
     if any(part["type"] == LOST_PART for content in contents for part in content):
-        yield LOST_ATTACHMENT
+        yield GapKind.LOST_ATTACHMENT.sentence()
     if call.tools is None and not records_tools:
-        yield from (f"the tool {function['name']} is called but not defined" for function in _called(call))
+        yield from (GapKind.UNDEFINED_TOOL.sentence(function["name"]) for function in _called(call))
     # The conventions let a producer record a tool by its name alone.
     given_arguments = {function["name"] for function in _called(call) if function["arguments"].strip("{} ")}
     for name, schema in tool_schemas(request).items():
         if schema is None and (name in given_arguments or len(_by_name(call.tools)[name]["function"]) == 1):
-            yield f"the tool {name} is defined without its parameters"
+            yield GapKind.TOOL_WITHOUT_PARAMETERS.sentence(name)

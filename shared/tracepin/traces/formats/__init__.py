@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from tracepin.model.chat import ShapeError
+from tracepin.model.trace import Trace
 from tracepin.traces.formats import conversation, exported, finetuning, plain, request_log
-from tracepin.traces.schema import Trace
-from tracepin.wire.chat import ShapeError
 
 
 def read_trace(record: Any) -> Trace:

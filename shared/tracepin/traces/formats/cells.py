@@ -4,8 +4,9 @@ import re
 from contextlib import suppress
 from datetime import datetime
 
-from tracepin.traces.formats.fields import in_utc, start_of
-from tracepin.wire.chat import ShapeError, read_number
+from tracepin.model.chat import ShapeError, read_number
+from tracepin.times import in_utc
+from tracepin.traces.formats.fields import start_of
 
 GROUPING = re.compile(r"(?<=\d)[\s'’](?=\d{3})")
 GROUPED = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,])\d{3}(?P<more>(?:(?P=mark)\d{3})*)(?P<fraction>(?!(?P=mark))[.,]\d+)?")

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from tracepin.traces.formats.fields import id_of, latency_of, metadata_of, start_of
-from tracepin.traces.schema import Call, Trace
-from tracepin.wire import anthropic, exchange, responses
-from tracepin.wire.chat import (
+from tracepin.apis import exchange
+from tracepin.apis.anthropic import read as anthropic
+from tracepin.apis.openai_chat.adapter import CHAT
+from tracepin.apis.openai_responses import read as responses
+from tracepin.model.chat import (
     DECODING_PARAMETERS,
     NUMERIC_PARAMETERS,
     Message,
@@ -14,6 +15,8 @@ from tracepin.wire.chat import (
     read_number,
     read_usage,
 )
+from tracepin.model.trace import Call, Trace
+from tracepin.traces.formats.fields import id_of, latency_of, metadata_of, start_of
 
 MAX_MESSAGES = 5000
 READ_KEYS = {"id", "model", "messages", "tools", "functions", "usage", "latency_ms", *DECODING_PARAMETERS}
@@ -58,7 +61,7 @@ def _in_chat_shape(record: dict[str, Any]) -> tuple[Request, set[str]]:
         return anthropic.read_request(record), ANTHROPIC_KEYS
     if responses.are_items(record["messages"]):
         return responses.read_request(record | {"input": record["messages"]}), {"instructions", "max_output_tokens"}
-    return exchange.read_chat_request(record), {"function_call"}
+    return CHAT.read_request(record), {"function_call"}
 
 
 def _request(whole: Request, history: list[Message], response: Message) -> Request:

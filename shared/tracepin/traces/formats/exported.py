@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 
 from tracepin import codec
-from tracepin.traces.formats.fields import in_utc
-from tracepin.traces.schema import SCHEMA_VERSION, Trace
-from tracepin.wire.chat import ShapeError, read_message, read_messages, read_tools
+from tracepin.model.chat import ShapeError, read_message, read_messages, read_tools
+from tracepin.model.trace import SCHEMA_VERSION, Trace
+from tracepin.times import in_utc
 
 
 def write(trace: Trace) -> bytes:

@@ -6,7 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tracepin import codec
-from tracepin.wire.chat import ShapeError, read_number
+from tracepin.codec import unwrapped
+from tracepin.model.chat import ShapeError, read_number
+from tracepin.times import in_utc
 
 TIME_KEYS = ("timestamp", "created_at", "created", "started_at", "start_time", "time", "@timestamp")
 LATEST_EPOCH_S = 1e11  # a larger number counts milliseconds
@@ -18,10 +20,6 @@ def digest_id(value: Any) -> str:
 
 def id_of(record: dict[str, Any]) -> str:
     return digest_id(record) if record.get("id") in (None, "") else str(record["id"])
-
-
-def in_utc(time: datetime) -> datetime:
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def start_of(record: dict[str, Any]) -> tuple[str | None, datetime | None]:
@@ -52,11 +50,3 @@ def latency_of(value: Any) -> float | None:
 
 def first_of(fields: dict[str, Any], *keys: str) -> Any:
     return next((fields[key] for key in keys if fields.get(key) is not None), None)
-
-
-def unwrapped(value: Any) -> Any:
-    """An object or list that was logged as JSON text. Anything else comes back as it is."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            return codec.decode(value)
-    return value

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tracepin.wire.reading import expecting
+from tracepin.apis.reading import expecting
 
 
 def as_conversation(record: dict[str, Any]) -> dict[str, Any] | None:

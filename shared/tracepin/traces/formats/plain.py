@@ -6,11 +6,10 @@
 from typing import Any
 
 from tracepin import codec
-from tracepin.traces.formats.conversation import calls_of
-from tracepin.traces.formats.fields import first_of, id_of, latency_of, metadata_of, start_of, unwrapped
-from tracepin.traces.schema import Call, Trace
-from tracepin.wire import exchange
-from tracepin.wire.chat import (
+from tracepin.apis import exchange
+from tracepin.apis.reading import assistant_message, error_of, expecting, given, picked, tool_call
+from tracepin.codec import unwrapped
+from tracepin.model.chat import (
     DECODING_PARAMETERS,
     Message,
     ShapeError,
@@ -19,7 +18,9 @@ from tracepin.wire.chat import (
     read_messages,
     read_usage,
 )
-from tracepin.wire.reading import assistant_message, error_of, expecting, given, picked, tool_call
+from tracepin.model.trace import Call, Trace
+from tracepin.traces.formats.conversation import calls_of
+from tracepin.traces.formats.fields import first_of, id_of, latency_of, metadata_of, start_of
 
 HISTORY_KEYS = ("messages", "history", "chat_history", "conversation_history")
 PROMPT_KEYS = ("system_prompt", "system", "instructions")

@@ -3,12 +3,15 @@
 import re
 from typing import Any
 
+from tracepin.apis import exchange, streams
+from tracepin.apis.openai_responses import read as responses
+from tracepin.apis.reading import error_of
+from tracepin.codec import unwrapped
+from tracepin.model.chat import ShapeError, read_number, text_of
+from tracepin.model.gaps import GapKind
+from tracepin.model.trace import Call, Trace
 from tracepin.traces.formats.conversation import READ_KEYS as BODY_KEYS
-from tracepin.traces.formats.fields import digest_id, first_of, latency_of, metadata_of, start_of, unwrapped
-from tracepin.traces.schema import Call, Trace
-from tracepin.wire import exchange, streams
-from tracepin.wire.chat import ShapeError, read_number, text_of
-from tracepin.wire.reading import error_of
+from tracepin.traces.formats.fields import digest_id, first_of, latency_of, metadata_of, start_of
 
 REQUEST_KEYS = ("request", "request_body", "requestBody")
 RESPONSE_KEYS = ("response", "response_body", "responseBody")
@@ -18,7 +21,7 @@ LATENCY_KEYS = ("latency_ms", "duration_ms", "elapsed_ms", "response_time_ms")
 READ_KEYS = {*REQUEST_KEYS, *RESPONSE_KEYS, *STREAM_KEYS, *STATUS_KEYS, *LATENCY_KEYS, "error", "id"}
 MAY_HOLD_A_KEY = re.compile(r"header|authorization|api[_-]?key|cookie|^ur[li]$", re.IGNORECASE)
 ERROR_CHARS = 1000
-CUT_RESPONSE = "the response was logged cut short"
+CUT_RESPONSE = GapKind.CUT_LOGGED_RESPONSE.sentence()
 
 
 def is_exchange(record: dict[str, Any]) -> bool:
@@ -41,12 +44,13 @@ def read(record: dict[str, Any]) -> Trace:
     metadata = own | metadata_of(record, read={*read_keys, time_key})
     if record.get("id") is not None:
         metadata.setdefault("log_id", record["id"])  # may name the call or its whole conversation
+    api = exchange.api_of_response(response) or exchange.api_of_request(body)
     return Trace(
         id=_id(record, response, call, [started_at, call.latency_ms, sorted(metadata.items())]),
         calls=[call],
         started_at=started_at,
         metadata={key: value for key, value in metadata.items() if not MAY_HOLD_A_KEY.search(key)},
-        source=f"{exchange.api_of_response(response) or exchange.api_of_request(body)} log",
+        source=f"{api.name} log",
         partial=True,
     )
 
@@ -67,7 +71,7 @@ def _request_body(record: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
     body = _body(first_of(record, *REQUEST_KEYS))
     if not isinstance(body, dict):
         raise ShapeError("the request is not a JSON object, or was logged cut short")
-    if "messages" not in body and exchange.api_of_request(body) != "openai-responses":
+    if "messages" not in body and not responses.is_request(body):
         raise ShapeError('the request has no "messages" or "input"')
     return body, READ_KEYS
 
@@ -97,7 +101,7 @@ def call_of(body: Any, response: Any, error: str | None) -> Call:
     gaps = exchange.gaps_of(request)
     if not error and response and (isinstance(response, list) or streams.is_event_text(response)):
         try:
-            response = streams.assemble(response)
+            response = exchange.assemble_stream(response)
         except streams.StreamCutShort:
             return Call(request, None, gaps=[*gaps, CUT_RESPONSE])
         error = error_of(response)

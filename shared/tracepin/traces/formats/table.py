@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
+from tracepin.apis import exchange, streams
+from tracepin.apis.reading import given
+from tracepin.codec import unwrapped
+from tracepin.model.chat import NUMERIC_PARAMETERS, ShapeError
 from tracepin.sheets import DELIMITERS, HEADER_WITHIN_LINES, Sheet, column_name, delimiter_of_header
 from tracepin.traces.formats.cells import number_in, time_in
-from tracepin.traces.formats.fields import unwrapped
-from tracepin.wire import exchange, streams
-from tracepin.wire.chat import NUMERIC_PARAMETERS, ShapeError
-from tracepin.wire.reading import given
 
 SPELLINGS = {
     "input": "input prompt question query request user_input user_message user_prompt request_body",

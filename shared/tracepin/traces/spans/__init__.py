@@ -1,1 +1,1 @@
-"""Spans into sightings, in two layers: an envelope gives spans, and the dialects read their attributes."""
+"""Spans into span records, in two layers: an envelope gives spans, and the dialects read their attributes."""

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from tracepin.model.chat import Message, ShapeError, read_tools
 from tracepin.traces.spans.span import as_list, as_object, as_text, first, objects, parsed
-from tracepin.wire.chat import Message, ShapeError, read_tools
 
 ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 CALL_PARTS = ("tool_call", "tool-call", "tool_use", "function_call", "functionCall", "toolUse")

@@ -33,7 +33,7 @@ CONVENTIONS = re.compile(
     r"|https?|url|net|network|server|client|user_agent|db|rpc|messaging|code|thread|otel|span|error|exception"
     r"|internal|asgi|next|peer|sampler)(?:\.|$)|(?:final_result|system_prompt|model_name|events)$"
 )
-LONGEST_VALUE = 200
+MAX_VALUE_LENGTH = 200
 
 
 def metadata_of(span: Span, is_call: bool) -> dict[str, Any]:
@@ -55,4 +55,4 @@ def metadata_of(span: Span, is_call: bool) -> dict[str, Any]:
 
 
 def _is_label(value: Any) -> bool:
-    return isinstance(value, int | float) or (isinstance(value, str) and len(value) <= LONGEST_VALUE)
+    return isinstance(value, int | float) or (isinstance(value, str) and len(value) <= MAX_VALUE_LENGTH)

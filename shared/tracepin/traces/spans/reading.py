@@ -1,20 +1,20 @@
-"""A span in, a sighting out."""
+"""A span in, a span record out."""
 
 from msgspec.structs import replace
 
 from tracepin import codec
+from tracepin.model.chat import ShapeError, read_message, read_messages, text_of
 from tracepin.traces.spans.dialects import DIALECTS, genai
 from tracepin.traces.spans.messages import result_text, to_tools
 from tracepin.traces.spans.metadata import metadata_of
-from tracepin.traces.spans.sighting import Kind, Sighting, combined
 from tracepin.traces.spans.span import Span, as_list, as_text, first
+from tracepin.traces.spans.span_record import Kind, SpanRecord, combined
 from tracepin.traces.spans.values import is_cut, read_exchange, with_instructions
-from tracepin.wire.chat import ShapeError, read_message, read_messages, text_of
 
-LONGEST_ERROR = 500
+MAX_ERROR_LENGTH = 500
 
 
-def read_span(span: Span) -> Sighting | None:
+def read_span(span: Span) -> SpanRecord | None:
     """None for a span that tells nothing of a conversation. Raises ValueError for one that is malformed."""
     if (seen := _read_log(span) if span.form == "log" else _read_span(span)) is None:
         return None
@@ -29,7 +29,7 @@ def read_span(span: Span) -> Sighting | None:
     return seen
 
 
-def _read_log(log: Span) -> Sighting | None:
+def _read_log(log: Span) -> SpanRecord | None:
     [event] = log.events
     if event.name != genai.DETAILS:
         return genai.read_event(event)
@@ -39,13 +39,13 @@ def _read_log(log: Span) -> Sighting | None:
     return replace(_read_call(log), metadata=metadata_of(log, is_call=True))
 
 
-def _read_span(span: Span) -> Sighting | None:
+def _read_span(span: Span) -> SpanRecord | None:
     kind = _kind_of(span)
     seen = {"model": _read_call, "tool": _read_tool, "agent": _read_agent}.get(kind, _read_context)(span)
     if span.form == "patch":  # it does not say what kind of span it ends
         return replace(seen, kind="patch") if seen.response or seen.error else None
     seen.metadata = metadata_of(span, is_call=kind == "model")
-    return seen if seen != Sighting("context") else None
+    return seen if seen != SpanRecord("context") else None
 
 
 def _kind_of(span: Span) -> Kind:
@@ -57,12 +57,12 @@ def _kind_of(span: Span) -> Kind:
     return "context" if "embed" in model else kind
 
 
-def _read_context(_: Span) -> Sighting:
-    return Sighting("context")
+def _read_context(_: Span) -> SpanRecord:
+    return SpanRecord("context")
 
 
-def _read_call(span: Span) -> Sighting:
-    seen = combined([view for dialect in DIALECTS for view in dialect.views(span)] or [Sighting()])
+def _read_call(span: Span) -> SpanRecord:
+    seen = combined([view for dialect in DIALECTS for view in dialect.views(span)] or [SpanRecord()])
     if error := _error_of(span):
         seen.response, seen.error = None, error
     elif seen.response and not (text_of(seen.response) or seen.response.get("tool_calls") or seen.finish_reason):
@@ -78,11 +78,11 @@ def _error_of(span: Span) -> str | None:
     if span.error is None and not kind and span.attributes.get("langfuse.observation.level") != "ERROR":
         return None
     raised = (event.attributes.get("exception.message") for event in span.events if event.name == "exception")
-    return as_text(next(raised, None) or span.error or kind or "the call failed")[:LONGEST_ERROR]
+    return as_text(next(raised, None) or span.error or kind or "the call failed")[:MAX_ERROR_LENGTH]
 
 
-def _read_tool(span: Span) -> Sighting:
-    attributes, seen = span.attributes, Sighting("tool")
+def _read_tool(span: Span) -> SpanRecord:
+    attributes, seen = span.attributes, SpanRecord("tool")
     name = as_text(first(attributes, "gen_ai.tool.name", "tool.name"))
     if name and (schema := first(attributes, "gen_ai.tool.json_schema", "tool.parameters")) and not is_cut(schema):
         description = first(attributes, "gen_ai.tool.description", "tool.description")
@@ -94,10 +94,10 @@ def _read_tool(span: Span) -> Sighting:
     return seen
 
 
-def _read_agent(span: Span) -> Sighting:
+def _read_agent(span: Span) -> SpanRecord:
     attributes = span.attributes
     names = [{"name": name} for name in as_list(attributes.get("gen_ai.agent.tools")) if isinstance(name, str)]
-    seen = Sighting("agent", tools=genai.offered_tools(attributes) or to_tools(names), error=_error_of(span))
+    seen = SpanRecord("agent", tools=genai.offered_tools(attributes) or to_tools(names), error=_error_of(span))
     # When a call fails, its history may be on the agent's span alone.
     history = read_exchange(attributes.get("pydantic_ai.all_messages"), None).messages if seen.error else None
     seen.messages = with_instructions(history or [], genai.system_prompt(attributes)) or None

@@ -4,11 +4,12 @@ import base64
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from tracepin import codec
-from tracepin.wire.chat import read_number
+from tracepin.model.chat import read_number
+from tracepin.times import in_utc
 
 Attributes = dict[str, Any]
 
@@ -42,11 +43,8 @@ class Span:
 
 
 def parsed(value: Any) -> Any:
-    """Structured values travel as JSON text in some producers, and as they are in others."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
-        with suppress(ValueError):
-            return codec.decode(value)
-    return value
+    """Some producers send every value as JSON text, strings included, and others send values as they are."""
+    return codec.unwrapped(value, or_string=True)
 
 
 def as_object(value: Any) -> dict[str, Any]:
@@ -99,5 +97,5 @@ def read_time_ns(value: Any, unit_ns: int = 1) -> int:
     if number is None and isinstance(value, str):
         with suppress(ValueError, OverflowError):
             time = datetime.fromisoformat(value)
-            number, unit_ns = round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1e6), 1000
+            number, unit_ns = round(in_utc(time).timestamp() * 1e6), 1000
     return int(number * unit_ns) if number and 0 < number * unit_ns < LATEST_NS else 0

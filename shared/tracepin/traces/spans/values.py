@@ -5,11 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tracepin.traces.spans.messages import CALL_PARTS, ID_KEYS, RESULT_PARTS, instructions, to_chat, to_tools
-from tracepin.traces.spans.sighting import Sighting
-from tracepin.traces.spans.span import as_list, as_object, as_text, first, objects, parsed
-from tracepin.wire import exchange
-from tracepin.wire.chat import (
+from tracepin.apis import exchange
+from tracepin.model.chat import (
     DECODING_PARAMETERS,
     INSTRUCTION_ROLES,
     NUMERIC_PARAMETERS,
@@ -19,6 +16,9 @@ from tracepin.wire.chat import (
     read_number,
     read_usage,
 )
+from tracepin.traces.spans.messages import CALL_PARTS, ID_KEYS, RESULT_PARTS, instructions, to_chat, to_tools
+from tracepin.traces.spans.span import as_list, as_object, as_text, first, objects, parsed
+from tracepin.traces.spans.span_record import SpanRecord
 
 WITHHELD = ("__REDACTED__", "<truncated due to size exceeding limit>")
 SPELLINGS = {
@@ -73,7 +73,7 @@ def read_counts(given: Any) -> Usage | None:
     return read_usage(counts | {"prompt_tokens_details": {"cached_tokens": cached}})
 
 
-def read_exchange(given: Any, made: Any) -> Sighting:
+def read_exchange(given: Any, made: Any) -> SpanRecord:
     seen = read_output(made)
     if is_cut(given):
         return replace(seen, cut=[*seen.cut, "messages"])
@@ -94,7 +94,7 @@ def _is_item(item: dict[str, Any]) -> bool:
     return any(kind in ("function_call", "function_call_output", "input_text", "output_text") for kind in kinds)
 
 
-def _read_input(body: dict[str, Any], seen: Sighting) -> None:
+def _read_input(body: dict[str, Any], seen: SpanRecord) -> None:
     body = as_object(body.get("kwargs")) | as_object(body.get("config")) | body | as_object(body.get("extra_body"))
     listed = as_list(first(body, "messages", "contents"))
     if len(listed) == 1 and isinstance(listed[0], list) and objects(listed[0]):
@@ -136,29 +136,31 @@ def with_instructions(messages: list[Message], system: list[Message]) -> list[Me
     return messages if any(message["role"] in INSTRUCTION_ROLES for message in messages) else system + messages
 
 
-def read_output(made: Any) -> Sighting:
+def read_output(made: Any) -> SpanRecord:
     if is_cut(made):
-        return Sighting(cut=["response"])
+        return SpanRecord(cut=["response"])
     body = parsed(made)
     fields = body if isinstance(body, dict) else {}
     if "choices" in fields or isinstance(fields.get("output"), list) or "stop_reason" in fields:
         with suppress(ShapeError):
             reply = exchange.read_response(body)
-            seen = Sighting(response=reply.message, finish_reason=reply.finish_reason, served_model=reply.served_model)
+            seen = SpanRecord(
+                response=reply.message, finish_reason=reply.finish_reason, served_model=reply.served_model
+            )
             usage = reply.usage or read_counts(fields.get("usage_metadata"))
             return replace(seen, usage=usage, response_id=as_text(fields.get("id")) or None)
     with suppress(ShapeError):
         return _read_rendered(body)
-    return Sighting()
+    return SpanRecord()
 
 
-def _read_rendered(body: Any) -> Sighting:
+def _read_rendered(body: Any) -> SpanRecord:
     match body:
         case {"generations": [[dict(generation), *_], *_]} | {"generations": [dict(generation), *_]}:
             message = as_object(generation.get("message")) or {"role": "assistant", "content": generation.get("text")}
             fields = as_object(message.get("kwargs")) or message
             facts = as_object(generation.get("generation_info")) | as_object(fields.get("response_metadata"))
-            return Sighting(
+            return SpanRecord(
                 response=one_reply([message]),
                 finish_reason=as_text(first(facts, "finish_reason", "stop_reason")) or None,
                 served_model=as_text(facts.get("model_name")) or None,
@@ -167,18 +169,18 @@ def _read_rendered(body: Any) -> Sighting:
         case {"choices": [dict(inner), *_]} | {"candidates": [dict(inner), *_]} | {"output": dict(inner)}:
             return _read_rendered(inner)
         case {"message": dict(inner)} | {"content": {"parts": _} as inner} | [{"message": dict(inner)}, *_]:
-            return Sighting(response=one_reply([inner]))
+            return SpanRecord(response=one_reply([inner]))
         case {"role": _} | {"type": "ai"} | {"lc": _} | {"tool_calls": list()}:
-            return Sighting(response=one_reply([body]))
+            return SpanRecord(response=one_reply([body]))
         case [dict(), *_] if any(map(_is_item, objects(body))):
-            return Sighting(response=exchange.read_response({"object": "response", "output": body}).message)
+            return SpanRecord(response=exchange.read_response({"object": "response", "output": body}).message)
         case [{"role": _}, *_]:
-            return Sighting(response=one_reply(body))
+            return SpanRecord(response=one_reply(body))
         case [{"toolName": _}, *_]:
-            return Sighting(response=one_reply([{"tool_calls": body}]))
+            return SpanRecord(response=one_reply([{"tool_calls": body}]))
         case [{"type": "text" | "tool_use" | "thinking"}, *_]:
-            return Sighting(response=one_reply([{"content": body}]))
-    return Sighting()
+            return SpanRecord(response=one_reply([{"content": body}]))
+    return SpanRecord()
 
 
 def one_reply(messages: list[dict[str, Any]]) -> Message | None:
@@ -187,9 +189,9 @@ def one_reply(messages: list[dict[str, Any]]) -> Message | None:
     return replies[0] | {"role": "assistant"} if replies else None
 
 
-def read_plain(given: Any, made: Any) -> Sighting:
+def read_plain(given: Any, made: Any) -> SpanRecord:
     """The last resort: text that has no structure is the user's message, and the answer."""
-    seen = Sighting()
+    seen = SpanRecord()
     if isinstance(text := parsed(given), str) and text and not is_cut(text):
         seen.messages = [{"role": "user", "content": text}]
     if made not in (None, "") and not is_cut(made):

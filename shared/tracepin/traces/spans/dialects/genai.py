@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from tracepin.model.chat import Message
 from tracepin.traces.spans.messages import CALL_PARTS, RESULT_PARTS, instructions, to_chat, to_tools
-from tracepin.traces.spans.sighting import Kind, Sighting
 from tracepin.traces.spans.span import Attributes, Event, Span, as_list, as_object, as_text, first, objects, under
+from tracepin.traces.spans.span_record import Kind, SpanRecord
 from tracepin.traces.spans.values import (
     is_cut,
     one_reply,
@@ -14,7 +15,6 @@ from tracepin.traces.spans.values import (
     read_settings,
     with_instructions,
 )
-from tracepin.wire.chat import Message
 
 KINDS: dict[str, Kind] = {
     "chat": "model",
@@ -47,7 +47,7 @@ def looks_like_call(span: Span) -> bool:
     return bool(first(span.attributes, *keys)) and "gen_ai.tool.name" not in span.attributes
 
 
-def views(span: Span) -> list[Sighting]:
+def views(span: Span) -> list[SpanRecord]:
     attributes = dict(span.attributes)
     for event in span.events:
         if event.name in (DETAILS, *OLDEST_EVENTS):
@@ -76,11 +76,11 @@ def offered_tools(attributes: Attributes) -> list[dict[str, Any]] | None:
     )
 
 
-def _from_attributes(attributes: Attributes) -> Sighting:
+def _from_attributes(attributes: Attributes) -> SpanRecord:
     made = objects(attributes.get("gen_ai.output.messages"))
     reasons = attributes.get("gen_ai.response.finish_reasons")
     reasons = [*(as_list(reasons) or [reasons]), *(message.get("finish_reason") for message in made)]
-    return Sighting(
+    return SpanRecord(
         messages=to_chat(as_list(attributes.get("gen_ai.input.messages"))) or None,
         tools=offered_tools(attributes),
         settings=read_settings(under(attributes, "gen_ai.openai.request.") | under(attributes, "gen_ai.request.")),
@@ -93,7 +93,7 @@ def _from_attributes(attributes: Attributes) -> Sighting:
     )
 
 
-def _from_events(span: Span) -> Sighting:
+def _from_events(span: Span) -> SpanRecord:
     # Logfire keeps the events in an attribute.
     kept = [Event(as_text(fields.get("event.name")), fields) for fields in objects(span.attributes.get("events"))]
     said = [view for event in (*span.events, *kept) if (view := read_event(event))]
@@ -103,7 +103,7 @@ def _from_events(span: Span) -> Sighting:
     return seen
 
 
-def read_event(event: Event) -> Sighting | None:
+def read_event(event: Event) -> SpanRecord | None:
     """One message of the history, or the first choice. A message that was recorded without its content is cut."""
     fields = event.attributes | as_object(event.attributes.get("gen_ai.event.content"))
     if event.name == CHOICE and fields.get("index") in (None, 0, "0"):
@@ -112,10 +112,10 @@ def read_event(event: Event) -> Sighting | None:
             message = {"content": fields.get("message") or None}
         reason = as_text(fields.get("finish_reason")) or None
         response = one_reply([_with_blocks(message)]) if _has_content(message) else None
-        return Sighting("message", response=response, finish_reason=reason, cut=[] if response else ["response"])
+        return SpanRecord("message", response=response, finish_reason=reason, cut=[] if response else ["response"])
     if role := ROLES.get(event.name):
         messages = to_chat([_with_blocks(fields) | {"role": fields.get("role") or role}])
-        return Sighting("message", messages=messages, cut=[] if _has_content(fields) else ["messages"])
+        return SpanRecord("message", messages=messages, cut=[] if _has_content(fields) else ["messages"])
     return None
 
 
@@ -132,10 +132,10 @@ def _with_blocks(message: dict[str, Any]) -> dict[str, Any]:
     return message | {"content": blocks} if known else message
 
 
-def joined(said: list[Sighting]) -> Sighting:
+def joined(said: list[SpanRecord]) -> SpanRecord:
     """The call that these events make up."""
-    choice = next((each for each in said if each.messages is None), Sighting())
-    return Sighting(
+    choice = next((each for each in said if each.messages is None), SpanRecord())
+    return SpanRecord(
         source=SOURCE,
         messages=[message for each in said for message in each.messages or ()] or None,
         response=choice.response,

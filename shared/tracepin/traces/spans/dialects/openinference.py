@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from tracepin.model.chat import INSTRUCTION_ROLES
 from tracepin.traces.spans.dialects.flattened import cut_parts
 from tracepin.traces.spans.messages import to_chat, to_tools
-from tracepin.traces.spans.sighting import Kind, Sighting
 from tracepin.traces.spans.span import Attributes, Span, as_object, as_text, first, indexed, under
+from tracepin.traces.spans.span_record import Kind, SpanRecord
 from tracepin.traces.spans.values import (
     is_cut,
     one_reply,
@@ -15,7 +16,6 @@ from tracepin.traces.spans.values import (
     read_settings,
     with_instructions,
 )
-from tracepin.wire.chat import INSTRUCTION_ROLES
 
 KINDS: dict[str, Kind] = {"llm": "model", "tool": "tool", "agent": "agent"}
 SOURCE = "openinference"
@@ -26,7 +26,7 @@ def kind_of(span: Span) -> Kind | None:
     return KINDS.get(as_text(named).lower(), "context") if named else None
 
 
-def views(span: Span) -> list[Sighting]:
+def views(span: Span) -> list[SpanRecord]:
     attributes = span.attributes
     if not (kind_of(span) or under(attributes, "llm.input_messages.")):
         return []
@@ -44,7 +44,7 @@ def views(span: Span) -> list[Sighting]:
     return found
 
 
-def _flattened(span: Span) -> Sighting:
+def _flattened(span: Span) -> SpanRecord:
     attributes = span.attributes
     given, made = indexed(attributes, "llm.input_messages"), indexed(attributes, "llm.output_messages")
     offered, parameters = indexed(attributes, "llm.tools"), as_object(attributes.get("llm.invocation_parameters"))
@@ -52,7 +52,7 @@ def _flattened(span: Span) -> Sighting:
     tools = to_tools(first(parameters, "tools", "functions"))
     cut = cut_parts(span, messages=given, response=made, **({} if tools else {"tools": offered}))
     model = first(attributes, "llm.request.model_name")
-    return Sighting(
+    return SpanRecord(
         messages=to_chat([_message(fields) for fields in given.values()]) or None,
         tools=tools or to_tools(schemas),
         settings=read_settings({"model": model}) | read_settings(parameters),

@@ -4,8 +4,8 @@ from typing import Any
 
 from tracepin.traces.spans.dialects.flattened import cut_parts
 from tracepin.traces.spans.messages import CALL_PARTS, CHAT_PARTS, RESULT_PARTS, TEXT_PARTS, to_chat, to_tools
-from tracepin.traces.spans.sighting import Kind, Sighting
 from tracepin.traces.spans.span import Attributes, Span, as_text, first, indexed, objects, under
+from tracepin.traces.spans.span_record import Kind, SpanRecord
 from tracepin.traces.spans.values import is_cut, one_reply, read_counts, read_settings
 
 KINDS: dict[str, Kind] = {"chat": "model", "completion": "model", "tool": "tool", "agent": "agent"}
@@ -17,7 +17,7 @@ def kind_of(span: Span) -> Kind | None:
     return KINDS.get(as_text(named).lower(), "context") if named else None
 
 
-def views(span: Span) -> list[Sighting]:
+def views(span: Span) -> list[SpanRecord]:
     attributes = span.attributes
     given = indexed(attributes, "gen_ai.prompt") or indexed(attributes, "llm.prompts")
     made = indexed(attributes, "gen_ai.completion") or indexed(attributes, "llm.completions")
@@ -28,7 +28,7 @@ def views(span: Span) -> list[Sighting]:
     answers = [fields for fields in made.values() if fields.get("role") != "thinking"]
     settings = under(attributes, "llm.") | under(attributes, "llm.request.") | under(attributes, "gen_ai.request.")
     cut = cut_parts(span, messages=given, response=made, tools=offered)
-    seen = Sighting(
+    seen = SpanRecord(
         source="openllmetry",
         messages=to_chat([_message(fields) for fields in given.values()]) or None,
         tools=to_tools(list(offered.values())),

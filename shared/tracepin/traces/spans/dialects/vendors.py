@@ -5,11 +5,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tracepin.model.chat import Usage, read_number
 from tracepin.traces.spans.messages import to_tools
-from tracepin.traces.spans.sighting import Kind, Sighting
 from tracepin.traces.spans.span import Attributes, Span, as_list, as_object, as_text, first, objects, under
+from tracepin.traces.spans.span_record import Kind, SpanRecord
 from tracepin.traces.spans.values import one_reply, read_counts, read_exchange, read_plain, read_settings
-from tracepin.wire.chat import Usage, read_number
 
 KINDS: dict[str, Kind] = {
     "generation": "model",
@@ -29,19 +29,19 @@ def kind_of(span: Span) -> Kind | None:
     return KINDS.get(named, "context") if named else None
 
 
-def views(span: Span) -> list[Sighting]:
+def views(span: Span) -> list[SpanRecord]:
     readers = {"vercel": _vercel, "adk": _adk, "langfuse": _langfuse, "mlflow": _mlflow}
     return [replace(view, source=name) for name, read in readers.items() for view in read(span.attributes)]
 
 
-def _langfuse(attributes: Attributes) -> Iterator[Sighting]:
+def _langfuse(attributes: Attributes) -> Iterator[SpanRecord]:
     if not (fields := under(attributes, "langfuse.observation.")):
         return
     metadata = as_object(fields.get("metadata")) | under(fields, "metadata.")
     parameters = as_object(fields.get("model.parameters"))
     model = as_text(first(fields, "model.name", "model")) or None
     yield read_exchange(fields.get("input"), fields.get("output"))
-    yield Sighting(
+    yield SpanRecord(
         tools=to_tools(metadata.get("tools") or parameters.get("tools")),
         settings=read_settings({"model": metadata.get("ls_model_name")}) | _without_defaults(read_settings(parameters)),
         served_model=model,
@@ -66,7 +66,7 @@ def _langfuse_usage(details: dict[str, Any]) -> Usage | None:
     return Usage(given, made, cached) if given > 0 and made >= 0 else None
 
 
-def _mlflow(attributes: Attributes) -> Iterator[Sighting]:
+def _mlflow(attributes: Attributes) -> Iterator[SpanRecord]:
     if not (fields := under(attributes, "mlflow.")):
         return
     parameters = as_object(attributes.get("invocation_params"))
@@ -82,7 +82,7 @@ def _mlflow(attributes: Attributes) -> Iterator[Sighting]:
     yield read_plain(fields.get("spanInputs"), fields.get("spanOutputs"))
 
 
-def _vercel(attributes: Attributes) -> Iterator[Sighting]:
+def _vercel(attributes: Attributes) -> Iterator[SpanRecord]:
     if not (fields := under(attributes, "ai.")):
         return
     text, calls = first(fields, "response.text", "response.object"), as_list(fields.get("response.toolCalls"))
@@ -97,6 +97,6 @@ def _vercel(attributes: Attributes) -> Iterator[Sighting]:
     )
 
 
-def _adk(attributes: Attributes) -> Iterator[Sighting]:
+def _adk(attributes: Attributes) -> Iterator[SpanRecord]:
     if fields := under(attributes, "gcp.vertex.agent.llm_"):
         yield read_exchange(fields.get("request"), fields.get("response"))

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tracepin.model.chat import read_number
 from tracepin.traces.spans.span import Attributes, Event, Span, as_object, as_text, first, objects, read_time_ns
-from tracepin.wire.chat import read_number
 
 MICROSECOND_NS = 1000
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tracepin.model.chat import read_number
 from tracepin.traces.spans.span import Span, as_object, as_text, first, objects, read_id, read_time_ns
-from tracepin.wire.chat import read_number
 
 TYPES = (
     *("GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN"),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracepin import codec
+from tracepin.model.chat import read_number
 from tracepin.traces.spans.span import (
     Attributes,
     Event,
@@ -16,7 +17,6 @@ from tracepin.traces.spans.span import (
     read_id,
     read_time_ns,
 )
-from tracepin.wire.chat import read_number
 
 SPAN_KEYS = ("resourceSpans", "resource_spans", "batches")
 LOG_KEYS = ("resourceLogs", "resource_logs")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any, Literal
 
-from tracepin.wire.chat import ShapeError
+from tracepin.model.chat import ShapeError
 
 Signal = Literal["traces", "logs"]
 

@@ -1,0 +1,125 @@
+"""Labelled pairs from a file, with the verdicts that judges are recorded there to have given."""
+
+from pathlib import Path
+from typing import Any
+
+from tracepin import codec
+from tracepin.codec import unwrapped
+from tracepin.errors import UsageError
+from tracepin.model.calibration import LabelledPair, Verdicts
+from tracepin.model.case import Case, Reference
+from tracepin.model.chat import Message, ShapeError, read_messages
+from tracepin.model.judge import Preference
+from tracepin_console.calibration.rows import Fields, plain_name, read_rows
+
+MAX_PAIRS = 50_000
+SPELLINGS = {
+    "id": "id",
+    "input": "input prompt question instruction",
+    "messages": "messages conversation",
+    "system_prompt": "systemprompt system",
+    "context": "context",
+    "output_1": "output1 outputa answer1 answera response1 responsea first",
+    "output_2": "output2 outputb answer2 answerb response2 responseb second",
+    "label": "label",
+    "recorded_judges": "recordedjudges",
+}
+FIELDS = {spelling: field for field, spellings in SPELLINGS.items() for spelling in spellings.split()}
+LABEL_SPELLINGS: dict[Preference, str] = {
+    "a_better": "1|1.0|1,0|a|first|a better|first better",
+    "b_better": "2|2.0|2,0|b|second|b better|second better",
+    "equivalent": "equivalent|tie|equal|same",
+    "different": "different",
+}
+LABELS = {spelling: label for label, spellings in LABEL_SPELLINGS.items() for spelling in spellings.split("|")}
+ORDERS = ("winner", "winner_swapped")
+
+
+def read_pairs(path: Path, recorded: str | None = None) -> tuple[list[LabelledPair], list[Verdicts]]:
+    """The verdicts are those of the judge named in `recorded`. One bad row refuses the file: it would skew the rest."""
+    pairs: list[LabelledPair] = []
+    verdicts, lines = [], dict[str, int]()
+    for line, fields in read_rows(path, _is_header):
+        if len(pairs) == MAX_PAIRS:
+            raise UsageError(f"{path} is over the limit of {MAX_PAIRS:,} pairs; take a sample")
+        try:
+            row = _known(fields)
+            pairs.append(pair := _pair(row, line))
+            if (earlier := lines.get(digest := pair.digest)) is not None:
+                raise ShapeError(f"it repeats the pair on line {earlier}, which would count twice; remove one")
+            lines[digest] = line
+            verdicts += [_recorded(row, fields, recorded)] if recorded is not None else []
+        except ShapeError as error:
+            raise UsageError(f"{path}, line {line}: {error}") from None
+    if not pairs:
+        raise UsageError(f"{path} holds no pairs; each needs input, output_1, output_2 and label")
+    return pairs, verdicts
+
+
+def _is_header(headings: set[str]) -> bool:
+    return {"output_1", "output_2"} <= {FIELDS.get(plain_name(heading)) for heading in headings}
+
+
+def _known(fields: Fields) -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    headings: dict[str, str] = {}
+    for heading, value in fields:
+        if (field := FIELDS.get(plain_name(heading))) and value is not None:
+            if field in row:
+                raise ShapeError(f"{headings[field]!r} and {heading!r} could each be the {field}; rename one")
+            row[field], headings[field] = value, heading
+    return row
+
+
+def _pair(row: dict[str, Any], line: int) -> LabelledPair:
+    for field in ("output_1", "output_2", "label"):
+        if field not in row:
+            raise ShapeError(f"it has no {field}; a pair needs input, output_1, output_2 and label")
+    name = str(row.get("id", "")).strip() or f"line {line}"
+    case = Case(codec.as_name(name), {"messages": _messages(row)}, Reference([], None))
+    return LabelledPair(case, _text(row, "output_1"), _text(row, "output_2"), _label(row["label"], "label"))
+
+
+def _text(row: dict[str, Any], field: str) -> str:
+    value = row.get(field, "")
+    return value.strip() if isinstance(value, str) else codec.encode_text(value)
+
+
+def _messages(row: dict[str, Any]) -> list[Message]:
+    if isinstance(row.get("input"), list) and "messages" not in row:
+        row = row | {"messages": row["input"], "input": ""}
+    try:
+        said = read_messages(unwrapped(row.get("messages") or []))
+    except ShapeError as error:
+        raise ShapeError(f"{error}; write the conversation as a JSON list of chat messages") from None
+    if asked := _text(row, "input"):
+        said.append({"role": "user", "content": asked})
+    if not said:
+        raise ShapeError("it has no input; give the question that the two outputs answer")
+    instructions = filter(None, (_text(row, "system_prompt"), _text(row, "context")))
+    return [*({"role": "system", "content": text} for text in instructions), *said]
+
+
+def _label(given: Any, field: str) -> Preference:
+    """0 is refused: some sets mean a tie by it, and others the first answer."""
+    if (label := LABELS.get(" ".join(str(given).lower().replace("_", " ").split()))) is None:
+        raise ShapeError(f"the {field} {str(given)[:40]!r} is not known; write 1, 2, equivalent or different")
+    return label
+
+
+def _recorded(row: dict[str, Any], fields: Fields, judge: str) -> Verdicts:
+    """From `recorded_judges`, or from the columns `NAME winner` and `NAME winner_swapped`."""
+    judges = unwrapped(row.get("recorded_judges"))
+    judges = judges if isinstance(judges, dict) else {}
+    if not isinstance(own := judges.get(judge), dict):
+        own = {
+            order: value
+            for heading, value in fields
+            for order in ORDERS
+            if plain_name(heading).removeprefix("recordedjudges") == plain_name(judge + order)
+        }
+    if not own.keys() >= set(ORDERS):
+        others = ", ".join(sorted(judges.keys() - {judge})[:20])
+        remedy = f"the others are {others}" if others else "add both under recorded_judges"
+        raise ShapeError(f"it has no winner and winner_swapped of {judge!r}; {remedy}")
+    return Verdicts(*(None if own[order] in (None, "") else _label(own[order], order) for order in ORDERS))

@@ -1,0 +1,61 @@
+"""Where the marks of a plot go, in percent of its width and height."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tracepin.model.report import PERCENTILES
+
+
+class LatencyPlot(NamedTuple):
+    baseline: str  # each is the points of an SVG line or area
+    candidate: str
+    band: str
+    ticks: list[tuple[float, str]]
+
+
+def latency(baseline: Sequence[float], candidate: Sequence[float], tolerance: float) -> LatencyPlot:
+    """The share of replays that took at most each time. The band is what the policy lets the candidate add."""
+    limit = [time * (1 + tolerance) for time in baseline]
+    step = _round_step(max(*limit, *candidate, 1) / 5)
+    steps = math.ceil(max(*limit, *candidate, 1) / step)
+
+    def points(times: Sequence[float]) -> list[str]:
+        return [
+            f"{100 * time / step / steps:.2f},{100 - share}" for time, share in zip(times, PERCENTILES, strict=False)
+        ]
+
+    unit, size = ("s", 1000) if step >= 500 else ("ms", 1)
+    ticks = [(100 * number / steps, f"{number * step / size:g} {unit}") for number in range(1, steps)]
+    lines = points(baseline), points(candidate), [*points(baseline), *reversed(points(limit))]
+    return LatencyPlot(" ".join(lines[0]), " ".join(lines[1]), " ".join(lines[2]), ticks)
+
+
+def _round_step(least: float) -> float:
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
+
+
+def across(value: float, reach: float) -> str:
+    """On an axis from minus `reach` to `reach`."""
+    return f"{50 + 47 * max(-1, min(1, value / reach)):.1f}%"
+
+
+class TrendPlot(NamedTuple):
+    line: str
+    dots: list[tuple[int, float, float]]  # which value, and where
+    low: float
+    high: float
+
+
+def trend(values: Sequence[float | None], *, is_share: bool) -> TrendPlot | None:
+    """The axis is wide enough that noise does not look like a cliff."""
+    if not (known := [value for value in values if value is not None]):
+        return None
+    low, high = (min(0.8, math.floor(10 * min(known)) / 10), 1.0) if is_share else (0.0, max(known) or 1)
+    dots = [
+        (number, round(100 * (number + 0.5) / len(values), 2), round(90 - 80 * (value - low) / (high - low), 2))
+        for number, value in enumerate(values)
+        if value is not None
+    ]
+    return TrendPlot(" ".join(f"{x},{y}" for _, x, y in dots), dots, low, high)

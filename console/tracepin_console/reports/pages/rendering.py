@@ -1,0 +1,59 @@
+"""Templates, in which every value is escaped."""
+
+from importlib.resources import files
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from tracepin import codec
+from tracepin.model.chat import text_of, tool_calls_of
+from tracepin_console.reports import wording
+from tracepin_console.reports.pages import diffs, plots, verdicts
+
+MAX_TEXT_LENGTH = 50_000
+MARK_STYLES = {"-": "none", "pass~": "pass", "REGRESSION": "regression", "broken": "warning", "fixed": "better"}
+
+
+def link(*path: object, **query: object) -> str:
+    """An address in the app. Empty values are left out."""
+    asked = urlencode({name: value for name, value in query.items() if value not in (None, "")}, errors="replace")
+    address = "/" + "/".join(quote(str(part), safe="") for part in path)
+    return f"{address}?{asked}" if asked else address
+
+
+def static(name: str) -> str:
+    return files(__package__).joinpath("static", name).read_text("utf-8")
+
+
+def _clipped(text: str) -> str:
+    extra = len(text) - MAX_TEXT_LENGTH
+    return f"{text[:MAX_TEXT_LENGTH]}… ({extra:,} more characters)" if extra > 0 else text
+
+
+_templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(
+    wording=wording, plots=plots, diffs=diffs, verdicts=verdicts, link=link, text_of=text_of, calls_of=tool_calls_of
+)
+_templates.filters.update(
+    counted=wording.counted,
+    percent=wording.percent,
+    dollars=wording.dollars,
+    number=lambda value: "-" if value is None else f"{value:,.0f}",
+    time=lambda time: f"{time:%Y-%m-%d %H:%M}",
+    json=codec.encode_text,
+    clipped=_clipped,
+    style=lambda mark: MARK_STYLES.get(mark, mark),
+)
+
+
+def render(template: str, **values: Any) -> str:
+    """Half of a cut emoji becomes a question mark, so that the page can be encoded."""
+    return _templates.get_template(f"{template}.html").render(values).encode(errors="replace").decode()

@@ -1,0 +1,99 @@
+"""Take a run from a request to its end, in this process or by following the cluster."""
+
+import time
+from collections import defaultdict
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from pathlib import Path
+
+from tracepin.config.project import Config
+from tracepin.config.written_cases import is_case_file
+from tracepin.errors import OperationalError
+from tracepin.model.report import RunOutcome
+from tracepin.model.run import Status
+from tracepin.model.run_request import RunRequest
+from tracepin.services import suite_files
+from tracepin.store import runs, shards
+from tracepin.store.database import Connection, Database
+from tracepin_console.reports.progress import ProgressDisplay
+from tracepin_console.runs import case_runs
+from tracepin_console.runs.interrupts import stop_gently_on_signals
+from tracepin_scheduler import estimate, lifecycle
+from tracepin_scheduler.planning.spec import plan_run
+from tracepin_scheduler.rounds import advance
+
+POLL_S = 0.2
+
+
+def dry_run(config: Config, database: Database, request: RunRequest) -> estimate.Estimate:
+    with database.write() as connection:
+        suite, spec = plan_run(connection, config, _stored(connection, config, request))
+        return estimate.estimate(connection, config, suite, spec, lifecycle.call_cap(config, suite, spec, request))
+
+
+def begin(config: Config, database: Database, request: RunRequest, *, store_baseline: bool = False) -> int:
+    if config.broker:
+        from tracepin.cluster import queues
+
+        queues.connect(config.broker).close()  # so that no run is left behind for a broker that is not there
+    with database.write() as connection:
+        suite, spec = plan_run(connection, config, _stored(connection, config, request), store_baseline=store_baseline)
+        return lifecycle.start(connection, config, suite, spec, request)
+
+
+def _stored(connection: Connection, config: Config, request: RunRequest) -> RunRequest:
+    """A suite file is run from the database too. Only the console reads files: a trigger can name none."""
+    if is_case_file(request.suite):
+        return case_runs.stored_request(connection, config, request)
+    if not request.suite.endswith(".json"):
+        return request
+    suite = suite_files.load(connection, Path(request.suite), under_own_name=False)
+    return request.model_copy(update={"suite": f"{suite.name}@{suite.version}"})
+
+
+def finish(config: Config, database: Database, run_id: int) -> RunOutcome:
+    stop_gently_on_signals()
+    with ProgressDisplay() as display:
+        if config.broker:
+            from tracepin_console.runs.poll import follow
+
+            follow(config, database, run_id, display)
+        else:
+            _run_here(config, database, run_id, display)
+    with database.read() as connection:
+        return lifecycle.ending(connection, runs.get(connection, run_id))
+
+
+def _run_here(config: Config, database: Database, run_id: int, display: ProgressDisplay) -> None:
+    from tracepin_workers.ratelimit.schedule import MemorySchedule
+    from tracepin_workers.tuning import tune_interpreter
+    from tracepin_workers.worker import ShardResult, Worker, threads_for
+
+    tune_interpreter()
+    threads = threads_for(max(provider.max_in_flight for provider in config.providers.values()))
+    with Worker(config, database, MemorySchedule()) as worker, ExitStack() as stack:
+        pools: dict[str, ThreadPoolExecutor] = defaultdict(lambda: stack.enter_context(ThreadPoolExecutor(threads)))
+        try:
+            while True:
+                advance(database, run_id)
+                with database.write() as connection:
+                    shards.requeue_expired(connection)
+                    run, queued = runs.get(connection, run_id), shards.queued_in_run(connection, run_id)
+                if run.status is not Status.RUNNING or run.round is None:
+                    return
+                running: set[Future[ShardResult]] = {pools[s.provider].submit(worker.run_shard, s.id) for s in queued}
+                if not running:
+                    time.sleep(POLL_S)  # a process that died holds leases, until they run out
+                while running:
+                    with database.read() as connection:
+                        display.show(run_id, shards.progress(connection, run_id, run.round))
+                    done, running = wait(running, POLL_S)
+                    for shard in done:
+                        shard.result()
+        except BaseException as error:
+            worker.drain()
+            reason = "it was interrupted" if isinstance(error, KeyboardInterrupt) else str(error)
+            with database.write() as connection:
+                runs.halt(connection, run_id, Status.STOPPED, reason)
+            if not isinstance(error, KeyboardInterrupt | OperationalError):
+                raise

@@ -1,0 +1,165 @@
+"""Turn a request and the config into the spec that a run keeps to, whatever changes later."""
+
+import secrets
+import shlex
+
+from tracepin.config.prices import price_of
+from tracepin.config.project import Config
+from tracepin.errors import UsageError
+from tracepin.model.arm import Arm
+from tracepin.model.judge import Judge
+from tracepin.model.money import Price
+from tracepin.model.policy import Policy
+from tracepin.model.run import BASELINE, Mode, RunSpec
+from tracepin.model.run_request import CaseFileRequest, RunRequest
+from tracepin.model.suite import Suite
+from tracepin.model.tool_rules import ToolRules
+from tracepin.services.suite_files import FROM_FILE
+from tracepin.store import suites
+from tracepin.store.database import Connection
+from tracepin_scheduler.judges import judge_for
+from tracepin_scheduler.planning.arms import make_arms
+from tracepin_scheduler.planning.assertions import RunAssertions, gather
+from tracepin_scheduler.planning.eligibility import sift
+from tracepin_scheduler.planning.redaction import redact_arms
+from tracepin_scheduler.planning.subsets import subset_for
+
+
+def plan_run(
+    connection: Connection, config: Config, request: RunRequest, *, store_baseline: bool = False
+) -> tuple[Suite, RunSpec]:
+    suite = suites.find(connection, request.suite)
+    if not suite.size:
+        raise UsageError(f"every case of {suite.name}@{suite.version} was erased; pin it again")
+    mode = Mode.STORE_BASELINE if store_baseline else Mode.NO_BASELINE if request.no_baseline else Mode.PAIRED
+    policy = _policy(config, request)
+    _check_holds(connection, policy, suite)
+
+    arms = make_arms(config, request, suite)[: 1 if store_baseline else None]
+    redact_arms(connection, config, suite, arms)
+    replayed = arms[1:] if mode is Mode.NO_BASELINE else arms
+    targets = {target for arm in replayed for target in _targets(arm, suite)}
+    has_agent = arms[BASELINE].agent is not None
+
+    assertions = gather(connection, config, suite, arms)
+    judge = None
+    has_tools = bool(suite.contents.tools or suite.contents.offered_tools)
+    compares = policy.action("answer") != "off" or (policy.action("tools") != "off" and has_tools)
+    if assertions.needs_judge or (compares and not suite.is_written):
+        judge = judge_for(connection, config, suite, lambda: _default_judge(arms, suite))
+    judge_is_default = bool(judge and config.judge and not config.judge.model)
+    if store_baseline and judge_is_default:
+        raise UsageError("the judge defaults to the model being retired; set judge.model to one that will remain")
+    if request.early_stop and (suite.contents.asserted or suite.contents.written or assertions.shared):
+        raise UsageError("--early-stop would leave the assertions of some cases unchecked; drop it")
+
+    subset = subset_for(connection, suite, request)
+    if request.live and not has_agent:
+        raise UsageError("only an agent has real tools to run; drop --live, or give --agent")
+    sifted = sift(connection, suite, arms, subset)
+    targets |= _checking_targets(judge, assertions)
+    prices = _prices(config, targets, required=bool(request.max_cost or config.budget.max_cost))
+    seed = secrets.randbelow(2**31) if request.seed is None else request.seed
+    return suite, RunSpec(
+        mode=mode,
+        arms=arms,
+        judge=judge,
+        judge_is_default=judge_is_default,
+        policy=policy,
+        tool_rules=_tool_rules(config, policy),
+        prices=_with_configured(config, prices) if has_agent else prices,
+        seed=seed,
+        early_stop=request.early_stop,
+        subset=subset,
+        unrecorded=request.unrecorded or config.replay.unrecorded or ("stop" if has_agent else "rejoin"),
+        live_tools=(*config.replay.live, *request.live) if has_agent else (),
+        recorded_tools=suite.contents.tools,
+        left_out=sifted.left_out,
+        notes=[*sifted.notes, *assertions.notes, *(request.notes if isinstance(request, CaseFileRequest) else ())],
+        doubts=sifted.doubts,
+        commit=request.commit,
+        command=_command(request, suite, seed),
+        app_url=config.app_url,
+        assertions=assertions.shared,
+        embedder=assertions.embedder,
+        functions=assertions.functions,
+        asserted_tools=assertions.tools,
+        repeated=assertions.repeated,
+        incidents=_incidents(connection, suite),
+    )
+
+
+def _policy(config: Config, request: RunRequest) -> Policy:
+    asked = {"preset": request.preset or config.policy.preset, "strict": request.strict or config.policy.strict}
+    return config.policy.model_copy(update=asked)
+
+
+def _tool_rules(config: Config, policy: Policy) -> ToolRules:
+    """Under prompt-edit, an extra lookup is a difference like any other."""
+    return config.tools.model_copy(update={"read_only": ()}) if policy.preset == "prompt-edit" else config.tools
+
+
+def _incidents(connection: Connection, suite: Suite) -> list[int]:
+    kept = set(suite.plan.kept)
+    return [member.position for member in suites.members(connection, suite.id) if member.name in kept] if kept else []
+
+
+def _check_holds(connection: Connection, policy: Policy, suite: Suite) -> None:
+    """One policy serves every suite, but a name that none has would hold nothing."""
+    if lacking := set(policy.review.hold) - {stratum.name for stratum in suite.plan.strata}:
+        lacking -= {stratum.name for each in suites.latest(connection) for stratum in each.plan.strata}
+    if lacking:
+        raise UsageError(f"policy.review.hold names {min(lacking)!r}, which is no stratum of any suite; check its name")
+
+
+def _command(request: RunRequest, suite: Suite, seed: int) -> str | None:
+    if not request.typed:
+        return None
+    named = request.typed[0] if suite.name.endswith(FROM_FILE) else f"{suite.name}@{suite.version}"
+    return shlex.join(["tracepin", "run", named, *request.typed[1:], "--seed", str(seed)])
+
+
+def _targets(arm: Arm, suite: Suite) -> list[tuple[str, str]]:
+    """The providers and models that an arm calls, the commonest first."""
+    targets = []
+    for recorded in suite.contents.models:
+        provider, model = arm.target(recorded)
+        if model is not None:
+            targets.append((provider, model))
+        elif not suite.contents.written:
+            raise UsageError(f"{recorded.cases} cases have no recorded model; set --baseline-model or baseline.model")
+        elif not arm.agent:
+            raise UsageError(f"{recorded.cases} cases have no model; set `model` in their file, or give --model")
+    return targets
+
+
+def _checking_targets(judge: Judge | None, assertions: RunAssertions) -> set[tuple[str, str]]:
+    targets = {(judge.provider, judge.model)} if judge else set()
+    if assertions.embedder:
+        targets.add(assertions.embedder)
+    return targets
+
+
+def _default_judge(arms: list[Arm], suite: Suite) -> tuple[str, str]:
+    """The baseline's model, or where written cases have none, the candidate's."""
+    for arm in arms:
+        for provider, model in map(arm.target, suite.contents.models):
+            if model:
+                return provider, model
+    raise UsageError("these cases name no model, so there is none to judge with; set judge.model")
+
+
+def _prices(config: Config, targets: set[tuple[str, str]], required: bool) -> dict[str, Price]:
+    found = {(provider, model): price_of(config, provider, model) for provider, model in sorted(targets)}
+    if required and (unknown := [model for (_, model), price in found.items() if price is None]):
+        raise UsageError(f"a cost cap needs a price for {', '.join(unknown)}; add it under prices, or cap calls")
+    return {f"{provider}:{model}": price for (provider, model), price in found.items() if price}
+
+
+def _with_configured(config: Config, prices: dict[str, Price]) -> dict[str, Price]:
+    """An agent chooses its own models, so it may need any price in the config."""
+    prices = dict(prices)
+    for name, price in config.prices.items():
+        for key in (name, *(f"{provider}:{name}" for provider in config.providers)):
+            prices.setdefault(key, price)
+    return prices

@@ -1,0 +1,1 @@
+"""From a run's state to its report. `build.py` is the place to start."""

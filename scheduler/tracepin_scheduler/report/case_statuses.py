@@ -1,0 +1,90 @@
+"""Sort a candidate's cases for people to look through, and choose those to be reviewed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import get_args
+
+import numpy as np
+
+from tracepin.model.metrics import Kind, Metric, metrics_of
+from tracepin.model.policy import ReviewPolicy
+from tracepin.model.review import CaseResult, CaseStatus
+from tracepin.store import suites
+from tracepin.store.database import Connection
+from tracepin.verdict.results import Results
+from tracepin.verdict.rows import Bools, Ints
+from tracepin.verdict.sample import Sample
+from tracepin_scheduler.run_state import RunState
+
+STATUSES: tuple[CaseStatus, ...] = get_args(CaseStatus)
+REGRESSION, BROKEN, CHANGED, UNCHECKED, FIXED, WORSE, BETTER, SAME = range(len(STATUSES))
+NOT_REPLAYED = len(STATUSES)
+
+
+class CaseStatuses:
+    def __init__(self, run_state: RunState, arm: int, results: Results, capped: bool) -> None:
+        sample = results.sample
+        self._run_state, self._arm, tally = run_state, arm, run_state.tallies[arm]
+        self._signals: dict[int, dict[str, None]] = defaultdict(dict)
+        self._standing = np.full(len(run_state.case_index), NOT_REPLAYED)
+        self._standing[sample.case] = SAME
+        self._mark_screen(sample)
+        self._standing[[*tally.unchecked, *tally.unasserted]] = UNCHECKED
+        self._mark_flips(results)
+        blamed = [*((case, Metric.MUST) for case in sorted(tally.musts.broken)), *(f[:2] for f in results.failing())]
+        self._regressed = list(dict.fromkeys(case for case, _ in blamed))
+        self._signals |= {case: {} for case in self._regressed}
+        for case, metric in blamed:
+            self._signals[case][metric.signal] = None
+        self._standing[self._regressed] = REGRESSION
+        self._queued = self._sampled(run_state.spec.policy.review)
+        self._queued[[case for case, metric in blamed if not metric.is_amount]] = True  # nobody can review a time
+        self._queued[self._standing == BROKEN] = True
+        self._queued &= not capped
+
+    def _mark_screen(self, sample: Sample) -> None:
+        scores, size = np.nan_to_num(sample.scores), len(self._standing)
+        totals = {m: np.bincount(sample.case, scores[:, m], size) for m in metrics_of(Kind.QUALITY)}
+        for standing, sign in ((BETTER, -1), (WORSE, 1)):
+            marked = {metric: np.flatnonzero(sign * total > 0).tolist() for metric, total in totals.items()}
+            self._signals |= {case: {} for cases in marked.values() for case in cases}
+            for metric, cases in marked.items():
+                self._standing[cases] = standing
+                for case in cases:
+                    self._signals[case][metric.signal] = None
+
+    def _mark_flips(self, results: Results) -> None:
+        flips = [flip for flip in results.flips if flip.effect == results.effects[flip.case]]
+        self._signals |= {flip.case: {} for flip in flips}
+        for flip in flips:
+            self._standing[flip.case] = STATUSES.index(flip.effect)
+            self._signals[flip.case][flip.metric.signal] = None
+
+    def _sampled(self, policy: ReviewPolicy) -> Bools:
+        """Passes at random: some of the whole run, and some of each stratum that holds the gate."""
+        case_index, chosen = self._run_state.case_index, np.zeros(len(self._standing), bool)
+        passes = np.flatnonzero(np.isin(self._standing, (CHANGED, FIXED, WORSE, BETTER, SAME)))
+        shuffled: Ints = np.random.default_rng([self._run_state.spec.seed, self._run_state.run.id]).permutation(passes)
+        chosen[shuffled[: policy.sample]] = True
+        for number, name in enumerate(case_index.stratum_names):
+            if name in policy.hold:
+                chosen[shuffled[case_index.stratum[shuffled] == number][: policy.hold_sample]] = True
+        return chosen
+
+    def queued_in(self, stratum: str) -> int:
+        case_index = self._run_state.case_index
+        return int((self._queued & (case_index.stratum == case_index.stratum_names.index(stratum))).sum())
+
+    def results(self, connection: Connection) -> Iterator[CaseResult]:
+        case_index = self._run_state.case_index
+        names = {member.position: member.name for member in suites.members(connection, self._run_state.suite.id)}
+        rest = np.argsort(self._standing, kind="stable")[len(self._regressed) : (self._standing < NOT_REPLAYED).sum()]
+        order = np.concatenate([self._regressed, rest]).astype(int)
+        columns = (
+            each[order].tolist() for each in (case_index.positions, case_index.stratum, self._standing, self._queued)
+        )
+        for place, (case, position, stratum, standing, queued) in enumerate(zip(order.tolist(), *columns, strict=True)):
+            where = position, names[position], case_index.stratum_names[stratum]
+            yield CaseResult(
+                self._arm, place, *where, STATUSES[standing], " ".join(self._signals.get(case, ())), queued
+            )

@@ -1,0 +1,89 @@
+"""What a reader should know of how a verdict was reached."""
+
+from collections.abc import Iterator
+
+from tracepin.model.arm import Change
+from tracepin.model.metrics import Metric
+from tracepin.model.report import counted
+from tracepin.model.run import BASELINE, Mode
+from tracepin.store.database import Connection
+from tracepin.verdict.musts import CONFIDENCE, rate_ruled_out
+from tracepin.verdict.results import Results
+from tracepin_scheduler.judges import judge_notes
+from tracepin_scheduler.run_state import RunState
+
+
+def notes(connection: Connection, run_state: RunState, results: dict[int, Results]) -> Iterator[str]:
+    spec = run_state.spec
+    if spec.subset:
+        yield f"This is no gate: it ran only {spec.subset.label}."
+    yield from spec.notes
+    if spec.mode is Mode.PAIRED and all(spec.arms[arm].change == Change() for arm in spec.candidates):
+        yield "No change was named, so the baseline was compared with itself: only a `must` or a bound can fail."
+    for arm, own in results.items():
+        whose = f"For {spec.arms[arm].label}: " if len(results) > 1 else ""
+        yield from (whose + note for note in (*_of_similar_traffic(run_state, arm, own), *_of_repeats(run_state, arm)))
+    if spec.live_tools:
+        yield f"These tools were allowed to run for real: {', '.join(spec.live_tools)}."
+    for arm, tally in sorted(run_state.tallies.items()):
+        if adapted := [f"{what} ({count:,} of {tally.replays:,})" for what, count in tally.adaptations.most_common()]:
+            yield f"Adapted for {spec.arms[arm].label}: {'; '.join(adapted)}."
+    if run_state.compares_length:
+        yield "The models count tokens differently, so `tokens` compares length, at four characters each."
+    elif uncounted := sum(tally.uncounted for tally in run_state.tallies.values()):
+        yield f"{counted(uncounted, 'replay')} had no count of tokens, so `tokens` compares their length."
+    for arm in spec.candidates:
+        if unbound := len((tally := run_state.tallies[arm]).unbound):
+            served = ", ".join(sorted(tally.served_models)) or spec.arms[arm].label
+            yield f"In {unbound} of the cases, assertions bound to another model than {served} were skipped."
+    if spec.mode is Mode.NO_BASELINE and not run_state.suite.is_written:
+        stored = (
+            f"stored baseline replays ({run_state.cached_cases} cases)" if run_state.cached_cases else "the recording"
+        )
+        yield f"Compared with {stored} under fixed thresholds: there is no false-alarm guarantee."
+        amounts = dict.fromkeys(metric.signal for metric in Metric if metric.is_amount)
+        unrecorded = (signal for signal in amounts if all(signal not in own.signals for own in results.values()))
+        if unchecked_signals := [signal for signal in unrecorded if spec.policy.action(signal) != "off"]:
+            yield f"The recordings have no figures for {' or '.join(unchecked_signals)}, so that was not checked."
+    if spec.judge is None and not run_state.suite.is_written:
+        yield (
+            "The judge is off, so a tool call or an answer that differs counts as changed, and never as better or "
+            "worse. Prose is checked only where the baseline repeats it word for word."
+        )
+    yield from judge_notes(connection, run_state)
+    if any(gate.has_discarded_cache for gate in run_state.gates.values()):
+        yield "The baseline behaves otherwise than in earlier runs, so its cached replays were discarded."
+    if unchecked := sorted(set().union(*(tally.unchecked for tally in run_state.tallies.values()))):
+        command = run_state.show_command(unchecked[0])
+        yield f"{len(unchecked)} of the cases could not be replayed or judged; `{command}` shows why for one."
+    if unknown := spec.policy.named_strata() - {stratum.name for stratum in run_state.suite.plan.strata}:
+        yield f"The policy names strata that this suite lacks: {', '.join(sorted(unknown))}."
+
+
+def _of_similar_traffic(run_state: RunState, arm: int, results: Results) -> Iterator[str]:
+    similar = run_state.gates[arm].similar
+    if not similar or results.regressions:
+        return
+    checked = run_state.tallies[arm].similar_checked & run_state.tallies[BASELINE].similar_checked
+    if compared := [own for others in similar.values() if (own := checked.intersection(others))]:
+        traces, cases = counted(sum(map(len, compared)), "unpinned trace"), counted(len(compared), "case")
+        yield f"Replays of {traces} like {cases} that broke or changed show no wider pattern."
+    if unsettled := sum(effect != "fixed" for effect in results.effects.values()) - len(compared):
+        if run_state.similar.is_barred:
+            why = "this run keeps to its own cases"
+        elif not any(similar.values()):
+            why = "no unpinned traces like them are stored"
+        else:
+            why = "no traces like them were replayed"
+        yield f"Of the cases that broke or changed, {unsettled} may be isolated or part of a pattern: {why}."
+
+
+def _of_repeats(run_state: RunState, arm: int) -> Iterator[str]:
+    musts = run_state.tallies[arm].musts
+    kept = [musts.checked[case] for case in run_state.gates[arm].cases.repeated if case not in musts.broken]
+    if replays := min(filter(None, kept), default=0):
+        yield (
+            f"{counted(len(kept), 'case')} kept every `must` in at least {counted(replays, 'replay')}. With "
+            f"{CONFIDENCE:.0%} confidence, that rules out a break in {rate_ruled_out(replays):.0%} or more of a "
+            "case's replays; policy.repeats sets the number."
+        )

@@ -1,1 +1,0 @@
-"""From a run's course to its report. `building.py` is the place to start."""

@@ -1,0 +1,165 @@
+"""A run's state so far, rebuilt from its stored replays."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from tracepin.model.run import BASELINE, JUDGE, PROBE_ROUND, Mode, Outcome, Run, RunSpec
+from tracepin.model.suite import Suite
+from tracepin.services.similar_traffic import SimilarTraffic
+from tracepin.store import baselines, replays, suites
+from tracepin.store.database import Connection, Database, chunked
+from tracepin.verdict.balance import Group, Harm
+from tracepin.verdict.gate import CACHE_DEPTH, Batch, Cases, Gate, Side
+from tracepin.verdict.groups import groups_of
+from tracepin.verdict.paired import PairedGate
+from tracepin.verdict.rows import Floats, RowMaker, no_replays, recorded_outcome, tokenizers_differ, took_place
+from tracepin.verdict.rules import ALPHA, MIN_PAIRS, Rules
+from tracepin.verdict.unpaired import UnpairedGate, WrittenGate
+from tracepin_scheduler.round_plan import Round
+from tracepin_scheduler.tally import Tally
+
+
+class PlannedOtherwise(Exception):
+    """The stored replays are not the ones that this version of tracepin would have asked for."""
+
+
+class CaseIndex:
+    """A run's cases, numbered from 0, with their positions in the suite and their strata."""
+
+    def __init__(self, connection: Connection, suite: Suite, spec: RunSpec) -> None:
+        number_of = {stratum.name: number for number, stratum in enumerate(suite.plan.strata)}
+        includes = spec.includes()
+        members = (each for each in suites.members(connection, suite.id) if includes(each.position))
+        pairs = np.fromiter(((each.position, number_of[each.stratum]) for each in members), np.dtype((np.int64, 2)))
+        self.positions = pairs[:, 0].astype(np.int64)
+        present, self.stratum = np.unique(pairs[:, 1], return_inverse=True)
+        self.strata = [suite.plan.strata[number] for number in present]
+        self.stratum_names = [stratum.name for stratum in self.strata]
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def case_at(self, position: int) -> int | None:
+        case = int(self.positions.searchsorted(position))
+        return case if case < len(self) and self.positions[case] == position else None
+
+    def cases_at(self, positions: Iterable[int]) -> list[int]:
+        return [case for case in map(self.case_at, positions) if case is not None]
+
+    def rules(self, spec: RunSpec) -> Rules:
+        alpha = ALPHA / max(1, len(spec.candidates))  # so that the guarantee holds for the run as a whole
+        min_pairs = 1 if spec.subset else MIN_PAIRS  # the short loop is meant to be cheap
+        return Rules(spec.policy, self.stratum_names, early_stop=spec.early_stop, alpha=alpha, min_pairs=min_pairs)
+
+
+class RunState:
+    def __init__(
+        self, database: Database, connection: Connection, run: Run, suite: Suite, spec: RunSpec, rounds_done: int
+    ) -> None:
+        self._connection, self.run, self.suite, self.spec = connection, run, suite, spec
+        self.case_index = CaseIndex(connection, suite, spec)
+        self.similar = SimilarTraffic(database, connection, run.id, suite, spec)
+        self.positions = self.case_index.positions  # by case; those of similar traffic follow the suite's own
+        self.tallies: dict[int, Tally] = defaultdict(Tally)
+        self.rounds_done = 0
+        self._probes = [(arm, outcome) for _, arm, _, outcome in replays.outcomes(connection, run.id, PROBE_ROUND)]
+        self.served_judge = next((outcome.served_model for arm, outcome in self._probes if arm == JUDGE), None)
+        self.compares_length = spec.mode is Mode.PAIRED and tokenizers_differ([outcome for _, outcome in self._probes])
+        self._rows = RowMaker(by_length=self.compares_length)
+        cached = self._load_cache()
+        self.cached_cases = int(took_place(cached[:, 0]).sum())
+        if spec.mode is Mode.NO_BASELINE and rounds_done:
+            self._fill_with_recordings(cached)
+        self.gates = {arm: self._gate(cached) for arm in spec.candidates}
+        self.next_round = self._plan()
+        while self.next_round and self.rounds_done < rounds_done:
+            self._read(self.next_round)
+            self.next_round = self._plan()
+
+    def names(self, cases: list[int]) -> list[str]:
+        positions = self.case_index.positions[cases].tolist()
+        members = (
+            each for some in chunked(positions) for each in suites.members(self._connection, self.suite.id, some)
+        )
+        names = {member.position: member.name for member in members}
+        return [names[position] for position in positions]
+
+    def show_command(self, case: int) -> str:
+        return f"tracepin runs show {self.run.id} --case {shlex.quote(self.names([case])[0])}"
+
+    def traffic_share(self, harm: Harm) -> float:
+        """Estimate how much traffic is touched by a harm that similar traffic showed."""
+        broken = {int(self.positions[flip.case]) for flip in harm.similar}
+        return self.similar.share_of_traffic(int(self.positions[harm.flips[0].case]), broken)
+
+    def _similar_cases(self, case: int, broken: list[int]) -> list[int]:
+        found = self.similar.search(int(self.positions[case]), self.positions[broken].tolist())
+        self.positions = np.append(self.positions, [each for each in found if each not in self.positions]).astype(int)
+        return [int(np.flatnonzero(self.positions == position)[0]) for position in found]
+
+    @cached_property
+    def _groups(self) -> list[Group]:
+        cases = suites.load_cases(self._connection, self.suite.id, self.case_index.positions.tolist())
+        return groups_of(self.spec.view(case) for _, case in cases)
+
+    def _load_cache(self) -> Floats:
+        """A run that replays its baseline trusts only what the models that are served today gave."""
+        served = {outcome.served_model for arm, outcome in self._probes if arm == BASELINE}
+
+        def is_current(outcome: Outcome) -> bool:
+            return outcome.served_model in served and outcome.judged_by in (None, self.served_judge)
+
+        cached = no_replays(len(self.case_index), CACHE_DEPTH)
+        for position, outcomes in baselines.frozen(self._connection, self.run.id):
+            if (case := self.case_index.case_at(position)) is not None:
+                current = [each for each in outcomes if self.spec.mode is not Mode.PAIRED or is_current(each)]
+                for place, outcome in enumerate(current):
+                    cached[case, place] = self._rows.row(case, outcome)
+                    self.tallies[BASELINE].count_cost(case, outcome)  # so that both arms are priced on every case
+        return cached
+
+    def _fill_with_recordings(self, controls: Floats) -> None:
+        lacking = np.flatnonzero(~took_place(controls[:, 0]))
+        cases = suites.load_cases(self._connection, self.suite.id, map(int, self.case_index.positions[lacking]))
+        for number, (_, case) in zip(lacking.tolist(), cases, strict=True):
+            outcome = recorded_outcome(self.spec.view(case).reference, is_of_agent=bool(self.spec.arms[BASELINE].agent))
+            controls[number, 0] = self._rows.row(number, outcome)
+
+    def _gate(self, cached: Floats) -> Gate:
+        case_index, spec, rules = self.case_index, self.spec, self.case_index.rules(self.spec)
+        repeated, incidents = case_index.cases_at(spec.repeated), set(case_index.cases_at(spec.incidents))
+        cases = Cases(case_index.stratum, repeated, incidents, lambda: self._groups, self._similar_cases)
+        if spec.mode is not Mode.NO_BASELINE:
+            # Each candidate gets the same seed, so that their screens coincide.
+            return PairedGate(cases, cached, rules, np.random.default_rng(spec.seed))
+        if self.suite.is_written:
+            return WrittenGate(cases, cached, rules)
+        return UnpairedGate(cases, cached, rules, is_stored=self.cached_cases > 0)
+
+    def _plan(self) -> Round | None:
+        wanted: dict[int, Sequence[Batch]] = {
+            arm: own for arm, gate in self.gates.items() if (own := gate.next_round())
+        }
+        if self.spec.mode is Mode.STORE_BASELINE and not self.rounds_done:
+            cases = np.repeat(np.arange(len(self.case_index)), CACHE_DEPTH)
+            wanted[BASELINE] = [Batch("store", cases, (Side.BASELINE,), read=lambda _: None)]
+        return Round(wanted) if wanted else None
+
+    def _read(self, planned: Round) -> None:
+        self.rounds_done += 1
+        rows = no_replays(len(self.spec.arms), len(planned))
+        for slot, arm, position, outcome in replays.outcomes(self._connection, self.run.id, self.rounds_done):
+            if slot >= len(planned) or self.positions[case := int(planned.case[slot])] != position:
+                raise PlannedOtherwise
+            rows[arm, slot] = self._rows.row(case, outcome)
+            if case < len(self.case_index):
+                self.tallies[arm].count(case, outcome, in_screen=planned.purpose(slot) in ("screen", "refill"))
+            else:
+                self.tallies[arm].count_similar(case, outcome)
+        for arm, gate in self.gates.items():
+            if arm in planned.batches:
+                gate.read(planned.batches[arm], planned.results(arm, rows))

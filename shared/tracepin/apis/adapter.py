@@ -1,0 +1,66 @@
+"""What tracepin needs to know about a provider API. The defaults are those of OpenAI."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from types import MappingProxyType
+from typing import Any
+
+from tracepin.apis.limits import TokenAccounting
+from tracepin.apis.streams import Event
+from tracepin.apis.writing import Adaptations
+from tracepin.model.chat import Reply, Request
+
+
+class Api(ABC):
+    """An HTTP API that a provider serves at one path."""
+
+    name: str
+    path: str  # It is relative to the provider's base URL.
+    vendor = "openai"  # A provider that serves one of a vendor's APIs is taken to serve the others too.
+    headers: Mapping[str, str] = MappingProxyType({})  # These go with every request.
+    key_header: str | None = None  # With none, the key is sent as a bearer token.
+    version_path = ""  # It ends the base URL, where the vendor's own SDK adds it by itself.
+    model_list_query: Mapping[str, int] = MappingProxyType({})
+    is_in_azure_openai = True
+    has_azure_deployments = False  # Azure's versioned API puts the model's name in the address.
+    token_accounting: type[TokenAccounting] = TokenAccounting
+
+    @abstractmethod
+    def read_response(self, body: Any) -> Reply:
+        """Convert a response body to a reply. Raise ShapeError if it is not one."""
+
+
+class ModelApi(Api):
+    """An API that continues a conversation. tracepin stores every one in the shape of Chat Completions."""
+
+    app_tool_types: Collection[str] = ("function",)  # The provider runs every other type of tool itself.
+    allows_optional_strict_arguments = False
+    has_two_output_caps = False  # A model may take only one of `max_tokens` and `max_completion_tokens`.
+
+    @abstractmethod
+    def is_request(self, body: dict[str, Any]) -> bool: ...
+
+    @abstractmethod
+    def is_response(self, body: dict[str, Any]) -> bool: ...
+
+    @abstractmethod
+    def is_stream(self, event_types: Collection[str]) -> bool: ...
+
+    @abstractmethod
+    def read_request(self, body: dict[str, Any]) -> Request: ...
+
+    @abstractmethod
+    def assemble_stream(self, events: list[Event]) -> dict[str, Any]:
+        """Give the body that the same call would have had unstreamed. Raise StreamCutShort if it is incomplete."""
+
+    @abstractmethod
+    def write_request(self, request: Request, adaptations: Adaptations) -> Request:
+        """Convert a stored request to this API's body, and note in `adaptations` whatever had to change."""
+
+    def takes_as_stored(self, request: Request) -> bool:
+        """Say whether a stored request is a valid body already, which saves converting it."""
+        return False
+
+    def parameters_to_drop(self, refusal: str, user_set_params: Collection[str]) -> Iterator[str]:
+        """Name the parameters that only this API may leave out, if the provider's refusal is about them."""
+        return iter(())

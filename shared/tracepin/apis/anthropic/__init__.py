@@ -1,0 +1,1 @@
+"""Anthropic's Messages API. `adapter.py` is the place to start."""

@@ -1,0 +1,1 @@
+"""OpenAI's Responses API. `adapter.py` is the place to start."""

@@ -1,0 +1,119 @@
+"""A request in chat shape as the body of a Responses call that leaves nothing stored."""
+
+import re
+from typing import Any
+
+from tracepin.apis.fitting import fit
+from tracepin.apis.openai_responses.read import Item
+from tracepin.apis.reading import Part, given, picked
+from tracepin.apis.writing import (
+    CHAT_ONLY,
+    Adaptations,
+    UnsupportedRequest,
+    function_of,
+    kept_steps,
+    note_foreign_parameters,
+    parts_of,
+    with_fit_ids,
+)
+from tracepin.model.chat import PROVIDER_EXTRAS, RESPONSES_EXTRAS, Message, Request, text_of
+
+CALL_ID = re.compile(r".{1,64}")
+MIN_OUTPUT_CAP = 16
+
+
+def write(request: Request, adaptations: Adaptations) -> Request:
+    rest, rejects = fit(request, adaptations), adaptations.capabilities.rejects
+    note_foreign_parameters(rest, adaptations, RESPONSES_EXTRAS)
+    adaptations.drop(rest, *CHAT_ONLY, "stop", "top_k")
+    extras = given(rest.get(RESPONSES_EXTRAS, {}), but=rejects)
+    messages = with_fit_ids(rest.pop("messages"), CALL_ID, adaptations)
+    reasoning = extras.get("reasoning", {}) | given({"effort": rest.pop("reasoning_effort", None)})
+    text = {"format": _format(rest.pop("response_format", None)), "verbosity": rest.pop("verbosity", None)}
+    body = {
+        "input": [item for message in messages for item in _items(message, adaptations)],
+        "tools": [_tool(tool) for tool in rest.pop("tools", ())] or None,
+        "tool_choice": _tool_choice(rest.pop("tool_choice", None)),
+        "max_output_tokens": _output_cap(rest, adaptations),
+        "reasoning": reasoning | rest.pop("reasoning", {}) or None,
+        "text": given(text) | rest.pop("text", {}) or None,
+        "truncation": extras.get("truncation"),
+        # With nothing stored, this is the only way for a model to keep its reasoning between tool calls.
+        "include": None if "include" in rejects else ["reasoning.encrypted_content"],
+    }
+    return given(body) | given(rest, but=(*PROVIDER_EXTRAS, "background")) | {"store": False}
+
+
+def _output_cap(request: Request, adaptations: Adaptations) -> Any:
+    cap = adaptations.take_output_cap(request)
+    if isinstance(cap, int) and cap < MIN_OUTPUT_CAP:
+        adaptations.note(f"the output cap was raised to {MIN_OUTPUT_CAP}")
+        return MIN_OUTPUT_CAP
+    return cap
+
+
+def _items(message: Message, adaptations: Adaptations) -> list[Item]:
+    if message["role"] == "assistant":
+        return _reply_items(message, adaptations)
+    content = message.get("content") or ""
+    if not isinstance(content, str):
+        content = [_part(part) for part in parts_of(message)]
+    if message["role"] == "tool":
+        return [{"type": "function_call_output", "call_id": message["tool_call_id"], "output": content}]
+    return [{"role": message["role"], "content": content}]
+
+
+def _reply_items(message: Message, adaptations: Adaptations) -> list[Item]:
+    extras, text = message.get(RESPONSES_EXTRAS, {}), text_of(message)
+    calls = [
+        {"type": "function_call", "call_id": call["id"], **picked(call["function"], "name", "arguments")}
+        for call in message.get("tool_calls") or ()
+    ]
+    said: list[Item] = [{"role": "assistant", "content": text} | picked(extras, "phase")] if text or not calls else []
+    reasoning = kept_steps(message, adaptations, _is_portable_reasoning)
+    if reasoning:  # it is taken only along with the ids of the items that it led to
+        ids = [name for name in extras.get("item_ids", ()) if name]
+        for call, name in zip(calls, (name for name in ids if name.startswith("fc")), strict=False):
+            call["id"] = name
+        for item, name in zip(said, (name for name in ids if name.startswith("msg")), strict=False):
+            content = [{"type": "output_text", "text": text, "annotations": []}]
+            item |= {"type": "message", "id": name, "status": "completed", "content": content}
+    items = said + calls
+    for index, item in reasoning:
+        items.insert(min(index, len(items) - 1), {"summary": []} | item)
+    return items
+
+
+def _is_portable_reasoning(item: Item) -> bool:
+    return item.get("type") == "reasoning" and bool(item.get("encrypted_content"))
+
+
+def _part(part: Part) -> Part:
+    match part:
+        case {"type": "text"}:
+            return {"type": "input_text", "text": part["text"]}
+        case {"type": "image_url", "image_url": {"url": url} as image}:
+            return {"type": "input_image", "image_url": url, "detail": image.get("detail") or "auto"}
+        case {"type": "file", "file": dict(file)}:
+            return {"type": "input_file", **file}
+    raise UnsupportedRequest("a message holds audio or other content that the Responses API does not take")
+
+
+def _tool(tool: dict[str, Any]) -> dict[str, Any]:
+    """Left unsaid, `strict` is on here and off elsewhere."""
+    return {"type": "function", "strict": False} | function_of(tool)
+
+
+def _tool_choice(choice: Any) -> Any:
+    match choice:
+        case {"type": "function", "function": {"name": name}}:
+            return {"type": "function", "name": name}
+        case {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": tools}}:
+            return {"type": "allowed_tools", "mode": mode, "tools": [_tool_choice(tool) for tool in tools]}
+    return choice
+
+
+def _format(wanted: dict[str, Any] | None) -> dict[str, Any] | None:
+    if wanted and wanted["type"] == "json_schema":
+        return {"type": "json_schema", "name": "output"} | given(wanted["json_schema"])
+    return wanted

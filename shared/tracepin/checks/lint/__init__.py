@@ -1,1 +1,0 @@
-"""What `tracepin lint` can say of prompts and tools without sending them. Pure."""

@@ -1,0 +1,170 @@
+"""`tracepin.yaml`, and the environment variables that override it."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from tracepin.config.expectations import ScopedExpectations
+from tracepin.config.judge import JudgeSettings
+from tracepin.config.providers import VENDORS, ProviderSettings, with_address
+from tracepin.errors import UsageError
+from tracepin.files import read_yaml
+from tracepin.model.money import Budget, Price
+from tracepin.model.policy import Policy
+from tracepin.model.run import Unrecorded
+from tracepin.model.settings import Settings, describe, one_or_more, switched
+from tracepin.model.tool_rules import ToolRules
+
+FILE_NAME = "tracepin.yaml"
+OVERRIDES = {"database": "TRACEPIN_DATABASE", "broker": "TRACEPIN_BROKER"}
+
+Outcome = Literal["pass", "regression", "inconclusive", "error"]
+ProviderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,60}$")]
+
+
+class ArmSettings(Settings):
+    """A candidate, or what production runs now where that is no longer what was recorded."""
+
+    model: str | None = None
+    system_prompt: Path | None = None
+    append_prompt: str | None = None
+    template: Path | None = None
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    tools: Path | None = None
+    agent: str | None = None
+    ref: str | None = None
+    folder: Path | None = None
+
+
+class TargetSettings(Settings):
+    url: str = Field(pattern=r"^https?://[^\s@]+$")
+    token_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+    max_in_flight: int = Field(default=8, ge=1, le=10_000)
+
+
+class ReplaySettings(Settings):
+    unrecorded: Unrecorded | None = None
+    live: tuple[str, ...] = ()
+    processes: int = Field(default=4, ge=1, le=256)
+    timeout_s: float = Field(default=60, gt=0)
+
+
+class ClusterSettings(Settings):
+    lease_s: float = Field(default=15, ge=2)
+    worker_wait_s: float = Field(default=120, gt=0)
+    trace_text_in_replies: bool = False
+
+
+class WebhookSettings(Settings):
+    """Its address is a secret, so it comes from the variable that `url_env` names."""
+
+    url_env: str = Field(default="TRACEPIN_WEBHOOK_URL", pattern=r"^[A-Z_][A-Z0-9_]*$")
+    format: Literal["slack", "json"] | None = None
+    on: Annotated[tuple[Outcome, ...], one_or_more(Outcome)] = get_args(Outcome)
+    trace_text: bool = False
+
+
+class EmbeddingSettings(Settings):
+    model: str
+
+
+class Redaction(Settings):
+    patterns: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    detector: str | None = None
+
+    @field_validator("patterns")
+    @classmethod
+    def _compile(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        for number, pattern in enumerate(patterns, 1):
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"pattern {number} is no regular expression ({error.msg}); correct it") from None
+        return patterns
+
+
+class Config(Settings):
+    database: str = "sqlite:///.tracepin/tracepin.db"
+    broker: str | None = None
+    app_url: str | None = Field(default=None, pattern=r"^https?://[\w.:\[\]-]+/?$")
+    providers: dict[ProviderName, ProviderSettings] = Field(default_factory=dict, validate_default=True)
+    judge: JudgeSettings | None = Field(default_factory=JudgeSettings)
+    embeddings: EmbeddingSettings | None = None
+    assertions: tuple[ScopedExpectations, ...] = ()
+    baseline: ArmSettings = Field(default_factory=ArmSettings)
+    baselines: dict[str, ArmSettings] = Field(default_factory=dict)
+    candidates: dict[str, ArmSettings] = Field(default_factory=dict)
+    targets: dict[ProviderName, TargetSettings] = Field(default_factory=dict)
+    replay: ReplaySettings = Field(default_factory=ReplaySettings)
+    policy: Policy = Field(default_factory=Policy)
+    tools: ToolRules = Field(default_factory=ToolRules)
+    budget: Budget = Field(default_factory=Budget)
+    prices: dict[str, Price] = Field(default_factory=dict)
+    cluster: ClusterSettings = Field(default_factory=ClusterSettings)
+    webhook: WebhookSettings = Field(default_factory=WebhookSettings)
+    redact: Redaction | None = Field(default_factory=Redaction)
+    retention_days: float | None = Field(default=None, gt=0, le=36_500)
+    refresh_days: Literal[False] | Annotated[float, Field(gt=0)] = 7
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_blocks_are_defaults(cls, given: Any) -> Any:
+        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+    @field_validator("providers", mode="before")
+    @classmethod
+    def _openai_by_default(cls, providers: Any) -> Any:
+        providers = providers or {"openai": {}}
+        if not isinstance(providers, dict):
+            return providers
+        return {name: with_address({} if given is None else given, name) for name, given in providers.items()}
+
+    @field_validator("judge", "redact", mode="before")
+    @classmethod
+    def _switch(cls, block: Any) -> Any:
+        return switched(block)
+
+    @model_validator(mode="after")
+    def _broker_is_redis(self) -> Self:
+        if self.broker and not self.broker.startswith(("redis://", "rediss://")):
+            raise ValueError("broker (or TRACEPIN_BROKER) must be an address such as redis://host:6379/0")
+        return self
+
+    @property
+    def default_provider(self) -> str:
+        return next(iter(self.providers))
+
+    def provider(self, name: str) -> ProviderSettings | None:
+        """A configured one, else a vendor known by that name. A cluster has workers only for the configured ones."""
+        if name in self.providers or self.broker or name not in VENDORS:
+            return self.providers.get(name)
+        try:
+            return ProviderSettings.model_validate(with_address({}, name))
+        except ValidationError as error:
+            raise UsageError(f"{VENDORS[name].url_env}: {describe(error)}") from None
+
+    def locate(self, model: str) -> tuple[str, str]:
+        """Split `PROVIDER:MODEL`. A colon after anything else is part of the name, as in `llama3:8b`."""
+        prefix, _, rest = model.partition(":")
+        return (prefix, rest) if rest and self.provider(prefix) else (self.default_provider, model)
+
+    def require_broker(self) -> str:
+        if not self.broker:
+            raise UsageError(f"this command needs a broker: set TRACEPIN_BROKER, or broker in {FILE_NAME}")
+        return self.broker
+
+
+def load_config(path: Path | None = None) -> Config:
+    """`path` is where the file would be, if not in the working directory."""
+    named = os.environ.get("TRACEPIN_CONFIG")
+    path = Path(named or path or FILE_NAME)
+    given = read_yaml(path) if named or path.exists() else {}
+    overrides = {key: value for key, name in OVERRIDES.items() if (value := os.environ.get(name))}
+    try:
+        return Config.model_validate(given | overrides)
+    except ValidationError as error:
+        raise UsageError(f"{path}: {describe(error)}") from None

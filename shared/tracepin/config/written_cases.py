@@ -1,0 +1,153 @@
+"""Read a file of written cases, and make cases of it."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from tracepin import codec
+from tracepin.config.case_file import CaseFile, WrittenCase
+from tracepin.config.case_sheet import read_sheet
+from tracepin.errors import UsageError
+from tracepin.files import read_text, read_tools_file, read_yaml
+from tracepin.model import templates
+from tracepin.model.assertions import CallPattern, ScopedAssertions
+from tracepin.model.case import SMOKE_TAG, Case, Reference, Stub, Written
+from tracepin.model.chat import Message, instructions_of, tool_schemas
+from tracepin.model.settings import describe
+from tracepin.sheets import SHEET_SUFFIXES
+
+SUFFIXES = (".yaml", ".yml", *SHEET_SUFFIXES)
+DEFAULT_STRATUM = "written"
+
+
+def is_case_file(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def case_settings(given: dict[str, Any], name: str) -> CaseFile:
+    try:
+        return CaseFile.model_validate(given)
+    except ValidationError as error:
+        problem = describe(error)
+        match error.errors()[0]["loc"]:
+            case ("cases", int(place), *_):
+                own = given["cases"][place].get("name") if isinstance(given["cases"][place], dict) else None
+                problem = f"case {own or place + 1}: " + problem.removeprefix(f"cases.{place}").lstrip(".: ")
+        raise UsageError(f"{name}: {problem}") from None
+
+
+@dataclass(frozen=True)
+class WrittenFile:
+    """A case file, with the prompt and the tools that it names."""
+
+    path: Path
+    settings: CaseFile
+    prompt: str | None
+    tools: list[dict[str, Any]] | None
+
+    @classmethod
+    def read(cls, path: Path, spare_prompt: str | None = None) -> "WrittenFile":
+        is_sheet, folder = path.suffix.lower() in SHEET_SUFFIXES, path.parent
+        settings = CaseFile(sheet=Path(path.name)) if is_sheet else case_settings(read_yaml(path), str(path))
+        prompt = read_text(folder / settings.prompt) if settings.prompt else spare_prompt
+        if prompt is not None and not templates.is_usable(prompt):
+            raise UsageError(f"{path}: the prompt must be text and placeholders, with no condition or loop")
+        tools = read_tools_file(folder / settings.tools) if isinstance(settings.tools, Path) else settings.tools
+        return cls(path, settings, prompt, tools)
+
+    @property
+    def template(self) -> templates.Parsed | None:
+        return None if self.prompt is None else templates.parse(self.prompt, templates.style_of([self.prompt]))
+
+    @property
+    def suite_name(self) -> str:
+        """From its path, so that files of one name in several folders stay apart."""
+        path = os.path.relpath(self.path.with_name(self.path.name.partition(".")[0] or "cases"))
+        return re.sub(r"[^\w-]+", "-", path)[-80:].strip("-") or "cases"
+
+    def fingerprint(self, template: str | None = None, tools: list[dict[str, Any]] | None = None) -> str:
+        """Of the prompt and the tools, or of those that replace them."""
+        return codec.fingerprint(
+            [(template or self.prompt or "").strip(), self.settings.variables, tools or self.tools]
+        )
+
+    @cached_property
+    def cases(self) -> list[WrittenCase]:
+        sheet, placeholders = self.settings.sheet, self.template.names if self.template else ()
+        rows = read_sheet(self.path.parent / sheet, placeholders) if sheet else ()
+        cases = [*self.settings.cases, *(case for _, case in rows)]
+        for name, count in Counter(codec.as_name(case.name) for case in cases).most_common(1):
+            if count > 1:
+                raise UsageError(f"{self.path}: {count} cases are named {name!r}; give each a name of its own")
+        return cases
+
+    def shared_assertions(self) -> list[ScopedAssertions]:
+        groups = [(None, self.settings), *self.settings.strata.items()]
+        scoped = (ScopedAssertions(own.assertions(self.path.parent), stratum) for stratum, own in groups)
+        return [each for each in scoped if each.assertions]
+
+    def members(self) -> Iterator[tuple[str, Case]]:
+        """Each case with its stratum. Its request has no model yet."""
+        for case in self.cases:
+            try:
+                yield stratum_of(case), self.case(case)
+            except UsageError as error:
+                raise UsageError(f"{self.path}: case {case.name}: {error}") from None
+
+    def case(self, case: WrittenCase) -> Case:
+        is_filled_in = self.template is not None and "input" in self.template.names and case.input is not None
+        own = case.variables | ({"input": case.input or ""} if is_filled_in else {})
+        variables = self.settings.variables | own
+        asked = [] if case.input is None or is_filled_in else [{"role": "user", "content": case.input}]
+        request: dict[str, Any] = {"messages": self._with_prompt([*case.history, *asked], case, variables)}
+        if not any(message["role"] == "user" for message in request["messages"]):
+            raise UsageError("it asks nothing; give it an `input`")
+        if case.tools is not None:
+            request["tools"] = case.tools
+        inherited = (stub for stub in self.settings.stubs if all(stub.pattern != each.pattern for each in case.stubs))
+        stubs = [Stub(stub.pattern, stub.result) for stub in (*case.stubs, *inherited)]
+        return Case(
+            codec.as_name(case.name),
+            request,
+            Reference([], None),
+            metadata=dict(variables),
+            written=Written(stubs, own, self.settings.variables, is_prompted=self.prompt is not None),
+            assertions=case.assertions(self.path.parent),
+            tags=[*map(codec.as_name, tags_of(case))],
+        )
+
+    def _with_prompt(self, messages: list[Message], case: WrittenCase, variables: dict[str, str]) -> list[Message]:
+        if (template := self.template) is None:
+            return messages
+        if instructions_of(messages):
+            raise UsageError("its history has a system message, and the file has a prompt; remove one")
+        for name in case.variables.keys() - set(template.names):
+            if meant := get_close_matches(name, set(template.names) - case.variables.keys(), n=1, cutoff=0.75):
+                raise UsageError(f"the prompt has no placeholder {name}; did you mean {meant[0]}?")
+        if (text := template.filled(variables)) is None:
+            lacking = next(name for name in template.names if name not in variables)
+            raise UsageError(f"the prompt's placeholder {lacking} has no value; give it one under `variables`")
+        # With nothing else to answer, the prompt is itself the question.
+        return [{"role": "system" if messages else "user", "content": text}, *messages]
+
+
+def tags_of(case: WrittenCase) -> tuple[str, ...]:
+    return (*case.tags, SMOKE_TAG) if case.smoke else case.tags
+
+
+def stratum_of(case: WrittenCase) -> str:
+    return codec.as_name(case.stratum or next((tag for tag in case.tags if tag != SMOKE_TAG), DEFAULT_STRATUM))
+
+
+def undefined_tools(case: Case, patterns: list[CallPattern]) -> list[str]:
+    """A rule or stub for a tool that the model is not offered could never apply."""
+    offered = tool_schemas(case.request)
+    return [pattern.tool for pattern in patterns if not any(map(pattern.names, offered))]

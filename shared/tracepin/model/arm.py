@@ -1,0 +1,145 @@
+"""The two sides of a comparison, and the request that each makes of a case."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tracepin import codec
+from tracepin.model.case import Case, Written
+from tracepin.model.chat import Message, Request, instructions_of, text_of
+from tracepin.model.suite import RecordedModel
+from tracepin.model.templates import Template
+
+# These shape the delivery of a reply, or leave something behind at the provider; no replay wants them.
+NEVER_SENT = ("stream", "stream_options", "n", "store", "metadata")
+
+
+class Agent(Struct, frozen=True, omit_defaults=True):
+    """The user's own code: a configured target, or with a folder a Python function."""
+
+    name: str
+    folder: str | None = None
+    commit: str | None = None
+    copy_of: tuple[str, ...] = ()  # if the folder is in a copy of the working tree: the copy's top, and the tree's
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}@{self.commit[:8]}" if self.commit else self.name
+
+
+class Change(Struct, omit_defaults=True):
+    provider: str | None = None
+    model: str | None = None
+    system_prompt: str | None = None
+    append_prompt: str | None = None
+    parameters: dict[str, Any] = {}  # a null removes the recorded parameter
+    tools: list[dict[str, Any]] | None = None
+    template: Template | None = None
+    agent: Agent | None = None
+
+    @property
+    def texts(self) -> list[Any]:
+        return [
+            self.system_prompt,
+            self.append_prompt,
+            self.tools,
+            self.template and msgspec.to_builtins(self.template),
+        ]
+
+    @property
+    def identity(self) -> str:
+        """The same for the same change, whichever other versions of its template are known."""
+        return codec.fingerprint(replace(self, template=self.template and replace(self.template, known=[], style="")))
+
+    def apply(self, request: Request, written: Written | None = None) -> Request:
+        changed = request | self.parameters
+        if self.model is not None:
+            changed["model"] = self.model
+        if self.tools is not None:
+            changed["tools"] = self.tools
+        if self.template:
+            changed["messages"] = self.refilled(request["messages"], written) or request["messages"]
+        if self.system_prompt is not None or self.append_prompt:
+            changed["messages"] = self._with_prompt(changed["messages"])
+        return changed
+
+    def refilled(self, messages: list[Message], written: Written | None) -> list[Message] | None:
+        """None if the template does not fit them."""
+        if self.template is None:
+            return messages
+        if not (written and written.is_prompted):
+            return self.template.refill_messages(messages)
+        text = self.template.parsed.filled(written.defaults | self.template.values | written.variables)
+        return None if text is None else [messages[0] | {"content": text}, *messages[1:]]
+
+    def _with_prompt(self, messages: list[Message]) -> list[Message]:
+        old = instructions_of(messages)
+        text = self.system_prompt if self.system_prompt is not None else text_of(old or {})
+        if self.append_prompt and not text.endswith(self.append_prompt):  # it does once the change is accepted
+            text = f"{text}\n\n{self.append_prompt}" if text else self.append_prompt
+        if old is None:
+            return [{"role": "system", "content": text}, *messages]
+        return [old | {"content": text} if message is old else message for message in messages]
+
+    def describe(self) -> str:
+        parts = (
+            self.agent and self.agent.label,
+            self.model,
+            self.template and "new template",
+            self.system_prompt is not None and "new system prompt",
+            self.append_prompt and "appended prompt",
+            self.tools is not None and "new tools",
+            *(f"{name}={codec.encode_text(value)}" for name, value in self.parameters.items()),
+        )
+        return ", ".join(part for part in parts if part)
+
+
+class Arm(Struct):
+    """The recorded request, brought up to what production runs now, and then changed."""
+
+    label: str
+    default_provider: str
+    production: Change
+    change: Change
+
+    @property
+    def fingerprint(self) -> str:
+        return codec.fingerprint([self.default_provider, self.production.identity, self.change.identity])
+
+    @property
+    def provider(self) -> str:
+        """The one whose queue its replays go on."""
+        return self.change.provider or self.production.provider or self.default_provider
+
+    @property
+    def agent(self) -> Agent | None:
+        return self.change.agent or self.production.agent
+
+    def target(self, recorded: RecordedModel) -> tuple[str, str | None]:
+        """The provider and model that serve the cases recorded on a model."""
+        provider, model = recorded.provider or self.default_provider, recorded.model
+        for change in self._changes(recorded.supersedes):
+            provider, model = change.provider or provider, change.model or model
+        return provider, model
+
+    def fits(self, case: Case) -> bool:
+        """Whether its template, if it has one, can be filled in for a case."""
+        change = self.change if self.change.template else self.production
+        return change.refilled(case.request["messages"], case.written) is not None
+
+    def _changes(self, superseded: str | None) -> tuple[Change, ...]:
+        """An accepted candidate outranks the baseline that it was accepted over."""
+        is_outranked = superseded is not None and superseded == self.production.identity
+        # A new template is filled in from the recording itself, which may hold values that the old one has dropped.
+        production = replace(self.production, template=None) if self.change.template else self.production
+        return (self.change,) if is_outranked else (production, self.change)
+
+    def render(self, case: Case) -> tuple[str, Request]:
+        """The provider to ask, and the first request of the case."""
+        provider, request = case.provider or self.default_provider, case.request
+        for change in self._changes(case.supersedes):
+            provider, request = change.provider or provider, change.apply(request, case.written)
+        unsent = NEVER_SENT if request.get("tools") else (*NEVER_SENT, "tools", "tool_choice", "parallel_tool_calls")
+        return provider, {key: value for key, value in request.items() if value is not None and key not in unsent}

@@ -1,0 +1,181 @@
+"""A case: an input, and the reference that a replay is compared with."""
+
+from datetime import datetime
+from itertools import zip_longest
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tracepin import codec
+from tracepin.model.assertions import Assertion, CallPattern
+from tracepin.model.chat import (
+    INSTRUCTION_ROLES,
+    Message,
+    Request,
+    ToolCall,
+    Usage,
+    declined_as,
+    message_length,
+    text_of,
+    tool_calls_of,
+)
+from tracepin.model.trace import ToolRun, Trace
+from tracepin.model.turns import Turn
+
+ToolSequence = list[list[ToolCall]]  # the batches of parallel calls, in order
+
+SMOKE_TAG = "smoke"
+
+
+class Step(Struct, omit_defaults=True):
+    """One recorded batch of tool calls."""
+
+    message: Message
+    results: list[Message]  # in the order of the calls; none if the recording ends here
+    next_tool_choice: Any = None
+
+
+class Reference(Struct, omit_defaults=True):
+    steps: list[Step]
+    answer: str | None  # none when the turn ended on a tool call
+    cut_off: bool = False
+    usage: Usage | None = None
+    latency_ms: float | None = None
+    accepted_tools: ToolSequence | None = None  # replaces the steps' calls in the diff; the steps still give results
+    declined: str | None = None  # how the recorded reply was refused, filtered or ended by a failure
+
+    @property
+    def output_length(self) -> int | None:
+        """How many characters the model wrote in the whole turn, if that is known."""
+        if self.answer is None or self.accepted_tools is not None:
+            return None
+        return sum(map(message_length, [*(step.message for step in self.steps), {"content": self.answer}]))
+
+    def tool_sequence(self) -> ToolSequence:
+        if self.accepted_tools is not None:
+            return self.accepted_tools
+        return [tool_calls_of(step.message) for step in self.steps]
+
+
+class AgentCase(Struct, omit_defaults=True):
+    """What the user's own code is given. With a reference, that code's own tool calls and answer were recorded."""
+
+    input: Any
+    history: Any = None
+    context: Any = None
+    time: datetime | None = None
+    reference: Reference | None = None
+
+
+class Stub(Struct):
+    call: CallPattern
+    result: Any
+
+
+class Written(Struct, omit_defaults=True):
+    """What a case has in place of a recording."""
+
+    stubs: list[Stub] = []
+    variables: dict[str, str] = {}
+    defaults: dict[str, str] = {}  # its file's variables, which an arm may replace
+    is_prompted: bool = False  # its first message is a prompt's template, filled in with the variables
+
+
+class Case(Struct, omit_defaults=True):
+    name: str
+    request: Request
+    reference: Reference
+    trace_id: str | None = None
+    recorded_at: datetime | None = None
+    metadata: dict[str, Any] = {}
+    redacted_with: str | None = None  # which secret its pseudonyms were made with
+    provider: str | None = None  # set with an accepted model; otherwise the default provider serves the case
+    supersedes: str | None = None  # the fingerprint of the configured baseline that an accepted change replaced
+    is_accepted: bool = False  # its reference is an accepted replay, and no longer the recording
+    agent: AgentCase | None = None
+    inner: bool = False  # a step inside an agent run, of which another case stands for the whole
+    written: Written | None = None
+    assertions: list[Assertion] = []
+    tags: list[str] = []
+
+    @property
+    def question(self) -> str:
+        """The user's latest message."""
+        return next((text_of(each) for each in reversed(self.request["messages"]) if each["role"] == "user"), "")
+
+    @property
+    def expected_calls(self) -> int:
+        """To the model, in one replay."""
+        if self.written:
+            return 1 + len(self.written.stubs)
+        return len(self.reference.steps) + (self.reference.answer is not None)
+
+    def for_agents(self) -> "Case":
+        """The case at the level of the app's code, rather than of its model calls."""
+        if self.agent and self.agent.reference:
+            given = {"context": self.agent.context, "history": self.agent.history, "user": self.agent.input}
+            told = "\n".join(f"{name}: {as_text(value)}" for name, value in given.items() if value)
+            messages = [
+                {
+                    "role": "user",
+                    "content": told if self.agent.context or self.agent.history else as_text(self.agent.input),
+                }
+            ]
+            return replace(self, request=self.request | {"messages": messages}, reference=self.agent.reference)
+        said = [message for message in self.request["messages"] if message["role"] not in INSTRUCTION_ROLES]
+        asked = max((place for place, message in enumerate(said) if message["role"] == "user"), default=0)
+        return replace(self, agent=AgentCase(text_of(said[asked]), said[:asked], self.metadata, self.recorded_at))
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else codec.encode_text(value)
+
+
+def case_name(trace_id: str, turn_number: int) -> str:
+    return trace_id if turn_number == 1 else f"{trace_id}#{turn_number}"
+
+
+def case_from_turn(trace: Trace, turn: Turn) -> Case:
+    steps = []
+    for call, following in zip_longest(turn.calls, turn.calls[1:]):
+        if following:
+            message, *results = following.request["messages"][len(call.request["messages"]) :]
+            place = {made["id"]: index for index, made in enumerate(message["tool_calls"])}
+            results.sort(key=lambda result: place[result["tool_call_id"]])
+            steps.append(Step(message, results, following.request.get("tool_choice")))
+        elif call.response and call.response.get("tool_calls"):
+            steps.append(Step(call.response, []))
+    last = turn.responses[-1]
+    reference = Reference(
+        steps,
+        answer=None if last.get("tool_calls") else text_of(last),
+        cut_off=turn.calls[-1].finish_reason == "length",
+        declined=declined_as(last, turn.calls[-1].finish_reason),
+        usage=turn.usage,
+        latency_ms=turn.latency_ms,
+    )
+    name = case_name(trace.id, turn.number)
+    secret_id = trace.redacted and trace.redacted.partition("/")[2]
+    case = Case(name, turn.calls[0].request, reference, trace.id, trace.started_at, trace.metadata, secret_id)
+    if run := next((call.agent_run for call in turn.calls if call.agent_run), None):
+        of_agent = Reference(_steps_of(run.tools), run.answer, cut_off=reference.cut_off, declined=reference.declined)
+        case.agent = AgentCase(run.input, run.history, run.context, run.time, of_agent)
+    # An agent can be started only on a user's message, and not in the middle of its work.
+    case.inner = run is None and (turn.calls[0].inner or case.request["messages"][-1]["role"] != "user")
+    return case
+
+
+def _steps_of(runs: list[ToolRun]) -> list[Step]:
+    """Calls that overlapped in time make one batch, whose order is free."""
+    steps: list[Step] = []
+    busy_until_s = -1.0
+    for number, run in enumerate(runs):
+        if run.started_s >= busy_until_s or not steps:
+            steps.append(Step({"role": "assistant", "tool_calls": []}, []))
+        busy_until_s = max(busy_until_s, run.ended_s)
+        function = {"name": run.name, "arguments": codec.encode_text(run.arguments)}
+        steps[-1].message["tool_calls"].append({"id": f"run{number}", "type": "function", "function": function})
+        result = {"role": "tool", "tool_call_id": f"run{number}", "content": as_text(run.result)}
+        steps[-1].results.append(result | ({"raised": run.raised} if run.raised else {"value": run.result}))
+    return steps

@@ -1,0 +1,287 @@
+"""A run's result, as `--json` writes it and every other report renders it."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tracepin.errors import Exit
+from tracepin.model.metrics import Signal
+from tracepin.model.review import CaseResult
+
+PERCENTILES = (1, *range(5, 100, 5), 99)
+NOT_SHOWN_WORSE = "changed, and not shown to be worse"
+PROVIDERS_WORDS = re.compile(r" ?“[^”]*”")
+
+Verdict = Literal["pass", "inconclusive", "regression"]
+EXIT_CODES: dict[Verdict, Exit] = {"pass": Exit.PASS, "inconclusive": Exit.INCONCLUSIVE, "regression": Exit.REGRESSION}
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=list(EXIT_CODES).index, default="pass")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def were_fixed(cases: int) -> str:
+    return f"{cases:,} were fixed" if cases > 1 else "1 was fixed" if cases else "none was fixed"
+
+
+class CaseBalance(Struct):
+    """What the change did to single cases. The lists of names may be cut short, and the counts are whole."""
+
+    summary: str
+    broken: int
+    fixed: int
+    changed: int
+    broken_cases: list[str]
+    fixed_cases: list[str]
+    changed_cases: list[str]
+
+    def without(self, names: set[str]) -> "CaseBalance":
+        lists = ("broken_cases", "fixed_cases", "changed_cases")
+        return replace(self, **{key: [name for name in getattr(self, key) if name not in names] for key in lists})
+
+
+class Cell(Struct, omit_defaults=True):
+    """One measure in one group.
+
+    The arms' figures are from the screen: the share of bad replays for quality, else milliseconds or tokens a case.
+    """
+
+    verdict: Verdict
+    cases: int
+    baseline: float | None
+    candidate: float | None
+    improved: bool = False
+    coarse: bool = False
+    not_ruled_out: float | None = None  # of a coarse pass: a share of cases, or for p50 and tokens a growth
+    cases_needed: int | None = None
+    effect: tuple[float, float, float] | None = None  # in the same terms: the harm, and its 95% interval
+
+
+class GroupResult(Struct):
+    verdict: Verdict
+    measures: dict[str, Cell]
+
+
+class SignalResult(GroupResult):
+    action: Literal["block", "warn"]
+    strata: dict[str, GroupResult]
+
+
+class Finding(Struct, omit_defaults=True):
+    """A regression, a warning or an improvement, with its grounds in words."""
+
+    signal: Signal
+    measure: str
+    stratum: str | None
+    summary: str
+    # In place of a stratum, it may be about the cases whose recordings call a tool, or have a label in a field.
+    tool: str | None = None
+    field: str | None = None  # this and the label are trace text
+    label: str | None = None
+
+    @property
+    def place(self) -> str | None:
+        """Where it lies, unless that is the whole suite."""
+        if self.tool:
+            return f"cases that call {self.tool}"
+        if self.field is not None:
+            return (
+                f"cases whose {self.field or 'answer'} was {self.label}" if self.label else "cases that share a label"
+            )
+        return self.stratum
+
+
+class Example(Struct, omit_defaults=True):
+    """A case that failed, broke or changed. Everything below `counts` is trace text, or quotes it."""
+
+    case: str
+    stratum: str
+    signal: Signal
+    worse: int
+    pairs: int
+    is_change: bool = False  # neither side is better, and `worse` counts the pairs in which the candidate moved
+    counts: bool = True  # false for a case that is no part of a regression or a warning
+    question: str | None = None
+    problem: str | None = None
+    expected: str | None = None
+    found: str | None = None
+    on_baseline: str | None = None
+    ruling: str | None = None  # on its tool calls, whose first difference is the `problem`
+
+
+class Failure(Struct, omit_defaults=True):
+    """An assertion that a case failed. `rule` is what was expected; `found` and `answer` are trace text."""
+
+    case: str
+    stratum: str
+    rule: str
+    counts: bool  # false for a `should` that was missed too seldom to be a regression
+    failed: int
+    replays: int
+    baseline_failed: int
+    baseline_replays: int
+    found: str | None = None
+    answer: str | None = None
+
+
+class Changed(Struct):
+    parts: list[str]  # of prompt, model, parameters and code
+    since_run: int | None = None  # the last that passed; none when this is against the baseline
+
+
+class Hold(Struct):
+    """A gate that waits for reviews in some strata."""
+
+    strata: list[str]
+    unheld: Verdict  # what it would be with no hold
+    waiting: int
+    worse: list[str] = []  # the cases that a reviewer found worse
+
+    def count(self, results: list[CaseResult]) -> None:
+        self.waiting = sum(result.decision is None for result in results)
+        self.worse = [r.name for r in results if r.decision == ("agree" if r.is_worse else "overrule")]
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst([self.unheld, "regression" if self.worse else "inconclusive" if self.waiting else "pass"])
+
+
+class Spending(Struct):
+    """`cost` is in US dollars, and null when a price is unknown."""
+
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+
+
+class ArmSummary(Struct):
+    """Over the screen."""
+
+    label: str
+    fingerprint: str
+    prompt: str  # a fingerprint of the prompt alone
+    served_models: list[str]
+    quality: float | None  # the share of answers judged equivalent or better
+    quality_in_traffic: float | None  # the same with strata weighed as in production
+    tool_accuracy: float | None
+    rejoined_share: float | None
+    latency_p50_ms: float | None
+    latency_p95_ms: float | None
+    latency_ms: list[float]  # at each of PERCENTILES; like p50 and p95, over the pairs where there is a baseline
+    cost_per_case: float | None
+    spent: Spending
+
+
+class CandidateResult(Struct):
+    arm: ArmSummary
+    verdict: Verdict
+    cases_replayed: int
+    signals: dict[str, SignalResult]
+    regressions: list[Finding]
+    warnings: list[Finding]
+    improvements: list[Finding]
+    examples: list[Example]
+    failed_cases: list[str]
+    doubts: list[str]  # why it is inconclusive, if it is
+    failures: list[Failure]
+    unasserted: dict[str, str | None]  # the cases whose assertions could not be checked; why is trace text
+    changed: Changed | None
+    hold: Hold | None
+    balance: CaseBalance | None = None  # Reports of version 0.1.0 have none.
+    similar_cases: list[str] = []  # unpinned turns that broke as a pinned case did
+
+    def without_labels(self) -> "CandidateResult":
+        regressions, warnings = (
+            [replace(f, field=f.field and "", label=None) for f in own] for own in (self.regressions, self.warnings)
+        )
+        return replace(self, regressions=regressions, warnings=warnings)
+
+    @property
+    def blamed_cases(self) -> list[str]:
+        return list(dict.fromkeys([*self.failed_cases, *(self.hold.worse if self.hold else ())]))
+
+
+class StratumSummary(Struct):
+    name: str
+    cases: int
+    traffic_share: float
+
+
+class JudgeSummary(Struct):
+    model: str
+    rubric: str
+    spent: Spending
+
+
+class Report(Struct, kw_only=True):
+    """With several candidates, `verdict`, `balance` and `signals` are those of the worst."""
+
+    verdict: Verdict
+    drift: str | None = None
+    balance: CaseBalance | None = None
+    run: int
+    suite: str
+    suite_version: int
+    cases: int
+    cases_replayed: int
+    calls: dict[str, int]
+    cost: float | None
+    signals: dict[str, SignalResult]
+    strata: list[StratumSummary]
+    candidates: list[CandidateResult]
+    baseline: ArmSummary | None
+    judge: JudgeSummary | None
+    notes: list[str]
+    is_gate: bool
+    guaranteed: bool
+    can_be_accepted: bool
+    rounds: int
+    policy: dict[str, Any]
+    seed: int
+    commit: str | None
+    started_at: datetime
+    command: str | None  # that makes this run again
+    url: str | None  # of its page in the web app
+
+    def apply_holds(self) -> None:
+        for candidate in self.candidates:
+            candidate.verdict = candidate.hold.verdict if candidate.hold else candidate.verdict
+        self.verdict = worst(candidate.verdict for candidate in self.candidates)
+
+    def without_trace_text(self) -> "Report":
+        def bare(candidate: CandidateResult) -> CandidateResult:
+            examples = [
+                Example(e.case, e.stratum, e.signal, e.worse, e.pairs, e.is_change, e.counts)
+                for e in candidate.examples
+            ]
+            failures = [replace(failure, found=None, answer=None) for failure in candidate.failures]
+            return replace(
+                candidate.without_labels(),
+                examples=examples,
+                failures=failures,
+                unasserted=dict.fromkeys(candidate.unasserted),
+            )
+
+        return replace(self, candidates=[bare(candidate) for candidate in self.candidates])
+
+
+class RunOutcome(Struct):
+    """How a run ended: with a report, or with a message and its exit code."""
+
+    exit_code: Exit
+    message: str = ""
+    report: Report | None = None
+
+    def without_trace_text(self) -> "RunOutcome":
+        """A provider's error may quote it too."""
+        report = self.report.without_trace_text() if self.report else None
+        return RunOutcome(self.exit_code, PROVIDERS_WORDS.sub("", self.message), report)

@@ -1,0 +1,42 @@
+"""Each case's standing in a run, and what reviewers make of it."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from tracepin.model.judge import Preference
+
+# In the order in which cases are listed. A `broken` case is no part of a regression.
+# `worse` and `better` looked so in the screen, and were not confirmed.
+CaseStatus = Literal["regression", "broken", "changed", "unchecked", "fixed", "worse", "better", "same"]
+Decision = Literal["agree", "overrule", "accept"]
+
+
+class CaseResult(Struct, gc=False):
+    arm: int
+    place: int  # in the run's list, where the clearest regressions come first
+    position: int
+    name: str
+    stratum: str
+    standing: CaseStatus
+    signals: str  # those behind its standing, between spaces
+    queued: bool  # for review
+    decision: Decision | None = None  # the latest review's
+
+    @property
+    def is_worse(self) -> bool:
+        return self.standing in ("regression", "broken")
+
+
+class Review(Struct):
+    run_id: int
+    arm: int
+    position: int
+    round: int  # with the slot, the replay that the reviewer saw
+    slot: int
+    decision: Decision
+    label: Preference | None  # of that replay's answer, as A, against the reference; none if the review does not say
+    reviewer: str
+    note: str
+    created_at: datetime

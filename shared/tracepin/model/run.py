@@ -1,0 +1,231 @@
+"""What a run freezes, what a worker is asked to do, and what comes back."""
+
+from collections.abc import Callable
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+from tracepin import codec
+from tracepin.model.arm import Arm
+from tracepin.model.assertions import Assertion, AssertionResult, ScopedAssertions
+from tracepin.model.case import Case, ToolSequence
+from tracepin.model.judge import Judge, Judgement
+from tracepin.model.money import Price
+from tracepin.model.policy import Policy
+from tracepin.model.tool_rules import ToolRules
+
+# Arms are numbered: the baseline, then the candidates from 1. The judge's calls are counted beside them.
+BASELINE, JUDGE = 0, -1
+PROBE_ROUND = 0
+
+Unrecorded = Literal["rejoin", "stop", "error"]
+Purpose = Literal["probe", "screen", "refill", "follow-up", "top-up", "retry", "trial", "store"]
+
+# In these, each candidate's replay is compared with the baseline's. In the others, both are with the recording.
+DIRECT_PURPOSES: tuple[Purpose, ...] = ("follow-up", "top-up", "trial")
+
+
+class Mode(StrEnum):
+    PAIRED = "paired"
+    NO_BASELINE = "no-baseline"
+    STORE_BASELINE = "store-baseline"
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    FINISHED = "finished"
+    CAPPED = "capped"  # its budget is spent; it has a report, and can be resumed
+    STOPPED = "stopped"  # by trouble or an interrupt; it can be resumed
+    CANCELLED = "cancelled"
+    REJECTED = "rejected"  # the probe found it wrongly set up
+
+
+RESUMABLE = (Status.RUNNING, Status.CAPPED, Status.STOPPED)
+
+
+class Subset(Struct):
+    """Part of a suite, for the short loop."""
+
+    label: str
+    positions: list[int]
+
+
+class RunSpec(Struct):
+    mode: Mode
+    arms: list[Arm]
+    judge: Judge | None
+    judge_is_default: bool
+    policy: Policy
+    tool_rules: ToolRules
+    prices: dict[str, Price]  # by `provider:model`; an unknown price is absent
+    seed: int
+    early_stop: bool = False
+    subset: Subset | None = None
+    commit: str | None = None
+    unrecorded: Unrecorded = "rejoin"
+    live_tools: tuple[str, ...] = ()
+    recorded_tools: list[str] = []
+    left_out: list[int] = []  # the positions of cases that the change cannot be tried on
+    notes: list[str] = []
+    doubts: list[str] = []
+    command: str | None = None
+    app_url: str | None = None
+    assertions: list[ScopedAssertions] = []  # beside each case's own
+    embedder: tuple[str, str] | None = None  # a provider and a model
+    functions: list[str] = []  # every one that an assertion names
+    asserted_tools: list[str] = []  # those that no case is offered, so that an agent must have them
+    repeated: list[int] = []  # the positions of cases that have a `must` of their own
+    incidents: list[int] = []  # the positions of cases that were pinned for good
+
+    def view(self, case: Case) -> Case:
+        """A case as this run's arms meet it."""
+        return case.for_agents() if self.arms[BASELINE].agent else case
+
+    def assertions_of(self, case: Case, stratum: str) -> list[Assertion]:
+        if self.policy.action("assertions") == "off":
+            return []
+        shared = [each for scoped in self.assertions if scoped.covers(stratum, case.name) for each in scoped.assertions]
+        return [*shared, *case.assertions]
+
+    def includes(self) -> Callable[[int], bool]:
+        """Whether the case at a position takes part."""
+        chosen, left_out = set(self.subset.positions) if self.subset else None, set(self.left_out)
+        return lambda position: position not in left_out and (chosen is None or position in chosen)
+
+    @property
+    def candidates(self) -> range:
+        return range(BASELINE + 1, len(self.arms))
+
+    @property
+    def cache_key(self) -> str:
+        """With a case's digest, all that a baseline replay's scores depend on, bar the served model."""
+        kept_apart = self.mode is not Mode.PAIRED  # stored on purpose, so later runs never overwrite them
+        checks = [self.judge, self.tool_rules, self.assertions, self.embedder]
+        return codec.fingerprint(
+            [self.arms[BASELINE].fingerprint, checks, self.unrecorded, self.live_tools, kept_apart]
+        )
+
+
+class Run(Struct):
+    id: int
+    suite_id: int
+    status: Status
+    round: int | None  # the latest that was planned
+    priority: int  # lower goes first
+    on_cluster: bool
+    max_calls: int
+    max_cost: float | None
+    verdict: str | None
+    reason: str | None
+    created_at: datetime
+
+
+class Progress(Struct):
+    round: int
+    finished: int  # replays of this round
+    planned: int
+
+
+class ReplayJob(Struct, array_like=True, gc=False):
+    """One case, to be replayed on each of some arms, back to back."""
+
+    slot: int  # its number in the round
+    position: int  # the case's, in the suite
+    purpose: Purpose
+    arms: tuple[int, ...]
+    judged: bool  # whether its answers go to the judge
+    asserted: bool = True  # whether assertions that cost a call are checked too
+    tools_judged: bool = True
+
+
+class PairResult(Struct, omit_defaults=True):
+    """A replay against the baseline's in the same job: 1 counts against it, -1 for it, and none was not compared.
+
+    Had the two arms made each other's replays, every number would have the other sign.
+    """
+
+    answer: int | None = None
+    answer_changed: int | None = None  # 1 if they differ, neither is better, and this arm is the one that moved
+    tools: int | None = None
+    tools_changed: int | None = None
+    is_critical: bool = False  # the difference is one of safety, or the user's own code made it
+
+
+class Outcome(Struct, omit_defaults=True):
+    """The little that the verdict needs of a replay. What was not measured is none."""
+
+    rank: int | None = None  # of the answer against the reference: -1 better, 0 equivalent, 1 worse or different
+    answer_change: float | None = None  # the answer's distance from the reference, if neither is better
+    had_no_answer: bool = False  # there is no answer to compare, by the case's nature or because no judge can
+    departure: ToolSequence | None = None  # the tool calls, if they differ from the reference
+    tools_rank: int = 0  # of a departure: -1 better, 1 worse
+    tools_change: float = 1  # its distance from the reference, or 0 if it is better, worse or equivalent
+    needs_pair: bool = False  # new code may have caused its departure, which only the baseline's replay can show
+    pair: PairResult | None = None  # in place of the ranks and changes, where the arms were compared directly
+    had_no_tools: bool = False  # the candidate could call none and was to call none, so there is nothing to check
+    erred: bool = False
+    rejoined: bool = False
+    stopped: bool = False  # at a call with no recorded result, so it has no answer, time or tokens
+    latency_ms: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    input_length: int | None = None  # in characters, which compare across tokenizers
+    output_length: int | None = None
+    recorded_length: int | None = None  # the reference's output, which stands in if this replay broke off
+    reasoning_tokens: int = 0  # which `output_length` includes
+    retried_share: float = 0  # of its calls
+    cost: float | None = None
+    adaptations: list[str] = []
+    served_model: str | None = None
+    unchecked: str | None = None  # why the replay could not be had
+    unjudged: str | None = None  # why its answer could not be judged
+    undecided: bool = False  # the judge's preference followed the order of the two sides
+    judged_by: str | None = None  # the served model
+    broken: list[str] | None = None  # the `must` rules that failed
+    missed: list[str] | None = None  # the `should` rules that failed
+    skipped_assertions: bool = False  # some rule needs an answer, and the replay broke off before one
+    unbound: bool = False  # some rule is for another model
+    unasserted: str | None = None  # why its assertions do not show that it is sound
+
+
+class Difference(Struct, omit_defaults=True):
+    step: int
+    problem: str
+    field: str | None = None
+
+    def __str__(self) -> str:
+        return f"step {self.step}: {self.field} {self.problem}" if self.field else f"step {self.step}: {self.problem}"
+
+
+class Evidence(Struct, omit_defaults=True):
+    """What a person needs to see of a replay."""
+
+    tools: ToolSequence = []
+    answer: str | None = None
+    difference: Difference | None = None
+    judgement: Judgement | None = None  # of the answer, against the baseline's if the outcome has a `pair`
+    tools_judgement: Judgement | None = None
+    error: str | None = None
+    assertions: list[AssertionResult] = []
+
+
+class Replay(Struct):
+    round: int
+    slot: int
+    arm: int
+    position: int
+    purpose: Purpose
+    outcome: Outcome
+    evidence: Evidence
+
+
+class Spend(Struct, gc=False):
+    """The calls that a provider answered for one arm, or for the judge."""
+
+    calls: int = 0
+    unpriced_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float = 0.0

@@ -1,0 +1,158 @@
+"""A suite: a named, versioned, immutable set of cases."""
+
+from collections import Counter, defaultdict
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tracepin import codec
+from tracepin.model.assertions import ScopedAssertions, call_patterns, needs_of
+from tracepin.model.case import Case
+from tracepin.model.chat import instructions_of, tool_schemas
+
+MAX_PROMPTS_COUNTED = 1000
+
+
+class Stratum(Struct):
+    name: str
+    cases: int
+    traffic: int  # the turns that it was drawn from: its production weight
+
+
+class RecordedModel(Struct):
+    provider: str | None
+    model: str | None
+    supersedes: str | None
+    cases: int
+    position: int  # of one case that uses it
+
+
+class Contents(Struct):
+    """What a run must know of the cases without reading them all."""
+
+    models: list[RecordedModel]
+    system_prompts: int
+    calls: int
+    redacted_with: list[str]
+    unredacted: int
+    tools: list[str]  # every one that a recording calls
+    offered_tools: list[str] = []
+    asserted_tools: list[str] = []
+    written: int = 0
+    asserted: int = 0  # the cases with assertions of their own
+    needs: list[str] = []  # of those assertions
+    tags: dict[str, list[int]] = {}  # the positions of each one's cases
+    accepted: int = 0
+
+
+class Adoption(Struct):
+    """A change that was accepted for every case."""
+
+    at: datetime
+    models: dict[str, tuple[str | None, str]]  # the provider and model that replaced each
+    change: dict[str, Any]  # the rest of it
+    supersedes: str
+
+
+class Plan(Struct, omit_defaults=True):
+    """How a version came to be."""
+
+    axes: list[str]
+    seed: int
+    strata: list[Stratum]
+    where: str | None = None
+    are_axes_named: bool = False  # by the user, so that the next pin keeps them
+    latency_bands: list[float] = []
+    drawn_at: datetime | None = None  # when it was pinned or last refreshed
+    kept: list[str] = []  # the cases that are pinned for good
+    file_digest: str | None = None  # of the file that it was read from
+    accepted_run: int | None = None
+    reason: str | None = None
+    adoptions: list[Adoption] = []
+    assertions: list[ScopedAssertions] = []
+    pinned: str | None = None  # the suite that a case file takes its pinned cases from
+    prompt: str | None = None  # the fingerprint of a case file's prompt and tools
+
+
+class Suite(Struct):
+    id: int
+    name: str
+    version: int
+    plan: Plan
+    contents: Contents
+    created_at: datetime
+
+    @property
+    def size(self) -> int:
+        return sum(stratum.cases for stratum in self.plan.strata)
+
+    @property
+    def is_written(self) -> bool:
+        """Whether no case has a recording to be compared with."""
+        return self.contents.written == self.size
+
+
+class ContentsCollector:
+    """Gathers a suite's `Contents` as its cases stream by."""
+
+    def __init__(self) -> None:
+        self._models: dict[tuple[str | None, ...], RecordedModel] = {}
+        # Counted apart for accepted cases, whose prompt may differ from the others' by just the accepted change.
+        self._prompts: dict[bool, set[int]] = {False: set(), True: set()}
+        self._secrets: set[str] = set()
+        self._tools: set[str] = set()
+        self._calls = self._unredacted = self._written = self._asserted = self._accepted = 0
+        self._needs: set[str] = set()
+        self._offered_tools: set[str] = set()
+        self._asserted_tools: set[str] = set()
+        self._tags: dict[str, list[int]] = defaultdict(list)
+        self._sizes: Counter[str] = Counter()
+
+    def count(self, position: int, stratum: str, case: Case) -> None:
+        self._sizes[stratum] += 1
+        self._unredacted += case.redacted_with is None and (case.written is None or case.trace_id is not None)
+        self._written += case.written is not None
+        self._accepted += case.is_accepted
+        self._asserted += bool(case.assertions)
+        self._needs.update(needs := needs_of(case.assertions))
+        self._offered_tools.update(tool_schemas(case.request))
+        self._asserted_tools.update(pattern.tool for pattern in call_patterns(case.assertions))
+        for tag in case.tags:
+            self._tags[tag].append(position)
+        key = case.provider, case.request.get("model"), case.supersedes
+        self._models.setdefault(key, RecordedModel(*key, 0, position)).cases += 1
+        self._calls += case.expected_calls + len(needs)
+        if len(prompts := self._prompts[case.supersedes is not None]) < MAX_PROMPTS_COUNTED:
+            prompts.add(hash(codec.encode(instructions_of(case.request["messages"]))))
+        for reference in filter(None, (case.reference, case.agent.reference if case.agent else None)):
+            self._tools.update(
+                call["function"]["name"] for step in reference.steps for call in step.message["tool_calls"]
+            )
+        if case.redacted_with:
+            self._secrets.add(case.redacted_with)
+
+    def contents(self) -> Contents:
+        commonest_first = sorted(self._models.values(), key=lambda model: -model.cases)
+        return Contents(
+            commonest_first,
+            max(map(len, self._prompts.values())),
+            self._calls,
+            sorted(self._secrets),
+            self._unredacted,
+            sorted(self._tools),
+            sorted(self._offered_tools),
+            sorted(self._asserted_tools),
+            self._written,
+            self._asserted,
+            sorted(self._needs),
+            dict(self._tags),
+            self._accepted,
+        )
+
+    def sized(self, plan: Plan) -> Plan:
+        """The plan with the strata that have cases, the busiest first."""
+        traffic = {stratum.name: stratum.traffic for stratum in plan.strata}
+        strata = [Stratum(name, size, traffic.get(name, 0)) for name, size in self._sizes.items()]
+        return replace(plan, strata=sorted(strata, key=lambda stratum: (-stratum.traffic, stratum.name)))

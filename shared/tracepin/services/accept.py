@@ -1,0 +1,126 @@
+"""Take an intended change as the new reference and baseline, in a new version of the suite."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from tracepin import codec
+from tracepin.errors import UsageError
+from tracepin.model.arm import Arm
+from tracepin.model.case import Case
+from tracepin.model.chat import Usage
+from tracepin.model.run import Replay, Run, RunSpec
+from tracepin.model.suite import Suite
+from tracepin.services.accepted_changes import adoption
+from tracepin.services.selection import select
+from tracepin.store import replays, runs, suites
+from tracepin.store.database import Connection, chunked
+from tracepin.verdict.rows import ranks_and_changes
+
+
+@dataclass
+class Accepted:
+    suite: Suite
+    cases: int
+    without_replay: int  # these have the new baseline, and keep their old reference
+
+
+def accept(
+    connection: Connection,
+    run_id: int,
+    reason: str,
+    *,
+    strata: Collection[str] = (),
+    cases: Collection[str] = (),
+    arm: int,
+) -> Accepted:
+    if not reason.strip():
+        raise UsageError("--reason is empty; say why the change is intended")
+    run, spec = runs.get(connection, run_id), runs.spec(connection, run_id)
+    if run.verdict is None or arm not in spec.candidates:
+        raise UsageError(f"run {run_id} has no verdict to accept; `tracepin runs list` shows those that have")
+    includes = spec.includes()
+    in_run = (member for member in suites.members(connection, run.suite_id) if includes(member.position))
+    chosen = {member.name: member.position for member in select(in_run, strata, cases)}
+    # On the latest version, so that several parts of one run can be accepted in turn.
+    if (as_run := suites.get(connection, run.suite_id)).is_written:
+        raise UsageError("written cases have no reference to replace; change their assertions, or the prompt")
+    latest = suites.find(connection, as_run.plan.pinned or as_run.name)
+    tally: Counter[str] = Counter()
+    members = _members(connection, latest, run, spec.arms[arm], arm, chosen, tally)
+    plan = replace(latest.plan, accepted_run=run_id, file_digest=None, reason=reason)
+    if not (strata or cases or spec.subset or spec.arms[arm].agent):
+        plan.adoptions = [*plan.adoptions, adoption(as_run, spec.arms[arm])]
+    suite = suites.add(connection, latest.name, plan, members)
+    if not tally:
+        raise UsageError(f"{latest.name} was pinned anew, and has none of these cases; run it again, and accept that")
+    if not tally["changed"]:
+        raise UsageError(f"{latest.name}@{latest.version} has this change already, so there is nothing to accept")
+    return Accepted(suite, tally["chosen"], tally["without_replay"])
+
+
+def candidate_named(spec: RunSpec, name: str | None) -> int:
+    """By its model or its label."""
+    arms = {number: spec.arms[number] for number in spec.candidates}
+    fitting = [
+        number
+        for number, arm in arms.items()
+        if name in (None, arm.label, arm.change.model, f"{arm.change.provider}:{arm.change.model}")
+    ]
+    if len(fitting) != 1:
+        names = ", ".join(arm.change.model or arm.label for arm in arms.values())
+        raise UsageError(f"name the one candidate to accept with --model: {names}")
+    return fitting[0]
+
+
+def _members(
+    connection: Connection, latest: Suite, run: Run, arm: Arm, number: int, chosen: dict[str, int], tally: Counter[str]
+) -> Iterator[tuple[str, Case]]:
+    for chunk in chunked(list(suites.members(connection, latest.id))):
+        positions = [chosen[member.name] for member in chunk if member.name in chosen]
+        as_run = dict(suites.load_cases(connection, run.suite_id, positions))
+        usable: dict[int, list[Replay]] = defaultdict(list)
+        for replay in replays.of_cases(connection, run.id, positions):
+            if replay.arm == number and not replay.outcome.erred and replay.outcome.unchecked is None:
+                usable[replay.position].append(replay)
+        current = suites.load_cases(connection, latest.id, [member.position for member in chunk])
+        for member, (_, case) in zip(chunk, current, strict=True):
+            if (position := chosen.get(member.name)) is not None:
+                before, case = case, _accepted(as_run[position], arm, usable[position])
+                if before not in (as_run[position], case):
+                    raise UsageError(
+                        f"{member.name} has changed since run {run.id}; run the change again, and accept that"
+                    )
+                tally.update(chosen=1, changed=int(before != case), without_replay=int(not usable[position]))
+            yield member.stratum, case
+
+
+def _accepted(case: Case, arm: Arm, usable: list[Replay]) -> Case:
+    case = replace(case, is_accepted=True)
+    if not arm.agent:  # an agent's baseline is whichever code a run names
+        provider, request = arm.render(case)
+        own_provider = None if provider == arm.default_provider else provider
+        case = replace(case, request=request, provider=own_provider, supersedes=arm.production.identity)
+    if not usable:
+        return case
+    typical, own = _typical(usable), case.agent if arm.agent else None
+    outcome, old = typical.outcome, (own and own.reference) or case.reference
+    reference = replace(
+        old,
+        answer=old.answer if old.answer is None or outcome.stopped else typical.evidence.answer,
+        accepted_tools=old.accepted_tools if outcome.departure is None else outcome.departure,
+        usage=Usage(outcome.input_tokens, outcome.output_tokens or 0) if outcome.input_tokens else None,
+        latency_ms=outcome.latency_ms,
+    )
+    return replace(case, agent=replace(own, reference=reference)) if own else replace(case, reference=reference)
+
+
+def _typical(usable: list[Replay]) -> Replay:
+    """A replay with the commonest tool calls, and among those the commonest judgement: not a rare slip."""
+    tools = Counter(codec.encode(replay.outcome.departure) for replay in usable)
+    rulings = [ranks_and_changes(replay.outcome)["answer"][0] for replay in usable]
+    ranks: Counter[float | None] = Counter(rank for rank in rulings if rank is not None)
+    rated = zip(usable, rulings, strict=True)
+    return max(rated, key=lambda each: (tools[codec.encode(each[0].outcome.departure)], ranks.get(each[1], 0)))[0]

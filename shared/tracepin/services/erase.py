@@ -1,0 +1,157 @@
+"""Choose stored traces by filter, and erase them."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+import msgspec
+
+from tracepin import codec
+from tracepin.model.case import Case
+from tracepin.model.strata import flattened
+from tracepin.redaction.pseudonyms import PHONE_DIGITS, digits_of
+from tracepin.redaction.redactor import Redactor
+from tracepin.redaction.walk import STRUCTURE, inner_json
+from tracepin.store import dataset, staging, traces
+from tracepin.store import erase as erase_queries
+from tracepin.store.database import Connection, Database, chunked
+
+# No filter can tell whose a span is until it joins a trace, so erasure takes all that have waited longer than this.
+STILL_ARRIVING = timedelta(hours=1)
+NO_ONES = {*STRUCTURE, "redacted", "redacted_with", "source", "finish_reason", "usage"}
+PHONE_LIKE = re.compile(r"\+?\(?[0-9](?:[ ().-]{0,2}[0-9]){9,14}(?![0-9])")
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Every part that is set must hold."""
+
+    ids: frozenset[str] = frozenset()
+    metadata: tuple[tuple[str, str], ...] = ()
+    contains: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    where: str | None = None
+    with_gaps: bool = False
+    spellings: Callable[[str, str], set[str]] = lambda text, _: {_folded(text)}
+
+    def __bool__(self) -> bool:
+        return any((self.ids, self.metadata, self.contains, self.since, self.until, self.where, self.with_gaps))
+
+    def seeing_through(self, redactor: Redactor | None) -> "Filter":
+        """Someone who asks for an e-mail address means its pseudonym too."""
+        if redactor is None:
+            return self
+        ids = self.ids | {redactor.value(each) for each in self.ids}
+        return replace(
+            self, ids=ids, spellings=lambda text, key: set(map(_folded, (text, *redactor.value({key: text}).values())))
+        )
+
+    def _fits_metadata(self, metadata: dict[str, Any]) -> bool:
+        def fits(key: str, wanted: str, found: Any) -> bool:
+            texts = (each if isinstance(each, str) else codec.encode_text(each) for each in _as_list(found))
+            return not self.spellings(wanted, key.rpartition(".")[2]).isdisjoint(map(_folded, texts))
+
+        flat = dict(flattened(metadata)) if self.metadata else {}
+        return all(key in flat and fits(key, wanted, flat[key]) for key, wanted in self.metadata)
+
+    def _fits_content(self, content: Any) -> bool:
+        if not self.contains:
+            return True
+        wanted = self.spellings(self.contains, "phone")
+        return any(each in text for text in map(_folded, _texts(msgspec.to_builtins(content))) for each in wanted)
+
+    def fits_case(self, case: Case) -> bool:
+        """For a case whose trace is gone. SQL and gaps are about traces, so they choose no such case."""
+        time = case.recorded_at
+        in_time = all(bound is None or (time and before(time, bound)) for bound, before in self._time_bounds())
+        named = not self.ids or case.trace_id in self.ids
+        return (
+            not (self.where or self.with_gaps)
+            and named
+            and in_time
+            and self._fits_metadata(case.metadata)
+            and self._fits_content(case)
+        )
+
+    def _time_bounds(self) -> Iterator[tuple[datetime | None, Callable[[datetime, datetime], bool]]]:
+        yield self.since, datetime.__ge__
+        yield self.until, datetime.__lt__
+
+    def trace_ids(self, database: Database, connection: Connection) -> Iterator[str]:
+        """Newest first."""
+        by_sql = {trace_id for trace_id, _ in dataset.turns_where(database, self.where)} if self.where else None
+        found = (
+            trace_id
+            for trace_id, metadata in dataset.summaries(connection, self.since, self.until, self.with_gaps)
+            if (not self.ids or trace_id in self.ids)
+            and (by_sql is None or trace_id in by_sql)
+            and self._fits_metadata(metadata)
+        )
+        for chunk in chunked(found):
+            if self.contains:
+                fitting = {trace.id for trace in traces.load(connection, chunk) if self._fits_content(trace)}
+                chunk = [trace_id for trace_id in chunk if trace_id in fitting]
+            yield from chunk
+
+
+def _folded(text: str) -> str:
+    """Without case, and a phone number by its last digits however it is written."""
+    return PHONE_LIKE.sub(lambda number: digits_of(number[0])[-PHONE_DIGITS:], text).casefold()
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """What people wrote, and not the names that hold it."""
+    if isinstance(value, dict):
+        yield from (text for key, inner in value.items() if key not in NO_ONES for text in _texts(inner))
+    elif isinstance(value, list):
+        yield from (text for inner in value for text in _texts(inner))
+    elif isinstance(value, str) and (inner := inner_json(value)) is not None:
+        yield from _texts(inner)
+    elif isinstance(value, str) or type(value) is int:
+        yield str(value)
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+class Erased(NamedTuple):
+    traces: int
+    cases: int
+
+
+def erase(database: Database, chosen: Filter, *, for_real: bool) -> Erased:
+    """Delete traces, the cases that were made of them, and every result that quotes those."""
+    with database.read() as connection:
+        ids = set(chosen.trace_ids(database, connection))
+    with database.write() as connection:
+        # A conversation goes whole, also when its trace is gone and only one of its turns fits.
+        fitting = (case for _, case in erase_queries.all_cases(connection) if chosen.fits_case(case))
+        origins = ids | {case.trace_id or case.name for case in fitting}
+        cases = {
+            digest: case.name
+            for digest, case in erase_queries.all_cases(connection)
+            if (case.trace_id or case.name) in origins
+        }
+        if for_real:
+            erase_queries.delete_cases(connection, cases)
+            erase_queries.delete_traces(connection, ids)
+            staging.prune_waiting(connection, datetime.now(UTC) - STILL_ARRIVING)
+            erase_queries.delete_unused_parts(connection)
+    if for_real:
+        erase_queries.scrub(database)
+    return Erased(len(ids), len(set(cases.values())))
+
+
+def prune(database: Database, days: float) -> int:
+    """Delete traces by age. Pinned cases hold their own copies, and stay."""
+    with database.write() as connection:
+        staging.prune_waiting(connection, before := datetime.now(UTC) - timedelta(days=days))
+        if deleted := erase_queries.delete_traces_before(connection, before):
+            erase_queries.delete_unused_parts(connection)
+    if deleted:
+        erase_queries.scrub(database)
+    return deleted

@@ -1,0 +1,109 @@
+"""Draw a new suite version from the stored traces."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import chain
+
+from tracepin.config.written_cases import is_case_file
+from tracepin.errors import UsageError
+from tracepin.model.case import Case, case_name
+from tracepin.model.strata import MAX_STRATA
+from tracepin.model.suite import Plan, Stratum, Suite
+from tracepin.services.sampling import Pool, allocate
+from tracepin.services.traffic import Pick, Traffic
+from tracepin.store import suites, turns
+from tracepin.store.database import Connection, Database
+
+KEPT_STRATUM = "incidents"  # for a case that is pinned for good, once its trace is gone
+
+
+@dataclass(frozen=True)
+class Pinned:
+    suite: Suite
+    left_out_for_gaps: int
+    accepted_left_behind: int  # cases with an accepted change that were not drawn again
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name) or name.endswith(".json") or is_case_file(name):
+        raise UsageError(f"{name!r} cannot name a suite; use up to 100 letters, digits, dots, dashes or underscores")
+
+
+def pin(
+    database: Database,
+    name: str,
+    *,
+    size: int | None,
+    axes: Sequence[str] = (),
+    seed: int = 0,
+    where: str | None = None,
+) -> Pinned:
+    """Pin `size` cases, or every replayable turn."""
+    check_name(name)
+    with database.write() as connection:
+        drawn_at, traffic, with_gaps = (
+            datetime.now(UTC),
+            Traffic(database, connection, where),
+            turns.count_with_gaps(connection),
+        )
+        survey = traffic.survey
+        if not survey.turns:
+            raise UsageError(_why_no_turns(where, with_gaps))
+        size = min(size or survey.turns, survey.turns)
+        earlier = next(iter(suites.versions(connection, name, most=1)), None)
+        axes = axes or (earlier.plan.axes if earlier and earlier.plan.are_axes_named else ())
+        chosen = list(dict.fromkeys(map(survey.resolve, axes))) or survey.choose_axes(traffic.turns(), size)
+        kept = earlier.plan.kept if earlier else []
+        kept_strata: dict[str, str] = {}
+
+        pools: dict[str, Pool] = defaultdict(lambda: Pool(size, seed))
+        for turn in traffic.turns():
+            pools[stratum := survey.stratum_of(turn, chosen)].offer(turn)
+            if kept and (own_name := case_name(turn.trace_id, turn.number)) in kept:
+                kept_strata[own_name] = stratum
+            if len(pools) > MAX_STRATA:
+                raise UsageError(f"these axes give over {MAX_STRATA} strata; pin --by keys that have fewer values")
+        if size < len(pools):
+            raise UsageError(f"{size} cases cannot cover {len(pools)} strata; raise --size, or pin --by fewer axes")
+        quota = allocate({stratum: pool.turns for stratum, pool in pools.items()}, size)
+        picks = [
+            Pick(e.trace_id, e.number, stratum) for stratum, pool in pools.items() for e in pool.draw(quota[stratum])
+        ]
+        drawn = traffic.cases(pick for pick in picks if case_name(pick.trace_id, pick.number) not in kept)
+
+        strata = [Stratum(stratum, 0, pool.turns) for stratum, pool in pools.items()]
+        plan = Plan(chosen, seed, strata, where=where, latency_bands=survey.band_edges, drawn_at=drawn_at, kept=kept)
+        plan.are_axes_named = bool(axes)
+        plan.adoptions = traffic.adoptions = earlier.plan.adoptions if earlier else []
+        accepted = _accepted_cases(connection, earlier) if earlier else {}
+        drawn = ((stratum, accepted.pop(case.name, case)) for stratum, case in drawn)
+        carried = _kept_cases(connection, earlier, kept_strata) if earlier else ()
+        suite = suites.add(connection, name, plan, chain(drawn, carried))
+        return Pinned(suite, with_gaps, accepted_left_behind=len(accepted))
+
+
+def _why_no_turns(where: str | None, with_gaps: int) -> str:
+    if where:
+        return "no replayable turn meets --where; try it with `tracepin traces list --where`"
+    if with_gaps:
+        return f"all {with_gaps} stored turns have gaps that stop a replay; `tracepin traces audit` says what they lack"
+    return "there are no turns to pin; run `tracepin import PATH` first"
+
+
+def _accepted_cases(connection: Connection, earlier: Suite) -> dict[str, Case]:
+    """Drawn again from their traces, these would go back to what was recorded."""
+    if not earlier.contents.accepted:
+        return {}
+    cases = (case for _, case in suites.members_with_cases(connection, earlier.id))
+    return {case.name: case for case in cases if case.is_accepted and case.name not in earlier.plan.kept}
+
+
+def _kept_cases(connection: Connection, earlier: Suite, strata: dict[str, str]) -> Iterator[tuple[str, Case]]:
+    positions = [
+        member.position for member in suites.members(connection, earlier.id) if member.name in earlier.plan.kept
+    ]
+    for _, case in suites.load_cases(connection, earlier.id, positions):
+        yield strata.get(case.name, KEPT_STRATUM), case

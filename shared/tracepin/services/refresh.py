@@ -1,0 +1,125 @@
+"""Keep a suite current: refresh it, and see how far traffic has moved from it."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime, timedelta
+from itertools import chain
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tracepin.errors import UsageError
+from tracepin.model.case import Case, case_name
+from tracepin.model.suite import Plan, Suite
+from tracepin.services.sampling import Pool, allocate
+from tracepin.services.traffic import Pick, Traffic
+from tracepin.store import dataset, suites
+from tracepin.store.database import Connection, Database
+
+REFRESHED_SHARE = 0.1
+STARVED_BELOW = 0.5  # of the cases that a new pin of the same size would give the stratum
+UNDATED = datetime.min.replace(tzinfo=UTC)
+
+
+class Revised(NamedTuple):
+    suite: Suite
+    cases: int  # with none, no version was made
+
+
+def refresh(database: Database, name: str, share: float = REFRESHED_SHARE) -> Revised:
+    """Replace the oldest cases of each stratum with turns that were imported since the suite last drew."""
+    with database.write() as connection:
+        drawn_at, suite = datetime.now(UTC), latest_version(connection, name)
+        plan, traffic = suite.plan, Traffic.of_plan(database, connection, suite.plan)
+        ages: dict[str, list[tuple[datetime, int]]] = defaultdict(list)
+        names = set()
+        for member, case in suites.members_with_cases(connection, suite.id):
+            names.add(member.name)
+            if member.name not in plan.kept:
+                ages[member.stratum].append((case.recorded_at or UNDATED, member.position))
+
+        counts: Counter[str] = Counter()
+        gists: dict[str, set[int]] = defaultdict(set)
+        for turn in traffic.turns():
+            counts[stratum := traffic.survey.stratum_of(turn, plan.axes)] += 1
+            if case_name(turn.trace_id, turn.number) in names:
+                gists[stratum].add(turn.gist)
+        wanted = {stratum: math.ceil(share * len(own)) for stratum, own in ages.items()}
+        pools = {stratum: Pool(count, plan.seed, gists[stratum]) for stratum, count in wanted.items()}
+        for turn in traffic.turns(imported_after=plan.drawn_at):
+            pool = pools.get(traffic.survey.stratum_of(turn, plan.axes))
+            if pool and case_name(turn.trace_id, turn.number) not in names:
+                pool.offer(turn)
+
+        drawn = {stratum: pool.draw(wanted[stratum]) for stratum, pool in pools.items()}
+        leaving = {position for stratum, new in drawn.items() for _, position in sorted(ages[stratum])[: len(new)]}
+        if not leaving:
+            return Revised(suite, 0)
+        picks = [Pick(entry.trace_id, entry.number, stratum) for stratum, new in drawn.items() for entry in new]
+        strata = [replace(stratum, traffic=counts[stratum.name]) for stratum in plan.strata]
+        revised = replace(plan, strata=strata, drawn_at=drawn_at)
+        return Revised(revise(connection, suite, revised, leaving, traffic.cases(picks)), len(picks))
+
+
+def latest_version(connection: Connection, name: str) -> Suite:
+    if "@" in name:
+        raise UsageError(f"a version never changes; name the suite alone, as {name.partition('@')[0]}")
+    return suites.find(connection, name)
+
+
+def revise(
+    connection: Connection,
+    suite: Suite,
+    plan: Plan,
+    leaving: Collection[int],
+    new: Iterator[tuple[str, Case]],
+    reason: str | None = None,
+) -> Suite:
+    staying = (
+        (m.stratum, case) for m, case in suites.members_with_cases(connection, suite.id) if m.position not in leaving
+    )
+    plan = replace(plan, accepted_run=None, reason=reason, file_digest=None)
+    return suites.add(connection, suite.name, plan, chain(staying, new))
+
+
+class StratumDrift(NamedTuple):
+    name: str
+    cases: int
+    share_then: float
+    share_now: float
+    remark: str
+
+
+class Drift(NamedTuple):
+    turns: int
+    moved: float  # the share of traffic that would have to change stratum to match the suite's weights
+    strata: list[StratumDrift]
+
+
+def drift(database: Database, connection: Connection, suite: Suite, days: float) -> Drift:
+    """Against the last days of stored traffic."""
+    traffic, newest = Traffic.of_plan(database, connection, suite.plan), dataset.newest_time(connection)
+    recent = traffic.turns(since=newest - timedelta(days=days)) if newest else iter(())
+    now = Counter(traffic.survey.stratum_of(turn, suite.plan.axes) for turn in recent)
+    due = allocate(now, suite.size) if now else {}
+    cases, then = ({each.name: getattr(each, amount) for each in suite.plan.strata} for amount in ("cases", "traffic"))
+
+    def remark(stratum: str) -> str:
+        if stratum not in cases:
+            return "new"
+        return (
+            "starved" if cases[stratum] < STARVED_BELOW * due.get(stratum, 0) else "" if now[stratum] else "no traffic"
+        )
+
+    strata = [
+        StratumDrift(
+            name,
+            cases.get(name, 0),
+            then.get(name, 0) / max(1, sum(then.values())),
+            now[name] / max(1, now.total()),
+            remark(name),
+        )
+        for name in dict.fromkeys([*cases, *(name for name, _ in now.most_common())])
+    ]
+    return Drift(now.total(), sum(abs(each.share_now - each.share_then) for each in strata) / 2, strata)

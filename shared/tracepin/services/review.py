@@ -1,0 +1,96 @@
+"""Keep a reviewer's decision, and let a gate that waits for it move on."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from tracepin import codec
+from tracepin.errors import UsageError
+from tracepin.model.calibration import LabelledPair
+from tracepin.model.judge import Preference
+from tracepin.model.review import CaseResult, Decision, Review
+from tracepin.model.run import BASELINE, Replay, Status
+from tracepin.redaction.keys import without_keys
+from tracepin.services import accept
+from tracepin.store import case_results, replays, reviews, runs, suites
+from tracepin.store.database import Connection
+
+MAX_NAME_LENGTH, MAX_NOTE_LENGTH = 100, 5000
+JUDGED_AS: dict[str, Preference] = {"better": "a_better", "worse": "b_better", "different": "different"}
+
+
+def review(
+    connection: Connection,
+    run_id: int,
+    result: CaseResult,
+    shown: tuple[Replay | None, Replay],
+    decision: Decision,
+    reviewer: str,
+    note: str,
+) -> None:
+    """`shown` are the baseline's and the candidate's replay. To accept is also to make the suite's next version."""
+    baseline, seen = shown
+    reviewer, note = signature(reviewer, note)
+    if runs.get(connection, run_id, locked=True).status is not Status.FINISHED:
+        raise UsageError(f"run {run_id} has not finished, so its cases may yet change; resume it first")
+    if decision == "accept":
+        reason(reviewer, note)  # the note itself stays with the review, and is erased with its case
+        why = f"one case, in a review ({reviewer})"
+        if accept.accept(connection, run_id, why, cases=[result.name], arm=result.arm).without_replay:
+            raise UsageError("the candidate has no whole replay of this case to accept")
+    # "No worse" may mean "than the baseline", which says nothing of the recording if that is worse too.
+    is_ambiguous = baseline is not None and (baseline.outcome.rank or 0) > 0 and not seen.outcome.pair
+    label = None if is_ambiguous else _label(result, seen, decision)
+    where = run_id, result.arm, result.position, seen.round, seen.slot
+    reviews.add(connection, Review(*where, decision, label, reviewer, note, datetime.now(UTC)))
+    case_results.decide(connection, run_id, result.arm, result.place, decision)
+    report = runs.report(connection, run_id)
+    if report and (hold := report.candidates[result.arm - 1].hold):
+        hold.count(case_results.in_strata(connection, run_id, result.arm, hold.strata))
+        report.apply_holds()
+        runs.revise_report(connection, report)
+
+
+def signature(reviewer: str, note: str) -> tuple[str, str]:
+    if not reviewer.strip():
+        raise UsageError("a review is kept with a name; give yours")
+    if len(reviewer) > MAX_NAME_LENGTH or len(note) > MAX_NOTE_LENGTH:
+        raise UsageError(f"a name may have {MAX_NAME_LENGTH} characters and a note {MAX_NOTE_LENGTH:,}; shorten it")
+    return codec.as_name(reviewer.strip()), "\n".join(map(codec.as_name, without_keys(note).strip().splitlines()))
+
+
+def reason(reviewer: str, note: str) -> str:
+    if not note:
+        raise UsageError("accepting changes the suite; say in the note why the change is intended")
+    return f"{note} ({reviewer})"
+
+
+def _label(result: CaseResult, seen: Replay, decision: Decision) -> Preference | None:
+    """Only where the decision can be about nothing but the answer that the judge ruled on."""
+    judgement = seen.evidence.judgement
+    if judgement is None or judgement.outcome == "undecided" or decision == "accept":
+        return None
+    ruling = JUDGED_AS.get(judgement.outcome, "equivalent")
+    if result.is_worse:
+        if judgement.rank <= 0 or "answer" not in result.signals.split():
+            return None
+        if decision == "overrule":
+            return "equivalent"
+        return ruling if result.signals == "answer" else None
+    if judgement.rank > 0:
+        return None  # the case passed although this answer was ruled worse, so agreeing could mean either
+    if decision == "agree":
+        return ruling
+    return "b_better" if seen.outcome.departure is None else None
+
+
+def labelled_pairs(connection: Connection, suite: str | None) -> Iterator[LabelledPair]:
+    for each in (each for each in reviews.latest(connection, suite=suite) if each.label):
+        run = runs.get(connection, each.run_id)
+        [(_, case)] = suites.load_cases(connection, run.suite_id, [each.position])
+        case = runs.spec(connection, run.id).view(case)
+        stored = replays.of_cases(connection, run.id, [each.position])
+        drawn = {replay.arm: replay for replay in stored if (replay.round, replay.slot) == (each.round, each.slot)}
+        if each.label and (seen := drawn.get(each.arm)):
+            # The judge had the baseline's answer for the other side, if the arms were compared directly.
+            other = drawn[BASELINE].evidence.answer if seen.outcome.pair else None
+            yield LabelledPair(case, seen.evidence.answer or "", other or case.reference.answer or "", each.label)

@@ -1,0 +1,121 @@
+"""Deleting content for good."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from datetime import datetime
+from functools import partial
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from tracepin import codec
+from tracepin.model.case import Case
+from tracepin.model.report import Report
+from tracepin.model.run import RESUMABLE, Status
+from tracepin.store import baselines, erased_reports, runs, similar_turns, suites, tables
+from tracepin.store.database import Connection, Database, chunked, stream
+from tracepin.store.dataset import TRACE_TIME
+from tracepin.store.packing import Unpacker
+from tracepin.store.tables import cases, replays, shards, shared_parts, suite_cases, traces
+
+DIGEST = re.compile(r'"([0-9a-f]{32})"')
+
+
+def all_cases(connection: Connection) -> Iterator[tuple[str, Case]]:
+    for chunk in chunked(stream(connection, sa.select(cases.c.digest, cases.c.body))):
+        unpacker = Unpacker(connection)
+        for digest, body in chunk:
+            case = codec.decode(body, Case)
+            yield digest, replace(case, request=unpacker.unpack(case.request))
+
+
+def delete_traces(connection: Connection, ids: Collection[str]) -> None:
+    for chunk in chunked(ids):
+        connection.execute(sa.delete(traces).where(traces.c.id.in_(chunk)))
+    _erase_similar_turns(connection)
+
+
+def delete_traces_before(connection: Connection, time: datetime) -> int:
+    deleted = connection.execute(sa.delete(traces).where(time > TRACE_TIME)).rowcount
+    _erase_similar_turns(connection)
+    return deleted
+
+
+def _erase_similar_turns(connection: Connection) -> None:
+    """Replays of unpinned turns quote their traces, so they go with them."""
+    by_run: dict[int, dict[int, str]] = defaultdict(dict)
+    for turn in similar_turns.forget_deleted(connection):
+        by_run[turn.run_id][turn.position] = turn.name
+    for run_id, names in by_run.items():
+        _erase_replays(connection, run_id, names, "because traces that it replays were deleted")
+        if report := runs.report(connection, run_id):
+            runs.revise_report(connection, erased_reports.without_similar_cases(report, set(names.values())))
+
+
+def delete_cases(connection: Connection, digests: Collection[str]) -> None:
+    """Take cases out of every suite version, with their replays and whatever a report quotes of them."""
+    touched: set[int] = set()
+    for chunk in chunked(digests):
+        gone = sa.delete(suite_cases).where(suite_cases.c.digest.in_(chunk))
+        members = connection.execute(gone.returning(*suite_cases.c["suite_id", "position", "name"])).all()
+        for suite_id in {member.suite_id for member in members}:
+            _erase_results(
+                connection, suite_id, {own.position: own.name for own in members if own.suite_id == suite_id}
+            )
+            touched.add(suite_id)
+        connection.execute(sa.delete(tables.baselines).where(tables.baselines.c.case_digest.in_(chunk)))
+        connection.execute(sa.delete(cases).where(cases.c.digest.in_(chunk)))
+    for suite_id in touched:
+        suites.recount(connection, suite_id)
+        remaining = {stratum.name for stratum in suites.get(connection, suite_id).plan.strata}
+        # A stratum is named by metadata, which may be what had to go.
+        _change_reports(connection, suite_id, partial(erased_reports.with_only_strata, names=remaining))
+
+
+def _change_reports(connection: Connection, suite_id: int, change: Callable[[Report], Report]) -> None:
+    own = tables.runs.c
+    for run_id, stored in connection.execute(
+        sa.select(own.id, own.report).where(own.suite_id == suite_id, own.report.is_not(None))
+    ).all():
+        report = codec.encode_text(change(codec.decode(stored, Report)))
+        connection.execute(sa.update(tables.runs).where(own.id == run_id).values(report=report))
+
+
+def _erase_results(connection: Connection, suite_id: int, names: dict[int, str]) -> None:
+    of_suite = sa.select(tables.runs.c.id).where(tables.runs.c.suite_id == suite_id)
+    for run_id in connection.scalars(of_suite).all():
+        _erase_replays(connection, run_id, names, "because cases of its suite were erased")
+    _change_reports(connection, suite_id, partial(erased_reports.without_cases, names=set(names.values())))
+
+
+def _erase_replays(connection: Connection, run_id: int, positions: Collection[int], reason: str) -> None:
+    runs.halt(connection, run_id, Status.CANCELLED, reason, among=RESUMABLE)
+    baselines.thaw(connection, run_id)
+    # A new epoch ends the lease, so a worker can store nothing more.
+    ended = {"journal": None, "epoch": shards.c.epoch + 1, "state": "done"}
+    connection.execute(sa.update(shards).where(shards.c.run_id == run_id).values(ended))
+    for table in (replays, tables.case_results, tables.reviews):
+        connection.execute(sa.delete(table).where(table.c.run_id == run_id, table.c.position.in_(positions)))
+
+
+def delete_unused_parts(connection: Connection) -> None:
+    """A filled-in system prompt is personal too."""
+    if connection.dialect.name == "postgresql":  # an import under way may be counting on a part that is there
+        connection.exec_driver_sql("LOCK TABLE shared_parts IN EXCLUSIVE MODE")
+    unused = set(connection.scalars(sa.select(shared_parts.c.digest)))
+    for table in tables.metadata.tables.values():
+        for (body,) in (
+            stream(connection, sa.select(table.c.body)) if "body" in table.c and table is not shared_parts else ()
+        ):
+            unused.difference_update(DIGEST.findall(body))
+    for chunk in chunked(unused):
+        connection.execute(sa.delete(shared_parts).where(shared_parts.c.digest.in_(chunk)))
+
+
+def scrub(database: Database) -> None:
+    """SQLite leaves deleted text in its free pages and its log. Postgres reuses the space when it vacuums."""
+    if database.is_sqlite:
+        with database.read() as connection:
+            connection.exec_driver_sql("VACUUM")
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")

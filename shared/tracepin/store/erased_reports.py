@@ -1,0 +1,77 @@
+"""A report less what was erased. Its verdict and figures stay."""
+
+import shlex
+
+from msgspec.structs import replace
+
+from tracepin.model.report import CandidateResult, Finding, Report, SignalResult
+
+REVIEWS_ERASED = "cases or reviews that this verdict waited for were erased; run it again"
+
+
+def without_cases(report: Report, names: set[str]) -> Report:
+    def unnamed(remark: str) -> str:
+        for name in names if "--case" in remark else ():
+            remark = remark.replace(f"--case {shlex.quote(name)}`", "--case NAME`")
+        return remark
+
+    def rest(candidate: CandidateResult) -> CandidateResult:
+        doubts = [*map(unnamed, candidate.doubts)]
+        if candidate.hold is not None and candidate.hold.unheld != candidate.verdict:
+            doubts.append(REVIEWS_ERASED)
+        return replace(
+            candidate.without_labels(),
+            doubts=doubts,
+            hold=None,
+            balance=candidate.balance and candidate.balance.without(names),
+            examples=[example for example in candidate.examples if example.case not in names],
+            failed_cases=[name for name in candidate.failed_cases if name not in names],
+            failures=[failure for failure in candidate.failures if failure.case not in names],
+            unasserted={name: why for name, why in candidate.unasserted.items() if name not in names},
+        )
+
+    balance, notes = report.balance and report.balance.without(names), list(map(unnamed, report.notes))
+    return replace(report, balance=balance, candidates=list(map(rest, report.candidates)), notes=notes)
+
+
+def without_similar_cases(report: Report, names: set[str]) -> Report:
+    candidates = [
+        replace(each, similar_cases=[name for name in each.similar_cases if name not in names])
+        for each in report.candidates
+    ]
+    return replace(report, candidates=candidates)
+
+
+def with_only_strata(report: Report, names: set[str]) -> Report:
+    gone = {stratum.name for stratum in report.strata} - names
+
+    def signals(own: dict[str, SignalResult]) -> dict[str, SignalResult]:
+        return {name: replace(s, strata={k: v for k, v in s.strata.items() if k in names}) for name, s in own.items()}
+
+    def findings(own: list[Finding]) -> list[Finding]:
+        return [finding for finding in own if finding.stratum not in gone]
+
+    def remarks(own: list[str]) -> list[str]:
+        return [remark for remark in own if not any(name in remark for name in gone)]
+
+    candidates = [
+        replace(
+            each,
+            signals=signals(each.signals),
+            regressions=findings(each.regressions),
+            warnings=findings(each.warnings),
+            improvements=findings(each.improvements),
+            doubts=remarks(each.doubts),
+        )
+        for each in report.candidates
+    ]
+    strata = [stratum for stratum in report.strata if stratum.name in names]
+    drift = next(iter(remarks([report.drift or ""])), "") or None
+    return replace(
+        report,
+        drift=drift,
+        strata=strata,
+        signals=signals(report.signals),
+        candidates=candidates,
+        notes=remarks(report.notes),
+    )

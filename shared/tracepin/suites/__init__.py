@@ -1,1 +1,0 @@
-"""Pinned cases: what a case is, and how a suite is drawn and changed."""

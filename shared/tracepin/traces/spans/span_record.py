@@ -1,0 +1,88 @@
+"""What one span, log record or request-log line tells of a conversation."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tracepin.model.chat import Message, Usage
+from tracepin.model.trace import Call
+
+Kind = Literal[
+    "model",  # a model call, or one instrumentation's view of it
+    "logged",  # a line of a request log: a whole call, with nothing to recover
+    "message",  # a log record with one message of a call
+    "patch",  # a later addition to a span
+    "tool",
+    "agent",
+    "context",  # only metadata
+]
+CONTENT = ("messages", "tools", "response")
+FACTS = ("served_model", "finish_reason", "usage", "latency_ms", "response_id")
+
+
+class SpanRecord(Struct, omit_defaults=True):
+    """Content that is None was not recorded; content that `cut` names was recorded only in part."""
+
+    kind: Kind = "model"
+    key: str = ""  # the same whenever this span record is sent
+    trace_id: str = ""
+    span_id: str = ""
+    parent_id: str = ""
+    start_ns: int = 0
+    end_ns: int = 0
+    source: str | None = None
+    observers: list[str] = []  # digests of the instrumentation that saw it
+    messages: list[Message] | None = None
+    tools: list[dict[str, Any]] | None = None
+    settings: dict[str, Any] = {}  # the model and the decoding parameters
+    response: Message | None = None
+    error: str | None = None
+    served_model: str | None = None
+    finish_reason: str | None = None
+    usage: Usage | None = None
+    latency_ms: float | None = None
+    response_id: str | None = None
+    terse: bool = False  # its history may omit the text that came with tool calls
+    cut: list[str] = []
+    gaps: list[str] = []
+    notes: list[str] = []
+    metadata: dict[str, Any] = {}
+    redacted: str | None = None
+
+    def as_call(self) -> Call:
+        request = self.settings | {"messages": self.messages or []} | ({"tools": self.tools} if self.tools else {})
+        facts = self.served_model, self.finish_reason, self.usage, self.latency_ms
+        return Call(request, self.response, self.error, *facts, gaps=list(self.gaps))
+
+    def take_content(self, call: Call) -> None:
+        self.settings = {key: value for key, value in call.request.items() if key not in CONTENT}
+        self.messages, self.tools = call.request["messages"] or None, call.request.get("tools", self.tools)
+        self.response, self.error = call.response, call.error
+
+
+def combined(views: Sequence[SpanRecord]) -> SpanRecord:
+    """One call from several views of it, the most trusted first. Each part comes from a view that has it whole."""
+
+    def giver(part: str) -> SpanRecord:
+        having = [view for view in views if getattr(view, part) is not None]
+        having = having or [view for view in views if part in view.cut]
+        return min(having, key=lambda view: part in view.cut, default=views[0])
+
+    def known(name: str) -> Any:
+        return next((value for view in views if (value := getattr(view, name))), None)
+
+    main, givers = giver("messages"), {part: giver(part) for part in CONTENT}
+    whole = replace(main, **{part: getattr(view, part) for part, view in givers.items()})
+    whole = replace(whole, **{name: known(name) for name in FACTS})
+    whole.cut = [part for part, view in givers.items() if part in view.cut]
+    whole.error = None if whole.response else known("error")
+    # Views add defaults that were never sent, so the parameters are taken from one alone.
+    settings = next((view.settings for view in (main, *views) if view.settings.keys() - {"model"}), {})
+    model = next((view.settings["model"] for view in (main, *views) if "model" in view.settings), None)
+    whole.settings = settings | ({"model": model} if model else {})
+    whole.start_ns = min((view.start_ns for view in views if view.start_ns), default=0)
+    whole.end_ns = max(view.end_ns for view in views)
+    whole.observers = sorted({observer for view in views for observer in view.observers})
+    return whole

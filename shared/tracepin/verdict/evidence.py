@@ -1,0 +1,45 @@
+"""Which of a case's replays to show."""
+
+from collections.abc import Sequence
+
+from tracepin.model.chat import CHARACTERS_A_TOKEN
+from tracepin.model.metrics import Metric
+from tracepin.model.run import BASELINE, Replay
+from tracepin.verdict.rows import ranks_and_changes
+
+UNMEASURED = -2
+
+
+def badness(replay: Replay, metric: Metric) -> float:
+    """Rate a replay on a metric's whole signal. For time and tokens, that is the amount itself."""
+    outcome = replay.outcome
+    if metric.signal == "errors":
+        return 2 * outcome.erred + outcome.retried_share
+    if metric.signal == "assertions":
+        return 2 * bool(outcome.broken) + bool(outcome.missed)
+    if outcome.erred or outcome.unchecked:
+        return UNMEASURED
+    if metric.signal == "latency":
+        return outcome.latency_ms or 0
+    if metric in (Metric.INPUT_TOKENS, Metric.TOTAL_INPUT_TOKENS):
+        return outcome.input_tokens or (outcome.input_length or 0) / CHARACTERS_A_TOKEN
+    if metric.signal == "tokens":
+        return outcome.output_tokens or (outcome.output_length or 0) / CHARACTERS_A_TOKEN
+    rank, change = ranks_and_changes(outcome)[metric.signal]
+    if rank is None and change is None:
+        return UNMEASURED
+    # A ruling against the baseline's own replay is the evidence, so it goes before one against the recording.
+    return (2 * (rank or 0) + min(1, change or 0)) * (1.25 if outcome.pair else 1)
+
+
+def partner(stored: Sequence[Replay], replay: Replay) -> Replay | None:
+    """Find the baseline's replay in the same pair, or else its first."""
+    own = [each for each in stored if each.arm == BASELINE]
+    return min(own, key=lambda each: (each.round, each.slot) != (replay.round, replay.slot), default=None)
+
+
+def clearest(stored: Sequence[Replay], arm: int, metric: Metric) -> Replay:
+    """Find the arm's worst on a metric, and among equals, one whose pair shows the baseline at its best."""
+    paired = {(each.round, each.slot): badness(each, metric) for each in stored if each.arm == BASELINE}
+    own = (each for each in stored if each.arm == arm)
+    return max(own, key=lambda each: (badness(each, metric), -paired.get((each.round, each.slot), float("inf"))))

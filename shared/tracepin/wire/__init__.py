@@ -1,1 +1,0 @@
-"""Provider APIs to and from chat shape. Pure."""

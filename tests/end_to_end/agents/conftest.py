@@ -1,0 +1,58 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.end_to_end.cluster.conftest import cluster
+from tests.support.project import KEY
+from tracepin_console.demo.provider import Model
+from tracepin_console.demo.rail_desk import Desk
+
+__all__ = ["cluster"]
+
+
+class App:
+    """A git repository that holds the agent, with twelve of its conversations recorded and pinned."""
+
+    def __init__(self, project):
+        self.project, self.source = project, project.folder / "desk_agent.py"
+        self._real_calls = project.folder / "real-calls.log"
+        project.provider.models["desk"] = Model(Desk(wrong_figure=0, extra_lookup=0), latency_s=0.001)
+        project.env["REAL_CALLS"] = str(self._real_calls)
+        project.configure(replay={"processes": 2})
+        shutil.copy(Path(__file__).with_name(self.source.name), self.source)
+        self.git("init", "-q")
+        self.commit()
+        production = project.env | {"OPENAI_BASE_URL": project.provider.base_url, "OPENAI_API_KEY": KEY}
+        assert project.spawn([project.python, self.source], env=production).wait().code == 0
+        assert "issue_refund" in self.real_calls()
+        self._real_calls.write_text("")
+        project.tracepin("import", "traces")
+        project.tracepin("pin", "desk", "--all", "--by", "topic")
+        project.provider.served.clear()
+
+    def git(self, *words):
+        identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+        subprocess.run(["git", *identity, *words], cwd=self.project.folder, check=True)
+
+    def commit(self):
+        self.git("add", self.source.name)
+        self.git("commit", "-q", "-m", "Change the agent")
+
+    def edit(self, old, new):
+        assert old in self.source.read_text()
+        self.source.write_text(self.source.read_text().replace(old, new))
+
+    def plant_bug(self):
+        """It refunds another booking than the one that the model named."""
+        call = "            outcome = FUNCTIONS"
+        self.edit(call, f'            arguments["booking"] += "0" * (name == "issue_refund")\n{call}')
+
+    def real_calls(self):
+        return self._real_calls.read_text().split()
+
+
+@pytest.fixture
+def app(project):
+    return App(project)

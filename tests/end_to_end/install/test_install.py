@@ -1,0 +1,67 @@
+"""tracepin as a user installs it: in a clean environment, with no checkout in reach."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from zipfile import ZipFile
+
+import pytest
+
+from tests.support.project import INHERITED
+from tests.support.servers import program
+
+CHECKOUT = Path(__file__).parents[3]
+
+
+def run(*argv, folder=CHECKOUT, env=None):
+    ended = subprocess.run(argv, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=600)
+    assert ended.returncode == 0, (ended.stdout + ended.stderr).decode()
+    return ended.stdout.decode()
+
+
+def bare_environment():
+    return {name: os.environ[name] for name in INHERITED if name in os.environ}
+
+
+def assert_installs_and_runs_the_demo(source, folder):
+    venv, elsewhere = folder / "venv", folder / "elsewhere"
+    run(program("uv"), "venv", "--no-project", "--python", sys.executable, venv)
+    run(program("uv"), "pip", "install", "--python", venv, "-c", "constraints.txt", source)
+    elsewhere.mkdir()
+
+    shown = run(venv / "bin/tracepin", "demo", folder=elsewhere, env=bare_environment())
+
+    assert "SIMULATED" in shown
+    assert re.search(r"^PASS: (.*\n)+REGRESSION: .* in refund", shown, re.MULTILINE), shown
+
+
+@pytest.fixture
+def wheel(tmp_path):
+    run(program("uv"), "build", "--python", sys.executable, "--out-dir", tmp_path / "dist")
+    [built] = tmp_path.glob("dist/*.whl")
+    return built
+
+
+@pytest.fixture
+def git_url(tmp_path):
+    """The working tree as it would be committed: with uncommitted changes, without ignored files."""
+    repository = tmp_path / "tracepin.git"
+    env = bare_environment() | {"HOME": str(tmp_path)}  # keeps the user's hooks and signing out of it
+    git = ["git", "--git-dir", repository, "--work-tree", CHECKOUT, "-c", "user.name=test", "-c", "user.email=test"]
+    run("git", "init", "--bare", repository, env=env)
+    run(*git, "add", "--all", env=env)
+    run(*git, "commit", "--message", "Snapshot", env=env)
+    return f"git+{repository.as_uri()}"
+
+
+def test_the_wheel_holds_its_data_files_and_runs_the_demo(wheel, tmp_path):
+    with ZipFile(wheel) as archive:
+        assert "tracepin/store/migrations/versions/0001_first_schema.py" in archive.namelist()
+        assert "tracepin_workers/ratelimit/book.lua" in archive.namelist()
+    assert_installs_and_runs_the_demo(wheel, tmp_path)
+
+
+def test_an_install_from_a_git_url_runs_the_demo(git_url, tmp_path):
+    assert_installs_and_runs_the_demo(git_url, tmp_path)

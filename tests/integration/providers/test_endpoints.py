@@ -1,0 +1,125 @@
+import json
+
+import pytest
+
+from tests.support.project import KEY
+from tracepin.apis.anthropic.limits import AnthropicTokenAccounting
+from tracepin.apis.limits import TokenAccounting
+from tracepin.config.project import Config
+from tracepin.config.providers import VENDORS
+from tracepin.model.chat import Usage, tool_calls_of
+from tracepin_workers.providers.addresses import call_url
+from tracepin_workers.providers.faults import OutOfQuota
+
+HELLO = {"model": "thinker", "messages": [{"role": "user", "content": "Hello."}]}
+
+
+@pytest.fixture(autouse=True)
+def no_other_addresses(monkeypatch):
+    for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "key_env", "url"),
+    [
+        ("openai", "OPENAI_API_KEY", "https://api.openai.com/v1/chat/completions"),
+        ("anthropic", "ANTHROPIC_API_KEY", "https://api.anthropic.com/v1/messages"),
+        ("gemini", "GEMINI_API_KEY", "https://generativelanguage.googleapis.com/v1beta/openai/chat/completions"),
+        ("openrouter", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1/chat/completions"),
+        ("ollama", None, "http://127.0.0.1:11434/v1/chat/completions"),
+    ],
+)
+def test_a_known_name_needs_no_config(name, key_env, url):
+    assert Config().locate(f"{name}:model:8b") == (name, "model:8b")
+    settings = Config().provider(name)
+    assert (settings.api_key_env, str(call_url(settings, settings.adapter, "model"))) == (key_env, url)
+    assert Config(providers={name: {}}).provider(name) == settings
+
+
+def test_a_cluster_knows_only_its_configured_providers():
+    assert Config(broker="redis://127.0.0.1:1/0").provider("anthropic") is None
+
+
+def test_a_vendors_key_goes_only_to_its_own_address_or_a_configured_one():
+    providers = {"anthropic": {"base_url": "http://127.0.0.1:1"}, "main": {"api_key_env": "GEMINI_API_KEY"}}
+    config = Config(providers=providers)
+    assert config.provider("anthropic").api_key_env is None
+    assert config.provider("main").base_url == VENDORS["gemini"].url
+    with pytest.raises(ValueError, match="base_url"):
+        Config(providers={"main": {"azure": True, "api_key_env": "MAIN_KEY"}})
+
+
+@pytest.mark.parametrize(
+    ("api", "azure", "path", "header"),
+    [
+        ("openai-chat", True, "/openai/v1/chat/completions", "api-key"),
+        ("openai-chat", {"api_version": "1"}, "/openai/deployments/thinker/chat/completions?api-version=1", "api-key"),
+        ("openai-responses", {"api_version": "1", "auth": "token"}, "/openai/responses?api-version=1", "authorization"),
+    ],
+)
+def test_azure_is_addressed_and_authenticated_in_its_own_way(ask, strict, api, azure, path, header):
+    ask(api, HELLO, base_url=strict.address, azure=azure)
+    (received,) = strict.received
+    assert received.path == path
+    assert [name for name, value in received.headers.items() if KEY in value] == [header]
+
+
+@pytest.mark.parametrize(
+    ("api", "failure"),
+    [
+        ("anthropic", (529, {"error": {"type": "overloaded_error", "message": "Busy."}})),
+        ("openai-responses", (200, {"status": "failed", "output": [], "error": {"code": "server_error"}})),
+    ],
+)
+def test_a_passing_failure_is_retried(ask, strict, api, failure):
+    strict.script = [failure]
+    assert ask(api, HELLO).message["content"]
+
+
+def test_a_spend_limit_is_not_taken_for_a_rate_limit(ask, strict):
+    strict.script = [(429, {"error": {"message": "No.", "details": {"error_code": "enforced_spend_limit_reached"}}})]
+    with pytest.raises(OutOfQuota):
+        ask("anthropic", HELLO)
+
+
+def test_a_relayed_stream_goes_out_and_comes_back_unchanged_and_is_journalled(calling, strict):
+    block = {"type": "tool_use", "id": "a", "name": "forecast", "input": {}}
+    events = [
+        {"type": "message_start", "message": {"usage": {"input_tokens": 7}}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": {"partial_json": '{"city": "Oslo"}'}},
+        {"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 3}},
+    ]
+    lines = [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events]
+    strict.script = [(200, "".join(lines[:2])), (200, "".join(lines))]
+    body = HELLO | {"max_tokens": 9, "stream": True, "temperature": 2}
+
+    async def scenario(caller):
+        await caller.relay("agent", 0, "main", "anthropic", body)
+        return caller.journal["agent"]
+
+    (reply,) = calling("anthropic", scenario)
+    assert [(each.path, each.body) for each in strict.received] == [("/v1/messages", body)] * 2
+    assert (reply.raw, reply.usage) == ("".join(lines), Usage(7, 3))
+    assert tool_calls_of(reply.message)[0].arguments == {"city": "Oslo"}
+
+
+def anthropic_headers(**units):
+    return {
+        f"anthropic-ratelimit-{unit.replace('_', '-')}-{part}": str(amount)
+        for unit, amounts in units.items()
+        for part, amount in zip(("limit", "remaining"), amounts, strict=True)
+    }
+
+
+def test_anthropic_charges_neither_the_cap_nor_cache_reads():
+    usage = Usage(1000, 50, cached_tokens=800)
+    assert (TokenAccounting().charged(usage, 4000), AnthropicTokenAccounting().charged(usage, 4000)) == (5000, 200)
+
+
+def test_anthropics_output_limit_binds_when_it_is_the_tighter():
+    token_accounting = AnthropicTokenAccounting()
+    headers = anthropic_headers(requests=(60, 59), input_tokens=(100_000, 99_000), output_tokens=(20_000, 9_500))
+    assert token_accounting.headroom(headers) == ((60, 59, 1), (100_000, 50_000, 30))
+    assert token_accounting.charged(Usage(100, 1000), 0) == 5000

@@ -1,0 +1,148 @@
+"""One run of one case on the user's own agent."""
+
+import asyncio
+import fnmatch
+import time
+from functools import partial
+from typing import Any
+
+from tracepin import codec
+from tracepin.apis.adapter import ModelApi
+from tracepin.apis.exchange import read_request
+from tracepin.checks.arguments import CallComparer
+from tracepin.checks.reply_faults import ending_fault
+from tracepin.config.project import Config
+from tracepin.model.arm import Agent, Arm
+from tracepin.model.case import Case
+from tracepin.model.chat import INSTRUCTION_ROLES, Reply, Request, ShapeError, declined_as, text_of
+from tracepin.model.run import RunSpec
+from tracepin.redaction.keys import without_keys
+from tracepin_workers.agents.gateway import AgentSession, Gateway
+from tracepin_workers.agents.targets import Busy, Target, Targets
+from tracepin_workers.agents.tools import AgentTools
+from tracepin_workers.caller import Caller
+from tracepin_workers.providers.faults import Misconfigured, Unavailable
+from tracepin_workers.replay.transcript import Transcript
+
+WATCH_S, BUSY_WAIT_S, BUSY_PATIENCE_S = 0.5, 0.1, 600
+
+
+class Agents:
+    def __init__(self, config: Config) -> None:
+        self._config, self._targets, self._gateway = config, Targets(config), Gateway()
+
+    async def close(self) -> None:
+        await asyncio.gather(self._targets.close(), self._gateway.close())
+
+    async def _check(self, spec: RunSpec, agent: Agent) -> set[str]:
+        """The tools that it stubs. It must be in replay mode, and no recorded tool may be real without leave."""
+        stubbed = await (await self._targets.of(agent)).stubbed_tools()
+        if real := sorted(set(spec.recorded_tools) - stubbed - set(spec.live_tools)):
+            raise Misconfigured(
+                f"{agent.label} does not stub {', '.join(real)}, so a replay could run it for real; "
+                "decorate it with @tracepin.tool, or allow it with --live"
+            )
+        for tool in spec.asserted_tools:
+            if not fnmatch.filter({*stubbed, *spec.live_tools}, tool) and agent == spec.arms[-1].agent:
+                raise Misconfigured(f"an assertion names the tool {tool}, which {agent.label} lacks; check its name")
+        return stubbed
+
+    async def replay(self, spec: RunSpec, arm: int, case: Case, comparer: CallComparer, caller: Caller) -> Transcript:
+        agent = spec.arms[arm].agent
+        assert agent
+        assert case.agent
+        target = await self._targets.of(agent)
+        await self._gateway.start()
+        costs: list[float | None] = []
+        async with target.room:
+            stubbed = await self._check(spec, agent)
+            tools = AgentTools(case, comparer, spec.live_tools, spec.unrecorded)
+            visit = AgentSession(
+                tools,
+                stubbed | set(spec.live_tools),
+                spec.live_tools,
+                _overrides(spec.arms[arm]),
+                partial(self._relay, spec, arm, caller, costs),
+            )
+            given = {"input": case.agent.input, "history": case.agent.history, "context": case.agent.context}
+            with self._gateway.open_for(visit) as addresses:
+                said = await self._visit(target, given | {"time": case.agent.time} | addresses, visit)
+        if visit.fault:
+            raise visit.fault
+        answer, error = said.get("answer"), visit.error
+        has_crashed = not visit.is_over and not isinstance(answer, str)
+        if has_crashed:
+            error = f"the agent failed: {said.get('error') or 'it gave no answer'}"[:500]
+        elif visit.replies and not visit.is_over:
+            error = _last_reply_fault(visit.replies[-1], case)
+        return Transcript(
+            _instructions_and_tools(visit.request),
+            visit.replies,
+            tools.sequence,
+            answer=answer if isinstance(answer, str) and not visit.is_over else None,
+            error=error,
+            rejoined=tools.rejoined,
+            stopped=tools.stopped,
+            input_length=visit.input_length,
+            cost=None if None in costs else sum(filter(None, costs)),
+            unseen_tools=set(spec.live_tools) - stubbed,
+            steps=visit.steps,
+            has_crashed=has_crashed,
+        )
+
+    async def _visit(self, target: Target, case: dict[str, Any], visit: AgentSession) -> dict[str, Any]:
+        """Only the agent's own silence counts toward its timeout: not a provider's time, nor a wait for the limiter."""
+        timeout_s, give_up_at = self._config.replay.timeout_s, time.monotonic() + BUSY_PATIENCE_S
+        while time.monotonic() < give_up_at:
+            visit.heard_at, replying = time.monotonic(), asyncio.create_task(target.replay(case))
+            try:
+                while (await asyncio.wait([replying], timeout=WATCH_S))[1]:
+                    if not visit.waiting and time.monotonic() - visit.heard_at > timeout_s:
+                        return {"error": f"it was silent for {timeout_s:g} s"}
+                return replying.result()
+            except Busy:
+                await asyncio.sleep(BUSY_WAIT_S)
+            finally:
+                replying.cancel()
+        raise Unavailable(f"the target {target.name} stays busy; give it more processes")
+
+    async def _relay(
+        self, spec: RunSpec, arm: int, caller: Caller, costs: list[float | None], api: ModelApi, body: dict[str, Any]
+    ) -> Reply:
+        own = spec.arms[arm]
+        if not isinstance(body.get("model"), str):
+            raise Misconfigured("the agent made a call that names no model; give --model")
+        # By the request's content, since an agent need not ask in the same order when its job is resumed.
+        topic, provider = f"arm {arm} {codec.fingerprint(body)}", self._provider(own.provider, api)
+        reply = await caller.relay(topic, arm, provider, api, body)
+        costs.append(caller.cost_of(provider, body["model"], reply.usage))
+        return reply
+
+    def _provider(self, preferred: str, api: ModelApi) -> str:
+        """The arm's own, or else the first that speaks the agent's API: its calls are passed on untranslated."""
+        for name in (preferred, *self._config.providers, api.vendor):
+            if (settings := self._config.provider(name)) and settings.adapter.vendor == api.vendor:
+                return name
+        raise Misconfigured(f"the agent speaks {api.name}, and no provider does; configure one")
+
+
+def _last_reply_fault(reply: Reply, case: Case) -> str | None:
+    """An agent may recover from any earlier reply, and may make its own answer after an empty one."""
+    has_ended_badly = reply.finish_reason == "length" or declined_as(reply.message, reply.finish_reason)
+    return ending_fault(reply, case) if has_ended_badly else None
+
+
+def _instructions_and_tools(body: dict[str, Any] | None) -> Request:
+    """Take from an agent's request what the judge is shown of it."""
+    try:
+        request = read_request(body)
+    except ShapeError:
+        return {"messages": []}
+    prompts = (text_of(message) for message in request["messages"] if message["role"] in INSTRUCTION_ROLES)
+    messages = [{"role": "system", "content": without_keys(prompt)} for prompt in prompts]
+    return {"messages": messages, "tools": request.get("tools", [])}
+
+
+def _overrides(arm: Arm) -> dict[str, Any]:
+    model = arm.change.model or arm.production.model
+    return arm.production.parameters | arm.change.parameters | ({"model": model} if model else {})

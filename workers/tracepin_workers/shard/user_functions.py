@@ -1,0 +1,93 @@
+"""Users' own Python functions as assertions."""
+
+import ast
+import asyncio
+import inspect
+import runpy
+import sys
+import textwrap
+import traceback
+from collections.abc import Callable
+from copy import deepcopy
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+from tracepin.model.answer import Answer, Uncheckable
+from tracepin_workers.providers.faults import Misconfigured
+
+UsersFunction = Callable[[Answer], Any]
+
+
+class _Loaded(NamedTuple):
+    names: dict[str, Any]
+    changed_at_ns: dict[Path, int]  # the file's, and those of the user's modules
+
+
+_files: dict[Path, _Loaded] = {}
+_users_modules: dict[str, Path] = {}
+
+
+def load_function(location: str) -> UsersFunction:
+    """Only from below the working directory, since a suite file may come from anyone."""
+    file, _, name = location.rpartition(":")
+    path = Path(file).resolve()
+    if not (path.is_relative_to(Path.cwd().resolve()) and path.suffix == ".py" and path.is_file()):
+        raise Misconfigured(f"python: {file} is not below the folder where the replays run; move it there")
+    try:
+        function = _current(path).names.get(name)
+    except (Exception, SystemExit) as error:
+        raise Misconfigured(f"python: {file} cannot be loaded ({error!r}); correct it") from None
+    if not callable(function):
+        raise Misconfigured(f"python: {file} has no function {name}; check the name")
+    return cast(UsersFunction, function)
+
+
+def _current(path: Path) -> _Loaded:
+    """A worker outlives many edits, of the file and of the modules beside it."""
+    if (known := _files.get(path)) and known.changed_at_ns == _changed_at_ns(*known.changed_at_ns):
+        return known
+    while known and _users_modules:
+        sys.modules.pop(_users_modules.popitem()[0], None)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    before, names = set(sys.modules), runpy.run_path(str(path), run_name=path.stem)
+    for name in sys.modules.keys() - before:
+        source = Path(getattr(sys.modules[name], "__file__", None) or sys.prefix)
+        if source.is_relative_to(Path.cwd().resolve()) and not source.is_relative_to(sys.prefix):
+            _users_modules[name] = source
+    _files[path] = _Loaded(names, _changed_at_ns(path, *_users_modules.values()))
+    return _files[path]
+
+
+def _changed_at_ns(*paths: Path) -> dict[Path, int]:
+    return {path: path.stat().st_mtime_ns for path in paths if path.exists()}
+
+
+async def function_fault(location: str, answer: Answer) -> str | None:
+    """In a thread, where its time is not taken for a provider's."""
+    return await asyncio.to_thread(_call, load_function(location), deepcopy(answer))
+
+
+def _call(function: UsersFunction, answer: Answer) -> str | None:
+    try:
+        result = function(answer)
+        result = asyncio.run(result) if inspect.iscoroutine(result) else result
+    except BaseException as error:  # pytest's `Failed` is no Exception
+        if not isinstance(error, AssertionError) and type(error).__name__ != "Failed":
+            raise Uncheckable(f"the function raised {error!r}") from None
+        return str(error) or f"a failed `{traceback.extract_tb(error.__traceback__)[-1].line}`"
+    if not isinstance(result, bool) and (result is not None or _returns_values(function)):
+        raise Uncheckable(f"the function returned a {type(result).__name__}; return True or False, or use assert")
+    return "it returned False" if result is False else None
+
+
+@lru_cache(maxsize=256)
+def _returns_values(function: UsersFunction) -> bool:
+    """None is a pass from a function that asserts, but not from one that ends in `return re.search(...)`."""
+    try:
+        [definition] = ast.parse(textwrap.dedent(inspect.getsource(function))).body
+    except (OSError, TypeError, SyntaxError, ValueError):
+        return True
+    returns = (node for node in ast.walk(definition) if isinstance(node, ast.Return))
+    return not isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef) or any(node.value for node in returns)
