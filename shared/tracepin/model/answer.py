@@ -1,4 +1,4 @@
-"""What an assertion is given."""
+"""The view of a replay that an assertion checks."""
 
 from dataclasses import dataclass
 
@@ -25,4 +25,4 @@ class Answer:
 
 
 class Uncheckable(Exception):
-    """Neither a pass nor a failure; the message says what is lacking."""
+    """Raised when an assertion can neither pass nor fail. The message says what is lacking."""

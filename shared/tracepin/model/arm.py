@@ -17,7 +17,7 @@ NEVER_SENT = ("stream", "stream_options", "n", "store", "metadata")
 
 
 class Agent(Struct, frozen=True, omit_defaults=True):
-    """The user's own code: a configured target, or with a folder a Python function."""
+    """The user's own code: a configured target or, if `folder` is set, a Python function."""
 
     name: str
     folder: str | None = None
@@ -50,7 +50,7 @@ class Change(Struct, omit_defaults=True):
 
     @property
     def identity(self) -> str:
-        """The same for the same change, whichever other versions of its template are known."""
+        """A fingerprint of the change that does not depend on which other versions of its template are known."""
         return codec.fingerprint(replace(self, template=self.template and replace(self.template, known=[], style="")))
 
     def apply(self, request: Request, written: Written | None = None) -> Request:
@@ -66,7 +66,7 @@ class Change(Struct, omit_defaults=True):
         return changed
 
     def refilled(self, messages: list[Message], written: Written | None) -> list[Message] | None:
-        """None if the template does not fit them."""
+        """Give the messages with their prompt rebuilt from the template, or None if it does not fit them."""
         if self.template is None:
             return messages
         if not (written and written.is_prompted):
@@ -97,7 +97,7 @@ class Change(Struct, omit_defaults=True):
 
 
 class Arm(Struct):
-    """The recorded request, brought up to what production runs now, and then changed."""
+    """One side of a comparison: the recorded request, updated to what production runs now, and then changed."""
 
     label: str
     default_provider: str
@@ -110,7 +110,7 @@ class Arm(Struct):
 
     @property
     def provider(self) -> str:
-        """The one whose queue its replays go on."""
+        """The provider whose queue this arm's replays go on."""
         return self.change.provider or self.production.provider or self.default_provider
 
     @property
@@ -118,7 +118,7 @@ class Arm(Struct):
         return self.change.agent or self.production.agent
 
     def target(self, recorded: RecordedModel) -> tuple[str, str | None]:
-        """The provider and model that serve the cases recorded on a model."""
+        """Give the provider and model that this arm uses for the cases that were recorded on a model."""
         provider, model = recorded.provider or self.default_provider, recorded.model
         for change in self._changes(recorded.supersedes):
             provider, model = change.provider or provider, change.model or model
@@ -130,14 +130,14 @@ class Arm(Struct):
         return change.refilled(case.request["messages"], case.written) is not None
 
     def _changes(self, superseded: str | None) -> tuple[Change, ...]:
-        """An accepted candidate outranks the baseline that it was accepted over."""
+        """List the changes to apply. A case that was accepted over production's change skips that change."""
         is_outranked = superseded is not None and superseded == self.production.identity
         # A new template is filled in from the recording itself, which may hold values that the old one has dropped.
         production = replace(self.production, template=None) if self.change.template else self.production
         return (self.change,) if is_outranked else (production, self.change)
 
     def render(self, case: Case) -> tuple[str, Request]:
-        """The provider to ask, and the first request of the case."""
+        """Give the provider to ask, and the first request that this arm makes for a case."""
         provider, request = case.provider or self.default_provider, case.request
         for change in self._changes(case.supersedes):
             provider, request = change.provider or provider, change.apply(request, case.written)

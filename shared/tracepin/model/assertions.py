@@ -43,7 +43,7 @@ class Json(Check):
 
 
 class Markdown(Check):
-    """The answer's code fences are closed, and its tables are whole."""
+    """Checks that the answer's code fences are closed, and that its tables are whole."""
 
 
 class NoLeaks(Check):
@@ -60,7 +60,7 @@ class Ceiling(Check):
 
 
 class CallPattern(Struct, omit_defaults=True):
-    """A tool's name, which may hold `*`, and some of its arguments."""
+    """A pattern for tool calls: a tool's name, which may hold `*`, and some of its arguments."""
 
     tool: str
     arguments: dict[str, Any] = {}
@@ -86,7 +86,7 @@ class NeverCalls(Check):
 
 
 class CallsInOrder(Check):
-    """The second may be left out. In one batch with the first, it has not seen the first's result."""
+    """Checks that `then`, if it is called at all, comes in a later batch than `first`, and so sees its result."""
 
     reads_text, forbids = False, True
     first: CallPattern
@@ -152,7 +152,7 @@ class ScopedAssertions(Struct, omit_defaults=True):
 
 
 class AssertionResult(Struct, omit_defaults=True):
-    """What one assertion found in one replay: nothing, if it held."""
+    """The result of one assertion in one replay. `found` is None if the assertion held."""
 
     rule: str
     must: bool
@@ -160,7 +160,7 @@ class AssertionResult(Struct, omit_defaults=True):
 
 
 def needs_of(assertions: list[Assertion]) -> list[str]:
-    """For each that needs more than the answer: `judge`, `embeddings` or a function's location."""
+    """List what the assertions need beyond the answer: for each, `judge`, `embeddings` or a function's location."""
     checks = (each.check for each in assertions if not isinstance(each.check, PureCheck))
     return [
         c.location if isinstance(c, Function) else "judge" if isinstance(c, Criterion) else "embeddings" for c in checks

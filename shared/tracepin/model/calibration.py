@@ -28,14 +28,14 @@ IN_WORDS: dict[Preference, str] = {
 
 
 class Verdicts(NamedTuple):
-    """A judge's two for one pair. None where it gave none."""
+    """A judge's verdicts on one pair, shown in each order. A verdict that it did not give is None."""
 
     in_order: Preference | None
     swapped: Preference | None
 
     @property
     def ruling(self) -> Preference | None:
-        """What a run makes of the two. It is None where they contradict each other, or one is missing."""
+        """The two verdicts combined as in a run. It is None if they contradict each other, or one is missing."""
         if self.in_order is None or self.swapped is None:
             return None
         return preference(in_both_orders(judgement_of(self.in_order, "A"), judgement_of(self.swapped, "A")))
@@ -49,7 +49,7 @@ class LabelledPair(NamedTuple):
 
     @property
     def digest(self) -> str:
-        """Without the label, so that judges can still be compared after one is corrected."""
+        """A fingerprint of the pair. It omits the label, so judges can still be compared after that is corrected."""
         return codec.fingerprint([self.case.request["messages"], self.case.reference.steps, self.first, self.second])
 
 
@@ -67,7 +67,7 @@ def preference(of_first: Judgement | None) -> Preference | None:
 
 
 class TriedJudge(Struct, frozen=True):
-    """Of one whose verdicts were recorded, only the name is known."""
+    """The judge that a calibration tried. If its verdicts were recorded elsewhere, only its name is known."""
 
     model: str
     served_model: str | None = None
@@ -76,7 +76,7 @@ class TriedJudge(Struct, frozen=True):
 
 
 class JudgeComparison(Struct):
-    """From an earlier judge to this one."""
+    """The change in agreement and consistency from an earlier judge to this one."""
 
     judge: TriedJudge
     calibrated_at: datetime

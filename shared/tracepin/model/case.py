@@ -59,7 +59,7 @@ class Reference(Struct, omit_defaults=True):
 
 
 class AgentCase(Struct, omit_defaults=True):
-    """What the user's own code is given. With a reference, that code's own tool calls and answer were recorded."""
+    """The input for the user's own code. `reference`, if set, holds that code's recorded tool calls and answer."""
 
     input: Any
     history: Any = None
@@ -74,7 +74,7 @@ class Stub(Struct):
 
 
 class Written(Struct, omit_defaults=True):
-    """What a case has in place of a recording."""
+    """The stubs and variables that a written case has in place of a recording."""
 
     stubs: list[Stub] = []
     variables: dict[str, str] = {}
@@ -106,13 +106,13 @@ class Case(Struct, omit_defaults=True):
 
     @property
     def expected_calls(self) -> int:
-        """To the model, in one replay."""
+        """The number of model calls that one replay is expected to make."""
         if self.written:
             return 1 + len(self.written.stubs)
         return len(self.reference.steps) + (self.reference.answer is not None)
 
     def for_agents(self) -> "Case":
-        """The case at the level of the app's code, rather than of its model calls."""
+        """Give the case as the app's own code sees it, rather than as the model calls that the code made."""
         if self.agent and self.agent.reference:
             given = {"context": self.agent.context, "history": self.agent.history, "user": self.agent.input}
             told = "\n".join(f"{name}: {as_text(value)}" for name, value in given.items() if value)
@@ -167,7 +167,7 @@ def case_from_turn(trace: Trace, turn: Turn) -> Case:
 
 
 def _steps_of(runs: list[ToolRun]) -> list[Step]:
-    """Calls that overlapped in time make one batch, whose order is free."""
+    """Group tool runs into steps. Calls that overlapped in time make one batch, whose order is free."""
     steps: list[Step] = []
     busy_until_s = -1.0
     for number, run in enumerate(runs):

@@ -47,11 +47,11 @@ DECODING_PARAMETERS = (
 
 
 class ShapeError(ValueError):
-    """The value is not in chat shape; the message says where."""
+    """Raised when a value is not in chat shape. The message says where."""
 
 
 class Usage(Struct, omit_defaults=True, gc=False):
-    """Input includes cached tokens, and output includes reasoning."""
+    """Token counts. Input includes cached tokens, and output includes reasoning."""
 
     input_tokens: int
     output_tokens: int
@@ -111,7 +111,7 @@ def _parse_arguments(text: str) -> Any:
 
 
 def tool_schemas(request: Request) -> dict[str, Any]:
-    """Each offered function's name, with the JSON Schema of its arguments."""
+    """Map the name of each function that a request offers to the JSON Schema of its arguments."""
     functions = (tool["function"] for tool in request.get("tools") or () if "function" in tool)
     return {function["name"]: function.get("parameters") for function in functions}
 
@@ -121,7 +121,7 @@ def instructions_of(messages: Iterable[Message]) -> Message | None:
 
 
 def without_provider_extras(request: Request) -> Request:
-    """The request as a Chat Completions endpoint takes it, less what other APIs added. The original is unchanged."""
+    """Copy a request without the fields that other APIs added, so that a Chat Completions endpoint takes it."""
     lists = {key: [_plain(each) for each in request[key]] for key in ("messages", "tools") if request.get(key)}
     return _plain(request) | lists
 
@@ -133,7 +133,7 @@ def _plain(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_number(value: Any) -> float | None:
-    """A finite number, also one that was logged as text. An integer stays one."""
+    """Read a finite number, even one that was logged as text, or give None. An integer stays an integer."""
     try:
         number: float = msgspec.convert(value, int | float, strict=False)
     except (msgspec.ValidationError, UnicodeError):
@@ -158,7 +158,7 @@ def read_usage(usage: Any) -> Usage | None:
 
 
 def with_hidden_reasoning(usage: Usage, total_tokens: int) -> Usage:
-    """Gemini and some compatible servers bill thinking in the total, and leave it out of the completion's count."""
+    """Add to the output any thinking that Gemini and some compatible servers count only in the total."""
     hidden = total_tokens - usage.input_tokens - usage.output_tokens
     if hidden > 0 and hidden != usage.cached_tokens:
         usage.output_tokens += hidden
@@ -195,7 +195,7 @@ def read_messages(messages: Any) -> list[Message]:
 
 
 def _paired(result: Message, waiting: list[str]) -> Message:
-    """A result that names no call answers the first one still waiting."""
+    """Match a tool result to its call. A result that names no call answers the first one still waiting."""
     named = result.get("tool_call_id")
     is_id = isinstance(named, str | int) and named != ""
     call_id = str(named) if is_id or not waiting else waiting[0]
@@ -240,7 +240,7 @@ def _is_content(content: Any) -> bool:
 
 
 def _is_data(content: Any) -> bool:
-    """A tool's result that was logged as a JSON value. Its own objects may well have a `type`."""
+    """Say whether a tool's result was logged as a JSON value, whose objects may have a `type` as content parts do."""
     if not _is_content(content):
         return True
     return isinstance(content, list) and not (content and all(part["type"] in RESULT_PARTS for part in content))

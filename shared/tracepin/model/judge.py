@@ -35,12 +35,12 @@ class Judge(Struct):
 
     @property
     def room_bytes(self) -> int:
-        """For a question's messages."""
+        """The number of bytes of the judge's context that a question's messages may fill."""
         return BYTES_A_TOKEN * (self.context_tokens - min(MAX_REPLY_TOKENS, self.context_tokens // 4))
 
 
 class Ruling(Struct):
-    """Whether a replay meets a criterion."""
+    """The judge's decision on whether a replay meets a criterion."""
 
     holds: bool
     reason: str = ""

@@ -1,4 +1,4 @@
-"""The judge that a suite is held to, and how another differs from it. Pure."""
+"""The judge that a suite is pinned to, and how another judge differs from it. It does no input or output."""
 
 import json
 import shlex
@@ -54,7 +54,7 @@ def differences(pinned: JudgePin, now: JudgePin) -> Iterator[str]:
 
 
 def check_rubric_version(history: Iterable[JudgePin], now: JudgePin) -> None:
-    """A report names its rubric by version, so a version must never stand for two texts."""
+    """Refuse a rubric whose text changed while its version did not, since reports name a rubric by version."""
     if any(pin.rubric == now.rubric and pin.rubric_digest != now.rubric_digest for pin in history):
         raise UsageError(
             f"the text of the rubric {now.rubric} has changed since it was pinned; "
@@ -67,7 +67,7 @@ def accept_command(suite: str) -> str:
 
 
 def _settings(parameters: dict[str, Any]) -> dict[str, str]:
-    """The order of keys is no difference, and 0 is the same as 0.0."""
+    """Give each parameter as comparable text, in which key order does not matter and 0 equals 0.0."""
     plain = json.loads(json.dumps(parameters), parse_float=lambda text: _whole_if_possible(float(text)))
     return {name: json.dumps(plain[name], sort_keys=True, ensure_ascii=False) for name in sorted(plain)}
 

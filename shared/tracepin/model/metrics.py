@@ -20,7 +20,7 @@ class Kind(Enum):
 
 
 class Metric(IntEnum):
-    """A metric's number is its column in a row of scores, and its name in lower case is its key in reports."""
+    """One measure of a signal. Its number is its column in a row, and its lower-case name is its key in reports."""
 
     signal: Signal
     kind: Kind

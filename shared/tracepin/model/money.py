@@ -11,7 +11,7 @@ class Budget(Settings):
 
 
 class Price(Settings):
-    """US dollars for a million tokens."""
+    """A model's prices, in US dollars for a million tokens."""
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)

@@ -1,4 +1,4 @@
-"""What a team lets through the gate."""
+"""The policy: which signals block or warn, and how much harm a team tolerates."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -37,7 +37,7 @@ class Bound(Settings):
 
 
 class Thresholds(Settings):
-    """What `--no-baseline` allows."""
+    """The fixed thresholds that a `--no-baseline` run must meet."""
 
     worse_cases: int = Field(default=5, ge=0)
     worse_share: Share = 0.05
@@ -73,7 +73,7 @@ class Policy(Settings):
         return self.signals[signal].action if signal in self.signals else "block"
 
     def tolerance(self, signal: Signal, stratum: str | None) -> float:
-        """The most specific tolerance that is set; `None` stands for the suite."""
+        """Give the most specific tolerance that is set for a signal. A `stratum` of None means the suite."""
         own = self.signals.get(signal) or SignalPolicy()
         of_stratum = () if stratum is None else (own.strata.get(stratum), own.stratum_tolerance)
         choices = (*of_stratum, own.tolerance)

@@ -89,7 +89,7 @@ class Finding(Struct, omit_defaults=True):
 
     @property
     def place(self) -> str | None:
-        """Where it lies, unless that is the whole suite."""
+        """Where the finding lies, in words, or None for the whole suite."""
         if self.tool:
             return f"cases that call {self.tool}"
         if self.field is not None:
@@ -155,7 +155,7 @@ class Hold(Struct):
 
 
 class Spending(Struct):
-    """`cost` is in US dollars, and null when a price is unknown."""
+    """The calls, tokens and money that were spent. `cost` is in US dollars, and null when a price is unknown."""
 
     calls: int
     input_tokens: int
@@ -164,7 +164,7 @@ class Spending(Struct):
 
 
 class ArmSummary(Struct):
-    """Over the screen."""
+    """One arm's overall figures. Those of quality, latency and cost per case come from the screen."""
 
     label: str
     fingerprint: str
@@ -223,7 +223,7 @@ class JudgeSummary(Struct):
 
 
 class Report(Struct, kw_only=True):
-    """With several candidates, `verdict`, `balance` and `signals` are those of the worst."""
+    """A run's result. With several candidates, `verdict`, `balance` and `signals` are those of the worst."""
 
     verdict: Verdict
     drift: str | None = None
@@ -282,6 +282,6 @@ class RunOutcome(Struct):
     report: Report | None = None
 
     def without_trace_text(self) -> "RunOutcome":
-        """A provider's error may quote it too."""
+        """Give a copy with no trace text. A provider's error may quote a trace, so its words go too."""
         report = self.report.without_trace_text() if self.report else None
         return RunOutcome(self.exit_code, PROVIDERS_WORDS.sub("", self.message), report)

@@ -1,4 +1,4 @@
-"""Each case's standing in a run, and what reviewers make of it."""
+"""Each case's standing in a run, and reviewers' decisions on it."""
 
 from datetime import datetime
 from typing import Literal

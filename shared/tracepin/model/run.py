@@ -1,4 +1,4 @@
-"""What a run freezes, what a worker is asked to do, and what comes back."""
+"""The types of a run: its spec, the jobs that workers are given, and the replays that come back."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -46,7 +46,7 @@ RESUMABLE = (Status.RUNNING, Status.CAPPED, Status.STOPPED)
 
 
 class Subset(Struct):
-    """Part of a suite, for the short loop."""
+    """The part of a suite that a quick run is limited to."""
 
     label: str
     positions: list[int]
@@ -80,7 +80,7 @@ class RunSpec(Struct):
     incidents: list[int] = []  # the positions of cases that were pinned for good
 
     def view(self, case: Case) -> Case:
-        """A case as this run's arms meet it."""
+        """Give a case in the form that this run's arms replay: for an agent, or as model calls."""
         return case.for_agents() if self.arms[BASELINE].agent else case
 
     def assertions_of(self, case: Case, stratum: str) -> list[Assertion]:
@@ -90,7 +90,7 @@ class RunSpec(Struct):
         return [*shared, *case.assertions]
 
     def includes(self) -> Callable[[int], bool]:
-        """Whether the case at a position takes part."""
+        """Give a function that says whether the case at a position takes part in the run."""
         chosen, left_out = set(self.subset.positions) if self.subset else None, set(self.left_out)
         return lambda position: position not in left_out and (chosen is None or position in chosen)
 
@@ -100,7 +100,7 @@ class RunSpec(Struct):
 
     @property
     def cache_key(self) -> str:
-        """With a case's digest, all that a baseline replay's scores depend on, bar the served model."""
+        """A fingerprint of all that a baseline replay's scores depend on, except the case and the served model."""
         kept_apart = self.mode is not Mode.PAIRED  # stored on purpose, so later runs never overwrite them
         checks = [self.judge, self.tool_rules, self.assertions, self.embedder]
         return codec.fingerprint(
@@ -141,7 +141,7 @@ class ReplayJob(Struct, array_like=True, gc=False):
 
 
 class PairResult(Struct, omit_defaults=True):
-    """A replay against the baseline's in the same job: 1 counts against it, -1 for it, and none was not compared.
+    """How a replay compares with the baseline's in its job: 1 counts against it, -1 for it, and None is uncompared.
 
     Had the two arms made each other's replays, every number would have the other sign.
     """
@@ -154,7 +154,7 @@ class PairResult(Struct, omit_defaults=True):
 
 
 class Outcome(Struct, omit_defaults=True):
-    """The little that the verdict needs of a replay. What was not measured is none."""
+    """The few facts that the verdict needs about a replay. What was not measured is None."""
 
     rank: int | None = None  # of the answer against the reference: -1 better, 0 equivalent, 1 worse or different
     answer_change: float | None = None  # the answer's distance from the reference, if neither is better

@@ -74,7 +74,7 @@ class RunRequest(Budget):
 
 
 class CaseFileRequest(RunRequest):
-    """With what a case file said at the baseline's ref. Only the console makes one."""
+    """A run request that also holds what a case file said at the baseline's ref. Only the console makes one."""
 
     old_parameters: dict[str, Any] = Field(default_factory=dict)
     old_tools: list[dict[str, Any]] | None = None

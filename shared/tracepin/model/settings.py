@@ -19,7 +19,7 @@ Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | int
 
 
 def one_or_more(kind: Any) -> BeforeValidator:
-    """For a list that may be written as its only item."""
+    """Make a validator for a list that may be written as its only item."""
 
     def listed(given: Any) -> Any:
         return given if isinstance(given, list | tuple) else [given]
@@ -28,20 +28,20 @@ def one_or_more(kind: Any) -> BeforeValidator:
 
 
 def short_for(key: str, block: Any, scalar: Any) -> BeforeValidator:
-    """For a block that may be written as the value of its main key."""
+    """Make a validator for a block that may be written as the value of its main key."""
     return BeforeValidator(
         lambda given: given if isinstance(given, dict) else {key: given}, json_schema_input_type=block | scalar
     )
 
 
 def switched(block: Any) -> Any:
-    """For a block that may be written as a switch: on is its defaults, and off is none."""
+    """Read a block that may be written as a switch: on gives its defaults, and off gives None."""
     word = str(block).lower()
     return {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else block
 
 
 def describe(error: ValidationError) -> str:
-    """The first fault in one line. The value is left out, since it may be a key in the wrong place."""
+    """Describe the first fault in one line. The value is left out, since it may be a misplaced API key."""
     fault = error.errors(include_input=False)[0]
     where = ".".join(str(part) for part in fault["loc"] if part != "[key]")
     if fault["type"] == "extra_forbidden":

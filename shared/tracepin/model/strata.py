@@ -36,7 +36,7 @@ class TurnFacts(NamedTuple):
 
 
 class TrafficStats:
-    """One look over the traffic: which keys it has, and how its latency spreads."""
+    """A survey of the traffic: which metadata keys it has, and how its latency is spread."""
 
     def __init__(self, turns: Iterable[TurnFacts]) -> None:
         self.turns = 0
@@ -58,7 +58,7 @@ class TrafficStats:
         self.band_edges = [ordered[int(share * (len(ordered) - 1))] for share in (0.5, 0.9) if ordered]
 
     def resolve(self, axis: str) -> str:
-        """The axis as it is spelt here. A metadata key goes before a derived axis of the same name."""
+        """Give an axis's exact name. A metadata key takes precedence over a derived axis of the same name."""
         for spelling in (axis, axis.removeprefix("metadata.")):
             if spelling in self.coverage:
                 return spelling
@@ -71,7 +71,7 @@ class TrafficStats:
         return "/".join([self._value(turn, axis) for axis in axes]) or "all"
 
     def choose_axes(self, turns: Iterable[TurnFacts], size: int) -> list[str]:
-        """A metadata key that looks like a topic, then each derived axis that splits off strata worth having."""
+        """Choose a metadata key that looks like a topic, then each derived axis that adds strata but not too many."""
         topic = self._topic_key(size)
         options = [*topic, *(axis for axis in ("tool_depth", "error", "refusal") if axis not in self.coverage)]
         combinations = Counter(tuple(self._value(turn, axis) for axis in options) for turn in turns)

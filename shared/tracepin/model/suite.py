@@ -30,7 +30,7 @@ class RecordedModel(Struct):
 
 
 class Contents(Struct):
-    """What a run must know of the cases without reading them all."""
+    """A summary of a suite's cases, so that a run need not read them all."""
 
     models: list[RecordedModel]
     system_prompts: int
@@ -57,7 +57,7 @@ class Adoption(Struct):
 
 
 class Plan(Struct, omit_defaults=True):
-    """How a version came to be."""
+    """The record of how a version of a suite was made."""
 
     axes: list[str]
     seed: int
@@ -152,7 +152,7 @@ class ContentsCollector:
         )
 
     def sized(self, plan: Plan) -> Plan:
-        """The plan with the strata that have cases, the busiest first."""
+        """Give the plan with only the strata that have cases, and their sizes, the busiest first."""
         traffic = {stratum.name: stratum.traffic for stratum in plan.strata}
         strata = [Stratum(name, size, traffic.get(name, 0)) for name, size in self._sizes.items()]
         return replace(plan, strata=sorted(strata, key=lambda stratum: (-stratum.traffic, stratum.name)))

@@ -35,7 +35,7 @@ class Parsed(NamedTuple):
 
 
 def style_of(templates: Iterable[str]) -> str:
-    """`{name}`, `{{ name }}`, `${name}` or `%(name)s`: one kind for all versions, so that they read alike."""
+    """Choose one placeholder style for all versions: `{name}`, `{{ name }}`, `${name}` or `%(name)s`."""
     text = "\n".join(templates)
     if PLAINLY_DOUBLE.search(text):
         return "double"
@@ -63,7 +63,7 @@ def check(template: str) -> None:
 
 
 def readings(template: Parsed, prompt: str) -> list[dict[str, str]]:
-    """The values with each literal placed as early as it can be, and as late. They differ where a value holds one."""
+    """Recover a prompt's values, matching literals earliest and then latest. The two differ if a value holds one."""
     first, *middle, last = template.literals if template.names else (*template.literals, "")
     fits = prompt.startswith(first) and prompt.endswith(last) and len(prompt) >= len(first) + len(last)
     if not template.names or not fits:
@@ -96,7 +96,7 @@ class Template(Struct):
         return parse(self.text, self.style)
 
     def refill(self, prompt: str) -> str | None:
-        """The prompt as this template would have given it; none unless a version fits, and in only one way."""
+        """Rebuild a prompt with this template. Give None unless a known version fits it, and in only one way."""
         core = prompt.strip()
         # A version with less text of its own can fit too, by taking the rest for a value.
         for version in sorted(
@@ -109,13 +109,13 @@ class Template(Struct):
         return None
 
     def lacking(self, prompt: str) -> list[str]:
-        """The placeholders that a prompt has no value for, though some version fits it."""
+        """List the placeholders that a prompt has no value for, though some version fits it."""
         found = (values for text in self.known for values in readings(parse(text, self.style), prompt.strip()))
         lacks = ([name for name in self.parsed.names if name not in self.values | values] for values in found)
         return min(lacks, key=len, default=[])
 
     def refill_messages(self, messages: list[Message]) -> list[Message] | None:
-        """None if it fits no prompt among them. The others, such as another agent's, stay as they are."""
+        """Rebuild the prompts that fit, or give None if none does. Others, such as another agent's, are kept."""
         prompts = [(place, text_of(each)) for place, each in enumerate(messages) if _is_plain_prompt(each)]
         refilled = {place: new for place, text in prompts if (new := self.refill(text)) is not None}
         if not refilled:

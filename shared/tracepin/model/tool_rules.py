@@ -23,7 +23,7 @@ ArgumentRule = Annotated[Literal["exact", "loose", "ignored"] | NumericTolerance
 
 
 class ToolRules(Settings):
-    """Tool names and argument paths may hold `*`."""
+    """The rules for comparing tool calls. Tool names and argument paths may hold `*`."""
 
     match: Literal["strict", "unordered", "subset", "superset"] = "strict"
     ignore: tuple[str, ...] = ()
@@ -34,11 +34,11 @@ class ToolRules(Settings):
         return any(fnmatchcase(tool, pattern) for pattern in self.ignore)
 
     def allows_extra(self, tool: str) -> bool:
-        """Whether a call to this tool that the recording lacks is no difference."""
+        """Say whether a replay may add a call to this tool without differing from the recording."""
         return any(fnmatchcase(tool, pattern) for pattern in self.ignore + self.read_only)
 
     def rule_for(self, path: str) -> ArgumentRule | None:
-        """The rule for a path such as `book.flights.0.date`. A pattern also covers all that lies inside it."""
+        """Find the rule for a path such as `book.flights.0.date`. A pattern also covers all that lies inside it."""
         fitting = [each for each in self.arguments if fnmatchcase(path, each) or fnmatchcase(path, f"{each}.*")]
         return self.arguments[max(fitting, key=_specificity)] if fitting else None
 

@@ -46,7 +46,7 @@ class Call(Struct, omit_defaults=True):
 
 
 class Trace(Struct, omit_defaults=True):
-    """`usage` and `latency_ms` are totals, for logs that give none for single calls."""
+    """One recorded conversation. `usage` and `latency_ms` are totals, for logs that give none for single calls."""
 
     id: str
     calls: list[Call]

@@ -70,7 +70,7 @@ def _continues(earlier: Call, later: Call) -> bool:
 
 
 def gist_of(message: Message) -> tuple[str, ...]:
-    """What stays the same when a message is sent again, though cache marks move and readers spell it otherwise."""
+    """Give the parts of a message that stay the same when it is resent with other cache marks or spelling."""
     return message["role"], text_of(message), *(call["id"] for call in message.get("tool_calls") or ())
 
 

@@ -62,7 +62,7 @@ def accept(
 
 
 def candidate_named(spec: RunSpec, name: str | None) -> int:
-    """By its model or its label."""
+    """Find a candidate's arm number by its model or its label."""
     arms = {number: spec.arms[number] for number in spec.candidates}
     fitting = [
         number
@@ -118,7 +118,7 @@ def _accepted(case: Case, arm: Arm, usable: list[Replay]) -> Case:
 
 
 def _typical(usable: list[Replay]) -> Replay:
-    """A replay with the commonest tool calls, and among those the commonest judgement: not a rare slip."""
+    """Choose a replay with the commonest tool calls, and then judgement, so that a rare slip is not accepted."""
     tools = Counter(codec.encode(replay.outcome.departure) for replay in usable)
     rulings = [ranks_and_changes(replay.outcome)["answer"][0] for replay in usable]
     ranks: Counter[float | None] = Counter(rank for rank in rulings if rank is not None)

@@ -21,7 +21,7 @@ class Acceptance(NamedTuple):
 
 
 def suite_name(connection: Connection, given: str) -> str:
-    """From a suite's name or its file."""
+    """Give a suite's stored name, from its name or the path of its file."""
     if given.endswith(".json"):
         return suite_files.load(connection, Path(given), under_own_name=False).name
     if is_case_file(given):
@@ -30,7 +30,7 @@ def suite_name(connection: Connection, given: str) -> str:
 
 
 def accept_judge(connection: Connection, config: Config, given: str, reason: str) -> Acceptance:
-    """A suite file gets the new judge written into it."""
+    """Pin the configured judge for a suite. If a suite file is given, write the new judge into it."""
     if not reason.strip(". \t"):
         raise UsageError("--reason says nothing; give the reason for the change, which is kept with the judge")
     if (now := configured_pin(config)) is None:
@@ -54,7 +54,7 @@ def accept_judge(connection: Connection, config: Config, given: str, reason: str
 
 
 def _served_last(connection: Connection, suite: str) -> dict[str, str]:
-    """What served the judge in the latest run that has a report."""
+    """Find the model that served the judge in the latest run that has a report."""
     for run in runs.newest(connection, statuses=(Status.FINISHED, Status.CAPPED), suite=suite):
         for _, arm, _, outcome in list(replays.outcomes(connection, run.id, PROBE_ROUND)):
             if arm == JUDGE and outcome.served_model and (judge := runs.spec(connection, run.id).judge):

@@ -1,4 +1,4 @@
-"""A change that was accepted for a whole suite also reaches the cases that are drawn into it later."""
+"""Applies a change that was accepted for a whole suite to the cases that are drawn into it later."""
 
 from datetime import UTC, datetime
 
@@ -11,7 +11,7 @@ from tracepin.model.suite import Adoption, Suite
 
 
 def adoption(suite: Suite, arm: Arm) -> Adoption:
-    """`suite` is as it was before the change."""
+    """Record an arm's change for cases drawn later. `suite` is the version from before the change."""
     models = {}
     for recorded in suite.contents.models:
         provider, model = arm.target(recorded)
@@ -26,7 +26,7 @@ def adoption(suite: Suite, arm: Arm) -> Adoption:
 
 
 def adopted(case: Case, adoptions: list[Adoption]) -> Case:
-    """It keeps its recording as its reference. What a newer recording has of its own is left alone."""
+    """Apply accepted changes to a case, keeping its reference. A newer recording keeps its own prompt and tools."""
     for each in adoptions:
         change = msgspec.convert(each.change, Change)
         provider, model = each.models.get(case.request.get("model", ""), (case.provider, None))

@@ -1,4 +1,4 @@
-"""Span records into stored traces, though they come late, out of order, twice, and under several trace ids.
+"""Joins span records into stored traces, though they come late, out of order, twice, and under several trace ids.
 
 Each batch is added to what is staged, and the traces that it touches are built again from all their span records.
 """
@@ -48,7 +48,7 @@ def assemble(connection: Connection, arrived: Groups) -> list[AssembledTrace]:
 
 
 def _add(group: list[SpanRecord], arrived: list[SpanRecord]) -> bool:
-    """Whether anything was new. Of two copies of a span, as from before and after its end, the fuller one stays."""
+    """Add span records to a group, and say whether it changed. Of two copies of a span, the fuller one stays."""
     places, is_changed = {seen.key: place for place, seen in enumerate(group)}, False
     for seen in arrived:
         place = places.setdefault(seen.key, len(group))

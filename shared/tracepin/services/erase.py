@@ -26,7 +26,7 @@ PHONE_LIKE = re.compile(r"\+?\(?[0-9](?:[ ().-]{0,2}[0-9]){9,14}(?![0-9])")
 
 @dataclass(frozen=True)
 class Filter:
-    """Every part that is set must hold."""
+    """A filter on stored traces. Every part that is set must hold."""
 
     ids: frozenset[str] = frozenset()
     metadata: tuple[tuple[str, str], ...] = ()
@@ -41,7 +41,7 @@ class Filter:
         return any((self.ids, self.metadata, self.contains, self.since, self.until, self.where, self.with_gaps))
 
     def seeing_through(self, redactor: Redactor | None) -> "Filter":
-        """Someone who asks for an e-mail address means its pseudonym too."""
+        """Give a filter that matches pseudonyms too, so that an e-mail address finds its redacted traces."""
         if redactor is None:
             return self
         ids = self.ids | {redactor.value(each) for each in self.ids}
@@ -64,7 +64,7 @@ class Filter:
         return any(each in text for text in map(_folded, _texts(msgspec.to_builtins(content))) for each in wanted)
 
     def fits_case(self, case: Case) -> bool:
-        """For a case whose trace is gone. SQL and gaps are about traces, so they choose no such case."""
+        """Say whether a case fits, even if its trace is gone. A filter on SQL or gaps needs traces, so fits none."""
         time = case.recorded_at
         in_time = all(bound is None or (time and before(time, bound)) for bound, before in self._time_bounds())
         named = not self.ids or case.trace_id in self.ids
@@ -81,7 +81,7 @@ class Filter:
         yield self.until, datetime.__lt__
 
     def trace_ids(self, database: Database, connection: Connection) -> Iterator[str]:
-        """Newest first."""
+        """Yield the ids of the traces that fit, newest first."""
         by_sql = {trace_id for trace_id, _ in dataset.turns_where(database, self.where)} if self.where else None
         found = (
             trace_id
@@ -98,12 +98,12 @@ class Filter:
 
 
 def _folded(text: str) -> str:
-    """Without case, and a phone number by its last digits however it is written."""
+    """Normalise text for matching: fold its case, and reduce each phone number to its last digits."""
     return PHONE_LIKE.sub(lambda number: digits_of(number[0])[-PHONE_DIGITS:], text).casefold()
 
 
 def _texts(value: Any) -> Iterator[str]:
-    """What people wrote, and not the names that hold it."""
+    """Yield the texts that people wrote in a value, without its keys and structural fields."""
     if isinstance(value, dict):
         yield from (text for key, inner in value.items() if key not in NO_ONES for text in _texts(inner))
     elif isinstance(value, list):

@@ -35,7 +35,7 @@ class Imported:
         return next(iter(+self.gaps), None)
 
     def count(self, outcome: AssembledTrace) -> None:
-        """A trace that is assembled over several batches counts once, as what it was in the end."""
+        """Count a stored trace. One that is assembled over several batches counts once, in its final form."""
         stored, gap = outcome.stored, next(map(as_name, outcome.trace.gaps), None)
         for earlier in filter(None, (self._counted.pop(trace_id, None) for trace_id in outcome.replaces or ())):
             self._tally(*earlier, -1)

@@ -80,7 +80,7 @@ def add_to_file(database: Database, config: Config, path: Path, wanted: Collecti
 def _picks(
     connection: Connection, traffic: Traffic, axes: Sequence[str], wanted: Collection[str], *, one_turn: bool
 ) -> dict[str, Pick]:
-    """By case name. A trace's id stands for all its turns."""
+    """Find the wanted turns, by case name. A trace's id stands for all its turns."""
     picks = {
         case_name(turn.trace_id, turn.number): Pick(turn.trace_id, turn.number, traffic.survey.stratum_of(turn, axes))
         for turn in turns.replayable(connection)
@@ -103,7 +103,7 @@ def _check_tools(cases: list[Case], rules: Rules) -> None:
 
 
 def _without_reference(case: Case) -> Case:
-    """What went wrong is nothing to compare a fix with. Its tool results stay, as stubs."""
+    """Drop a case's reference, since a fix should not be compared with a fault. Keep its tool results as stubs."""
     steps = (case.agent.reference if case.agent and case.agent.reference else case.reference).steps
     made = [pair for step in steps for pair in zip(tool_calls_of(step.message), step.results, strict=False)]
     names = [call.name for call, _ in made]
@@ -156,7 +156,7 @@ def _dump(value: Any) -> str:
 
 
 def _appended(text: str, entries: list[dict[str, Any]], path: Path) -> str:
-    """Text is added and none rewritten, so comments stay. It counts only if it reads back as intended."""
+    """Append cases to YAML text, rewriting nothing so that comments stay. Fail unless it reads back as intended."""
     before = parse_yaml(text, str(path))
     intended = before | {"cases": [*(before.get("cases") or ()), *entries]}
     case_settings(intended, str(path))

@@ -1,4 +1,4 @@
-"""Records of any kind on their way into the store, for files and the server alike."""
+"""Reads, redacts and stores records of any kind, for files and the server alike."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -40,7 +40,7 @@ class Intake:
         return len(self._whole) + len(self._groups) >= FULL_COUNT or self._chars >= FULL_CHARS
 
     def add(self, record: Any, size: int, on_problem: Callable[[str], None]) -> None:
-        """A bad span loses none of the others in its record."""
+        """Read and redact one record. A bad span is reported, and the record's other spans are kept."""
         self._chars += size
         with _reporting(on_problem, "the record"):
             if (spans := spans_in(record)) is None:

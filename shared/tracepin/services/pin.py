@@ -94,7 +94,7 @@ def _why_no_turns(where: str | None, with_gaps: int) -> str:
 
 
 def _accepted_cases(connection: Connection, earlier: Suite) -> dict[str, Case]:
-    """Drawn again from their traces, these would go back to what was recorded."""
+    """Find the cases with an accepted change, which would lose it if they were drawn again from their traces."""
     if not earlier.contents.accepted:
         return {}
     cases = (case for _, case in suites.members_with_cases(connection, earlier.id))

@@ -16,7 +16,7 @@ from tracepin.store.database import Connection
 def storable(
     connection: Connection, config: Config, assertions: list[Assertion], for_redacted: bool
 ) -> list[Assertion]:
-    """With no key in them. `for_redacted` lets each know the pseudonyms of its other values."""
+    """Replace the keys in assertions. With `for_redacted`, also give each the pseudonyms of its other values."""
     assertions = with_stand_in_keys(assertions, list[Assertion], installed_secret(connection))
     redactor = installed_redactor(config, connection) if for_redacted and assertions else None
     return [_with_stand_ins(each, redactor) for each in assertions] if redactor else assertions

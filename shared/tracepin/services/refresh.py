@@ -98,7 +98,7 @@ class Drift(NamedTuple):
 
 
 def drift(database: Database, connection: Connection, suite: Suite, days: float) -> Drift:
-    """Against the last days of stored traffic."""
+    """Compare a suite's strata with the last `days` of stored traffic."""
     traffic, newest = Traffic.of_plan(database, connection, suite.plan), dataset.newest_time(connection)
     recent = traffic.turns(since=newest - timedelta(days=days)) if newest else iter(())
     now = Counter(traffic.survey.stratum_of(turn, suite.plan.axes) for turn in recent)

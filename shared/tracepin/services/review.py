@@ -27,7 +27,7 @@ def review(
     reviewer: str,
     note: str,
 ) -> None:
-    """`shown` are the baseline's and the candidate's replay. To accept is also to make the suite's next version."""
+    """Store a decision on the baseline's and candidate's replays in `shown`. Accepting makes a new suite version."""
     baseline, seen = shown
     reviewer, note = signature(reviewer, note)
     if runs.get(connection, run_id, locked=True).status is not Status.FINISHED:
@@ -65,7 +65,7 @@ def reason(reviewer: str, note: str) -> str:
 
 
 def _label(result: CaseResult, seen: Replay, decision: Decision) -> Preference | None:
-    """Only where the decision can be about nothing but the answer that the judge ruled on."""
+    """Give a review's calibration label, or None unless the decision can concern only the judged answer."""
     judgement = seen.evidence.judgement
     if judgement is None or judgement.outcome == "undecided" or decision == "accept":
         return None

@@ -1,4 +1,4 @@
-"""How many cases each stratum gets, and which."""
+"""Chooses how many cases each stratum gets, and which turns they are."""
 
 import hashlib
 import heapq
@@ -14,7 +14,7 @@ DEEP_TOOL_USE = 4
 
 
 def allocate(traffic: Mapping[str, int], size: int) -> dict[str, int]:
-    """Every stratum gets a floor; beyond it cases go by the square root of traffic, which favours the rare."""
+    """Share out cases: a minimum for each stratum, then by the square root of traffic, which favours rare ones."""
     floor = min(FLOOR, size // len(traffic))
     quota = {name: min(floor, turns) for name, turns in traffic.items()}
 
@@ -31,7 +31,7 @@ def allocate(traffic: Mapping[str, int], size: int) -> dict[str, int]:
 
 
 def lot(seed: int, turn: TurnFacts) -> float:
-    """A turn's place in the draw; lower is sooner. It depends on no other turn, nor on the order of import.
+    """Give a turn's place in the draw; lower is sooner. It depends on no other turn, nor on the order of import.
 
     Each mark of the long tail doubles a turn's chance of being drawn next.
     """

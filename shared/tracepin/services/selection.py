@@ -1,4 +1,4 @@
-"""Part of a suite, by stratum and by case."""
+"""Selects part of a suite, by stratum, case or tag."""
 
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
@@ -9,7 +9,7 @@ from tracepin.store.suites import Member
 
 
 def select(members: Iterable[Member], strata: Collection[str], cases: Collection[str]) -> list[Member]:
-    """The named cases, and all those of the named strata; with no names, every case."""
+    """Select the named cases, and all those of the named strata. With no names, select every case."""
     everyone = list(members)
     _check("stratum", strata, {member.stratum for member in everyone})
     _check("case", cases, {member.name for member in everyone})
@@ -17,7 +17,7 @@ def select(members: Iterable[Member], strata: Collection[str], cases: Collection
 
 
 def tagged(members: list[Member], suite: Suite, tags: Collection[str]) -> list[Member]:
-    """Those with any of the tags."""
+    """Select the members that have any of the tags."""
     _check("tag", tags, set(suite.contents.tags))
     positions = {position for tag in tags for position in suite.contents.tags[tag]}
     if chosen := [member for member in members if member.position in positions]:

@@ -25,7 +25,7 @@ class _Searched(NamedTuple):
 
 
 class SimilarTraffic:
-    """One run's searches. Each is stored with the round that replays it, since the store may change meanwhile."""
+    """One run's searches for similar traffic. Each is stored with its round, since the traces may change later."""
 
     def __init__(self, database: Database, connection: Connection, run_id: int, suite: Suite, spec: RunSpec) -> None:
         self._database, self._connection = database, connection
@@ -51,7 +51,7 @@ class SimilarTraffic:
         return self._searched.similarity.share_like(*self._terms(position, broken))
 
     def _terms(self, position: int, broken: Collection[int]) -> tuple[list[Terms], list[Terms]]:
-        """Describe a pinned case with the similar turns that broke, and then those that did not."""
+        """Give two lists of terms: of a pinned case and the similar turns that broke, and of those that did not."""
         turns = [turn for turn in self.turns if turn.like_position == position]
         terms = {own: terms_of(case) for own, case in load_similar(self._connection, self._suite, turns).items()}
         sound = [terms[own] for own in terms if own not in broken]
@@ -80,7 +80,7 @@ class SimilarTraffic:
         return _Searched(picks, kinds, SimilarityIndex(terms))
 
     def _kind(self, case: Case) -> int:
-        """Cases of one kind come from the same app and go to the same model, and were redacted alike."""
+        """Give a hash that cases share when they come from the same app, go to one model and were redacted alike."""
         provider, request = self._spec.arms[BASELINE].render(case)
         replaces_prompt = any(arm.change.system_prompt or arm.production.system_prompt for arm in self._spec.arms)
         prompt = str(instructions_of(case.request["messages"])) if replaces_prompt else None

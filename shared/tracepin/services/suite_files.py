@@ -42,7 +42,7 @@ class _File(Struct, kw_only=True):
 
 
 def export(connection: Connection, suite: Suite, path: Path) -> None:
-    """The cases wait in a scratch file, since the parts that they share are written before them."""
+    """Write a suite to a file. Its cases wait in a scratch file, since their shared parts are written first."""
     if not suite.contents.accepted and path.is_file() and b'"is_accepted": true' in path.read_bytes():
         raise UsageError(
             f"{path} holds accepted changes that {suite.name}@{suite.version} lacks; "
@@ -77,25 +77,25 @@ def load(connection: Connection, path: Path, *, under_own_name: bool) -> Suite:
 
 
 def write_judge(path: Path, pin: JudgePin) -> None:
-    """The rest of the file stays as people left it."""
+    """Write a judge pin into a suite file, leaving its other contents as they are."""
     _write(path, [_as_text(codec.decode(read_text(path)) | {"judge": pin})])
 
 
 def _import_judge(connection: Connection, name: str, pin: JudgePin) -> None:
-    """An old file does not undo a later acceptance."""
+    """Store a file's judge unless the suite has had it before, so that an old file undoes no later acceptance."""
     if not any(_is_copy(each.pin, pin) for each in judge_pins.history(connection, name)):
         judge_pins.add(connection, name, pin)
 
 
 def _follow_judge(connection: Connection, name: str, pin: JudgePin, file: str) -> None:
-    """A file that is run always has the last word, so it does the same with any database."""
+    """Make a file's judge the current one, so that the file runs the same with any database."""
     pinned = judge_pins.current(connection, name)
     if not (pinned and pinned.file == file and _is_copy(pinned.pin, pin)):
         judge_pins.add(connection, name, pin, file)
 
 
 def _is_copy(stored: JudgePin, given: JudgePin) -> bool:
-    """Runs may have added served models to the stored one."""
+    """Say whether two pins are the same, apart from served models that runs have added to the stored one."""
     return replace(stored, served=given.served) == given and given.served.items() <= stored.served.items()
 
 
@@ -126,7 +126,7 @@ def _write(path: Path, parts: Iterable[str]) -> None:
 
 
 def _members(file: _File) -> Iterator[tuple[str, Case]]:
-    """People edit these files, so each case is checked as a trace would be."""
+    """Yield a file's cases with their strata. People edit these files, so each is checked as a trace would be."""
 
     def part(given: Any) -> Any:
         if isinstance(given, str) and given not in file.shared:

@@ -32,7 +32,7 @@ class Traffic:
 
     @classmethod
     def of_plan(cls, database: Database, connection: Connection, plan: Plan) -> "Traffic":
-        """As a suite sees it: its strata mean what they meant when it was pinned."""
+        """Give the traffic as a suite sees it, with strata that mean what they meant when it was pinned."""
         traffic = cls(database, connection, plan.where)
         traffic.survey.band_edges, traffic.adoptions = plan.latency_bands, plan.adoptions
         return traffic

@@ -23,7 +23,7 @@ from tracepin.store.database import Connection
 
 
 def store(connection: Connection, config: Config, name: str, file: WrittenFile, old: WrittenFile, prompt: str) -> Suite:
-    """Requests take their model, parameters and tools from `old`. A latest version with just this content is kept."""
+    """Store a case file, unless the latest version equals it. The model, parameters and tools come from `old`."""
     check_name(name)
     secret, pinned = installed_secret(connection), pinned_suite(connection, file)
     shared = file.shared_assertions()
@@ -76,7 +76,7 @@ def pinned_suite(connection: Connection, file: WrittenFile) -> Suite | None:
 def checked_members(
     file: WrittenFile, shared: list[ScopedAssertions], *, has_other_assertions: bool
 ) -> Iterator[tuple[str, Case]]:
-    """Refuses a case or a rule that could never fail."""
+    """Yield a file's cases with their strata, and refuse a case or a rule that could never fail."""
     for stratum, case in file.members():
         where = f"{file.path}: case {case.name}"
         inherited = [each for scoped in shared if scoped.covers(stratum, case.name) for each in scoped.assertions]

@@ -46,7 +46,7 @@ def forget(connection: Connection, suite_id: int, cache_key: str) -> None:
 def prepend(
     connection: Connection, suite_id: int, cache_key: str, newest_first: Mapping[int, list[Outcome]], depth: int
 ) -> None:
-    """Put outcomes, by position, before those of each case that the same served model gave."""
+    """Cache each position's new outcomes ahead of its old ones, keeping only those of the same served model."""
     here = suite_cases.c.suite_id == suite_id, suite_cases.c.position.in_(newest_first)
     cached = sa.and_(baselines.c.case_digest == suite_cases.c.digest, baselines.c.cache_key == cache_key)
     query = sa.select(suite_cases.c.position, suite_cases.c.digest, baselines.c.outcomes)

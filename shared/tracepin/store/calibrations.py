@@ -1,4 +1,4 @@
-"""How judges did on labelled pairs."""
+"""Stored calibrations, which say how judges did on labelled pairs."""
 
 import sqlalchemy as sa
 
@@ -17,7 +17,7 @@ def add(connection: Connection, pairs_digest: str, stored: StoredCalibration) ->
 
 
 def on_pairs(connection: Connection, pairs_digest: str) -> list[StoredCalibration]:
-    """Newest first."""
+    """List the calibrations on one set of pairs, newest first."""
     query = _NEWEST.add_columns(calibrations.c.verdicts).where(calibrations.c.pairs_digest == pairs_digest)
     return [
         StoredCalibration(codec.decode(result, Calibration), codec.decode(verdicts, list[Verdicts]))

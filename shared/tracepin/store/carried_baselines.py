@@ -12,7 +12,7 @@ Carried = dict[str, dict[str, list[Outcome]]]  # by cache key, then by the case'
 
 
 def of_latest_run(connection: Connection) -> Carried:
-    """Only what the same run would use again, so it is never larger than the suite."""
+    """Read the cached baselines that the latest run would use again, which are never more than its suite needs."""
     [run] = runs.newest(connection, limit=1)
     cache_key = runs.spec(connection, run.id).cache_key
     in_suite = sa.select(suite_cases.c.digest).where(suite_cases.c.suite_id == run.suite_id)
@@ -23,7 +23,7 @@ def of_latest_run(connection: Connection) -> Carried:
 
 
 def add(database: Database, carried: Carried) -> None:
-    """The cases come later, from the suite's file. Until then no query reaches these rows."""
+    """Store carried baselines before their cases, which come from the suite's file. Until then no query sees them."""
     rows = [
         {"cache_key": cache_key, "case_digest": digest, "outcomes": codec.encode_text(outcomes)}
         for cache_key, by_case in carried.items()

@@ -16,7 +16,7 @@ _OWN = case_results.c
 
 
 class CaseFilter(NamedTuple):
-    """Some of one candidate's cases. `show` is a standing, `queue`, `waiting` or `reviewed`."""
+    """A filter on one candidate's cases. `show` is a standing, `queue`, `waiting` or `reviewed`."""
 
     run_id: int
     arm: int
@@ -53,7 +53,7 @@ def page(connection: Connection, chosen: CaseFilter, size: int, after: int = -1)
 
 
 def before(connection: Connection, chosen: CaseFilter, size: int, place: int) -> list[CaseResult]:
-    """Nearest first."""
+    """List the chosen cases that come before a place, the nearest first."""
     query = _ALL.where(*chosen.conditions(), _OWN.place < place).order_by(_OWN.place.desc()).limit(size)
     return [CaseResult(*row) for row in connection.execute(query)]
 
@@ -82,7 +82,7 @@ def decide(connection: Connection, run_id: int, arm: int, place: int, decision: 
 
 
 def queues(connection: Connection, run_ids: Collection[int]) -> Counter[tuple[int, int, bool]]:
-    """The queued cases by run, arm and whether they still wait."""
+    """Count the cases queued for review, by run, arm and whether they still wait."""
     keys = _OWN.run_id, _OWN.arm, _OWN.decision
     query = sa.select(*keys, sa.func.count()).where(_OWN.run_id.in_(run_ids), _OWN.queued == sa.true()).group_by(*keys)
     counts: Counter[tuple[int, int, bool]] = Counter()
@@ -92,6 +92,6 @@ def queues(connection: Connection, run_ids: Collection[int]) -> Counter[tuple[in
 
 
 def in_strata(connection: Connection, run_id: int, arm: int, strata: Collection[str]) -> list[CaseResult]:
-    """Those that are queued or were reviewed."""
+    """List the cases in some strata that are queued for review or were reviewed."""
     query = _ALL.where(*CaseFilter(run_id, arm).conditions(), _OWN.stratum.in_(strata))
     return [CaseResult(*row) for row in connection.execute(query.where(_OWN.queued | _OWN.decision.is_not(None)))]

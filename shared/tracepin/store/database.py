@@ -60,7 +60,7 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        """One transaction."""
+        """Open a connection whose statements make one transaction."""
         with self._explained(), self._writer, self._engine.begin() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -127,7 +127,7 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    """When two processes switch a new database at once, SQLite fails one of them without waiting."""
+    """Switch SQLite to its write-ahead log. Retry, since it fails at once if another process is switching too."""
     give_up_at = time.monotonic() + CONNECT_TIMEOUT_S
     while True:
         try:
@@ -175,14 +175,14 @@ def drop_if_frozen(connection: Connection) -> None:
 
 
 def clock_s(connection: Connection) -> sa.ColumnElement[float]:
-    """The database's clock, which every machine shares."""
+    """Give an expression for the database's time in seconds, a clock that every machine shares."""
     if _on_postgres(connection):
         return sa.literal_column("date_part('epoch', clock_timestamp())", sa.Double)
     return sa.literal_column("((julianday('now') - 2440587.5) * 86400)", sa.Double)
 
 
 def upsert(connection: Connection, table: sa.Table) -> Any:
-    """An INSERT that offers `on_conflict_do_nothing` and `on_conflict_do_update`."""
+    """Build an INSERT that offers `on_conflict_do_nothing` and `on_conflict_do_update`."""
     return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
 
 
@@ -192,7 +192,7 @@ def insert_new(connection: Connection, table: sa.Table, rows: Sequence[dict[str,
 
 
 def stream(connection: Connection, query: sa.Select[*tuple[Any, ...]]) -> Iterator[Any]:
-    """Rows, without holding them all."""
+    """Yield a query's rows without holding them all in memory."""
     with connection.execute(query, execution_options={"yield_per": CHUNK}) as rows:
         for partition in rows.partitions(CHUNK):
             yield from partition

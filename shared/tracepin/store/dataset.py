@@ -24,7 +24,7 @@ class Rows(NamedTuple):
 
 @contextmanager
 def query(database: Database, statement: str) -> Iterator[Rows]:
-    """One SELECT, as the user wrote it."""
+    """Run one SELECT that the user wrote, with permission only to read."""
     with database.read() as connection:
         driver: Any = connection.connection.driver_connection
         if database.is_sqlite:
@@ -52,7 +52,7 @@ def turns_where(database: Database, condition: str) -> set[tuple[str, int]]:
 def summaries(
     connection: Connection, since: datetime | None, until: datetime | None, with_gaps: bool
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Ids and metadata, newest first."""
+    """List the ids and metadata of the matching traces, newest first."""
     found = sa.select(traces.c.id, traces.c.metadata).order_by(TRACE_TIME.desc(), traces.c.id)
     if since:
         found = found.where(since <= TRACE_TIME)
@@ -90,7 +90,7 @@ def coverage(connection: Connection) -> StoreSummary:
 
 
 def gap_counts(connection: Connection) -> Iterator[tuple[str | None, list[str], int, str]]:
-    """Each source and set of gaps, with its number of turns and a trace that has it."""
+    """List each source and set of gaps, with its number of turns and an example trace."""
     grouped = sa.select(turns.c.source, turns.c.gaps, sa.func.count(), sa.func.min(turns.c.trace_id))
     for source, gaps, count, example in connection.execute(
         grouped.where(turns.c.gaps.is_not(None)).group_by("source", "gaps")

@@ -1,4 +1,4 @@
-"""Deleting content for good."""
+"""The queries that delete traces, cases and whatever quotes them, for good."""
 
 import re
 from collections import defaultdict
@@ -43,7 +43,7 @@ def delete_traces_before(connection: Connection, time: datetime) -> int:
 
 
 def _erase_similar_turns(connection: Connection) -> None:
-    """Replays of unpinned turns quote their traces, so they go with them."""
+    """Erase the replays of similar turns whose traces were deleted, since they quote those traces."""
     by_run: dict[int, dict[int, str]] = defaultdict(dict)
     for turn in similar_turns.forget_deleted(connection):
         by_run[turn.run_id][turn.position] = turn.name
@@ -100,7 +100,7 @@ def _erase_replays(connection: Connection, run_id: int, positions: Collection[in
 
 
 def delete_unused_parts(connection: Connection) -> None:
-    """A filled-in system prompt is personal too."""
+    """Delete the prompts and tool lists that nothing uses, since a filled-in prompt may hold personal data."""
     if connection.dialect.name == "postgresql":  # an import under way may be counting on a part that is there
         connection.exec_driver_sql("LOCK TABLE shared_parts IN EXCLUSIVE MODE")
     unused = set(connection.scalars(sa.select(shared_parts.c.digest)))
@@ -114,7 +114,7 @@ def delete_unused_parts(connection: Connection) -> None:
 
 
 def scrub(database: Database) -> None:
-    """SQLite leaves deleted text in its free pages and its log. Postgres reuses the space when it vacuums."""
+    """Clear deleted text from SQLite's free pages and log. Postgres reuses the space when it vacuums."""
     if database.is_sqlite:
         with database.read() as connection:
             connection.exec_driver_sql("VACUUM")

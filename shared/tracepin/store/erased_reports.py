@@ -1,4 +1,4 @@
-"""A report less what was erased. Its verdict and figures stay."""
+"""Removes erased cases and strata from a report. Its verdict and figures stay."""
 
 import shlex
 

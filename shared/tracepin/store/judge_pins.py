@@ -19,7 +19,7 @@ class StoredJudgePin(NamedTuple):
 
     @property
     def place(self) -> str:
-        """What commands call it."""
+        """The name that commands use for this pin: its file, or else its suite."""
         return self.file or self.suite
 
 
@@ -28,7 +28,7 @@ def add(connection: Connection, suite: str, pin: JudgePin, file: str | None = No
 
 
 def history(connection: Connection, suite: str) -> list[StoredJudgePin]:
-    """Newest first."""
+    """List a suite's judge pins, newest first."""
     return _read(connection, judge_pins.c.suite == suite)
 
 
@@ -41,7 +41,7 @@ def all_current(connection: Connection) -> list[StoredJudgePin]:
 
 
 def add_served(connection: Connection, pinned: StoredJudgePin, served: dict[str, str]) -> None:
-    """What is pinned already stands."""
+    """Add served models to a pin. Those that it names already are not replaced."""
     pin = replace(pinned.pin, served=served | pinned.pin.served)
     connection.execute(sa.update(judge_pins).where(judge_pins.c.id == pinned.id).values(pin=codec.encode_text(pin)))
 

@@ -36,7 +36,7 @@ class Packer:
 
 
 class Unpacker:
-    """Requests that share a part get the same object, so it must not be changed."""
+    """Restores stored requests. Those that share a part get the same object, so it must not be changed."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection

@@ -12,7 +12,7 @@ from tracepin.store.tables import replays, spend
 
 
 def add(connection: Connection, run_id: int, finished: Iterable[Replay]) -> None:
-    """Idempotent: a replay that is already stored stays as it is."""
+    """Store replays. One that is already stored stays as it is, so it is safe to repeat this."""
     rows = [
         {
             "run_id": run_id,
@@ -35,7 +35,7 @@ def stored_slots(connection: Connection, run_id: int, number: int, slots: Collec
 
 
 def outcomes(connection: Connection, run_id: int, number: int) -> Iterator[tuple[int, int, int, Outcome]]:
-    """A round's slots, arms, positions and outcomes, in planned order."""
+    """Yield the slot, arm, position and outcome of each of a round's replays, in planned order."""
     query = sa.select(*replays.c["slot", "arm", "position", "outcome"])
     query = query.where(replays.c.run_id == run_id, replays.c.round == number).order_by(replays.c.slot, replays.c.arm)
     for slot, arm, position, outcome in stream(connection, query):
@@ -43,7 +43,7 @@ def outcomes(connection: Connection, run_id: int, number: int) -> Iterator[tuple
 
 
 def cacheable(connection: Connection, run_id: int) -> Iterator[tuple[int, Outcome]]:
-    """The baseline's outcomes against the recording, by position and then newest first."""
+    """Yield the baseline's fully checked outcomes against the recording, by position and then newest first."""
     query = sa.select(*replays.c["position", "outcome"]).where(
         replays.c.run_id == run_id, replays.c.arm == BASELINE, replays.c.purpose.in_(("screen", "refill", "store"))
     )

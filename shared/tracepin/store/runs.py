@@ -1,4 +1,4 @@
-"""Runs: what each froze, where it stands, and its report."""
+"""Stored runs, with the spec, status and report of each."""
 
 from collections.abc import Collection
 from datetime import UTC, datetime
@@ -87,7 +87,7 @@ def report(connection: Connection, run_id: int) -> Report | None:
 
 
 def _while_at(run: Run) -> sa.Update:
-    """An update that only one of several schedulers can make, since it moves the run on."""
+    """Build an update that applies only while the run is still at this round, so that only one scheduler wins."""
     unmoved = runs.c.status == Status.RUNNING.value, runs.c.round.is_not_distinct_from(run.round)
     return sa.update(runs).where(runs.c.id == run.id, *unmoved)
 

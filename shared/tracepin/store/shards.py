@@ -67,7 +67,7 @@ def queued_in_run(connection: Connection, run_id: int) -> list[Queued]:
 
 
 def take_unpublished(connection: Connection, run_id: int | None = None) -> list[Queued]:
-    """The cluster's queued shards that have no message yet, now marked as having one."""
+    """Take the cluster's queued shards that have no message yet, and mark them as having one."""
     query = _queued().where(runs.c.on_cluster, shards.c.published_s.is_(None))
     query = query if run_id is None else query.where(shards.c.run_id == run_id)
     taken = [Queued(*row) for row in connection.execute(query.with_for_update(of=shards, skip_locked=True))]
@@ -84,7 +84,7 @@ def unpublish(connection: Connection, provider: str | None = None, older_than_s:
 
 
 def claim(connection: Connection, shard_id: int, lease_s: float) -> Lease | None:
-    """None if the shard is held, finished, or its run has stopped."""
+    """Take a lease on a shard. Give None if the shard is held or finished, or its run has stopped."""
     running = sa.exists().where(runs.c.id == shards.c.run_id, runs.c.status == Status.RUNNING.value)
     update = sa.update(shards).where(shards.c.id == shard_id, shards.c.state == "queued", running)
     update = update.values(state="running", epoch=shards.c.epoch + 1, lease_ends_s=clock_s(connection) + lease_s)
@@ -97,7 +97,7 @@ def claim(connection: Connection, shard_id: int, lease_s: float) -> Lease | None
 
 
 def _held(lease: Lease) -> sa.Update:
-    """A lease that ran out is still good until somebody else claims the shard."""
+    """Build an update that applies only under this lease. An expired one is good until another worker claims it."""
     mine = shards.c.id == lease.shard_id, shards.c.epoch == lease.epoch, shards.c.state.in_(("running", "queued"))
     return sa.update(shards).where(*mine)
 
@@ -125,7 +125,7 @@ def hold(connection: Connection, lease: Lease, calls: int, cost: float) -> None:
 
 
 def held_in_run(connection: Connection, run_id: int) -> tuple[int, float]:
-    """The part of the budget that running shards may still spend."""
+    """Give the calls and cost that a run's running shards have reserved, and may still spend."""
     totals = sa.select(sa.func.sum(shards.c.calls_held), sa.func.sum(shards.c.cost_held))
     calls, cost = connection.execute(totals.where(shards.c.state == "running", shards.c.run_id == run_id)).one()
     return int(calls or 0), float(cost or 0)
@@ -163,7 +163,7 @@ def other_run_waits(connection: Connection, lease: Lease, up_to_priority: int, s
 
 
 def unfinished_by_provider(connection: Connection, run_id: int | None = None) -> Counter[tuple[str, ShardState]]:
-    """The cluster's queued and running shards."""
+    """Count the cluster's queued and running shards, by provider and state."""
     query = _of_running_runs(shards.c.provider, shards.c.state, sa.func.count()).where(runs.c.on_cluster)
     query = query.where(shards.c.state.in_(("queued", "running"))).group_by(shards.c.provider, shards.c.state)
     rows = connection.execute(query if run_id is None else query.where(shards.c.run_id == run_id))

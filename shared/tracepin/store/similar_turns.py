@@ -11,7 +11,7 @@ from tracepin.store.tables import similar_turns, traces
 
 
 class SimilarTurn(NamedTuple):
-    """One with no trace records a search that found nothing, or stands for a trace that was deleted."""
+    """A turn that is like a pinned case. With no trace, it marks a search that found nothing, or a deleted trace."""
 
     run_id: int
     position: int  # It is negative, so that it is no position of the suite.

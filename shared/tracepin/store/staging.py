@@ -44,7 +44,7 @@ Groups = dict[str, list[SpanRecord]]
 
 @dataclass(eq=False)
 class Bundle:
-    """The groups that make up one trace."""
+    """The groups of span records that make up one trace."""
 
     groups: Groups
     replaces: list[str] = field(default_factory=list)  # the ids that it is stored under so far
@@ -53,7 +53,7 @@ class Bundle:
 
 
 def load_groups(connection: Connection, group_ids: Collection[str]) -> list[Bundle]:
-    """The bundles that hold these groups."""
+    """Load the bundles that hold these groups."""
     waiting, trace_ids = [], set()
     for chunk in chunked(group_ids):
         for row in connection.execute(sa.select(sighting_groups).where(sighting_groups.c.id.in_(chunk))):
@@ -65,7 +65,7 @@ def load_groups(connection: Connection, group_ids: Collection[str]) -> list[Bund
 
 
 def load_by_ends(connection: Connection, wanted: Counter[str], apart_from: set[str]) -> list[Bundle]:
-    """For each end, as many bundles that have it as are wanted. A common question may have thousands."""
+    """Load the bundles that have each open end, but only as many as wanted: a common question may have thousands."""
     found: set[str] = set()
     for chunk in chunked(wanted):
         for key in connection.scalars(sa.select(open_ends.c.key).where(open_ends.c.key.in_(chunk)).distinct()).all():
@@ -87,7 +87,7 @@ def _load(connection: Connection, trace_ids: set[str]) -> list[Bundle]:
 
 
 def save(connection: Connection, bundles: Sequence[Bundle]) -> list[tuple[Bundle, stored_traces.SaveResult]]:
-    """Store each bundle's trace in place of those that it was before."""
+    """Store each bundle's trace, replacing the traces that it was stored as before."""
     for chunk in chunked(trace_id for bundle in bundles for trace_id in bundle.replaces):
         connection.execute(sa.delete(traces).where(traces.c.id.in_(chunk)))
     for chunk in chunked(group_id for bundle in bundles for group_id in bundle.groups):

@@ -46,7 +46,7 @@ def add(connection: Connection, name: str, plan: Plan, members: Iterable[tuple[s
 
 
 def recount(connection: Connection, suite_id: int) -> None:
-    """After erasure, the one thing that changes a version."""
+    """Count a version's contents again after an erasure, which is the only thing that changes a version."""
     census, plan, names = ContentsCollector(), get(connection, suite_id).plan, set()
     for member, case in members_with_cases(connection, suite_id):
         census.count(member.position, member.stratum, case)
@@ -61,13 +61,13 @@ def _describe(connection: Connection, suite_id: int, plan: Plan, census: Content
 
 
 def versions(connection: Connection, name: str, most: int | None = None) -> list[Suite]:
-    """Newest first."""
+    """List a suite's versions, newest first."""
     query = sa.select(suites).where(suites.c.name == name).order_by(suites.c.version.desc()).limit(most)
     return [_suite(row) for row in connection.execute(query)]
 
 
 def find(connection: Connection, reference: str) -> Suite:
-    """`NAME` is the latest version, and `NAME@2` the second."""
+    """Find a suite by reference: `NAME` is the latest version, and `NAME@2` the second."""
     name, _, version = codec.as_name(reference).partition("@")
     query = sa.select(suites).where(suites.c.name == name).order_by(suites.c.version.desc()).limit(1)
     if version:
@@ -103,7 +103,7 @@ def members(connection: Connection, suite_id: int, positions: Collection[int] | 
 
 
 def load_cases(connection: Connection, suite_id: int, positions: Iterable[int]) -> Iterator[tuple[int, Case]]:
-    """The cases at these positions, in the same order."""
+    """Load the cases at these positions, in the same order."""
     query = sa.select(suite_cases.c.position, cases.c.body).join(cases).where(suite_cases.c.suite_id == suite_id)
     for chunk in chunked(positions):
         unpacker = Unpacker(connection)

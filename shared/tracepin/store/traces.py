@@ -28,14 +28,14 @@ class SaveResult(Enum):
 
 
 class _Body(Struct, array_like=True):
-    """Each call holds only the messages that follow the `kept` first ones of the call before and its response."""
+    """A stored trace. Each call omits the `kept` first messages, which repeat the call before and its response."""
 
     trace: Trace
     kept: list[int]
 
 
 def add(connection: Connection, batch: Sequence[Trace]) -> list[SaveResult]:
-    """A conversation that was exported again later replaces itself. Anything else under its id is kept beside it."""
+    """Store traces. A later export of a conversation replaces it, and a different one with its id gets a new id."""
     packer = Packer()
     for trace in batch:
         trace.id = codec.as_name(trace.id)
@@ -111,7 +111,7 @@ def _with_response(history: list[Message], call: Call) -> list[Message]:
 
 
 def load_in_order(connection: Connection, ids: Iterable[str]) -> Iterator[Trace]:
-    """By id, and a page at a time, so that any number fit in memory."""
+    """Load traces in order of id, a page at a time, so that any number fit in memory."""
     for page in chunked(sorted(ids), CHUNK):
         yield from sorted(load(connection, page), key=lambda trace: trace.id)
 

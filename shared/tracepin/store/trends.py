@@ -46,7 +46,7 @@ class Point(NamedTuple):
 
 
 def trend(connection: Connection, suite: str, most: int) -> list[Point]:
-    """The latest gates that had one candidate, oldest first."""
+    """Give the figures of a suite's latest gate runs that had one candidate, oldest first."""
     query = sa.select(runs.c.report).join(suites).where(suites.c.name == suite, runs.c.status == Status.FINISHED.value)
     stored = connection.scalars(query.where(runs.c.report.is_not(None)).order_by(runs.c.id.desc()).limit(2 * most))
     reports = [codec.decode(each, _Report) for each in stored]

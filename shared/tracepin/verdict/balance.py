@@ -1,4 +1,4 @@
-"""Whether the cases that broke are more than churn. Here the unit is the case, since repeating one adds nothing.
+"""Decides whether the broken cases are more than churn. It counts cases, since repeating one adds nothing.
 
 Every real change breaks a few cases and fixes a few. If it is neutral, each such flip goes either way like a coin,
 and falls anywhere in the suite. These rules ask whether the flips are too one-sided or too concentrated for that.
@@ -105,7 +105,7 @@ def chance_of_at_least(count: int, tries: int, chance: float) -> float:
 
 
 class Balance:
-    """Weighs one set of flips. Those of cases beyond `stratum` are on similar traffic, and count only for that."""
+    """Finds the harms in a set of flips. Cases past the end of `stratum` count only as similar traffic."""
 
     def __init__(self, flips: Sequence[Flip], stratum: Ints, rules: Rules) -> None:
         self._stratum, self._rules, self._size = stratum, rules, len(stratum)
@@ -149,7 +149,7 @@ class Balance:
         return [other for other in others if self._effects.get(other) == effect != "fixed"]
 
     def in_similar_traffic(self, similar: Mapping[int, list[int]]) -> Iterator[Harm]:
-        """Fresh cases that break as a pinned one did are evidence, if they are more than the suite's own churn."""
+        """Give a harm where similar cases break as a pinned one did, more often than the suite's churn explains."""
         for case, others in similar.items():
             effect = self._effects.get(case, "fixed")
             own, around = ([flip for flip in self._flips if flip.case in some] for some in ([case], others))
@@ -160,7 +160,7 @@ class Balance:
                 yield replace(Harm.of("similar", int(self._stratum[case]), own), similar=_with(around, effect))
 
     def _critical(self, incidents: Collection[int]) -> Iterator[Harm]:
-        """No tolerance covers a fault of safety, of the agent's code, or in an incident."""
+        """Find where one case is enough: a fault of safety or of agent code, an incident, or the prompt-edit preset."""
         blocking: dict[int, list[Flip]] = {}
         for flip in (flip for flip in self._pinned if flip.effect != "fixed"):
             stratum = int(self._stratum[flip.case])
@@ -182,7 +182,7 @@ class Balance:
             yield Harm.of("changed", SUITE, _with(flips, "changed"))
 
     def _in_one_metric(self) -> list[Harm]:
-        """Harm that all goes one way on one signal, or on one rule, is no churn, whatever was fixed elsewhere."""
+        """Find harm that is too one-sided on one metric or rule to be churn, whatever was fixed elsewhere."""
         by_check: dict[tuple[Metric, int], list[Flip]] = {}
         for flip in self._untolerated(self._pinned, SUITE):
             by_check.setdefault((flip.metric, flip.rule), []).append(flip)
@@ -194,7 +194,7 @@ class Balance:
         return [Harm.of("balance", SUITE, _with(one_sided, "broken"), _count(one_sided, "fixed"))] if one_sided else []
 
     def _with_strata(self, harm: Harm, found: list[Harm]) -> list[Harm]:
-        """Say where a harm to the suite lies. It is left out itself if its strata say all of it."""
+        """Give a harm to the suite with the strata that it lies in. Leave it out if they hold all its cases."""
         effect, named = harm.flips[0].effect, {other.stratum for other in found if other.reason == harm.reason}
         blamed = []
         checks = {(flip.metric, flip.rule) for flip in harm.flips}

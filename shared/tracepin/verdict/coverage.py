@@ -1,4 +1,4 @@
-"""Which signals were really checked in which cases. What was not checked never passes."""
+"""Tracks which signals were really checked in which cases. What was not checked never passes."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -25,7 +25,7 @@ EVIDENCE: dict[Signal, list[Metric]] = {
 
 
 class Gap(NamedTuple):
-    """Too much of a stratum in which a signal could not be checked."""
+    """A signal that went unchecked in too much of a stratum."""
 
     stratum: int
     signal: Signal
@@ -42,7 +42,7 @@ class Coverage:
         self._undecided = np.zeros(len(stratum), int)  # This counts the undecided pairs, less the other ones.
 
     def read(self, cases: Ints, candidate: Floats, scores: Floats, optional: Bools | bool = False) -> None:
-        """Take in some pairs. `optional` marks the metrics, by pair, for which the other side owes no figure."""
+        """Note what some pairs checked. `optional` marks each pair's metrics that need no baseline figure."""
         pinned = cases < len(self._stratum)
         scored = (~np.isnan(scores) | optional) & ~np.isnan(_own_figures(candidate))
         unfinished = is_marked(candidate, Mark.UNFINISHED)
@@ -58,7 +58,7 @@ class Coverage:
         self._replayed[cases[pinned & ~np.isnan(scores[:, Metric.ERRORS])]] = True
 
     def read_rulings(self, cases: Ints, candidate: Floats) -> None:
-        """Take in replays that the judge was asked about in both orders."""
+        """Count the undecided rulings among replays that the judge was asked about in both orders."""
         pinned = cases < len(self._stratum)
         np.add.at(self._undecided, cases[pinned], np.where(is_marked(candidate, Mark.UNDECIDED)[pinned], 1, -1))
 

@@ -1,4 +1,4 @@
-"""Whether the baseline still behaves as the recordings do. If not, "no worse than the baseline" means less."""
+"""Checks that the baseline still behaves as the recordings do. If not, "no worse than the baseline" means less."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Which of a case's replays to show."""
+"""Chooses which of a case's replays to show as evidence."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ UNMEASURED = -2
 
 
 def badness(replay: Replay, metric: Metric) -> float:
-    """Rate a replay on a metric's whole signal. For time and tokens, that is the amount itself."""
+    """Rate how bad a replay is on a metric's whole signal. For time and tokens, give the amount itself."""
     outcome = replay.outcome
     if metric.signal == "errors":
         return 2 * outcome.erred + outcome.retried_share
@@ -39,7 +39,7 @@ def partner(stored: Sequence[Replay], replay: Replay) -> Replay | None:
 
 
 def clearest(stored: Sequence[Replay], arm: int, metric: Metric) -> Replay:
-    """Find the arm's worst on a metric, and among equals, one whose pair shows the baseline at its best."""
+    """Find the arm's worst replay on a metric. Among equals, take the one whose paired baseline did best."""
     paired = {(each.round, each.slot): badness(each, metric) for each in stored if each.arm == BASELINE}
     own = (each for each in stored if each.arm == arm)
     return max(own, key=lambda each: (badness(each, metric), -paired.get((each.round, each.slot), float("inf"))))

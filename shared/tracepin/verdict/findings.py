@@ -1,4 +1,4 @@
-"""Grounds for a regression, in words."""
+"""Words the grounds for a regression as findings for the report."""
 
 from tracepin.model.metrics import Kind, Metric
 from tracepin.model.report import NOT_SHOWN_WORSE, Cell, Finding, counted, were_fixed
@@ -13,7 +13,7 @@ def change_in_words(metric: Metric, cell: Cell) -> str:
 
 
 def improvement_in_words(metric: Metric, cell: Cell) -> str:
-    """The arms' own figures count only what is worse than the recording, so they hide a fix to what was recorded."""
+    """Describe an improvement. Quality uses the net effect, as the arms' figures hide a fix to the recording."""
     if metric.kind is Kind.QUALITY and cell.effect:
         return f"{metric.signal} improved in about {-cell.effect[0]:.0%} of cases, net of those that got worse"
     return change_in_words(metric, cell)

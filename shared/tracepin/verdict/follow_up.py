@@ -43,7 +43,7 @@ class Claim(NamedTuple):
 
 
 def claims_shown(candidate: Floats, baseline: Floats, scores: Floats, least: float = 0) -> Iterator[tuple[int, Claim]]:
-    """List what each pair shows by a score of more than `least`, with the pair's place."""
+    """List the claims that each pair supports with a score beyond `least`, each with the pair's index."""
     for place, column in np.argwhere(abs(scores[:, BY_CASE]) > least).tolist():
         if (metric := BY_CASE[column]) is not Metric.ASSERTIONS:
             yield place, Claim(metric, 1 if scores[place, metric] > 0 else -1)
@@ -55,7 +55,7 @@ def claims_shown(candidate: Floats, baseline: Floats, scores: Floats, least: flo
 
 @dataclass
 class _Record:
-    """One case's fresh pairs."""
+    """The tally of one case's fresh pairs, and the claims that they support."""
 
     flagged: set[Claim] = field(default_factory=set)  # The screen showed these.
     shown: Counter[Claim] = field(default_factory=Counter)
@@ -85,7 +85,7 @@ class _Record:
         ]
 
     def next_pairs(self, needed: int) -> int:
-        """A few pairs clear most flaky cases. For the rest, saving a round matters more than a spare pair."""
+        """Choose how many more pairs to replay: a few to clear a flaky case, or spare ones to save a round."""
         points = max(self.live[claim] for claim in self.open_claims())
         if points < PROMISING_POINTS:
             return FIRST_PAIRS + self.rounds
@@ -173,14 +173,14 @@ class FollowUps:
         return case in self._records and bool(self._records[case].live)
 
     def _confirm(self) -> int:
-        """Confirm the claims that have enough points, and say how many that takes."""
+        """Confirm the claims that have enough points, and give the number of points needed."""
         needed = self._points_needed()
         for record in self._records.values():
             record.confirmed.update(claim for claim, points in record.live.items() if points >= needed)
         return needed
 
     def _points_needed(self) -> int:
-        """The more of the followed cases turn out flaky, the more it takes, as in Benjamini and Hochberg's rule."""
+        """Give the points that confirm a claim. More flaky cases raise it, as in Benjamini and Hochberg's rule."""
         odds = len(self._records) / (FALSE_SHARE * max(1, len(self.promising())))
         # A flaky case goes against its flag as often as with it, and no more than half of the time.
         flaky_rate = min(0.5, max(FLAKY_RATE, self._opposing / max(1, self._flagged_pairs)))

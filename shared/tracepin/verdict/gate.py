@@ -35,7 +35,7 @@ PAIR = (Side.CANDIDATE, Side.BASELINE)
 
 @dataclass(frozen=True)
 class Batch:
-    """Each of `cases` is replayed once on each side, and `read` then takes one array of rows for each side."""
+    """Cases to replay once on each side. `read` then takes the results, as one array of rows for each side."""
 
     purpose: Purpose
     cases: Ints
@@ -58,7 +58,7 @@ class Cases:
 
 
 class State(IntEnum):
-    """Where a cell stands, from best to worst."""
+    """The test state of one metric in one group, ordered from best to worst."""
 
     UNCHECKED = 0  # It is switched off, or nothing was scored.
     PASS = 1
@@ -85,7 +85,7 @@ class Gate(ABC):
 
     @abstractmethod
     def next_round(self) -> list[Batch]:
-        """Say what to replay next. Once the verdict stands, that is nothing."""
+        """Give the batches to replay next, or none once the verdict stands."""
 
     @abstractmethod
     def sample(self) -> Sample:

@@ -14,7 +14,7 @@ CONFIDENCE = 0.95
 
 @dataclass
 class Musts:
-    """One arm's, over every round."""
+    """The tally of one arm's `must` assertions, over every round."""
 
     checked: Counter[int] = field(default_factory=Counter)  # each case's replays
     broken: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # each case's rules
@@ -32,7 +32,7 @@ def rate_ruled_out(replays: int) -> float:
 
 
 def must_cells(candidate: Musts, baseline: Musts, stratum: Ints) -> dict[tuple[int, Metric], Cell]:
-    """By group. An arm's figure is the share of its cases that broke a rule."""
+    """Build each group's `must` cell. An arm's figure is the share of its cases that broke a rule."""
 
     def by_group(cases: Sequence[int]) -> Counter[int]:
         return Counter(stratum[cases].tolist()) + Counter({SUITE: len(cases)})

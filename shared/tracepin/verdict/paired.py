@@ -34,7 +34,7 @@ class PairedGate(Gate):
     has_baseline = True
 
     def __init__(self, cases: Cases, cached: Floats, rules: Rules, rng: np.random.Generator) -> None:
-        """`cached` holds each case's earlier baseline replays."""
+        """Set up the gate. `cached` holds each case's earlier baseline replays."""
         super().__init__(cases, rules)
         self._rng = rng
         self._members: list[Ints] = [
@@ -88,7 +88,7 @@ class PairedGate(Gate):
         return [flip for flip in flips if flip.case not in self._refuted]
 
     def final_states(self) -> Ints:
-        """Where a run is cut short, a cell with a case that still looks worse has not passed."""
+        """Give each cell's last state. In a run cut short, one with a case that still looks worse has not passed."""
         states = self.state.copy()
         if self._has_unweighed_wave:
             states[(self.harm.mean > 0) & np.isin(states, (State.PASS, State.COARSE))] = State.OPEN
@@ -132,7 +132,7 @@ class PairedGate(Gate):
             self._start_group_trial(SUITE if group == len(self._members) else group, list(Metric)[metric])
 
     def _z_scores(self) -> Floats:
-        """Say how far each cell leans, by the screen and by the follow-ups of cases that did not plainly flip."""
+        """Give each cell's z-score of harm, from the screen and the follow-ups of cases that did not plainly flip."""
         follow_ups = self._follow_ups
         is_thin = ~np.isin(follow_ups.cases, follow_ups.promising())
         followed = follow_ups.scores[is_thin] * [metric.is_by_case for metric in Metric]
@@ -165,7 +165,7 @@ class PairedGate(Gate):
         self._trials.append(trial)
 
     def _wealth_needed(self, metric: Metric, *, is_group: bool) -> float:
-        """Trials that can only warn are numbered apart, so that they take no power from those that block."""
+        """Give a new trial's threshold. Trials that only warn are counted apart, so blocking ones lose no power."""
         ledger = is_group, bool(self.rules.blocks[metric])
         self._started[ledger] += 1
         return threshold(self._started[ledger], self.rules.alpha)
@@ -226,7 +226,7 @@ class PairedGate(Gate):
         return Balance(flips, self.cases.stratum, self.rules)
 
     def _settle(self, balance: Balance) -> bool:
-        """Say whether the balance has any harm."""
+        """Declare the balance's proven harms, start a trial of the untried ones, and say whether it has any."""
         harms = [
             *balance.harms(self.cases.incidents, self.cases.groups),
             *balance.in_similar_traffic(self.similar),
@@ -243,7 +243,7 @@ class PairedGate(Gate):
         return bool(harms)
 
     def _look_further(self, balance: Balance) -> None:
-        """A few broken cases prove no pattern. Look again at their strata, and then at traffic that is like them."""
+        """Seek more evidence when few cases broke: replay their strata again, and then traffic that is like them."""
         small = {number for number in balance.unsettled_strata() if len(self._members[number]) <= MAX_SECOND_LOOK}
         if again := sorted(small - self._looked_twice):
             self._looked_twice.update(again)

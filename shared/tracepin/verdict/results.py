@@ -32,7 +32,7 @@ class Results:
         musts: tuple[Musts, Musts] | None = None,
         traffic_share: Callable[[Harm], float | None] = lambda _: None,
     ) -> None:
-        """`musts` are the candidate's and the baseline's. `traffic_share` is for harm found in similar traffic."""
+        """Read a gate. `musts` are the candidate's and the baseline's; `traffic_share` sizes similar-traffic harm."""
         candidate_musts, baseline_musts = musts or (Musts(), Musts())
         self._gate, self._strata, stratum = gate, strata, gate.cases.stratum
         self.sample = gate.sample()
@@ -116,7 +116,7 @@ class Results:
             cell.cases_needed = max(math.ceil(needed), cell.cases + 1)
 
     def _harms(self, traffic_share: Callable[[Harm], float | None]) -> Iterator[Finding]:
-        """Counts of cases come before trials. A finding is left out if one that is plainer has all its cases."""
+        """Turn harms into findings, with trials last. Leave one out if a plainer finding has all its cases."""
         harms = self._gate.harms
         critical = {flip[:2] for harm in harms if harm.reason == "critical" for flip in harm.flips}
         counted = {flip[:2] for harm in harms if harm.reason != "trial" for flip in harm.flips}

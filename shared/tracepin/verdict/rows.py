@@ -61,10 +61,10 @@ def is_marked(rows: Floats, mark: Mark) -> Bools:
 
 
 class RowMaker:
-    """Numbers the missed rules as they come, so outcomes must always be given in the same order."""
+    """Turns outcomes into rows. It numbers missed rules as they come, so always give outcomes in the same order."""
 
     def __init__(self, *, by_length: bool = False) -> None:
-        """`by_length` is for models that count tokens differently."""
+        """Set `by_length` to measure text length in place of tokens, for models that count tokens differently."""
         self._by_length = by_length
         self._numbers: dict[str, int] = {}
         self._bits: dict[int, dict[str, int]] = defaultdict(dict)
@@ -137,7 +137,7 @@ def _marks(outcome: Outcome) -> int:
 
 
 def tokenizers_differ(probes: list[Outcome]) -> bool:
-    """Whether different models counted much the same request differently."""
+    """Say whether the probed models gave different token counts for much the same request."""
     counted = [(p.served_model, p.input_tokens / p.input_length) for p in probes if p.input_tokens and p.input_length]
     return any(
         one != other and rate > SAME_TOKENIZER_WITHIN * lower for one, rate in counted for other, lower in counted
@@ -145,7 +145,7 @@ def tokenizers_differ(probes: list[Outcome]) -> bool:
 
 
 def recorded_outcome(reference: Reference, *, is_of_agent: bool) -> Outcome:
-    """Give the recording as if it were a replay. An agent's own calls and answer are not what its model wrote."""
+    """Give the recording as an outcome. An agent's has no output length, since its model did not write that output."""
     usage = reference.usage
     return Outcome(
         rank=None if reference.answer is None else 0,

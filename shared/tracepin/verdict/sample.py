@@ -15,7 +15,7 @@ INTERVAL_Z, MIN_PAIRS_FOR_AN_EFFECT = 1.96, 5
 
 
 class Sample(NamedTuple):
-    """One entry for each slot that the candidate was replayed on."""
+    """The screen's replays and scores, with one entry for each slot that the candidate was replayed on."""
 
     case: Ints
     stratum: Ints

@@ -87,7 +87,7 @@ class MeanScores:
 
     @property
     def bound(self) -> Floats:
-        """The most harm that the scores leave plausible."""
+        """The upper confidence bound: the most harm that the scores leave plausible."""
         return self.mean + BOUND_Z * self.error
 
 

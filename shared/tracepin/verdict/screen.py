@@ -29,7 +29,7 @@ RANKS_AND_CHANGES = ([Metric.ANSWER, Metric.ANSWER_CHANGED], [Metric.TOOLS, Metr
 
 class Screen:
     def __init__(self, members: list[Ints], cached: Floats, rules: Rules, rng: np.random.Generator) -> None:
-        """`cached` holds each case's earlier baseline replays, the newest first."""
+        """Lay out the slots. `cached` holds each case's earlier baseline replays, the newest first."""
         self._rules = rules
         repeats = max(1, -(-rules.min_pairs // sum(map(len, members))))
         shuffled = [np.tile(rng.permutation(cases), repeats) for cases in members]
@@ -61,7 +61,7 @@ class Screen:
         return len(self._wave) > 0
 
     def plan_wave(self, has_open_cell: Bools) -> list[Batch]:
-        """Plan every slot at once; or to stop early, more of each stratum that still has an open cell."""
+        """Plan every slot at once or, with early stopping, more of each stratum that still has an open cell."""
         goal = self.sizes
         if self._rules.early_stop:
             growing = has_open_cell[:SUITE] | has_open_cell[SUITE]
@@ -137,7 +137,7 @@ class Screen:
         return np.asarray(np.bincount(self.case[slots], scores, size) / np.bincount(self.case, minlength=size))
 
     def spent(self) -> Bools:
-        """Mark the cells that have run out of cases. What is not cached runs out with the fresh sample."""
+        """Mark the cells that have run out of cases. An uncached metric runs out when the fresh sample does."""
         spent = np.ones(self._rules.resolution.shape, bool)
         spent[self.stratum[~self.seen]] = False
         has_fresh_left = np.isin(np.arange(len(spent)), self.stratum[~self.seen & self._in_fresh_sample])

@@ -64,7 +64,7 @@ class Trial(ABC):
 
 
 class FlipTrial(Trial):
-    """Tries the cases that would make a regression all together, each on the metric that it broke."""
+    """A joint trial of the cases that would make a regression, each scored on the metric that it broke on."""
 
     def __init__(self, flips: Sequence[Flip], wealth_needed: float) -> None:
         super().__init__(wealth_needed)
@@ -91,12 +91,12 @@ class FlipTrial(Trial):
 
 
 class GroupTrial(Trial):
-    """Tries one metric over all the cases of a stratum or the suite. What scores a pair is fixed when it starts."""
+    """A trial of one metric over a whole stratum or the suite. How it scores a pair is fixed when it starts."""
 
     def __init__(
         self, group: int, metric: Metric, pool: Ints, screened: int, slow: Floats, rules: Rules, wealth_needed: float
     ) -> None:
-        """`slow` holds the baseline's p95 for each case."""
+        """Set up a trial of the cases in `pool`. `slow` holds the baseline's p95 for each case."""
         super().__init__(wealth_needed)
         self.group, self.metric, self._pool, self._slow, self._rules = group, metric, pool, slow, rules
         self._first_batch = min(MAX_FIRST_GROUP_BATCH, max(GROUP_BATCH, screened // 2))
@@ -178,14 +178,14 @@ class GroupTrial(Trial):
 
 
 class TotalTrial(GroupTrial):
-    """Tries a total, which a few cases may carry.
+    """A trial of a token total, whose growth may come from only a few cases.
 
     Cases are drawn in proportion to a weight, and each score is divided by that weight. The mean score is then in
     proportion to the total's excess, and the cases that carry it come up often.
     """
 
     def weigh_by(self, excess: Floats) -> None:
-        """Take each case's excess in the screen."""
+        """Set the weights for drawing cases, from each case's excess over the limit in the screen."""
         self._screened = abs(excess)
         self._least_weight = self._unit = float(self._screened[self._pool].mean())
         self._estimates = excess[self._pool]  # Each is an unbiased estimate of the mean excess.
@@ -193,7 +193,7 @@ class TotalTrial(GroupTrial):
 
     @property
     def harm(self) -> MeanScores:
-        """The screen counts here too, since a short trial may well miss the rare long replies that it saw."""
+        """The estimated harm. It includes the screen, whose rare long replies a short trial may well miss."""
         return estimate(self._estimates / self._unit)
 
     def _draw(self, count: int, rng: np.random.Generator) -> Ints:

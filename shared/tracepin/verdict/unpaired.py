@@ -17,7 +17,7 @@ IS_AMOUNT = np.array([metric.is_amount for metric in Metric])
 
 
 class UnpairedGate(Gate):
-    """`--no-baseline`: one replay a case, against its recording or its stored baseline replays."""
+    """The gate for `--no-baseline`. It compares one replay of each case with its recording or stored baselines."""
 
     def __init__(self, cases: Cases, controls: Floats, rules: Rules, *, is_stored: bool) -> None:
         super().__init__(cases, rules)
@@ -40,7 +40,7 @@ class UnpairedGate(Gate):
         return Sample(cases, self.cases.stratum[cases], self._candidate[cases], baseline, self._scores[cases])
 
     def flips(self) -> list[Flip]:
-        """With one replay a case, these are not confirmed."""
+        """List the cases that look broken, fixed or changed. With one replay a case, none is confirmed."""
         flips = (
             Flip(case, claim.metric, claim.direction, 1, 1, claim.rule)
             for case, claim in claims_shown(self._candidate, self._controls[:, 0], self._scores, 0.5)
@@ -52,7 +52,7 @@ class UnpairedGate(Gate):
         return None
 
     def _read_repeats(self, cases: Ints, candidate: Floats) -> None:
-        """Only their `must` assertions matter, and those are counted apart."""
+        """Do nothing with repeated replays: only their `must` assertions matter, and those are counted elsewhere."""
 
     def _read_screen(self, candidate: Floats) -> None:
         self._candidate = candidate
@@ -112,7 +112,7 @@ class UnpairedGate(Gate):
 
 
 class WrittenGate(UnpairedGate):
-    """Written cases with no baseline. A case regresses on a `should` that it misses nearly every time."""
+    """The gate for written cases with no baseline. A case regresses on a `should` that it nearly always misses."""
 
     def __init__(self, cases: Cases, controls: Floats, rules: Rules) -> None:
         super().__init__(cases, controls, rules, is_stored=False)
