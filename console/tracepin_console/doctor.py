@@ -28,7 +28,7 @@ class Diagnosis(NamedTuple):
 
 
 class _Note(Exception):
-    """Worth knowing, and no fault."""
+    """Raised by a check that finds something worth knowing, which is not a fault."""
 
 
 def examine() -> Iterator[Diagnosis]:

@@ -1,4 +1,4 @@
-"""`tracepin flower`."""
+"""`tracepin flower`: serve Celery's Flower, read-only, to watch the cluster's tasks."""
 
 import ipaddress
 import os

@@ -1,4 +1,4 @@
-"""What stands in the way of a run on the cluster."""
+"""Say why a run on the cluster cannot go on: no scheduler is running, or no worker serves its queue."""
 
 import redis
 

@@ -17,7 +17,7 @@ def advance_task(app: Celery, run_id: int) -> "Signature[Any]":
 
 
 def publish(app: Celery, database: Database, run_id: int | None = None) -> int:
-    """Each run's unpublished shards go out as one chord, whose body closes the round. Returns how many went."""
+    """Send each run's unpublished shards as one chord, whose body closes the round. Give the number sent."""
     with database.write() as connection:
         drop_if_frozen(connection)
         taken = shards.take_unpublished(connection, run_id)

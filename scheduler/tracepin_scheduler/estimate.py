@@ -55,7 +55,7 @@ class _Work:
 
 
 class _Ledger:
-    """Adds work up by arm, for money, and by provider, for time."""
+    """Adds up the estimated work by arm, to get the cost, and by provider, to get the time."""
 
     def __init__(self, spec: RunSpec) -> None:
         self._spec = spec
@@ -124,7 +124,7 @@ def estimate(connection: Connection, config: Config, suite: Suite, spec: RunSpec
 
 
 def _screen_replays(connection: Connection, suite: Suite, spec: RunSpec, case_index: CaseIndex) -> dict[int, Floats]:
-    """How often each arm replays each case in a whole screen."""
+    """Count how often each arm would replay each case, if the screen did not stop early."""
     if spec.mode is not Mode.PAIRED:
         return {arm: np.ones(len(case_index)) for arm in spec.candidates} or {
             BASELINE: np.full(len(case_index), float(CACHE_DEPTH))

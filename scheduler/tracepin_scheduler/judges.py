@@ -1,4 +1,4 @@
-"""A run's judge: which one it gets, and what its report says of it."""
+"""Choose a run's judge, pin it with the suite, and write the report's notes about it."""
 
 from collections.abc import Callable, Iterator
 
@@ -16,7 +16,7 @@ from tracepin_scheduler.run_state import RunState
 def judge_for(
     connection: Connection, config: Config, suite: Suite, default: Callable[[], tuple[str, str]]
 ) -> Judge | None:
-    """`default` gives the baseline's provider and model. A judge other than the pinned one is refused."""
+    """Give the configured judge, or refuse it if another is pinned. `default` gives the baseline's model."""
     history, now = judge_pins.history(connection, suite.name), configured_pin(config)
     if history and now and now.fingerprint != (pinned := history[0]).pin.fingerprint:
         check_rubric_version((each.pin for each in history), now)
@@ -52,7 +52,7 @@ def _models_under_test(run_state: RunState) -> set[str | None]:
 
 
 def pin_judge(connection: Connection, run_state: RunState) -> None:
-    """Called as a run's verdict is stored."""
+    """Pin the run's judge if its suite has none, or add the model that served it. Call this with the verdict."""
     if (judge := run_state.spec.judge) is None:
         return
     used = JudgePin.of(

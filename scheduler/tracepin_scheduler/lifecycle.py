@@ -79,7 +79,7 @@ def raise_budget_command(connection: Connection, run: Run) -> str:
 
 
 def cancel(connection: Connection, run_id: int, reason: str) -> bool:
-    """False if the run has already ended."""
+    """Cancel a run for good. Give False if it has already ended."""
     cancelled = runs.halt(connection, run_id, Status.CANCELLED, reason, among=RESUMABLE)
     if cancelled:
         baselines.thaw(connection, run_id)

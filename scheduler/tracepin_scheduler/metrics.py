@@ -1,4 +1,4 @@
-"""The cluster's figures, which every scheduler serves alike."""
+"""Prometheus metrics of the whole cluster. Every scheduler serves the same ones."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Puts right, from the database, whatever Celery or Redis has lost. Any number may run: every step is conditional."""
+"""Restores from the database what Celery or Redis has lost. Several may run at once, as each step is conditional."""
 
 import logging
 import threading

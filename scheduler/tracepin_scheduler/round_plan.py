@@ -14,10 +14,10 @@ PAID_CHECKS = ("answer", "assertions", "tools")  # in the order of a job's field
 
 
 class Round:
-    """Slots are sorted by case, so that requests with the same prefix are sent close together and can be cached."""
+    """One round's jobs, sorted by case so that requests with the same prefix go out together and can be cached."""
 
     def __init__(self, batches: Mapping[int, Sequence[Batch]]) -> None:
-        """`batches` holds each candidate's, by its arm."""
+        """Merge `batches`, which maps each candidate's arm to the batches that its gate asked for."""
         self.batches = batches
         wanted = [(arm, batch) for arm, own in batches.items() for batch in own]
         keys = np.concatenate([_keys(batch) for _, batch in wanted])
@@ -44,7 +44,7 @@ class Round:
             yield ReplayJob(slot, int(positions[case]), self.purpose(slot), arms, *paid.tolist())
 
     def results(self, arm: int, replays: Floats) -> list[list[Floats]]:
-        """One gate's share of the round's replays, which are given by arm and slot."""
+        """Pick the rows that one gate asked for from the round's `replays`, which are indexed by arm and slot."""
         own = zip(self.batches[arm], self._slots[arm], strict=True)
         return [[replays[_arm_of(side, arm), slots] for side in batch.sides] for batch, slots in own]
 

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def advance(database: Database, run_id: int) -> bool:
-    """Whether this call moved the run on."""
+    """Close a complete round, then open the next or store the verdict. Say whether this call moved the run on."""
     try:
         return _advance(database, run_id)
     except PlannedOtherwise:
@@ -68,7 +68,7 @@ def _advance(database: Database, run_id: int) -> bool:
 
 
 def _probes(suite: Suite, spec: RunSpec) -> Iterator[ReplayJob]:
-    """One call for each model that the run will use."""
+    """Give the probe round's jobs: one call for each model that the run will use."""
     positions: dict[tuple[int, tuple[str, str | None]], int] = {}
     for arm in spec.candidates if spec.mode is Mode.NO_BASELINE else range(len(spec.arms)):
         for recorded in suite.contents.models:
@@ -86,7 +86,7 @@ def _open(connection: Connection, run: Run, spec: RunSpec, number: int, jobs: It
 
 
 def _into_shards(spec: RunSpec, jobs: Iterable[ReplayJob]) -> Iterator[tuple[str, list[ReplayJob]]]:
-    """A job goes on the queue of its first candidate."""
+    """Cut the jobs into shards by provider. A job goes on the queue of its first candidate's provider."""
     providers = [arm.provider for arm in spec.arms]
     first_candidate = next(iter(spec.candidates), BASELINE)
     filling: dict[str, list[ReplayJob]] = {}

@@ -92,7 +92,7 @@ class RunState:
         return f"tracepin runs show {self.run.id} --case {shlex.quote(self.names([case])[0])}"
 
     def traffic_share(self, harm: Harm) -> float:
-        """Estimate how much traffic is touched by a harm that similar traffic showed."""
+        """Estimate the share of traffic that a harm touches, for a harm that was found by replaying similar traffic."""
         broken = {int(self.positions[flip.case]) for flip in harm.similar}
         return self.similar.share_of_traffic(int(self.positions[harm.flips[0].case]), broken)
 
@@ -107,7 +107,7 @@ class RunState:
         return groups_of(self.spec.view(case) for _, case in cases)
 
     def _load_cache(self) -> Floats:
-        """A run that replays its baseline trusts only what the models that are served today gave."""
+        """Load the cached baseline replays. A paired run keeps only those from the models that are served today."""
         served = {outcome.served_model for arm, outcome in self._probes if arm == BASELINE}
 
         def is_current(outcome: Outcome) -> bool:

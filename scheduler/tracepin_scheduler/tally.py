@@ -1,4 +1,4 @@
-"""What the verdict's rows leave out of an arm's replays."""
+"""Counts of an arm's replays that the verdict's rows do not hold, such as costs and unchecked cases."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from tracepin.verdict.musts import Musts
 
 @dataclass
 class Tally:
-    """Assertions and unchecked cases are counted in every round, and the rest in the screen."""
+    """One arm's counts. Assertions and unchecked cases are counted in every round, and the rest only in the screen."""
 
     replays: int = 0
     rejoined: int = 0
@@ -28,7 +28,7 @@ class Tally:
 
     @property
     def unasserted(self) -> dict[int, str]:
-        """The cases in which no replay had all its assertions checked, each with a reason."""
+        """Give the cases in which no replay had all its assertions checked, each with a reason."""
         return {case: why for case, why in self._unasserted.items() if case not in self.asserted}
 
     def count_cost(self, case: int, outcome: Outcome) -> None:

@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 
 
 class TriggerConsumer:
-    """An entry leaves the stream only once its run is stored. Taking it twice is harmless, since it has a key."""
+    """Turns CI's requests into runs. Each stays on the stream until its run is stored; its key makes a repeat safe."""
 
     def __init__(self, config: Config, client: redis.Redis, database: Database) -> None:
         self._config, self._client, self._database = config, client, database
@@ -152,7 +152,7 @@ def _read(body: bytes) -> TriggerRequest:
 
 
 def _cancel_older_commits(connection: Connection, new: Trigger) -> None:
-    """Commits are ordered by when each was first seen, so an old job that is run again cancels nothing newer."""
+    """Cancel the pull request's runs of commits that were seen earlier, so a re-run old job cancels nothing newer."""
     for old in triggers.of_pull_request(connection, new.pull_request) if new.pull_request else ():
         if old.commit == new.commit:
             break

@@ -1,1 +1,1 @@
-"""How far a judge agrees with labelled pairs."""
+"""Measures how well a judge agrees with pairs of answers that people have labelled."""

@@ -1,4 +1,4 @@
-"""The arithmetic of a calibration. Pure. The unit is the pair, since its two orders are not independent."""
+"""The statistics of a calibration, as pure functions. They count pairs, as a pair's two orders are not independent."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ Z = NormalDist().inv_cdf(0.975)
 
 
 def agreement(labels: Sequence[Preference], verdicts: Sequence[Verdicts]) -> Interval:
-    """Two orders are worth between one observation and two, by how far they go together."""
+    """Give the share of verdicts that match the label. A pair weighs 1 to 2 observations, by how its orders agree."""
     scores = _agreements(labels, verdicts)
     share, spread = fmean(scores), pvariance(scores)
     worth = min(2, share * (1 - share) / spread) if spread else 1
@@ -32,7 +32,7 @@ def rulings(labels: Sequence[Preference], verdicts: Sequence[Verdicts]) -> tuple
 
 
 def kappa(labels: Sequence[Preference], verdicts: Sequence[Verdicts]) -> Interval | None:
-    """None for labels that are all the same. The interval is the agreement's, with chance taken as known."""
+    """Give Cohen's kappa, or None if all labels are alike. Its interval is the agreement's, with chance as known."""
     labelled, given = Counter(labels), Counter(verdict for both in verdicts for verdict in both)
     if len(labelled) == 1:
         return None
@@ -64,7 +64,7 @@ def _wilson(share: float, count: float) -> Interval:
 
 
 def _paired(now: list[float], before: list[float]) -> Interval:
-    """One made-up gain and one loss keep a few pairs, all alike, from giving an interval of no width."""
+    """Give the mean gain. Its interval adds one made-up gain and one loss, so a few equal pairs still give it width."""
     gains = [new - old for new, old in zip(now, before, strict=True)]
     padded = [*gains, 1, -1]
     centre, reach = fmean(padded), Z * sqrt(variance(padded) / len(padded))

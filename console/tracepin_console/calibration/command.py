@@ -21,7 +21,7 @@ ORDERS: tuple[Side, Side] = ("A", "B")
 
 
 def judge_to_try(config: Config, model: str | None) -> Judge:
-    """The configured one, on another model if one is given."""
+    """Give the configured judge, on `model` if one is given."""
     if model:
         settings = (config.judge or JudgeSettings()).model_copy(update={"model": model})
         config = config.model_copy(update={"judge": settings})
@@ -32,7 +32,7 @@ def judge_to_try(config: Config, model: str | None) -> Judge:
 
 
 def reviewed_pairs(database: Database, suite: str | None) -> list[LabelledPair]:
-    """Where one answer was reviewed in several runs, the latest review counts."""
+    """Load the pairs that reviews have labelled. Where one answer was reviewed in several runs, the latest counts."""
     with database.read() as connection:
         pairs = list({pair.digest: pair for pair in labelled_pairs(connection, suite)}.values())
     if len(pairs) < 2:

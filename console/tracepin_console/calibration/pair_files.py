@@ -1,4 +1,4 @@
-"""Labelled pairs from a file, with the verdicts that judges are recorded there to have given."""
+"""Read labelled pairs from a file, with any judges' verdicts that the file records."""
 
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ ORDERS = ("winner", "winner_swapped")
 
 
 def read_pairs(path: Path, recorded: str | None = None) -> tuple[list[LabelledPair], list[Verdicts]]:
-    """The verdicts are those of the judge named in `recorded`. One bad row refuses the file: it would skew the rest."""
+    """Read the pairs, and the verdicts of the judge `recorded`. A bad row would skew them, so it refuses the file."""
     pairs: list[LabelledPair] = []
     verdicts, lines = [], dict[str, int]()
     for line, fields in read_rows(path, _is_header):
@@ -101,14 +101,14 @@ def _messages(row: dict[str, Any]) -> list[Message]:
 
 
 def _label(given: Any, field: str) -> Preference:
-    """0 is refused: some sets mean a tie by it, and others the first answer."""
+    """Read a label. 0 is refused, since some data sets mean a tie by it, and others the first answer."""
     if (label := LABELS.get(" ".join(str(given).lower().replace("_", " ").split()))) is None:
         raise ShapeError(f"the {field} {str(given)[:40]!r} is not known; write 1, 2, equivalent or different")
     return label
 
 
 def _recorded(row: dict[str, Any], fields: Fields, judge: str) -> Verdicts:
-    """From `recorded_judges`, or from the columns `NAME winner` and `NAME winner_swapped`."""
+    """Read a judge's verdicts from `recorded_judges`, or from the columns `NAME winner` and `NAME winner_swapped`."""
     judges = unwrapped(row.get("recorded_judges"))
     judges = judges if isinstance(judges, dict) else {}
     if not isinstance(own := judges.get(judge), dict):

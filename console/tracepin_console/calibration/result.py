@@ -1,4 +1,4 @@
-"""A calibration's result, from pairs and a judge's verdicts on them. Pure."""
+"""Work out a calibration's result from the pairs and a judge's verdicts on them. It reads and stores nothing."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -27,7 +27,10 @@ def calibrate(
     given: Sequence[Verdicts],
     earlier: Sequence[StoredCalibration],
 ) -> StoredCalibration:
-    """`earlier` were on the same pairs, newest first. The last other judge is compared, else this one's last time."""
+    """Score a judge's verdicts, and compare them with the latest other judge's, or else with its own last ones.
+
+    `earlier` holds the calibrations on the same pairs, newest first.
+    """
     ordered = sorted(zip(pairs, given, strict=True), key=lambda each: each[0].digest)
     labels, verdicts = [pair.label for pair, _ in ordered], [both for _, both in ordered]
     counts: dict[str, Counter[str]] = {label: Counter() for label in sorted(labels)}

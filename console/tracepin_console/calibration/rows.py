@@ -18,12 +18,12 @@ Fields = list[tuple[str, Any]]
 
 
 def plain_name(heading: str) -> str:
-    """`Output 1`, `output_1` and `output1` are one name."""
+    """Normalise a heading, so that `Output 1`, `output_1` and `output1` are one name."""
     return re.sub(r"[\W_]+", "", heading).lower()
 
 
 def read_rows(path: Path, is_header: IsHeader) -> Iterator[tuple[int, Fields]]:
-    """Each row's first line, and its fields with their names."""
+    """Give each row's first line number, and its fields with their names."""
     if not path.name.lower().removesuffix(".gz").endswith(SHEET_SUFFIXES):
         yield from _json_rows(path)
         return

@@ -13,7 +13,7 @@ from tracepin_console.cli import cluster, dataset, history, judge, prompts, runn
 
 class _Main(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        """Exit 1 means a regression, so no other failure may end with it, as Python's and Click's would."""
+        """Run the command. Exit 1 means a regression, so keep Python and Click from ending other failures with it."""
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads would only burn CPU
         gc.set_threshold(20_000, 20, 20)  # parsed JSON is many objects and no cycles
         try:

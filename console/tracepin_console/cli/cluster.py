@@ -1,4 +1,4 @@
-"""The cluster: its processes, and the commands that look after it."""
+"""The commands that start a cluster's processes, trigger its runs and check on it."""
 
 import secrets
 import sys

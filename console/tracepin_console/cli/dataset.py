@@ -1,4 +1,4 @@
-"""Look at the stored traces, and delete them."""
+"""The commands that list, export, query and delete stored traces."""
 
 import functools
 import sys

@@ -1,4 +1,4 @@
-"""Look after the judge."""
+"""The commands that show, accept and calibrate the judge."""
 
 import sys
 from pathlib import Path

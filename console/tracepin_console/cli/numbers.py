@@ -1,4 +1,4 @@
-"""Numbers on the command line. Their bounds show in an error, and stay out of the help."""
+"""Bounded number types for options. The bounds show in an error, and stay out of the help."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The config and the database, for a command."""
+"""Load the config and open the database, for a command."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -109,7 +109,7 @@ def run_options(command: Command) -> Command:
 
 
 def make_request(kind: type[Request], **options: Any) -> Request:
-    """Files and git are read here, so that a request carries their text."""
+    """Build a request from a command's options. Files and git are read here, so that the request carries their text."""
     from pydantic import ValidationError
 
     from tracepin import git
@@ -138,7 +138,7 @@ def make_request(kind: type[Request], **options: Any) -> Request:
 
 
 def _typed(options: dict[str, Any]) -> Iterator[str]:
-    """The words that would ask for this run again. Long text and personal details are left for the reader."""
+    """Give the words that would ask for this run again, with `...` in place of long text and personal details."""
     from tracepin.redaction.detect import find
 
     for parameter in click.get_current_context().command.params:

@@ -1,4 +1,4 @@
-"""The reports that a command's options ask for, written however the command ends."""
+"""Write the reports that a command's options ask for, however the command ends."""
 
 import os
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ NO_GATE_OPTIONS = ("smoke", "strata", "cases", "tags", "failed")
 
 
 class ReportingCommand(click.Command):
-    """A mistyped option ends a command before it starts, and must not leave the last job's reports in place."""
+    """A command that replaces its reports even when an option is mistyped, so that the last job's do not remain."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
@@ -37,7 +37,7 @@ class ReportingCommand(click.Command):
 
 @contextmanager
 def reporting(options: dict[str, Any], *, posts: bool) -> Iterator["Output"]:
-    """Takes the reports' options out of `options`. The paths among the rest are inputs, and are never written to."""
+    """Give the command's `Output`, and pop its options from `options`. Other paths are inputs, and never written."""
     from tracepin.config.project import load_config
     from tracepin_console.reports.output import Output
 

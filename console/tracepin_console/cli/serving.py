@@ -1,4 +1,4 @@
-"""The server: it takes traces from instrumented apps, and shows runs in a browser."""
+"""The commands that start the server, which takes traces from instrumented apps and shows runs in a browser."""
 
 import click
 

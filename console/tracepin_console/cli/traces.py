@@ -1,4 +1,4 @@
-"""Traces in and out."""
+"""The `import` command, and the group of `traces` commands."""
 
 import sys
 from itertools import count

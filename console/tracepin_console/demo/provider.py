@@ -18,7 +18,7 @@ from tracepin.model.chat import CHARACTERS_A_TOKEN, Message, Request
 
 @dataclass
 class Model:
-    """`reply` gives the next message; it may add a `finish_reason` to it."""
+    """A scripted model. `reply` gives its next message, and may add a `finish_reason` to that."""
 
     reply: Callable[[Request, random.Random], Message]
     latency_s: float = 0.02
@@ -28,7 +28,7 @@ class Model:
 
 
 class Bucket:
-    """A limit a minute, of which at most one second's worth may come at once."""
+    """A rate limit per minute, of which at most one second's worth may be used at once."""
 
     def __init__(self, per_minute: float) -> None:
         self.per_minute, self._per_s = per_minute, per_minute / 60
@@ -54,7 +54,7 @@ def error_response(status: int, code: str, message: str, headers: Mapping[str, s
 
 @dataclass
 class SimulatedProvider:
-    """A context manager. Its fields may be changed while it serves."""
+    """The simulated provider's server, as a context manager. Its fields may be changed while it serves."""
 
     models: dict[str, Model]
     limits: dict[str, Bucket] = field(default_factory=dict)  # by unit: requests, tokens
@@ -157,7 +157,7 @@ class SimulatedProvider:
         return web.Response(body=codec.encode(completion), content_type="application/json", headers=headers)
 
     def _charge(self, tokens: int) -> tuple[float, dict[str, str]]:
-        """The seconds that the request came too soon, and the headers for its response."""
+        """Book a request against the limits. Give the seconds by which it came too soon, and the response's headers."""
         amounts = {"requests": 1, "tokens": tokens}
         wait_s = max((bucket.wait_s(amounts[unit]) for unit, bucket in self.limits.items()), default=0)
         headers = {"retry-after-ms": str(math.ceil(wait_s * 1000))} if wait_s else {}

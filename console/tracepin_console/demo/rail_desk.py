@@ -56,7 +56,7 @@ def topic_of(question: str) -> str:
 
 @dataclass(frozen=True)
 class Desk:
-    """The chances of each slip, in the topic `only` or in all of them."""
+    """The simulated desk's model. Its fields are the chances of each slip, in the topic `only` or in all topics."""
 
     wrong_figure: float = 0.03
     extra_lookup: float = 0.04
@@ -95,7 +95,7 @@ class Desk:
 
 
 def judge(request: Request, rng: random.Random) -> Message:
-    """Prefers the right figure and the right steps, and is careless now and then."""
+    """Reply as a judge that prefers the right figure and the right steps, and is careless now and then."""
     question = json.loads(text_of(request["messages"][-1]))
     if "criterion" in question:  # whichever it is, it is taken to ask for a figure
         holds = bool(FIGURE.search(question["answer"] or ""))
@@ -125,7 +125,10 @@ def judge(request: Request, rng: random.Random) -> Message:
 
 
 def _follows(plan: tuple[str, ...], booking: str, calls: list[dict[str, Any]], was_stopped: bool) -> bool:
-    """A look at the disruptions is harmless, and may take the first step's place in a replay that rejoined."""
+    """Say whether the calls follow the plan.
+
+    A look at the disruptions is harmless, and may take the first step's place in a replay that rejoined.
+    """
     steps = [call for call in calls if call["name"] != "get_disruptions"]
     names, plan = tuple(call["name"] for call in steps), plan[: len(steps) if was_stopped else None]
     is_on_plan = names == plan or (len(steps) < len(calls) and names == plan[1:])
@@ -141,7 +144,7 @@ def conversations(
     turns: int = 1,
     desk: Desk | None = None,
 ) -> Iterator[dict[str, Any]]:
-    """The desk's production log, in OpenAI chat shape."""
+    """Generate the desk's production log, in OpenAI chat shape."""
     rng = random.Random(seed)
     for number in range(count):
         name = topic or rng.choices(list(TOPICS), [each.share for each in TOPICS.values()])[0]

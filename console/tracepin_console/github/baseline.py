@@ -14,13 +14,13 @@ NO_SUCH_REF = re.compile("couldn't find remote ref|not our ref|unadvertised obje
 
 
 def _git(*words: str) -> subprocess.CompletedProcess[str]:
-    """Unlike the rest of tracepin, this asks questions that git answers by failing."""
+    """Run git, and return even if it fails: unlike the rest of tracepin, this module takes a failure as an answer."""
     env = os.environ | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
     return subprocess.run(["git", *words], capture_output=True, encoding="utf-8", errors="replace", env=env)
 
 
 def fetch(ref: str, depth: int, pull: PullRequest | None) -> str:
-    """The commit that a branch, tag or full hash names."""
+    """Give the commit that a branch, tag or full hash names, and fetch it if need be."""
     if not PLAIN_REF.fullmatch(ref):
         raise UsageError(f"the input baseline-ref is {ref!r}; give a branch, a tag or a full commit hash")
     shallow = _git("rev-parse", "--is-shallow-repository")
@@ -38,7 +38,7 @@ def fetch(ref: str, depth: int, pull: PullRequest | None) -> str:
 
 
 def _merged_into(pull: PullRequest) -> str | None:
-    """GitHub checks out a trial merge. The branch may have moved since, and that is no part of this change."""
+    """Give the base commit of GitHub's trial merge, if HEAD is one. Later base commits are no part of this change."""
     headers = _git("cat-file", "commit", "HEAD").stdout.partition("\n\n")[0]
     parents: list[str] = re.findall(r"^parent (\w+)$", headers, re.MULTILINE)
     return parents[0] if parents[1:] == [pull.head] else None

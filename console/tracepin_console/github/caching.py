@@ -21,7 +21,7 @@ def restore(gate: GateInputs, database: Database) -> None:
 
 
 def save(gate: GateInputs, database: Database) -> str:
-    """Write the file, and give the key to keep it under, or nothing if it has no news."""
+    """Write the cache file, and give the key to keep it under. Give an empty key if there is nothing new to keep."""
     try:
         with database.read() as connection:
             carried = carried_baselines.of_latest_run(connection)

@@ -1,4 +1,4 @@
-"""The tracepin command that a gate runs, and what its end means."""
+"""Build and run the Action's tracepin command, and turn its exit code into a result."""
 
 import os
 import re
@@ -38,7 +38,7 @@ def split_args(text: str) -> list[str]:
 
 
 def trigger_options(gate: GateInputs, args: Sequence[str], pull: PullRequest | None) -> list[str]:
-    """A re-run keeps its run id, so it attaches, unless what it asks for has moved."""
+    """Give the options of `trigger`. A re-run job keeps its key, and attaches to its run unless its inputs differ."""
     repository = os.environ["GITHUB_REPOSITORY"]
     key = f"{repository}/{os.environ['GITHUB_RUN_ID']}/{codec.fingerprint([gate.id, args])[:16]}"
     if not pull:
@@ -61,7 +61,7 @@ def execute(gate: GateInputs, words: Sequence[str], *, trace_text: bool) -> Resu
 
 
 def _follow(words: Sequence[str], env: dict[str, str]) -> tuple[int, str]:
-    """Copy the output to the log. Gives the exit code and the last line of complaint."""
+    """Run tracepin, and copy its output to the log. Give the exit code and the last error message."""
     command, complaint = [sys.executable, "-P", "-m", "tracepin_console", *words], ""
     with (
         workflow.commands_ignored(),

@@ -45,7 +45,7 @@ class _Pull(Struct):
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
     def redirect_request(self, *_: object, **__: object) -> None:
-        """urllib would take the token along to any host."""
+        """Follow no redirect, since urllib would take the token along to any host."""
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Thread:
     token: str = field(repr=False)
 
     def find(self, marker: str, author: str) -> Comment | None:
-        """Anyone can type or quote the marker, so it must open a comment of our own."""
+        """Find the comment by `author` that starts with the marker. Both matter, as anyone can type or quote it."""
         return next((each for each in self._comments() if each.is_by(author) and each.body.startswith(marker)), None)
 
     def has_moved_on(self) -> bool:
@@ -69,7 +69,7 @@ class Thread:
         return self._call("POST", f"issues/{self.pull.number}/comments", Comment, body)
 
     def _comments(self) -> Iterator[Comment]:
-        """Pages are counted, so that no address in a reply is ever given the token."""
+        """Read every comment. Pages are asked for by number, so that the token never goes to an address in a reply."""
         for page in count(1):
             found = self._call("GET", f"issues/{self.pull.number}/comments?per_page={PAGE}&page={page}", list[Comment])
             yield from found

@@ -26,7 +26,7 @@ class GateInputs(Struct):
 
     @property
     def folder(self) -> Path:
-        """The same in every job, since a cache is restored only to the path that it was saved from."""
+        """Give a folder that is the same in every job, since a cache is restored only to the path it was saved from."""
         return Path(os.environ["RUNNER_TEMP"], "tracepin", self.id)
 
     @property

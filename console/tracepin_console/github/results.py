@@ -36,11 +36,11 @@ class Result(NamedTuple):
     detail: str = ""
 
     def as_markdown(self) -> str:
-        """For an end at which tracepin wrote no report."""
+        """Give the Markdown that stands in for the report when tracepin wrote none."""
         return "\n\n".join(filter(None, (f"### {self.kind.title}", code(self.detail), self.kind.advice))) + "\n"
 
 
 def code(text: str) -> str:
-    """In a code span, text makes no mention, link or markup."""
+    """Put text in a code span, where it cannot become a mention, a link or markup."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return text and f"{fence} {codec.as_name(text)} {fence}"

@@ -63,7 +63,7 @@ def annotate(level: Level, title: str, message: str) -> None:
 
 @contextmanager
 def commands_ignored() -> Iterator[None]:
-    """The runner obeys lines such as `::add-mask::`, and a case's name or answer could hold one."""
+    """Make the runner ignore lines such as `::add-mask::` meanwhile, since a case's name or answer could hold one."""
     token = secrets.token_hex(16)
     print(f"::stop-commands::{token}", flush=True)
     try:

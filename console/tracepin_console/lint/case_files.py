@@ -1,4 +1,4 @@
-"""Checks of a case file. A run stops at its first fault, so its steps are taken here one part at a time."""
+"""Checks of a case file. They repeat a run's steps one part at a time, since a run stops at the first fault."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -205,7 +205,7 @@ class _CaseFileCheck:
                 list(checked_members(file, shared, has_other_assertions=bool(self.config.assertions)))
 
     def _check_request(self, listed: Listed) -> int:
-        """Its estimated tokens."""
+        """Check the request that a case would send, and give its estimated tokens."""
         spot, case, is_whole = listed
         self._check_unused(spot, case.variables)
         variables = self.file.settings.variables | case.variables

@@ -28,7 +28,7 @@ def read_named(problems: Problems, named_at: Location, path: Path) -> str | None
 
 
 def check_secrets(problems: Problems, spot: Location, value: Any, *, is_test_data: bool = False) -> None:
-    """A password in test data is often made up, so there only a key is an error."""
+    """Report keys and passwords in a value. In test data a password is often made up, so it is only a warning."""
     for place, text in texts_in(value):
         for start, end, kind in secrets_in(text, str(place[-1]) if place else ""):
             secret, where = text[start:end], spot.at(*place).inside(text, start)
@@ -44,7 +44,7 @@ def check_secrets(problems: Problems, spot: Location, value: Any, *, is_test_dat
 
 
 def check_template(problems: Problems, spot: Location, text: str, variables: Collection[str] = ()) -> bool:
-    """Whether it can be filled in. A stray placeholder is surely a mistake if a variable has its name."""
+    """Check a template, and say whether it can be filled in. A stray placeholder named like a variable is an error."""
     check_secrets(problems, spot, text)
     with problems.catching(spot.inside(text, logic.start() if (logic := templates.LOGIC.search(text)) else 0)):
         templates.check(text)

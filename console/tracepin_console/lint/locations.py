@@ -1,4 +1,4 @@
-"""Where in a file a value stands. A file is searched only once something is wrong with it."""
+"""Find the line of a value in a file. A file is searched only once something is wrong with it."""
 
 import os
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class SourceFile:
         return root
 
     def line_of(self, place: Place, lines_in: int) -> int:
-        """A step that the file lacks, as a short form does, is passed over."""
+        """Give the line of the value at `place`. A step that the file lacks, as in a short form, is skipped."""
         node = self._root
         line = node.start_mark.line if node else 0
         for step in place:
@@ -50,7 +50,7 @@ class SourceFile:
 
 @dataclass(frozen=True)
 class Location:
-    """A value of a YAML or JSON file; or, with `row`, a line of a prompt or a sheet."""
+    """The place of a value in a YAML or JSON file or, with `row`, of a line in a prompt or a sheet."""
 
     source: SourceFile
     place: Place = ()

@@ -44,7 +44,7 @@ class Problems:
         self._found: dict[tuple[str, int | None, str, str], Problem] = {}
 
     def add(self, spot: Location, message: str, *, is_error: bool = True, about: str = "") -> None:
-        """Cases with the same message share a line, unless they are `about` different things."""
+        """Add a problem. Cases with the same message share one line, unless they are `about` different things."""
         key = (spot.source.name, None if spot.case else spot.line, message, about)
         if key not in self._found:
             self._found[key] = Problem(spot.source.name, spot.line, message, is_error)
@@ -54,7 +54,7 @@ class Problems:
 
     @contextmanager
     def catching(self, spot: Location) -> Iterator[None]:
-        """Note what a run would refuse, less the place that its message starts with."""
+        """Turn a `UsageError` in the block into a problem at `spot`, without the place that starts its message."""
         try:
             yield
         except UsageError as error:

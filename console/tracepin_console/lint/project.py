@@ -1,4 +1,4 @@
-"""Find what there is to check, and check it."""
+"""Find a project's config, case files, prompts and tools, and run the checks on each."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -65,7 +65,7 @@ def _is_own(folder: Path) -> bool:
 
 
 def _config(problems: Problems, top: Location) -> Config:
-    """As much of it as is valid."""
+    """Load the config. If it has faults, report them and give the part that is valid."""
     try:
         return load_config()
     except UsageError as error:

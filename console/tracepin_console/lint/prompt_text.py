@@ -1,4 +1,4 @@
-"""What can be said of a prompt without sending it: mistyped placeholders, secrets and length."""
+"""Find mistyped placeholders and secrets in a prompt, and estimate its length, without sending it."""
 
 import math
 import re
@@ -27,7 +27,7 @@ TOKENS_A_MESSAGE, OTHER_BYTES_A_TOKEN = 4, 2
 
 
 class MistypedPlaceholder(NamedTuple):
-    """Text that looks like a placeholder, and is none."""
+    """Text that looks like a placeholder, but would not be filled in."""
 
     offset: int
     text: str
@@ -35,7 +35,7 @@ class MistypedPlaceholder(NamedTuple):
 
 
 def strays(text: str, style: str | None) -> list[MistypedPlaceholder]:
-    """With no style, the text is not filled in at all."""
+    """Find the mistyped placeholders. With no `style` the text is never filled in, so any placeholder counts."""
     rest = templates.STYLES[style].sub(_blank, text) if style else text
     whole = [MistypedPlaceholder(each.start(), each[0], each[each.lastindex or 0]) for each in LOOKALIKE.finditer(rest)]
     return sorted([*whole, *_half_open(LOOKALIKE.sub(_blank, rest))])[:MAX_STRAYS]
@@ -73,7 +73,7 @@ def texts_in(value: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
 
 
 def secrets_in(text: str, field: str = "") -> Iterator[Found]:
-    """Each once, as a key if it has the form of one."""
+    """Find the keys and other secrets in a text. Each is given once, as a key if it has the form of one."""
     taken: list[Found] = []
     for found in sorted(find(text, field), key=lambda each: each.kind != "key"):
         is_secret = found.kind == "secret" and not STANDS_FOR_A_SECRET.search(text[found.start : found.end])
@@ -83,7 +83,7 @@ def secrets_in(text: str, field: str = "") -> Iterator[Found]:
 
 
 def estimated_tokens(text: str) -> int:
-    """Four ASCII characters are a token, and so are two bytes of anything else: a Chinese character counts 1.5."""
+    """Estimate tokens at four ASCII characters or two other bytes each, so a Chinese character counts 1.5."""
     plain = len(text.encode("ascii", "ignore"))
     other_bytes = len(text.encode(errors="replace")) - plain
     return math.ceil(plain / CHARACTERS_A_TOKEN + other_bytes / OTHER_BYTES_A_TOKEN)

@@ -18,7 +18,7 @@ ToolUse = tuple[Location, str, CallPattern]  # where, by what, and which
 def check_rules(
     problems: Problems, config: Config, spot: Location, rules: Expectations, folder: Path
 ) -> list[tuple[Location, Assertion]]:
-    """The assertions that could be made of them."""
+    """Check a block's `must` and `should` rules, and give the assertions that the valid ones make."""
     made: list[tuple[Location, Assertion]] = []
     for level, listed in (("must", rules.must), ("should", rules.should)):
         for number, rule in enumerate(listed):

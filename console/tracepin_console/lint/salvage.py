@@ -15,7 +15,7 @@ Block = TypeVar("Block", bound=Settings)
 def salvaged(
     problems: Problems, spot: Location, kind: type[Block], given: dict[str, Any], spare: dict[str, Any]
 ) -> tuple[Block, set[str | int]]:
-    """The block without its faulty keys, and those keys. `spare` has values for any that it cannot do without."""
+    """Give the block without its faulty keys, and those keys. `spare` has stand-in values for the required ones."""
     try:
         return kind.model_validate(given), set()
     except ValidationError as error:
@@ -33,7 +33,7 @@ def salvaged(
 
 
 def _is_echo(fault: ErrorDetails, faults: list[ErrorDetails]) -> bool:
-    """A list is too short once its faulty items are left out."""
+    """Say whether a fault only follows from another: a list is too short once its faulty items are left out."""
     place = fault["loc"]
     return fault["type"] == "too_short" and any(
         other is not fault and other["loc"][: len(place)] == place for other in faults

@@ -1,4 +1,4 @@
-"""Tool definitions that a provider would refuse, or that cannot mean what they say."""
+"""Find tool definitions that a provider would refuse, or that cannot mean what they say."""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ class Fault(NamedTuple):
 
 
 def tool_faults(tools: list[dict[str, Any]], *, allows_optional: bool = False) -> Iterator[Fault]:
-    """Under `strict`, Anthropic allows optional arguments and OpenAI does not. A provider's built-in tools are left."""
+    """Find faults in tools, except built-in ones. `strict` allows optional arguments at Anthropic, but not OpenAI."""
     names = set()
     for number, tool in enumerate(tools):
         if function := tool.get("function"):
@@ -82,7 +82,7 @@ def _required(part: dict[str, Any]) -> list[str]:
 
 
 def _parts(schema: Any, place: Place, inherited: set[str]) -> Iterator[tuple[Place, dict[str, Any], set[str]]]:
-    """Each schema inside, with the properties that it may require. A branch may require its parent's."""
+    """Give each nested schema, with the properties that it may require. A branch may require its parent's."""
     if not isinstance(schema, dict):
         return
     known = inherited | set(schema.get("properties", ()))

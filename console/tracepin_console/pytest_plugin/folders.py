@@ -1,4 +1,4 @@
-"""Where a test's project is."""
+"""Find the project folder that a test belongs to."""
 
 from pathlib import Path
 
@@ -8,6 +8,6 @@ from tracepin.config.project import FILE_NAME
 
 
 def project_folder(path: Path, run: pytest.Config) -> Path:
-    """The nearest folder with a config: above the test, or else where pytest started. With none, pytest's root."""
+    """Give the nearest folder with a config, above the test or where pytest started. With none, give pytest's root."""
     folders = (*path.parents, run.invocation_params.dir)
     return next((folder for folder in folders if (folder / FILE_NAME).is_file()), run.rootpath)

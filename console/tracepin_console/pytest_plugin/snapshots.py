@@ -23,7 +23,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
-    """Take the short name only if it is free. A conftest, or a plugin that loads later, overrides it as usual."""
+    """Add the fixture name `snapshot` if it is free. A conftest, or a plugin that loads later, can override it."""
     if _is_free("snapshot", session):
         session.config.pluginmanager.register(_ShortName(), "tracepin-snapshot-name")
 
@@ -51,7 +51,7 @@ class _ShortName:
 
 
 class _Summary:
-    """What was written travels on the test's report, and so also comes back from xdist's workers."""
+    """Lists the snapshots that were written. It reads them from test reports, which xdist's workers send back too."""
 
     def __init__(self) -> None:
         self._written: set[str] = set()

@@ -1,1 +1,1 @@
-"""Renderings of the report model."""
+"""Renders reports and listings for the terminal, files, web pages and webhooks."""

@@ -14,14 +14,14 @@ STANDARD_OUTPUT = Path("-")
 
 
 class ReportFiles:
-    """Each is known by its option's name, such as `json`."""
+    """A command's report files, each under the name of its option, such as `json`."""
 
     def __init__(self) -> None:
         self.paths: dict[str, Path] = {}
         self.takes_stdout = False
 
     def claim(self, asked: Mapping[str, Path | None], inputs: Collection[Path] = ()) -> None:
-        """Find a wrong path before anything is paid for. The sound ones are still claimed, to report that in."""
+        """Check and clear the paths before anything is paid for. If one is wrong, claim the rest to report that in."""
         faults = []
         for kind, path in asked.items():
             try:
@@ -44,7 +44,7 @@ class ReportFiles:
         self.takes_stdout |= path == STANDARD_OUTPUT
 
     def write(self, documents: Mapping[str, str]) -> None:
-        """Standard output comes last, since it cannot be taken back if a file fails."""
+        """Write each document to its path. Standard output comes last, as it cannot be taken back if a file fails."""
         for kind in sorted(self.paths.keys() & documents, key=lambda kind: self.paths[kind] == STANDARD_OUTPUT):
             path, data = self.paths[kind], documents[kind].encode(errors="backslashreplace") + b"\n"
             if path == STANDARD_OUTPUT:
@@ -57,7 +57,7 @@ class ReportFiles:
                     path.write_bytes(data)
 
     def replace(self, kind: str, document: str | None) -> None:
-        """Whatever was written for `kind` gives way to this, or to no file."""
+        """Replace whatever was written for `kind` with `document`. With no document, leave no file."""
         with _explained(kind, self.paths[kind]):
             _empty(self.paths[kind])
         if document:
@@ -73,7 +73,7 @@ def _same(one: Path, other: Path) -> bool:
 
 
 def _empty(path: Path) -> None:
-    """Prove that it can be written, and leave no earlier report to be taken for this one. A pipe is left alone."""
+    """Check that a path can be written, and clear any earlier report that could pass for this one. Skip a pipe."""
     if path != STANDARD_OUTPUT and (path.is_file() or not path.exists()):
         if not path.parent.exists():
             path.parent.mkdir(parents=True, exist_ok=True)

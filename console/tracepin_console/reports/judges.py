@@ -23,7 +23,7 @@ def describe(pin: JudgePin) -> str:
 
 
 def show_pins(configured: JudgePin | None, pins: Sequence[StoredJudgePin]) -> None:
-    """Newest first, so a suite's first row is the judge that it is held to."""
+    """Print the configured judge and the pins. They come newest first, so a suite is held to its first row."""
     _say(f"Configured: {describe(configured)} ({configured.fingerprint})" if configured else "The judge is off.")
     if not pins:
         _say("No judge is pinned yet; a suite's first finished run pins it.")
@@ -56,7 +56,7 @@ class CalibrationOutput(Output):
         self.files.claim({"json": json_path})
 
     def calibration(self, result: Calibration, missed: list[str]) -> None:
-        """`missed` names the pairs on which the judge gave the label in neither order."""
+        """Report a calibration. `missed` names the pairs on which the judge gave the label in neither order."""
         self.files.write({"json": json_text(asdict(result) | {"missed": missed})})
         self.console.print(in_full("\n".join(_figures(result))), soft_wrap=True)
         self.console.print("", _verdicts_by_label(result), "", sep="\n")

@@ -1,4 +1,4 @@
-"""Users' text as Markdown that stays text.
+"""Put users' text into Markdown so that it is never read as markup.
 
 GitHub finds mentions, references, emoji and math after it has undone backslashes and entities, so no escape stops
 them. It looks for none of them in code.
@@ -22,7 +22,7 @@ def code(text: str, most_chars: int) -> str:
 
 
 def prose(text: str, most_chars: int) -> str:
-    """A sentence, in which each word that could be taken for more than text is set as code."""
+    """Give a sentence in which each word that could be read as markup, a link or a mention is set as code."""
 
     def written(found: re.Match[str]) -> str:
         word = found["word"]
@@ -40,14 +40,14 @@ def code_block(lines: Iterable[str], language: str) -> str:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[str]], numbers: Sequence[str] = ()) -> str:
-    """Its cells are Markdown already. A bar ends a cell even inside code."""
+    """Make a table of cells that are Markdown already. Bars are escaped, since one ends a cell even inside code."""
     rule = ["--:" if column in numbers else "---" for column in columns]
     escaped = ([cell.replace("|", r"\|") for cell in row] for row in (columns, rule, *rows))
     return "\n".join(f"| {' | '.join(row)} |" for row in escaped)
 
 
 def folded(summary: str, body: str) -> str:
-    """`summary` is HTML, so it takes none of the users' text."""
+    """Make a collapsed section. `summary` is HTML, so it must hold none of the users' text."""
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
 
 

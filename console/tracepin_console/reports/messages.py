@@ -1,4 +1,4 @@
-"""Conversations in full, for a terminal."""
+"""Print a conversation's messages and tool calls on a terminal."""
 
 from collections.abc import Iterable, Iterator
 

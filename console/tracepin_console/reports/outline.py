@@ -31,7 +31,7 @@ ARM_COLUMNS = ("broke", "fixed", "quality", "in traffic", "tools", "rejoined", "
 
 @dataclass(frozen=True)
 class ClearCase:
-    """An example or a failed assertion. Of its `evidence`, only a rule is left where trace text is left out."""
+    """An example or a failed assertion, ready to show. Without trace text, its `evidence` holds only the rule."""
 
     name: str
     signal: str
@@ -45,7 +45,7 @@ class ClearCase:
 
 
 def clipped(text: str, most_chars: int) -> str:
-    """On one line, and printable."""
+    """Give the text as one printable line, cut to `most_chars`."""
     return truncate(as_name(" ".join(text.split())), most_chars)
 
 
@@ -95,12 +95,12 @@ def finding_line(word: str, finding: Finding) -> str:
 
 
 def further_doubts(candidate: CandidateResult) -> list[str]:
-    """Those that the headline does not give."""
+    """List the doubts that the headline does not already give."""
     return [doubt for doubt in candidate.doubts if doubt != wording.gist(candidate)]
 
 
 def clear_cases(report: Report, candidate: CandidateResult) -> list[ClearCase]:
-    """Those that count against the change come first."""
+    """List the examples and failed assertions to show, with those that count against the change first."""
     failed: dict[bool, list[ClearCase]] = {True: [], False: []}
     for failure in candidate.failures:
         evidence = _given(expected=failure.rule, found=failure.found)
@@ -132,7 +132,7 @@ def _given(**parts: str | None) -> dict[str, str]:
 
 
 def arm_figures(arm: ArmSummary, balance: CaseBalance | None = None) -> list[str]:
-    """Give an arm's cells under ARM_COLUMNS. Quality is blind to fixed cases, so the balance comes first."""
+    """Give an arm's cells under ARM_COLUMNS. Broken and fixed cases come first, since quality ignores fixed ones."""
     counts = (f"{balance.broken:,}", f"{balance.fixed:,}") if balance else ("-", "-")
     shares = map(wording.percent, (arm.quality, arm.quality_in_traffic, arm.tool_accuracy, arm.rejoined_share))
     times = ("-" if ms is None else f"{ms:,.0f}" for ms in (arm.latency_p50_ms, arm.latency_p95_ms))

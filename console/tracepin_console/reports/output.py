@@ -26,7 +26,7 @@ ERRORS: dict[Exit, type[TracepinError]] = {Exit.USAGE: UsageError, Exit.UNFINISH
 
 
 class Output:
-    """With `trace_text` None, each report has its default: what is made to be posted elsewhere has none."""
+    """Writes a command's result. With `trace_text` None, only reports made to be posted elsewhere omit trace text."""
 
     def __init__(self, files: ReportFiles | None, trace_text: bool | None = None) -> None:
         self.files = files or ReportFiles()
@@ -70,7 +70,7 @@ class Output:
         self._is_written = True
 
     def failed(self, error: BaseException) -> None:
-        """Report what stopped the command. Raises it afresh if its words may not be shown."""
+        """Report the error that stopped the command. If trace text may not be shown, raise it anew without any."""
         ending = _ending_of(error)
         if not self._is_written:
             for kind in self.files.paths:

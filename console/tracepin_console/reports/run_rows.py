@@ -1,4 +1,4 @@
-"""What a list of runs says of each, in the terminal and in the web app."""
+"""One row for each run in a list of runs, for the terminal and the web app."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

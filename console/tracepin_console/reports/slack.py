@@ -53,13 +53,13 @@ def _findings(candidate: CandidateResult) -> Iterator[str]:
 
 
 def _section(lines: Iterable[str], longest_line: int = MAX_LINE_LENGTH) -> Iterator[Block]:
-    """Slack refuses an empty one."""
+    """Give a section block of the lines, or nothing if there is no text, since Slack refuses an empty one."""
     if text := "\n".join(clipped(line, longest_line) for line in lines):
         yield {"type": "section", "text": _plain(text, MAX_SECTION_LENGTH)}
 
 
 def _plain(text: str, most_chars: int) -> Block:
-    """`<` opens a mention or a link wherever Slack does look. A character may count twice, as in UTF-16."""
+    """Make plain text that fits in UTF-16 units. Escape `<`, which opens a mention or link wherever Slack parses it."""
     kept = text[:most_chars]
     while len(escape(kept, quote=False).encode("utf-16-le")) // 2 >= most_chars:
         kept = kept[: -1 - len(kept) // 50]

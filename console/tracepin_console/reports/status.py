@@ -50,7 +50,7 @@ def _run(run: RunStatus) -> list[str]:
 
 
 def _lanes(client: redis.Redis) -> Iterator[tuple[str, str, str]]:
-    """Use is measured over a moment."""
+    """Give each lane's requests and tokens a minute against its limits, measured over SAMPLE_S seconds."""
     if before := lane_states(client):
         time.sleep(SAMPLE_S)
     for name, lane in lane_states(client).items():

@@ -20,7 +20,7 @@ def show_suites(connection: Connection) -> None:
 
 
 def show_suite(database: Database, connection: Connection, suite: Suite, days: float) -> bool:
-    """Whether it still covers the traffic."""
+    """Print a suite's strata beside recent traffic, and say whether the suite still covers that traffic."""
     console, plan, moved = terminal(), suite.plan, drift(database, connection, suite, days)
     lines = [f"{suite.name}@{suite.version}: {counted(suite.size, 'case')}, by {', '.join(plan.axes) or 'no axis'}."]
     lines += (

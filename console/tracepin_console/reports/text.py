@@ -17,7 +17,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 class _Terminal(Console):
     def on_broken_pipe(self) -> None:
-        """The reader has gone, as `head` does. Rich would exit with 1, which here means a regression."""
+        """Go quiet once the reader has gone, as `head` does. Rich would exit with 1, which here means a regression."""
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
@@ -47,7 +47,7 @@ def table(columns: Iterable[str], rows: Iterable[Iterable[str | Text]], *, numbe
 
 
 def inert(value: Any) -> Any:
-    """Text that a spreadsheet will not run as a formula."""
+    """Give a value in a form that a spreadsheet will not run as a formula."""
     if isinstance(value, dict | list):
         return codec.encode_text(value)
     return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value

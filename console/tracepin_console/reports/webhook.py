@@ -19,7 +19,7 @@ OUTCOMES: dict[Exit, Outcome] = {code: verdict for verdict, code in EXIT_CODES.i
 
 
 def post(settings: WebhookSettings, ending: RunOutcome) -> str | None:
-    """Returns what went wrong, if anything did."""
+    """Post the run's outcome if the settings ask for it, and give what went wrong, if anything did."""
     if _outcome(ending) not in settings.on:
         return None
     if not (url := os.environ.get(settings.url_env, "").strip()):

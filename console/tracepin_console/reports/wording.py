@@ -39,7 +39,7 @@ def stage(round_number: int) -> str:
 
 
 def gist(candidate: CandidateResult) -> str:
-    """What follows the verdict's word."""
+    """Give the short reason that follows the verdict in a headline, such as "no regression"."""
     if candidate.verdict == "pass":
         return "no blocking regression" if candidate.warnings else "no regression"
     if (hold := candidate.hold) and hold.unheld != candidate.verdict:
@@ -64,12 +64,12 @@ def is_change(finding: Finding) -> bool:
 
 
 def lead(report: Report, candidate: CandidateResult) -> list[str]:
-    """Give the sentences that follow the verdict's word and its gist."""
+    """Give the sentences that follow the headline: any drift, and how many cases broke, were fixed or changed."""
     return [sentence for sentence in (report.drift, candidate.balance and candidate.balance.summary) if sentence]
 
 
 def named_cases(candidate: CandidateResult) -> list[tuple[str, list[str], int]]:
-    """List the cases that are shown by name, under a title and with the number of further ones."""
+    """List the cases to show by name, in groups: each has a title, some names, and the number of further cases."""
     if (balance := candidate.balance) is None:
         return []
     lists = {
@@ -96,7 +96,7 @@ def context(report: Report, candidate: CandidateResult) -> str:
 
 
 def mark(result: GroupResult | None, signal: SignalResult) -> Mark:
-    """One square of the grid of strata by signal."""
+    """Give the mark for one square of the grid of strata by signal."""
     if result is None:
         return "-"
     cells = result.measures.values()
@@ -155,7 +155,7 @@ def spending(report: Report) -> str:
 
 
 def commands(report: Report) -> Iterator[tuple[str, str]]:
-    """What a reader may want to do next, each with its command."""
+    """Give what a reader may want to do next, each with its command."""
     if case := next((name for own in report.candidates for name in (*own.blamed_cases, *own.unasserted)), None):
         yield "See a case", f"tracepin runs show {report.run} --case {shlex.quote(case)}"
     if any(own.hold and own.hold.waiting and own.hold.unheld == "pass" for own in report.candidates):

@@ -1,1 +1,1 @@
-"""The console's side of a run: start it, and drive or follow it to its end. `local_runner.py` is the place to start."""
+"""Starts a run, and drives or follows it to its end. `local_runner.py` is the place to start."""

@@ -69,7 +69,10 @@ def _prompts(
     new: WrittenFile,
     ref: str | None,
 ) -> dict[str, Any]:
-    """A file's own variables are part of its prompt. A case's are its input, and so the same for both arms."""
+    """Give the request's old and new templates and variables.
+
+    A file's own variables are part of its prompt. A case's are its input, and so are the same for both arms.
+    """
     if new.prompt is None:
         if old and old.prompt:
             raise UsageError(f"{new.path} has a prompt at {ref} and none now; restore `prompt`, or run it with no ref")
@@ -98,7 +101,7 @@ def _prompts(
 
 
 def _production_prompt(production: ArmSettings, commit: str | None, path: Path | None) -> str | None:
-    """The config's template, else the prompt's file as the commit has it."""
+    """Read production's prompt: the config's template, or else the prompt's file as the commit has it."""
     if production.template and (text := read_text(production.template)):
         return text
     return git.text_if_at(commit, path) if commit and path else None
@@ -112,7 +115,10 @@ def _has_new_values(new: WrittenFile, old_variables: dict[str, str]) -> bool:
 def _settings(
     request: RunRequest, production: ArmSettings, old: WrittenFile | None, new: WrittenFile, has_agent: bool
 ) -> dict[str, Any]:
-    """Written cases are stored with the old settings. Recordings and agents have their own, which the arms replace."""
+    """Give the request's models, parameters and tools.
+
+    Written cases are stored with the old settings. Recordings and agents have their own, which the arms replace.
+    """
     needs_arms = has_agent or new.settings.pinned
     old = old or (WrittenFile(new.path, CaseFile.model_construct(), None, None) if needs_arms else new)
     model, old_model = new.settings.model, request.baseline_model or production.model or old.settings.model

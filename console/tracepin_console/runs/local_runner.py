@@ -42,7 +42,7 @@ def begin(config: Config, database: Database, request: RunRequest, *, store_base
 
 
 def _stored(connection: Connection, config: Config, request: RunRequest) -> RunRequest:
-    """A suite file is run from the database too. Only the console reads files: a trigger can name none."""
+    """Store a suite or case file, and give a request that names it. Only the console reads files, never a trigger."""
     if is_case_file(request.suite):
         return case_runs.stored_request(connection, config, request)
     if not request.suite.endswith(".json"):

@@ -17,7 +17,7 @@ SHORTEST_POLL_S, MAX_POLL_S, POLL_SHARE = 0.1, 0.5, 0.05  # a share of the wait 
 
 
 def follow(config: Config, database: Database, run_id: int, display: ProgressDisplay) -> None:
-    """The scheduler picks a new or reopened run up by itself, so this only reads."""
+    """Poll a run until it ends. This only reads, since the scheduler picks up a new or reopened run by itself."""
     broker = config.require_broker()
     began = checked_at = unhindered_at = time.monotonic()
     ways_on = f"follow it with `tracepin resume {run_id}`, or end it with `tracepin cancel {run_id}`"

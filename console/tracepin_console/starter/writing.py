@@ -16,7 +16,7 @@ EXAMPLE = ("example.cases.yaml", "example.prompt.txt")  # of no use without each
 
 
 def start_project() -> Iterator[str]:
-    """What was done, and what to do next. An example that was deleted does not come back."""
+    """Write the starter files, and give lines on what was done and what to do next. A deleted example stays deleted."""
     try:
         if all((SCHEMA_FOLDER / name).exists() for name in SCHEMAS):
             _write_schemas()

@@ -1,4 +1,4 @@
-"""A request's body, within the limit both as it is sent and once it is unpacked."""
+"""Read a request's body, and hold it to the size limit both as it is sent and once it is unpacked."""
 
 import zlib
 

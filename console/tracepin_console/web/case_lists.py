@@ -39,7 +39,7 @@ def chosen_cases(visit: PageRequest) -> CaseFilter:
 
 
 def filters(chosen: CaseFilter) -> dict[str, object]:
-    """As the query of an address."""
+    """Give the chosen filters as the query of an address."""
     given = chosen._asdict() | {"run_id": None, "arm": chosen.arm if chosen.arm > 1 else None}
     return {name: value for name, value in given.items() if value}
 

@@ -59,7 +59,7 @@ def one_case(visit: PageRequest, problem: str | None = None) -> web.Response:
 
 
 def review(visit: PageRequest) -> web.Response:
-    """It leads on to the next case under the same filters."""
+    """Store the review of a case, and redirect to the next case under the same filters."""
     chosen, form = chosen_cases(visit), visit.form
     try:
         if (decision := next((each for each in get_args(Decision) if each == form.get("decision")), None)) is None:
@@ -84,7 +84,7 @@ def _find(connection: Connection, visit: PageRequest, chosen: CaseFilter) -> tup
 
 
 def _shown(visit: PageRequest, result: CaseResult, stored: list[Replay]) -> tuple[Replay | None, Replay]:
-    """The pair that the address names; else the one that shows a regression best, or the screen's."""
+    """Pick the pair that the address names, or else the one that shows a regression best, or else the screen's."""
     named = {each.arm: each for each in stored if pair_name(each) == visit.given.get("pair")}
     own = [each for each in stored if each.arm == result.arm]
     metric = next((each for signal in result.signals.split() for each in Metric if each.signal == signal), None)

@@ -28,7 +28,7 @@ class Access(NamedTuple):
 
 
 def access_at(host: str) -> Access:
-    """A server with any token may stand behind a proxy, so a part with none of its own is then closed."""
+    """Decide which parts are open. A server with any token may be behind a proxy, so a part with none is closed."""
     ingest, view = (os.environ.get(name, "").strip() or None for name in (INGEST_TOKEN, VIEW_TOKEN))
     if not (ingest or view or is_loopback(host)):
         raise UsageError(
@@ -47,7 +47,7 @@ def is_loopback(host: str) -> bool:
 
 
 def admit(request: web.Request, token: str | None) -> None:
-    """To post traces: whoever has the token, or with none, programs on this machine and no web page."""
+    """Refuse a post of traces that lacks the token. With no token set, admit local programs and no web page."""
     if token:
         if not offers(request, token):
             raise Refusal(401, f"the token is missing or wrong; send Authorization: Bearer and {INGEST_TOKEN}")
@@ -72,13 +72,13 @@ def _offered(request: web.Request) -> bytes:
 
 
 def names_loopback(request: web.Request) -> bool:
-    """A web page can point a name of its own at this address."""
+    """Say whether the Host header names loopback, since a web page can point a name of its own at this address."""
     host = request.host
     return is_loopback(host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0])
 
 
 def is_cross_site(request: web.Request) -> bool:
-    """Browsers send Sec-Fetch-Site only over TLS or to loopback, and Origin with every form."""
+    """Say whether another site sent this. Sec-Fetch-Site comes only over TLS or loopback, and Origin with any form."""
     if site := request.headers.get("Sec-Fetch-Site"):
         return site not in ("none", "same-origin")
     origin = request.headers.get("Origin")

@@ -1,4 +1,4 @@
-"""Runs: their list, a verdict, and the queues for review."""
+"""The pages for runs: their list, one run's verdict, and the review queues."""
 
 from aiohttp import web
 
@@ -52,7 +52,7 @@ def accept(visit: PageRequest) -> web.Response:
 
 
 def review_queues(visit: PageRequest) -> web.Response:
-    """Gates that are held come first."""
+    """Show the runs that have cases waiting for review, with those whose verdict is held first."""
     with visit.database.read() as connection:
         before = visit.number("before", runs.LARGEST_ID)
         listed = runs.newest(connection, statuses=[Status.FINISHED], limit=RUNS_A_PAGE + 1, before=before)

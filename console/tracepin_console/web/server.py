@@ -1,4 +1,4 @@
-"""The application, and its life as a process."""
+"""Put the server's routes together, and serve them until the process is stopped."""
 
 import asyncio
 import logging
@@ -30,7 +30,7 @@ def make_runner(database: Database, redactor: Redactor | None, access: Access) -
 
 
 async def serve(runner: web.AppRunner, host: str, port: int, announce: Callable[[str], None]) -> None:
-    """Until SIGINT or SIGTERM, after which the requests under way are finished."""
+    """Serve until SIGINT or SIGTERM, then finish the requests that are under way."""
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -1,4 +1,4 @@
-"""Who may read the app, and write through it: whoever has the view token, or with none, this machine's own browser."""
+"""Sign-in to the app. Whoever has the view token may read and write; with no token set, only a local browser may."""
 
 import hmac
 import re
@@ -49,6 +49,6 @@ class SignIn:
         return response
 
     def _session(self, ends_s: int) -> str:
-        """Signed with the token, so that no server keeps it, and a new token ends every one."""
+        """Make a session cookie, signed with the token, so that no server stores it and a new token ends them all."""
         assert self._token
         return f"{ends_s}.{hmac.digest(self._token.encode(), b'session %d' % ends_s, 'sha256').hex()}"

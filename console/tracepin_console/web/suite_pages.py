@@ -1,4 +1,4 @@
-"""Suites: their coverage, versions and trends."""
+"""The pages for suites: their coverage, versions and trends."""
 
 from aiohttp import web
 

@@ -30,12 +30,12 @@ class PageRequest:
         return int(text)
 
     def page(self, template: str, problem: str | None = None, **values: Any) -> web.Response:
-        """With a `problem`, a form is shown again as it was filled in."""
+        """Render a page. With a `problem`, answer 400 and show the form again as it was filled in."""
         reviewer = unquote(self.cookies.get(NAME_COOKIE, ""))
         return html(template, 400 if problem else 200, problem=problem, form=self.form, reviewer=reviewer, **values)
 
     def done(self, address: str) -> web.Response:
-        """The answer to a form. The browser keeps the reviewer's name for the next one."""
+        """Redirect after a form, and set a cookie that keeps the reviewer's name for the next one."""
         response = see_other(address)
         name = quote(self.form["reviewer"].strip())
         response.set_cookie(NAME_COOKIE, name, max_age=NAME_KEPT_S, httponly=True, samesite="Lax")

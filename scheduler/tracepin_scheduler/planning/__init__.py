@@ -1,1 +1,1 @@
-"""From a request and the config to a run's spec. `spec.py` is the place to start."""
+"""Turns a request and the config into a run's spec. `spec.py` is the place to start."""

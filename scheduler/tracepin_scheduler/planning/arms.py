@@ -1,4 +1,4 @@
-"""A run's arms, from the named ones in the config and the request's own options."""
+"""Build a run's arms from those that the config names and from the request's options."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,7 +18,7 @@ from tracepin.model.templates import Template
 
 
 def make_arms(config: Config, request: RunRequest, suite: Suite) -> list[Arm]:
-    """The baseline, then a candidate for each name and model."""
+    """Build the baseline, then one candidate for each combination of candidate name and model."""
     settings = _named(config.baselines, "baselines", request.baseline) if request.baseline else config.baseline
     asked = Change(*_located(config, request.baseline_model), template=_template(request.old_template))
     if isinstance(request, CaseFileRequest):
@@ -44,7 +44,7 @@ def make_arms(config: Config, request: RunRequest, suite: Suite) -> list[Arm]:
 
 
 def _candidates(config: Config, request: RunRequest) -> Iterator[tuple[str | None, Change]]:
-    """Each one's name in the config, if it has one, and its change."""
+    """Give each candidate's name in the config, if it has one, and its change."""
     for name in request.candidates or [None]:
         own = _named(config.candidates, "candidates", name) if name else ArmSettings()
         for model in dict.fromkeys(request.models) or [None]:
@@ -114,7 +114,7 @@ def _versions_in_git(path: Path | None) -> list[str]:
 
 
 def _complete_templates(request: RunRequest, production: Change, changes: list[Change], in_git: list[str]) -> None:
-    """A recording may have been made with any version, and both arms are filled in from what it held."""
+    """Give each template all known versions: a recording, which fills in both arms, may come from any of them."""
     new = [change.template for change in changes if change.template]
     if new and not production.template:
         raise UsageError(
@@ -159,7 +159,7 @@ def _agent(config: Config, name: str | None, ref: str | None = None, folder: Pat
 def _complete_agents(
     config: Config, request: RunRequest, settings: ArmSettings, production: Change, changes: list[Change]
 ) -> None:
-    """Code is compared with code: the baseline is the same function elsewhere, or another agent."""
+    """Set the arms' agents, so that the baseline is the same function at another ref or folder, or another agent."""
     candidate = next((change.agent.name for change in changes if change.agent), None)
     name = request.baseline_agent or settings.agent or candidate
     if name is None:

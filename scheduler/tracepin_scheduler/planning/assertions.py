@@ -1,4 +1,4 @@
-"""The assertions that a run freezes, and what they need."""
+"""Gather the assertions that are fixed in a run's spec, and the judge, embedder and functions that they need."""
 
 import fnmatch
 from collections.abc import Iterable, Iterator
@@ -70,7 +70,10 @@ def _with_own_must(connection: Connection, suite: Suite, shared: list[ScopedAsse
 
 
 def _check_tools(config: Config, suite: Suite, arms: list[Arm], gathered: RunAssertions) -> None:
-    """A rule about a tool that no case is offered could never fail. One for every suite may be meant for another."""
+    """Refuse an assertion on a tool that no case is offered, since it could never fail.
+
+    One that the config sets for every suite may be meant for another suite, so it only gets a note.
+    """
     new = (tool_schemas({"tools": change.tools}) for arm in arms for change in (arm.production, arm.change))
     known = {*suite.contents.offered_tools, *suite.contents.tools}.union(*new)
 

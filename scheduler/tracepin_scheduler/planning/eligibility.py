@@ -1,4 +1,4 @@
-"""The cases that a change cannot be tried on. They are named in the report, and never counted as passes."""
+"""Find the cases that a change cannot be tried on. The report names them, and they never count as passes."""
 
 import shlex
 from collections import Counter

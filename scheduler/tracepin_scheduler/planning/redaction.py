@@ -1,4 +1,4 @@
-"""Redact the prompts and tools that a run brings."""
+"""Redact the new prompts and tools of a run's arms."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from tracepin.store.database import Connection
 
 
 def redact_arms(connection: Connection, config: Config, suite: Suite, arms: list[Arm]) -> None:
-    """A new prompt must name the same pseudonyms as the recordings do, or its answers would seem to differ."""
+    """Give new prompts and tools the recordings' pseudonyms, or else their answers would seem to differ."""
     changes = [change for change in (arms[BASELINE].production, *(arm.change for arm in arms)) if any(change.texts)]
     redactor = installed_redactor(config, connection) if changes and suite.contents.redacted_with else None
     for change in changes if redactor or suite.contents.written else ():

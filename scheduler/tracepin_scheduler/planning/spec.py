@@ -95,7 +95,7 @@ def _policy(config: Config, request: RunRequest) -> Policy:
 
 
 def _tool_rules(config: Config, policy: Policy) -> ToolRules:
-    """Under prompt-edit, an extra lookup is a difference like any other."""
+    """Give the rules for comparing tool calls. Under prompt-edit, an extra lookup counts like any difference."""
     return config.tools.model_copy(update={"read_only": ()}) if policy.preset == "prompt-edit" else config.tools
 
 
@@ -105,7 +105,7 @@ def _incidents(connection: Connection, suite: Suite) -> list[int]:
 
 
 def _check_holds(connection: Connection, policy: Policy, suite: Suite) -> None:
-    """One policy serves every suite, but a name that none has would hold nothing."""
+    """Refuse a stratum in `review.hold` that no suite has. One policy serves all suites, so this one may lack it."""
     if lacking := set(policy.review.hold) - {stratum.name for stratum in suite.plan.strata}:
         lacking -= {stratum.name for each in suites.latest(connection) for stratum in each.plan.strata}
     if lacking:
@@ -120,7 +120,7 @@ def _command(request: RunRequest, suite: Suite, seed: int) -> str | None:
 
 
 def _targets(arm: Arm, suite: Suite) -> list[tuple[str, str]]:
-    """The providers and models that an arm calls, the commonest first."""
+    """List the providers and models that an arm calls, the commonest first."""
     targets = []
     for recorded in suite.contents.models:
         provider, model = arm.target(recorded)
@@ -141,7 +141,7 @@ def _checking_targets(judge: Judge | None, assertions: RunAssertions) -> set[tup
 
 
 def _default_judge(arms: list[Arm], suite: Suite) -> tuple[str, str]:
-    """The baseline's model, or where written cases have none, the candidate's."""
+    """Give the baseline's provider and model, or the candidate's where written cases name none."""
     for arm in arms:
         for provider, model in map(arm.target, suite.contents.models):
             if model:
@@ -157,7 +157,7 @@ def _prices(config: Config, targets: set[tuple[str, str]], required: bool) -> di
 
 
 def _with_configured(config: Config, prices: dict[str, Price]) -> dict[str, Price]:
-    """An agent chooses its own models, so it may need any price in the config."""
+    """Add every price in the config, since an agent chooses its own models and may need any of them."""
     prices = dict(prices)
     for name, price in config.prices.items():
         for key in (name, *(f"{provider}:{name}" for provider in config.providers)):

@@ -1,4 +1,4 @@
-"""The part of a suite that a request asks for."""
+"""Select the part of a suite that a request asks for, such as a stratum or the cases that failed last time."""
 
 from collections import defaultdict
 from itertools import zip_longest

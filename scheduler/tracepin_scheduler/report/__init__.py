@@ -1,1 +1,1 @@
-"""From a run's state to its report. `build.py` is the place to start."""
+"""Builds a run's report from its state. `build.py` is the place to start."""

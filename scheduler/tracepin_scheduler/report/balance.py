@@ -1,4 +1,4 @@
-"""What a change did to single cases, as every report leads with it."""
+"""Count and name the cases that broke, were fixed or changed. Every report leads with these."""
 
 from tracepin.model.report import CaseBalance, counted, were_fixed
 from tracepin.model.run import Mode

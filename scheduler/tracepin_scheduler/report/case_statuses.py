@@ -61,7 +61,7 @@ class CaseStatuses:
             self._signals[flip.case][flip.metric.signal] = None
 
     def _sampled(self, policy: ReviewPolicy) -> Bools:
-        """Passes at random: some of the whole run, and some of each stratum that holds the gate."""
+        """Draw passing cases at random for review: some from the whole run, and some from each stratum on hold."""
         case_index, chosen = self._run_state.case_index, np.zeros(len(self._standing), bool)
         passes = np.flatnonzero(np.isin(self._standing, (CHANGED, FIXED, WORSE, BETTER, SAME)))
         shuffled: Ints = np.random.default_rng([self._run_state.spec.seed, self._run_state.run.id]).permutation(passes)

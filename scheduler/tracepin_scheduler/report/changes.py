@@ -1,4 +1,4 @@
-"""What a candidate changed: its prompt, its model, or more."""
+"""Work out what a candidate changed: the prompt, the model, the parameters or the code."""
 
 from tracepin.model.arm import Arm
 from tracepin.model.report import ArmSummary, Changed
@@ -21,7 +21,7 @@ def against_baseline(arm: Arm, candidate: ArmSummary, baseline: ArmSummary) -> C
 
 
 def since_last_pass(connection: Connection, suite_name: str, candidate: ArmSummary) -> Changed | None:
-    """With no baseline, an earlier pass is all that there is to compare with."""
+    """Say what changed since the suite's last pass, which is all that a run with no baseline can compare with."""
     for run in runs.newest(connection, statuses=[Status.FINISHED], suite=suite_name, limit=RUNS_SEARCHED):
         if run.verdict == "pass" and (report := runs.report(connection, run.id)):
             earlier = report.candidates[0].arm

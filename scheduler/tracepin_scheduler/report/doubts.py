@@ -1,4 +1,4 @@
-"""Why a run that found no regression is still no pass."""
+"""The reasons why a run that found no regression is inconclusive, and not a pass."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from tracepin_scheduler.run_state import RunState
 
 
 def doubts(connection: Connection, run_state: RunState, arm: int, results: Results, capped: bool) -> Iterator[str]:
-    """A run that checked nothing, or too little, never passes."""
+    """Give the reasons why a candidate is inconclusive. A run that checked nothing, or too little, never passes."""
     if capped:
         yield f"the budget is spent; go on with `{raise_budget_command(connection, run_state.run)}`"
         return

@@ -1,4 +1,4 @@
-"""A case that failed, broke or changed, with the replay that shows its fault."""
+"""Build a report's example: a case that failed, broke or changed, with the replay that shows it best."""
 
 from tracepin.checks.answers import answer_difference
 from tracepin.checks.assertions.evaluate import tool_names

@@ -16,7 +16,10 @@ MAX_CASES, MAX_ANSWER_LENGTH = 500, 600
 def failures(
     connection: Connection, run_state: RunState, arm: int, failing: Collection[int], broken: Collection[int]
 ) -> list[Failure]:
-    """Those that count come first. A `should` counts in the `failing` cases, and is listed in other `broken` ones."""
+    """List the failed assertions, with those that count against the candidate first.
+
+    A `should` counts in the `failing` cases, and is only listed in the other `broken` ones.
+    """
     tally = run_state.tallies[arm]
     tolerated = sorted(tally.missed if run_state.suite.is_written else broken)
     cases = list(dict.fromkeys([*sorted(tally.musts.broken), *failing, *tolerated]))[:MAX_CASES]

@@ -1,4 +1,4 @@
-"""What a reader should know of how a verdict was reached."""
+"""The report's notes, which tell a reader how the verdict was reached and what it leaves out."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Each arm's figures, and what was spent."""
+"""The report's summaries of each arm and of the judge: quality, latency and spending."""
 
 from collections.abc import Iterable
 from statistics import fmean

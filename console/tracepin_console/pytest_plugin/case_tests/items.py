@@ -50,7 +50,7 @@ class SuiteFile(pytest.File):
 
     @cached_property
     def ending(self) -> RunOutcome:
-        """Of one run, over what `-k` and the like have left. The verdict's own test needs every case."""
+        """Run the tests that `-k` and the like have left, in one run. If the verdict's test is left, run every case."""
         chosen = [item for item in self.session.items if isinstance(item, _Part) and item.path == self.path]
         is_whole = any(isinstance(item, VerdictItem) for item in chosen)
         return run_once(self.path, [] if is_whole else [f"{item.option}={item.own}" for item in chosen], self.config)
@@ -66,7 +66,7 @@ class _Part(pytest.Item):
         self.extra_keyword_matches.update(tags)
 
     def setup(self) -> None:
-        """A run with no verdict is an error here, and not a failure."""
+        """Get the outcome of the file's run. A run with no verdict stops the test here: an error, not a failure."""
         assert isinstance(self.parent, SuiteFile)
         self._ending = self.parent.ending
         if self._ending.report is None:
@@ -128,7 +128,7 @@ class StratumItem(_Part):
 
 
 class VerdictItem(_Part):
-    """Also for what no one case or stratum is to blame for."""
+    """The test of the whole verdict. It also fails for what no single case or stratum is to blame for."""
 
     def runtest(self) -> None:
         if self._ending.exit_code:

@@ -73,7 +73,7 @@ class Snapshot:
             raise SnapshotError(secrets.hidden_in(f"Could not check {subject}\n{error}")) from None
 
     def __eq__(self, other: object) -> NoReturn:
-        """Another plugin's way, which must never pass here unchecked."""
+        """Refuse `==`, which is how other plugins check a snapshot, and must never pass here unchecked."""
         raise SnapshotError(
             "This `snapshot` is tracepin's: call snapshot.check(result), or install the plugin that this test expects"
         )

@@ -1,4 +1,4 @@
-"""How a check fails. pytest shows these without a traceback, whose arguments and locals could hold keys."""
+"""A snapshot check's failures. pytest shows them without a traceback, whose arguments and locals could hold keys."""
 
 import json
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Where a snapshot lies, and how it is read and written."""
+"""Name, read and write snapshot files."""
 
 import json
 import os
@@ -19,11 +19,11 @@ CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |$)", re.MULTILINE)
 
 
 class Damaged(UsageError):
-    """A file that an update may replace."""
+    """The snapshot file cannot be read, and an update may replace it."""
 
 
 def file_part(name: str, shown: str) -> str:
-    """A part of a file name that no other name gets, even where the file system ignores case."""
+    """Turn a name into a part of a file name that no other name gets, even where the file system ignores case."""
     if PLAIN_NAME.fullmatch(name) and name == shown:
         return name
     readable = re.sub(r"[^a-z0-9_]+", "-", shown.lower())[:MAX_NAME_CHARS].strip("-")

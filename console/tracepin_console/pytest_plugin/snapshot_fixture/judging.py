@@ -23,7 +23,7 @@ UNKNOWN_QUESTION = "(The request is not known. Each answer is a text that an app
 def changed_meanings(
     test: pytest.Item, texts: list[SnapshotDifference], question: str | None, context: str | None, secrets: Secrets
 ) -> dict[str, Judgement]:
-    """By path, the texts that the judge finds not equivalent in both orders."""
+    """Give, by path, the judgements of the texts that the judge finds not equivalent in both orders."""
     said = {"system": context, "user": question or UNKNOWN_QUESTION}
     messages = [{"role": role, "content": secrets.hidden_in(text)} for role, text in said.items() if text]
     case = Case("snapshot", {"messages": messages}, Reference([], None))

@@ -11,7 +11,7 @@ KEY_LIKE = re.compile(r"(?=\S*\d)\S{16,}")
 
 
 class Secrets:
-    """Those that redaction knows by their shape or their field, and the keys in the environment."""
+    """Hides the secrets that redaction knows by their shape or their field, and the keys in the environment."""
 
     def __init__(self) -> None:
         held = (value for name, value in os.environ.items() if is_secret_field(name) or name.endswith("_KEY"))

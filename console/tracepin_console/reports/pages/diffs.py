@@ -1,4 +1,4 @@
-"""Two texts word by word, and several sequences of tool calls side by side."""
+"""Compare two texts word by word, and align several sequences of tool calls side by side."""
 
 import re
 from collections import defaultdict
@@ -23,7 +23,7 @@ Piece = tuple[Literal["same", "del", "ins"], str]
 
 
 def word_diff(old: str, new: str) -> list[Piece]:
-    """The `same` and `ins` pieces make up the new text."""
+    """Split two texts into kept, deleted and inserted pieces. The `same` and `ins` pieces make up the new text."""
     before, after = WORD.findall(old), WORD.findall(new)
     stripped = [word.strip() for word in before], [word.strip() for word in after]
     if max(len(before), len(after)) > MAX_WORDS or Indel.normalized_similarity(*stripped) < MIN_SHARED:
@@ -39,7 +39,7 @@ def word_diff(old: str, new: str) -> list[Piece]:
 
 @dataclass
 class Slot:
-    """One arm's place in one row."""
+    """One arm's tool call in one row of the aligned table, and how it differs from the recording."""
 
     kind: Literal["same", "changed", "extra", "missing"]
     call: ToolCall
@@ -50,7 +50,7 @@ class Slot:
 def aligned(
     recorded: ToolSequence, arms: Sequence[tuple[ToolSequence, Difference | None] | None]
 ) -> list[tuple[int | None, list[Slot | None]]]:
-    """Rows of a recorded call's number and each arm's slot. A call that was not recorded has a row with no number."""
+    """Give rows of a recorded call's number and each arm's slot. An unrecorded call has a row with no number."""
     flat = [call for batch in recorded for call in batch]
     placed = [_placed(flat, *arm) if arm else {} for arm in arms]
     rows: list[tuple[int | None, list[Slot | None]]] = []
@@ -64,7 +64,7 @@ def aligned(
 def _placed(
     recorded: list[ToolCall], made: ToolSequence, difference: Difference | None
 ) -> dict[tuple[int, bool], list[Slot]]:
-    """By the recorded call, and whether they come before it."""
+    """Group an arm's slots by the recorded call's number, and by whether they are extra calls that come before it."""
     slots = list(_slots(recorded, made))
     differing = [slot for _, slot in slots if slot.kind != "same"]
     if difference and differing:

@@ -15,7 +15,7 @@ class LatencyPlot(NamedTuple):
 
 
 def latency(baseline: Sequence[float], candidate: Sequence[float], tolerance: float) -> LatencyPlot:
-    """The share of replays that took at most each time. The band is what the policy lets the candidate add."""
+    """Plot the share of replays that took at most each time. The band is what the policy lets the candidate add."""
     limit = [time * (1 + tolerance) for time in baseline]
     step = _round_step(max(*limit, *candidate, 1) / 5)
     steps = math.ceil(max(*limit, *candidate, 1) / step)
@@ -37,7 +37,7 @@ def _round_step(least: float) -> float:
 
 
 def across(value: float, reach: float) -> str:
-    """On an axis from minus `reach` to `reach`."""
+    """Give a value's position, in percent, on an axis from minus `reach` to `reach`."""
     return f"{50 + 47 * max(-1, min(1, value / reach)):.1f}%"
 
 
@@ -49,7 +49,7 @@ class TrendPlot(NamedTuple):
 
 
 def trend(values: Sequence[float | None], *, is_share: bool) -> TrendPlot | None:
-    """The axis is wide enough that noise does not look like a cliff."""
+    """Plot values over runs, on an axis that is wide enough that noise does not look like a sharp drop."""
     if not (known := [value for value in values if value is not None]):
         return None
     low, high = (min(0.8, math.floor(10 * min(known)) / 10), 1.0) if is_share else (0.0, max(known) or 1)

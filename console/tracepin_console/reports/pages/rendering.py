@@ -1,4 +1,4 @@
-"""Templates, in which every value is escaped."""
+"""Render the HTML templates, in which every value is escaped."""
 
 from importlib.resources import files
 from typing import Any
@@ -16,7 +16,7 @@ MARK_STYLES = {"-": "none", "pass~": "pass", "REGRESSION": "regression", "broken
 
 
 def link(*path: object, **query: object) -> str:
-    """An address in the app. Empty values are left out."""
+    """Build an address in the app. Empty query values are left out."""
     asked = urlencode({name: value for name, value in query.items() if value not in (None, "")}, errors="replace")
     address = "/" + "/".join(quote(str(part), safe="") for part in path)
     return f"{address}?{asked}" if asked else address
@@ -55,5 +55,5 @@ _templates.filters.update(
 
 
 def render(template: str, **values: Any) -> str:
-    """Half of a cut emoji becomes a question mark, so that the page can be encoded."""
+    """Render a template. Half of a cut emoji becomes a question mark, so that the page can be encoded."""
     return _templates.get_template(f"{template}.html").render(values).encode(errors="replace").decode()

@@ -27,7 +27,7 @@ def policy(report: Report) -> Policy:
 
 
 def strata(report: Report, candidate: CandidateResult) -> list[StratumSummary]:
-    """Those in trouble first."""
+    """List the strata, with regressions first, then inconclusive ones, then warnings."""
 
     def urgency(stratum: StratumSummary) -> int:
         marks = {wording.mark(signal.strata.get(stratum.name), signal) for signal in candidate.signals.values()}
@@ -41,7 +41,7 @@ def has_regressed(candidate: CandidateResult, stratum: str) -> bool:
 
 
 def effects(candidate: CandidateResult, allowed: Policy, stratum: str | None) -> list[Effect]:
-    """Shares lie on one axis, and growths on another."""
+    """Give each metric's effect in a stratum or the suite, to plot. Shares lie on one axis, and growths on another."""
     groups = (signal if stratum is None else signal.strata.get(stratum) for signal in candidate.signals.values())
     cells = dict(pair for group in groups for pair in _measured(group))
     reach = dict(MIN_REACH)
