@@ -30,7 +30,7 @@ class ShardBudget:
         self._in_use = False
 
     async def reserve(self, cost: float) -> None:
-        """Set one call aside, at the most that it should cost."""
+        """Reserve budget for one call, at the most that it should cost."""
         if not self._covers(cost):
             async with self._asking:
                 while not self._covers(cost):
@@ -44,7 +44,7 @@ class ShardBudget:
         self._left.cost += cost
 
     async def give_back_when_idle(self) -> None:
-        """Runs until cancelled. This shard may wait for an agent's process while the job in it waits for budget."""
+        """Give back idle budget until cancelled. This shard may wait for an agent whose job waits for budget."""
         while True:
             self._in_use = False
             await asyncio.sleep(IDLE_S)
@@ -75,7 +75,7 @@ class ShardBudget:
             await asyncio.sleep(WAIT_S)
 
     def _exchange(self, unused: _Grant, cost: float) -> _Grant:
-        """Give back what is unused and take a new part. It is empty while others hold the rest."""
+        """Give back the unused budget and take a new grant, which is empty while other shards hold the rest."""
         run_id = self._lease.run_id
         with self._database.write() as connection:
             drop_if_frozen(connection)
@@ -97,7 +97,7 @@ class ShardBudget:
 
 
 class Unlimited(ShardBudget):
-    """For calls outside a run, which have no budget to share."""
+    """A budget with no limit, for calls outside a run."""
 
     def __init__(self) -> None:
         self._left = _Grant()

@@ -57,7 +57,7 @@ class Caller:
     def __init__(
         self, context: ShardContext, journal: dict[str, list[Reply]], user_set_params: frozenset[str] = frozenset()
     ) -> None:
-        """`insisted` names the parameters that the user set, which are never adapted away."""
+        """`user_set_params` names the parameters that the user set, which are never adapted away."""
         self.journal = journal
         self._context, self._user_set_params = context, user_set_params
         self._asked: Counter[str] = Counter()
@@ -88,7 +88,7 @@ class Caller:
     async def _next(
         self, topic: str, arm: int, provider: str, request: Request, relayed: PreparedRequest | None
     ) -> Reply:
-        """The next reply on a topic: from the journal if an earlier attempt at this job paid for it."""
+        """Get the next reply on a topic. It comes from the journal if an earlier attempt at the job paid for it."""
         replies = self.journal.setdefault(topic, [])
         self._asked[topic] += 1
         if len(replies) < self._asked[topic]:
@@ -114,7 +114,7 @@ class Caller:
         return price.of(usage.input_tokens, usage.output_tokens, usage.cached_tokens) if price and usage else None
 
     async def _persist(self, arm: int, name: str, draft: PreparedRequest) -> Reply:
-        """Tell trouble with one request from trouble with all, by whether the model answers anything else."""
+        """Send a request, and after a failure, ping the model to tell a bad request from an outage."""
         provider, began = self._context.provider_named(name), time.monotonic()
         has_failed = failed_alone = False
         while True:

@@ -1,4 +1,4 @@
-"""One worker process's figures."""
+"""The Prometheus metrics of one worker process."""
 
 from collections.abc import Iterator, Mapping
 

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def serve(config: Config, providers: Sequence[str], metrics_at: Address | None) -> None:
-    """Each queue gets its own process, so that a slow or dead provider cannot take another's threads."""
+    """Serve each provider's queue in its own process, so that a slow or dead one cannot take another's threads."""
     if unknown := [name for name in providers if name not in config.providers]:
         raise UsageError(f"there is no provider {unknown[0]!r}; the config has {', '.join(config.providers)}")
     names = list(dict.fromkeys(providers or config.providers))
@@ -64,7 +64,7 @@ def _serve_queue(config: Config, provider: str, metrics_at: Address | None) -> N
 
         @app.task(name=queues.RUN_SHARD)
         def run_shard(*, run: int, round: int, shard: int) -> str:
-            """The run and the round are for whoever watches in Flower."""
+            """Run one shard. The run and the round are passed so that they show in Flower."""
             try:
                 result = worker.run_shard(shard)
             except DatabaseUnavailable as error:

@@ -1,4 +1,4 @@
-"""A process's means of running shards: one event loop for all calls, and a thread for each shard's SQL."""
+"""Run shards in one process, with one event loop for all calls and a thread for each shard's SQL."""
 
 import asyncio
 import logging
@@ -43,7 +43,7 @@ class ShardResult:
 
 
 def threads_for(max_in_flight: int) -> int:
-    """Enough shards at once to keep that many calls in flight while some shards wait for their last replies."""
+    """Give how many shards to run at once, to keep that many calls in flight while some await their last replies."""
     return min(MAX_THREADS, max(MIN_THREADS, max_in_flight // IN_FLIGHT_A_THREAD))
 
 

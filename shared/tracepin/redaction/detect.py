@@ -1,4 +1,4 @@
-"""Where a text holds keys, e-mail addresses, phone numbers and card numbers. Order numbers and other ids are left."""
+"""Find keys, e-mail addresses, phone numbers and card numbers in text. Order numbers and other ids are left."""
 
 import re
 from collections.abc import Iterator
@@ -91,7 +91,7 @@ SEVEN_DIGITS = re.compile(r"[0-9](?:[ ().\u00a0-]{0,2}[0-9]){6}")
 
 
 def may_hold_something(text: str) -> bool:
-    """A quick look, which spares most texts the search, and JSON its parsing."""
+    """Say whether a text may need redacting. This quick check spares most texts the search, and JSON its parsing."""
     return any(map(text.lower().__contains__, ALL_HINTS)) or SEVEN_DIGITS.search(text) is not None
 
 
@@ -101,7 +101,7 @@ def is_secret_field(field: str) -> bool:
 
 
 def _secret_start(text: str, field: str) -> int | None:
-    """A sentence or a plain status under a secret's name is no secret, and replacing it would change the meaning."""
+    """Find where a secret field's secret starts. Give None for a sentence or a status, whose meaning must stay."""
     if HEADER_FIELD.fullmatch(field):
         return (
             text.find(" ") + 1 if text.startswith(("Bearer ", "Basic ")) else 0 if re.search(r"[\d=]", text) else None
@@ -117,7 +117,7 @@ def find_keys(text: str) -> Iterator[Found]:
 
 
 def find(text: str, field: str = "") -> Iterator[Found]:
-    """`field` is the name under which JSON holds the text. Finds may overlap."""
+    """Find what to redact in a text. `field` is the JSON key that holds the text. The finds may overlap."""
     if is_secret_field(field) and (start := _secret_start(text, field)) is not None:
         yield Found(start, len(text), "secret")
     yield from find_keys(text)

@@ -1,4 +1,4 @@
-"""Keys alone, for text whose other details must stay as they are."""
+"""Redact only the keys in a text, for uses where its other details must stay as they are."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -23,7 +23,7 @@ def without_keys(text: str) -> str:
 
 
 def with_stand_in_keys(value: T, kind: type[T], secret: str) -> T:
-    """The same pseudonyms as recordings get."""
+    """Copy a value with its keys replaced by the same pseudonyms that recordings get."""
     pseudonym = Pseudonyms(secret.encode()).key
     plain = mapped(msgspec.to_builtins(value), "", lambda text, _: with_keys_replaced(text, pseudonym))
     return msgspec.convert(plain, kind)

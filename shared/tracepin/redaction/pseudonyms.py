@@ -1,4 +1,4 @@
-"""Pseudonyms: one value always gets the same one, of the same shape, and only the secret's holder can tell which."""
+"""Make pseudonyms. A value always gets the same one, in its own shape, and only the secret links the two."""
 
 import hashlib
 import re
@@ -15,7 +15,7 @@ class Pseudonyms:
         self._key = hashlib.sha256(secret).digest()
 
     def scrambled(self, text: str, identity: str | None = None) -> str:
-        """Letters for letters and digits for digits; punctuation stays."""
+        """Replace letters with letters and digits with digits, and keep the punctuation."""
         seed = (text if identity is None else identity).encode(errors="surrogatepass")
         noise = hashlib.shake_256(self._key + seed).digest(len(text))
         return "".join(map(_replaced, text, noise))
@@ -25,7 +25,7 @@ class Pseudonyms:
         return kept + self.scrambled(text[len(kept) :])
 
     def email(self, address: str) -> str:
-        """Colleagues keep a common domain."""
+        """Give the pseudonym of an e-mail address. Addresses that share a domain still share one afterwards."""
         if "@" not in address:  # as a web address writes it
             return self.email(address.replace("%40", "@")).replace("@", "%40")
         name, _, domain = address.rpartition("@")

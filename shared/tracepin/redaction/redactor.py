@@ -55,7 +55,7 @@ class Redactor:
         self.mark = f"{rules}/{self.secret_id}"
 
     def trace(self, trace: "Trace") -> KnownValues:
-        """In place. A trace that the same rules have been through, under any secret, is left as it is."""
+        """Redact a trace in place, unless the same rules have already redacted it, under any secret."""
         learnt = KnownValues()
         if not trace.redacted or trace.redacted.partition("/")[0] != self.mark.partition("/")[0]:
             self._change_trace(trace, lambda text, field: self._text(text, field, learnt), self._is_clean)
@@ -74,7 +74,7 @@ class Redactor:
         return mapped(value, "", lambda text, _: self._spread(text, learnt)) if learnt else value
 
     def _is_clean(self, part: Any) -> bool:
-        """One look at a part as JSON is far quicker than a walk through it."""
+        """Say whether a part surely has nothing to redact. Scanning its JSON is far quicker than walking it."""
         if self._own_rules or not part:
             return not part
         text = codec.encode_text(part)
@@ -153,7 +153,7 @@ class Redactor:
         )
 
     def _spread(self, text: str, learnt: KnownValues) -> str:
-        """An agent passes "415-555-0100" to a tool as "4155550100", and the two must still match."""
+        """Replace known values in any text, so that "415-555-0100" still matches "4155550100" in a tool call."""
         for original, pseudonym in learnt.texts.items():
             if original in text:
                 text = _whole(original).sub(pseudonym.replace("\\", r"\\"), text)

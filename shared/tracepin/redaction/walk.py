@@ -15,7 +15,7 @@ SAYS_NOTHING = {"number", "value"}  # as a field's name; its parent's says what 
 
 
 def mapped(value: Any, field: str, change: Change) -> Any:
-    """A copy. Keys are texts too, and so are integers where a change keeps them whole numbers."""
+    """Copy a value with `change` applied to its texts, keys included, and to integers that stay whole numbers."""
     if isinstance(value, str):
         is_opaque = (field in STRUCTURE or field in SIGNED) and ONE_TOKEN.fullmatch(value)
         return value if is_opaque else change(value, field)

@@ -55,7 +55,7 @@ def record(
 
 
 def feedback(session_id: object, value: Literal["good", "bad"]) -> None:
-    """What the user thought of a session, during it or afterwards. A bad one is kept whatever the sample rate."""
+    """Record what the user thought of a session, during or after it. A bad one is kept whatever the sample rate."""
     if value in ("good", "bad"):
         _tell_all(Rating(str(session_id), {"feedback": value}))
     else:
@@ -63,7 +63,7 @@ def feedback(session_id: object, value: Literal["good", "bad"]) -> None:
 
 
 def score(session_id: object, value: float) -> None:
-    """The app's own measure of a session's quality, on any scale."""
+    """Record the app's own measure of a session's quality, on any scale."""
     try:
         number = read_number(float(value))
     except (TypeError, ValueError, OverflowError):

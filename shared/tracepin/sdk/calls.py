@@ -1,4 +1,4 @@
-"""Recorded bytes as calls, through the reader of request logs."""
+"""Parse the bytes that the recorder captured into calls, with the reader of request logs."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ ERROR_IN_BODY = re.compile(rb'"error"\s*:\s*[{"]|"type"\s*:\s*"error"')
 
 
 def has_failed(exchange: Exchange) -> bool:
-    """Parses only a suspect body, since most of what is not sampled is never read."""
+    """Say whether a call failed. Only a suspect body is parsed, since most unsampled calls are never read."""
     if exchange.error or exchange.status >= 400:
         return True
     try:

@@ -31,7 +31,7 @@ class _Copy(NamedTuple):
         return path.is_relative_to(self.original) and not any(map(path.is_relative_to, outside))
 
     def redirect_imports(self) -> None:
-        """PYTHONPATH and editable installs point into the working tree."""
+        """Point `sys.path` at the copy, since PYTHONPATH and editable installs point into the working tree."""
         for place, entry in enumerate(sys.path):
             if self._is_original(path := Path(entry).resolve()):
                 sys.path[place] = str(self.root / path.relative_to(self.original))

@@ -1,4 +1,4 @@
-"""Where a batch of traces goes, as gzipped JSON Lines."""
+"""The places that the recorder writes gzipped JSON Lines to: a folder, object storage or the server."""
 
 import os
 import tempfile
@@ -17,7 +17,7 @@ REFUSED_FOR_GOOD = (400, 413, 415, 422)
 
 
 class BatchRejected(Exception):
-    """Sending this batch again would change nothing."""
+    """The destination refused a batch for good, so sending it again would change nothing."""
 
 
 class Destination(Protocol):
@@ -32,7 +32,7 @@ def destination_of(target: str) -> Destination:
 
 
 def _file_name() -> str:
-    """Names sort by time, so that import meets a trace's latest version last."""
+    """Make a file name that sorts by time, so that import reads a trace's latest version last."""
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{uuid4().hex[:8]}.jsonl.gz"
 
 
@@ -71,7 +71,7 @@ class ObjectStorage:
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A redirect would take the token to an address that nobody configured."""
+    """Refuses redirects, which would take the token to an address that nobody configured."""
 
     def redirect_request(self, *_: Any, **__: Any) -> None:
         return None

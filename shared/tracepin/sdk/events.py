@@ -1,4 +1,4 @@
-"""What the app's threads hand to the recorder's."""
+"""The events that the app's threads pass to the recorder's thread."""
 
 import threading
 from dataclasses import dataclass, field

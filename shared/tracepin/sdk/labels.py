@@ -36,7 +36,7 @@ def current_labels() -> Labels:
 
 
 def labels_of(*, tags: Iterable[str], **others: Any) -> Labels:
-    """A copy in JSON's types."""
+    """Copy the labels into JSON's types. One that cannot be converted is left out, with a warning."""
     labels: Labels = {}
     for key, value in (others | {"tags": tags or None}).items():
         try:
@@ -50,7 +50,7 @@ def labels_of(*, tags: Iterable[str], **others: Any) -> Labels:
 
 
 def merged(earlier: Labels, later: Labels) -> Labels:
-    """Tags add up; for the rest, the later wins."""
+    """Merge two sets of labels. Tags are combined, and for any other label the later value wins."""
     if "tags" in earlier and "tags" in later:
         return earlier | later | {"tags": list(dict.fromkeys([*earlier["tags"], *later["tags"]]))}
     return earlier | later

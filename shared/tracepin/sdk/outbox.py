@@ -1,4 +1,4 @@
-"""Traces on their way out: redacted, batched, and held through an outage for as long as there is room."""
+"""Redact and batch finished traces, and hold them through an outage for as long as there is room."""
 
 import gzip
 from collections import deque
@@ -31,7 +31,7 @@ class Outbox:
             self._close_batch()
 
     def send(self) -> bool:
-        """Whether everything arrived. Batches go in order, since a later one may replace a trace of an earlier."""
+        """Send the batches, and say whether all arrived. They go in order, as a later one may replace a trace."""
         self._close_batch()
         complete = True
         while self._batches:

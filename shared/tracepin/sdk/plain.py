@@ -1,4 +1,4 @@
-"""Python values as JSON's types, and back."""
+"""Convert Python values to JSON's types, and back."""
 
 import inspect
 import typing
@@ -18,7 +18,7 @@ def _dumped(value: Any) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """A copy. It never raises: what JSON cannot hold is kept as text."""
+    """Copy a value into JSON's types. This never raises: a value that JSON cannot hold is kept as text."""
     with suppress(Exception):
         return msgspec.to_builtins(value, str_keys=True, enc_hook=_dumped)
     with suppress(Exception):
@@ -29,7 +29,7 @@ def plain(value: Any) -> Any:
 def plain_arguments(
     signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any], ignore: Collection[str]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A call's arguments by name, and the function's defaults. What JSON cannot hold is no part of the call."""
+    """Give a call's arguments by name, and the function's defaults. Values that JSON cannot hold are left out."""
     try:
         given = dict(signature.bind(*args, **kwargs).arguments)
     except TypeError:  # the function itself will say so
@@ -51,14 +51,14 @@ def plain_arguments(
 
 
 def annotation(function: Callable[..., Any], name: str) -> Any:
-    """The type of a parameter, or of `return`."""
+    """Give the annotated type of a parameter or of `return`, or `Any` if it is unknown."""
     with suppress(Exception):
         return typing.get_type_hints(function).get(name, Any)
     return Any
 
 
 def as_annotated(value: Any, kind: Any) -> Any:
-    """A datetime, dataclass or pydantic model again, where the annotation says that it was one."""
+    """Turn a JSON value back into its annotated type, such as a datetime, dataclass or pydantic model, if it fits."""
     with suppress(Exception):
         return msgspec.convert(value, kind, str_keys=True, dec_hook=lambda model, given: model.model_validate(given))
     return value

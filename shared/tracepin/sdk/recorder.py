@@ -22,7 +22,10 @@ EXIT_WAIT_S = 5
 
 
 def chosen_redactor(redact: bool | Redactor | None, destination: Destination) -> Redactor | None:
-    """With no secret set, a random one that is never stored is as safe; only, each process has its own pseudonyms."""
+    """Choose the redactor, if any. With no secret set, use a random one that is never stored.
+
+    That is just as safe, but each process then has its own pseudonyms.
+    """
     if isinstance(redact, Redactor):
         return redact
     if redact is False or (redact is None and isinstance(destination, Server)):
@@ -36,7 +39,7 @@ class Recorder:
         self.start_afresh()
 
     def start_afresh(self) -> None:
-        """A forked child has no thread, may find any lock taken, and must not write its parent's calls again."""
+        """Reset all state: a forked child has no thread, may find locks held, and must not write its parent's calls."""
         self._events: SimpleQueue[Exchange | Rating | Answered] = SimpleQueue()
         self._flushes: SimpleQueue[Flush] = SimpleQueue()
         self._lock = threading.RLock()  # collecting a dropped stream can submit in the middle of a submit
@@ -46,7 +49,7 @@ class Recorder:
         self._sessions = Sessions(self._sample_rate, self._outbox.add)
 
     def submit(self, event: Exchange | Rating | Answered) -> None:
-        """Never waits. It does not wake the thread either, which would then compete with the call's own parsing."""
+        """Queue an event without waiting. The thread is not woken, as it would compete with the call's parsing."""
         with self._lock:
             if has_room := self._queued_bytes < QUEUE_BYTES:
                 self._queued_bytes += event.size

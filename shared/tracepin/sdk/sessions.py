@@ -1,4 +1,4 @@
-"""Which sessions are kept, and when they are written. Only the recorder's thread comes here.
+"""Decide which sessions are kept, and when they are written. Only the recorder's thread runs this code.
 
 The calls of a session make a trace once it pauses. They stay in memory afterwards, sampled or not, for as long as
 there is room: late feedback writes them again under the same id, which replaces the trace on import.
@@ -27,7 +27,7 @@ SOURCE = "recorder"
 
 @dataclass
 class _Stretch:
-    """The calls of one trace."""
+    """The part of a session's calls that makes one trace."""
 
     id: str = field(default_factory=lambda: uuid4().hex[:16])
     exchanges: list[Exchange] = field(default_factory=list)
@@ -46,7 +46,7 @@ class _Session:
 
 
 def is_sampled(name: str, rate: float) -> bool:
-    """By a hash, so that every process and machine keeps the same sessions."""
+    """Say whether a session is sampled. A hash decides, so that every process and machine keeps the same ones."""
     return int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:6]) < rate * 2**48
 
 
@@ -125,7 +125,7 @@ class Sessions:
             stretch.is_written = True
 
     def _add_alone(self, exchange: Exchange) -> None:
-        """With no session, calls that open alike are sampled together, and import chains them by their history."""
+        """Handle a call with no session. Calls that open alike are sampled together, and import chains them."""
         trace = _trace(_Stretch(exchanges=[exchange]), {}, ())
         if trace is None:
             return

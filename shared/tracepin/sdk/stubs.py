@@ -1,4 +1,4 @@
-"""A decorated tool in a replay: it asks tracepin for the recorded result."""
+"""Stubs for decorated tools in a replay, which ask tracepin for the recorded result."""
 
 import gc
 import inspect
@@ -20,7 +20,7 @@ registered: set[str] = set()
 
 
 class ReplayStopped(BaseException):
-    """Not an `Exception`, so that the agent's own handlers let it through."""
+    """Ends a replay inside the agent. It is not an `Exception`, so that the agent's own handlers let it through."""
 
 
 class ToolError(Exception):
@@ -34,7 +34,10 @@ def is_replay() -> bool:
 def ask(
     name: str, function: Callable[..., Any], arguments: dict[str, Any], defaults: dict[str, Any]
 ) -> tuple[bool, Any]:
-    """Whether it was answered, and the result. Only tracepin's express word lets the real function run."""
+    """Ask tracepin for a tool call's result, and give whether it answered, and the result.
+
+    The real function runs only if tracepin expressly says that it may.
+    """
     body = codec.encode({"name": name, "arguments": arguments, "defaults": defaults})
     request = urllib.request.Request(os.environ[TOOL_URL_VARIABLE], body, {"Content-Type": "application/json"})
     try:
@@ -59,7 +62,7 @@ def ask(
 
 
 def as_raised(message: str, qualified_name: str) -> Exception:
-    """Only among classes that the agent has loaded: a recording can make it import nothing."""
+    """Rebuild a recorded exception. Only loaded classes are used, so that a recording cannot cause an import."""
     module, _, name = qualified_name.partition(":")
     with suppress(Exception):
         kind: Any = reduce(getattr, name.split("."), modules[module])
@@ -69,7 +72,7 @@ def as_raised(message: str, qualified_name: str) -> Exception:
 
 
 def _saying(kind: type[Exception], message: str) -> Exception:
-    """The words must be the recorded ones, since agents pass them on to the model."""
+    """Make an exception whose text is exactly the recorded message, since agents pass that on to the model."""
     with suppress(Exception):
         if str(error := kind(message)) == message:
             return error
@@ -79,7 +82,7 @@ def _saying(kind: type[Exception], message: str) -> Exception:
 
 
 def register(name: str, function: Callable[..., Any], decorating: FrameType) -> None:
-    """A framework whose decorator came first holds the real function, and would call it past the stub."""
+    """Register a stubbed tool. In a replay, refuse one that an earlier decorator holds and could run for real."""
     if is_replay() and _is_being_defined(function, decorating):
         # Arguments on their way here are in tuples, and a wrapper may refer to itself through a cell.
         passing = (tuple, CellType, FrameType)
@@ -92,7 +95,7 @@ def register(name: str, function: Callable[..., Any], decorating: FrameType) -> 
 
 
 def _is_being_defined(function: Callable[..., Any], frame: FrameType) -> bool:
-    """Whether it comes straight from a `def` under decorators. One that already has a name is held by that."""
+    """Say whether the function comes straight from a decorated `def`. Any other is already held by its name."""
     code = getattr(inspect.unwrap(function), "__code__", None)
     if code is None or not any(each is code for each in frame.f_code.co_consts):
         return False

@@ -89,7 +89,7 @@ class _Attempt:
             warn("a call was not recorded", type(error).__name__)
 
     def _follow_stream(self, response: Any) -> None:
-        """The app reads at its own pace, and may stop early."""
+        """Copy a streamed response as the app reads it. The app reads at its own pace, and may stop early."""
         read, read_async, close, close_async = (
             response.iter_bytes,
             response.aiter_bytes,
@@ -128,7 +128,7 @@ class _Attempt:
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
-        """However the stream ends, the attempt ends with it."""
+        """Finish the attempt when the stream ends, however it ends."""
         self._is_reading = True
         try:
             yield
@@ -159,7 +159,7 @@ class _Attempt:
             warn("a call was not recorded", type(error).__name__)
 
     def _without_key(self, body: bytes) -> bytes:
-        """Some providers quote the key that they reject."""
+        """Remove the API key from an error's body, since some providers quote the key that they reject."""
         for header in KEY_HEADERS:
             if len(key := self._headers.get(header, "").removeprefix("Bearer ")) >= MIN_KEY_LENGTH:
                 body = body.replace(key.encode(), b"[key]")

@@ -1,4 +1,4 @@
-"""The recorder's only way to complain, since it may not raise into the app."""
+"""Log the recorder's problems as warnings, since it must never raise into the app."""
 
 import logging
 import time
@@ -10,7 +10,7 @@ _quiet_until: dict[str, float] = {}
 
 
 def warn(what: str, why: object) -> None:
-    """Once a minute for each `what`, so that an outage does not flood the app's log."""
+    """Log a warning, at most once a minute for each `what`, so that an outage does not flood the app's log."""
     now = time.monotonic()
     if now >= _quiet_until.get(what, now):
         _quiet_until[what] = now + QUIET_S

@@ -1,4 +1,4 @@
-"""Gaps: the losses that stop a faithful replay."""
+"""Find a trace's gaps, which are the losses that stop a faithful replay."""
 
 from tracepin.model.chat import Message, tool_schemas
 from tracepin.model.gaps import GapKind
@@ -6,7 +6,7 @@ from tracepin.model.trace import Call, Trace
 
 
 def mark_gaps(trace: Trace) -> None:
-    """Add what the calls themselves show to the gaps that their reader reported."""
+    """Add the gaps that the calls themselves show to those that their reader reported."""
     for call in trace.calls:
         if found := _gaps_of(call):
             call.gaps = list(dict.fromkeys([*call.gaps, *found]))
@@ -25,7 +25,7 @@ def _gaps_of(call: Call) -> list[str]:
 
 
 def _letters(name: str) -> str:
-    """Apps rename `math.sum` to `math_sum` for providers that refuse dots, and models call it either way."""
+    """Keep a name's letters and digits. Apps rename `math.sum` to `math_sum` for providers, and models use both."""
     return "".join(filter(str.isalnum, name))
 
 

@@ -1,4 +1,4 @@
-"""Bytes in, JSON values out, one at a time."""
+"""Read a source's bytes as JSON values, one record at a time."""
 
 import gzip
 import io
@@ -75,7 +75,7 @@ def _read(stream: io.BufferedReader) -> Iterator[Record | Unreadable]:
 
 
 def _read_protobuf(stream: IO[bytes]) -> Iterator[Record]:
-    """Its batches stand in for lines."""
+    """Read OTLP protobuf as records. A batch's number takes the place of a line number."""
     for number, data in enumerate(protobuf.split(stream, MAX_RECORD_CHARS), 1):
         yield Record(number, protobuf.decode(data), len(data))
 
@@ -86,7 +86,7 @@ def _read_table(text: TextIO) -> Iterator[Record | Unreadable]:
 
 
 def _read_json(text: TextIO) -> Iterator[Record | Unreadable]:
-    """JSON Lines are streamed. An array, or objects spread over lines, must fit the limits as a whole."""
+    """Read JSON Lines as a stream. An array, or objects spread over lines, must fit the limits as a whole."""
     line, is_first = 0, True
     while raw := text.readline(MAX_RECORD_CHARS + 1):
         line += 1
@@ -110,7 +110,7 @@ def _has_too_many_values(text: str) -> bool:
 
 
 def _checked(line: int, value: Any, data: bytes) -> Record | Unreadable:
-    """Whatever walks a record later may then recurse freely."""
+    """Wrap a value as a record unless it is nested too deeply, so that later code can recurse through it freely."""
     brackets = len(data) - len(data.replace(b"{", b"").replace(b"[", b""))  # ten times as fast as `count`
     level = [value] if brackets > MAX_DEPTH and isinstance(value, dict | list) else []
     for _ in range(MAX_DEPTH):
@@ -154,7 +154,7 @@ def _parse_document(line: int, text: str) -> Iterator[Record | Unreadable]:
 
 
 def _next_record(text: str, start: int) -> int | None:
-    """Past a broken record, only indentation tells where the next one begins."""
+    """Find where the record after a broken one begins. Only the indentation can tell."""
     opening_line = text[text.rfind("\n", 0, start) + 1 : start]
     indent = opening_line.removesuffix(opening_line.lstrip())
     found = re.compile(rf"\n{indent}(?:\}}, ?)?(?=\{{)").search(text, start)

@@ -74,7 +74,7 @@ def _open_remote(system: Any, path: str) -> Any:
 
 @contextmanager
 def _as_os_error() -> Iterator[None]:
-    """Each storage driver has exceptions of its own."""
+    """Raise any error as an `OSError`, since each storage driver has exceptions of its own."""
     try:
         yield
     except OSError:
@@ -112,7 +112,7 @@ class _Counted(io.RawIOBase):
 
 
 def unpacked(file: IO[bytes]) -> "io.BufferedReader[Any]":
-    """The bytes, out of gzip if they are in it, in a stream that can peek."""
+    """Give a file's bytes as a stream that can peek, and unpack them if they are gzip."""
     stream = io.BufferedReader(raw := _Counted(file.read), BUFFER_BYTES)
     if stream.peek(2).startswith(GZIP_MAGIC):
         return io.BufferedReader(_Counted(gzip.GzipFile(fileobj=stream).read1, raw), BUFFER_BYTES)

@@ -1,4 +1,4 @@
-"""What makes a turn unusual, and what makes two turns much the same. The patterns know English only."""
+"""Find what makes a turn unusual, and which turns are near-duplicates. The patterns know English only."""
 
 import re
 import zlib
@@ -67,6 +67,6 @@ def _has_bad_feedback(metadata: dict[str, Any]) -> bool:
 
 
 def _gist(questions: list[str], tools: list[str]) -> int:
-    """The words of the first and the latest question, less ids, numbers, case and order; and the tools called."""
+    """Hash the tools called and the words of the first and latest question, ignoring ids, numbers, case and order."""
     words = {word for text in set(questions) for word in WORD.findall(text[-GIST_CHARS:].casefold()) if word.isalpha()}
     return zlib.crc32(" ".join([*sorted(words), *tools]).encode(errors="replace"))

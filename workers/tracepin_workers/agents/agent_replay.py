@@ -1,4 +1,4 @@
-"""One run of one case on the user's own agent."""
+"""Replay one case on the user's own agent."""
 
 import asyncio
 import fnmatch
@@ -35,7 +35,7 @@ class Agents:
         await asyncio.gather(self._targets.close(), self._gateway.close())
 
     async def _check(self, spec: RunSpec, agent: Agent) -> set[str]:
-        """The tools that it stubs. It must be in replay mode, and no recorded tool may be real without leave."""
+        """Give the agent's stubbed tools. It must be in replay mode, and each recorded tool stubbed or `--live`."""
         stubbed = await (await self._targets.of(agent)).stubbed_tools()
         if real := sorted(set(spec.recorded_tools) - stubbed - set(spec.live_tools)):
             raise Misconfigured(
@@ -91,7 +91,7 @@ class Agents:
         )
 
     async def _visit(self, target: Target, case: dict[str, Any], visit: AgentSession) -> dict[str, Any]:
-        """Only the agent's own silence counts toward its timeout: not a provider's time, nor a wait for the limiter."""
+        """Send a case to the target. Only the agent's own silence times out, not a provider's or the limiter's."""
         timeout_s, give_up_at = self._config.replay.timeout_s, time.monotonic() + BUSY_PATIENCE_S
         while time.monotonic() < give_up_at:
             visit.heard_at, replying = time.monotonic(), asyncio.create_task(target.replay(case))
@@ -119,7 +119,7 @@ class Agents:
         return reply
 
     def _provider(self, preferred: str, api: ModelApi) -> str:
-        """The arm's own, or else the first that speaks the agent's API: its calls are passed on untranslated."""
+        """Choose the arm's provider, or else the first that speaks the agent's API, as calls are not translated."""
         for name in (preferred, *self._config.providers, api.vendor):
             if (settings := self._config.provider(name)) and settings.adapter.vendor == api.vendor:
                 return name
@@ -127,7 +127,7 @@ class Agents:
 
 
 def _last_reply_fault(reply: Reply, case: Case) -> str | None:
-    """An agent may recover from any earlier reply, and may make its own answer after an empty one."""
+    """Give the fault if an agent's last reply was cut off or declined. It may recover from an earlier or empty one."""
     has_ended_badly = reply.finish_reason == "length" or declined_as(reply.message, reply.finish_reason)
     return ending_fault(reply, case) if has_ended_badly else None
 

@@ -1,4 +1,4 @@
-"""Where an agent under replay sends its model calls and tool calls. Each replay has an address that only it knows."""
+"""The server that takes an agent's model and tool calls in a replay. Each replay has its own secret address."""
 
 import asyncio
 import os
@@ -142,7 +142,7 @@ class Gateway:
 
 
 def _hosted_tools(body: dict[str, Any], api: ModelApi) -> set[str]:
-    """The kinds of tool whose calls do not come back as function calls, and so cannot be stopped."""
+    """Give the kinds of offered tool whose calls do not come back as function calls, and so cannot be stopped."""
     tools = body["tools"] if isinstance(body.get("tools"), list) else []
     kinds = {str(tool.get("type") or "function") for tool in tools if isinstance(tool, dict)}
     kinds.difference_update(api.app_tool_types)
@@ -150,5 +150,5 @@ def _hosted_tools(body: dict[str, Any], api: ModelApi) -> set[str]:
 
 
 def _ended() -> web.Response:
-    """A status that no SDK retries."""
+    """Tell the agent that its replay has stopped, with a status that no SDK retries."""
     return json_response({"error": {"type": "replay_stopped", "message": "tracepin has stopped this replay"}}, 400)

@@ -59,7 +59,7 @@ class Host:
         self._client = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), timeout=aiohttp.ClientTimeout())
 
     async def start(self, host: str = "127.0.0.1", port: int = 0) -> str:
-        """Its address. Raises `CannotLoad` if the function is not to be had."""
+        """Start serving, and give the address. Raise `CannotLoad` if the function cannot be loaded."""
         relay, self._relay_url = await listen([web.post("/{slot}/{to:model_url|tool_url}{path:.*}", self._relay)])
         self._servers.append(relay)
         self._idle.append(await self._new_child())
@@ -155,7 +155,7 @@ class Host:
         }
 
     async def _relay(self, request: web.Request) -> web.Response:
-        """A child's addresses never change, so its calls are passed on to those of the case that it is on."""
+        """Pass a child's call on to the address for its current case, since a child's own addresses never change."""
         if (case := self._cases.get(request.match_info["slot"])) is None:
             raise web.HTTPBadRequest(text="no case is being replayed")
         url = str(case.get(request.match_info["to"])) + request.match_info["path"].removeprefix("/v1")

@@ -10,7 +10,7 @@ LARGEST_BODY = 64 * 2**20
 
 
 async def listen(routes: list[web.RouteDef], host: str = "127.0.0.1", port: int = 0) -> tuple[web.AppRunner, str]:
-    """The server, and its address. A handler is cancelled when its client leaves."""
+    """Start a server, and give it with its address. A handler is cancelled when its client leaves."""
     app = web.Application(client_max_size=LARGEST_BODY)
     app.add_routes(routes)
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)

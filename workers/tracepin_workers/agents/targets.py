@@ -35,7 +35,7 @@ class Target:
         await self._client.close()
 
     async def stubbed_tools(self) -> set[str]:
-        """Asked before every case, since what stands at an address can change in the middle of a run."""
+        """Ask which tools the target stubs. Do so before every case, as the target can change during a run."""
         try:
             async with asyncio.timeout(3 * CONNECT_TIMEOUT_S):
                 said = await self._exchange("GET", None)
@@ -113,7 +113,7 @@ class Targets:
 
 
 def key_variables(config: Config) -> Collection[str]:
-    """Every variable that could let an agent reach a model on its own."""
+    """Name every environment variable that could let an agent reach a model on its own."""
     configured = (
         *(each.api_key_env for each in config.providers.values()),
         *(t.token_env for t in config.targets.values()),

@@ -68,7 +68,7 @@ class AgentTools:
 
 
 def _spelt_like(recorded: ToolCall, call: ToolCall, defaults: dict[str, Any]) -> ToolCall:
-    """A framework may fill in a default that the model left out, or the reverse."""
+    """Spell out a call's defaults as the recorded call does, since a framework may add them or leave them out."""
     if recorded.name != call.name or not isinstance(recorded.arguments, dict):
         return call
     whole = defaults | call.arguments

@@ -1,4 +1,4 @@
-"""The one way in which the judge is asked anything: in runs, for snapshots, and in its own calibration."""
+"""The client for every question to the judge: in runs, for snapshots, and in its own calibration."""
 
 from collections.abc import Callable
 from functools import partial
@@ -31,7 +31,7 @@ class Transport(Protocol):
 
 
 class JudgeClient:
-    """Every method raises Refused if the judge will not take the question, or gives no readable reply."""
+    """Asks the judge. Every method raises `Refused` if it will not take the question, or gives no readable reply."""
 
     def __init__(self, judge: Judge, transport: Transport) -> None:
         self._judge, self._transport = judge, transport

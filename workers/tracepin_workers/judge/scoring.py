@@ -82,7 +82,7 @@ class Scorer:
         return self._spec.arms[arm].agent != self._spec.arms[BASELINE].agent
 
     def _has_answer(self) -> bool:
-        """With neither a judge nor a baseline, every rewording would count against the candidate."""
+        """Say whether the recorded answer is compared. Prose needs a judge or a baseline, or any rewording fails."""
         answer = self._recording.answer
         if answer is None or self._judge or self._spec.mode is Mode.PAIRED:
             return answer is not None
@@ -145,7 +145,7 @@ class Scorer:
     async def _with_one_missing(
         self, part: Part, own: Transcript, other: Transcript
     ) -> tuple[int | None, int | None, Judgement | None]:
-        """The recording stands in for a replay that broke off, so the other replay is still checked."""
+        """Compare with the recording when one of two replays broke off, so that the other is still checked."""
         if not (own.has(part) or other.has(part)):
             return None, None, None
         whole, sign = (own, 1) if own.has(part) else (other, -1)

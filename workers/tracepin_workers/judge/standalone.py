@@ -1,4 +1,4 @@
-"""The judge outside a run, through a run's own providers, limits and retries."""
+"""Ask the judge outside a run, with the same providers, limits and retries that a run uses."""
 
 import asyncio
 from collections import deque
@@ -21,7 +21,7 @@ Ask = Callable[[JudgeClient, Pair, str, Side], Awaitable[Judgement]]
 
 
 class StandaloneJudge:
-    """A context manager. Its event loop has a thread of its own, so async code can use it too."""
+    """Asks the judge, as a context manager. Its event loop has a thread of its own, so async code can use it too."""
 
     def __init__(self, config: Config, judge: Judge) -> None:
         if (settings := config.provider(judge.provider)) is None:
@@ -47,7 +47,7 @@ class StandaloneJudge:
         return [judgement for judgement in judgements if judgement]
 
     def compare(self, questions: Sequence[tuple[Pair, Side]], most_unjudged: int = 0) -> list[Judgement | None]:
-        """Ask about each pair in one order. So many may be refused or get no readable reply, and are then None."""
+        """Ask about each pair in one order. Up to `most_unjudged` may be refused or unreadable, and give None."""
         return self._run(JudgeClient.compare, questions, most_unjudged)
 
     def _run(self, ask: Ask, questions: Sequence[tuple[Pair, Side]], most_unjudged: int) -> list[Judgement | None]:

@@ -84,7 +84,10 @@ class TurnComparer:
         return await ask(pair, f"judge {self._questions}", "A" if self._rng.getrandbits(1) else "B")
 
     def _as_given(self, turn: Transcript) -> Case:
-        """Production's prompt may have moved on since the recording. An agent's request is not the case's own."""
+        """Give the case with the request that a turn was sent, since the prompt may have changed since the recording.
+
+        The recording and an agent's turn keep the case as it is: an agent's request is not the case's own.
+        """
         return self._case if turn.is_recording or turn.steps else replace(self._case, request=turn.request)
 
     def _tool_context(self, own: Transcript, other: Transcript) -> dict[str, Any]:

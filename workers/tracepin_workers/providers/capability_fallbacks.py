@@ -1,4 +1,4 @@
-"""What a provider's refusal says that a model does not take. Pure."""
+"""Work out from a provider's refusal what a model does not accept. This module is pure."""
 
 import re
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ SIGNS: list[tuple[re.Pattern[str], dict[str, Any]]] = [
 def capability_fallbacks(
     said: str, request: Request, api: ModelApi, can: Capabilities, user_set_params: frozenset[str]
 ) -> Iterator[Capabilities]:
-    """Narrower capabilities that might answer the refusal, the likeliest first."""
+    """Yield narrower capabilities that might avoid the refusal, the likeliest first."""
     for change in _changes(said, request, api, can, user_set_params):
         yield can.model_copy(update=change)
 

@@ -1,4 +1,4 @@
-"""One attempt at a provider, on any API.
+"""Make one attempt at a call to a provider, on any API.
 
 Bytes go straight to aiohttp: the OpenAI SDK spends several times the CPU on a call, and that would be timed as latency.
 """
@@ -50,7 +50,7 @@ class Endpoint:
         await self._session.close()
 
     async def models(self) -> list[str] | None:
-        """What the endpoint lists, which costs nothing; none if it has no such list."""
+        """List the endpoint's models, which costs nothing. Give None if it has no such list."""
         response, raw, _ = await self._exchange(self._api, self._models_url, None)
         if response.status not in (200, 404, 405):
             raise classify(response.status, self._detail(_parse(raw), raw), response.headers)
@@ -105,7 +105,7 @@ class Endpoint:
         return text if len(text) <= DETAIL_CHARS else f"{text[: DETAIL_CHARS - 80]} … {text[-80:]}"
 
     def _scrubbed(self, text: str) -> str:
-        """Some providers quote the key that they reject."""
+        """Remove the API key from a text, since some providers quote the key that they reject."""
         return text.replace(self._key, "[key]") if self._key else text
 
 
@@ -118,7 +118,7 @@ def _parse(raw: bytes) -> Any:
 
 
 def _inner_status(payload: Any) -> int:
-    """A call can fail after its status was sent as 200."""
+    """Give the HTTP status that an error's body implies, since a call can fail after its status was sent as 200."""
     match payload:
         case {"error": {"code": int(status)}} if 400 <= status < 600:
             return status

@@ -22,7 +22,7 @@ class CallFault(Exception):
 
 
 class Throttled(CallFault):
-    """Too fast: slow down and try again."""
+    """Calls are going too fast for the provider, so slow down and try again."""
 
 
 class TransientError(CallFault):
@@ -40,11 +40,11 @@ class Untranslatable(Refused):
 
 
 class RetriesExhausted(Refused):
-    """It fails again and again in a way that should pass. A few such requests are skipped; more are trouble."""
+    """A request keeps failing with errors that should be transient. A few are skipped, and more stop the run."""
 
 
 class CausedByArm(CallFault):
-    """The arm's own doing, which counts under `errors`."""
+    """A failure that the arm itself caused, which counts under `errors`."""
 
 
 class ContextOverflow(CausedByArm):
@@ -64,7 +64,10 @@ class OutOfQuota(Unavailable):
 
 
 def classify(status: int, detail: str, headers: Mapping[str, str]) -> CallFault:
-    """The provider's own words go in curly quotes, so that they can be left out where trace text must be."""
+    """Turn an HTTP error into a fault.
+
+    The provider's own words go in curly quotes, so that they can be left out wherever trace text must be.
+    """
     said, wait_s = f"HTTP {status} “{detail}”", retry_after_s(headers)
     if NO_QUOTA.search(detail) or (status == 402 and wait_s is None):
         return OutOfQuota(f"its quota is exhausted ({said}); top the account up")

@@ -1,4 +1,4 @@
-"""One call on its way out."""
+"""An encoded call that is ready to be sent to a provider."""
 
 from dataclasses import dataclass
 

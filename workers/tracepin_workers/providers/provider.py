@@ -38,7 +38,7 @@ class Provider:
         await self._endpoint.close()
 
     async def complete(self, call: Outgoing) -> Reply:
-        """Raises `TransientError` only after several attempts, and never `Throttled`."""
+        """Make a call, with retries. Raise `TransientError` only after several attempts, and never `Throttled`."""
         began, failures, throttles = time.monotonic(), 0, 0
         while True:
             try:

@@ -1,4 +1,4 @@
-"""The provider's time for a call, without the handshake and without the time that this process was busy."""
+"""Measure the provider's time for a call, without the handshake or the time that this process was busy."""
 
 import socket
 import struct
@@ -29,7 +29,7 @@ class _Stopwatch:
             self.elapsed_ms = wire_ms if own_ms > wire_ms + TICK_MS else own_ms
 
     def _on_the_wire_ms(self) -> float:
-        """From the request's last packet to the reply's. The kernel notes both on time, however late they are read."""
+        """Give the time from the request's last packet to the reply's, by the kernel, however late they are read."""
         with suppress(OSError, struct.error):
             if sys.platform == "linux" and self._socket:
                 info = self._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, SINCE_SENT_AND_RECEIVED.size)
@@ -49,6 +49,6 @@ class TimedRequest(aiohttp.ClientRequest):
 
 
 def elapsed_ms() -> float:
-    """Of this task's latest request, once its reply has been read."""
+    """Give the latency of this task's latest request. Call it once the reply has been read."""
     (stopwatch := _stopwatch.get()).stop()
     return stopwatch.elapsed_ms or 0.0

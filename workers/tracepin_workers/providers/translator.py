@@ -47,7 +47,7 @@ class Translator:
         return self._write(request, can, user_set_params)
 
     def revise(self, draft: PreparedRequest, refusal: str) -> PreparedRequest | None:
-        """Another body to try, if the refusal names something that can be adapted."""
+        """Give another body to try, or None if the refusal names nothing that can be adapted."""
         if draft.capabilities is None:
             return None
         for can in capability_fallbacks(refusal, draft.request, self._api, draft.capabilities, draft.user_set_params):
@@ -58,7 +58,7 @@ class Translator:
         return None
 
     def accepted(self, draft: PreparedRequest) -> None:
-        """Only a revision that worked is remembered, since a refusal may name a parameter by chance."""
+        """Remember a revision that worked. Others are not kept, since a refusal may name a parameter by chance."""
         if draft.is_revised and draft.capabilities:
             if len(self._learnt) >= MAX_REMEMBERED:
                 del self._learnt[next(iter(self._learnt))]
@@ -85,7 +85,7 @@ class Translator:
 
 
 def _usual_at(base_url: str) -> dict[str, Any]:
-    """What these servers would ignore in silence, so that no refusal could teach it."""
+    """Give the capabilities of known servers that silently ignore some parameters, so no refusal could teach them."""
     address = urlsplit(base_url)
     if address.port == urlsplit(VENDORS["ollama"].url).port:
         return {"output_cap": "max_tokens", "rejects": ("tool_choice",)}
@@ -93,7 +93,10 @@ def _usual_at(base_url: str) -> dict[str, Any]:
 
 
 def _setting(request: Request, user_set_params: frozenset[str]) -> bytes:
-    """A fallback holds for one set of parameters: a model may refuse a temperature only while it reasons, say."""
+    """Give the key that a fallback is remembered under.
+
+    A fallback holds for one set of parameters: a model may refuse a temperature only while it reasons, say.
+    """
     parameters = given(request, but=("messages", "tools", "seed", ANTHROPIC_EXTRAS))
     own = picked(request.get(ANTHROPIC_EXTRAS, {}), *CARRIED_OVER)
     return codec.encode([parameters, own, "tools" in request, "seed" in request, sorted(user_set_params)])

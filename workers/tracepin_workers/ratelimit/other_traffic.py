@@ -1,4 +1,4 @@
-"""Other traffic on the key, as the provider's headers betray it. A test run must never starve production. Pure."""
+"""Estimate other traffic on the key from the provider's headers, so that a run never starves production. Pure."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class OwnUse(NamedTuple):
 
 
 class OtherTraffic:
-    """For one unit of one limit."""
+    """Estimates other traffic against one limit, in either requests or tokens."""
 
     def __init__(self) -> None:
         self._counts_in_windows = False
@@ -29,7 +29,7 @@ class OtherTraffic:
         self._share = 0.0
 
     def room_left(self, headroom: Headroom, own: OwnUse) -> float:
-        """The part of the limit that we may take; at or below 0, as little as possible."""
+        """Give the share of the limit that the workers may take. At or below 0, they take as little as possible."""
         limit, remaining, reset_s = headroom
         if remaining is None:
             return 1

@@ -1,4 +1,4 @@
-"""How fast a lane may go: by the known limits, by what 429s suggest, and by other traffic on the key. Pure."""
+"""Work out how fast a lane may go, from the known limits, the 429s and other traffic on the key. Pure."""
 
 import math
 from collections import deque
@@ -82,7 +82,7 @@ class Pace:
         return RAMP_START_PER_S + RAMP_PER_CALL * max(0, state.sent - self._sent_before_ramp)
 
     def _cut(self, per_s: float, just_throttled: int) -> float:
-        """A little under what the provider has lately let through."""
+        """Give a lower rate after 429s: a little under what the provider has lately let through."""
         state = self._state
         sent = state.sent - just_throttled
         if state.guess_per_s and state.now - state.guessed_at < HISTORY_S:
@@ -96,7 +96,7 @@ class Pace:
         return min(CUT_TO * per_s, max(CUT_TO * through, MIN_FIRST_GUESS_PER_S))
 
     def own_use(self, call_tokens: int) -> tuple[OwnUse, OwnUse]:
-        """In requests and in tokens, for `see_headroom` once the call that leaves now is answered."""
+        """Give the workers' use in requests and in tokens, to pass to `see_headroom` when this call is answered."""
         now, oldest = self._state, self._history[0]
         return (
             OwnUse(now.now, now.sent, now.sent - oldest.sent, 1),
@@ -104,7 +104,7 @@ class Pace:
         )
 
     def see_headroom(self, headrooms: Iterable[Headroom | None], own: Iterable[OwnUse]) -> None:
-        """Give way to other traffic at once; the room comes back by degrees."""
+        """Slow down at once if the headers show other traffic. The rate then recovers gradually."""
         for others, headroom, use in zip(self._others, headrooms, own, strict=True):
             if headroom:
                 self._room = max(MIN_ROOM, min(self._room, others.room_left(headroom, use)))

@@ -1,4 +1,4 @@
-"""Waiting in order of urgency."""
+"""A queue and a semaphore that serve the most urgent calls first."""
 
 import asyncio
 import heapq
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Urgency(NamedTuple):
-    """Lower goes first: a smaller run, and within a run a replay that has begun."""
+    """A call's place in the queue. Lower goes first: a smaller run, and within a run a replay that has begun."""
 
     priority: int
     is_first_call: bool

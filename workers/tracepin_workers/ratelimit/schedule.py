@@ -17,7 +17,7 @@ LearntLimits = tuple[float, float]  # requests and tokens a minute; 0 where unkn
 
 
 class Booking(Struct):
-    """Asks for start times, and brings the news since the last booking. The rates come along, so none is ever lost."""
+    """A request for start times, with what changed since the last one. It carries the rates, so none is ever lost."""
 
     tokens: list[int] = []  # one entry a call
     ahead_s: float = 0  # no call is booked further ahead
@@ -38,7 +38,7 @@ class ScheduleDown(Exception):
 
 class Schedule(Protocol):
     async def book(self, lane: str, booking: Booking) -> tuple[list[float], LaneState]:
-        """The seconds that each of the first calls must wait; the others found no place yet."""
+        """Book calls, and give the first ones' waits in seconds and the lane's state. The rest have no place yet."""
 
     async def recall(self, model: str) -> LearntLimits | None: ...
 

@@ -1,4 +1,4 @@
-"""One run of one case on one arm: the arm drives, and the recording answers its tool calls."""
+"""Replay one case on one arm. The arm leads, and the recording answers its tool calls."""
 
 from collections.abc import Awaitable, Callable
 

@@ -39,7 +39,7 @@ class Recording:
 
     @property
     def has_ended(self) -> bool:
-        """The turn was recorded as ending on a tool call, and the arm is there."""
+        """Whether the recorded turn ended on a tool call, and the arm has reached that point."""
         last = len(self._reference.steps) - 1
         return self._reference.answer is None and all(each.made for each in self._calls if each.step == last)
 
@@ -51,7 +51,7 @@ class Recording:
         return any(self._comparer.same(each.call, call) for each in self._calls)
 
     def answer(self, message: Message, calls: list[ToolCall]) -> list[Message]:
-        """The arm's message and its results, to go on from; nothing if it is off the recording with no step left."""
+        """Give the arm's message and its tool results. Give none if it has left the recording and cannot rejoin."""
         unmade = [each for each in self._calls if not each.made]
         matched = {
             new: unmade[old] for new, old in match_calls([e.call for e in unmade], calls, self._comparer).items()
@@ -76,7 +76,7 @@ class Recording:
         return answered(message, pairs) if pairs else []
 
     def _answer_harmless(self, call: ToolCall, written: dict[str, Any]) -> tuple[dict[str, Any], Message] | None:
-        """A repeat, or a call that the rules allow: rejoining would make a step for the arm that it still owes."""
+        """Answer a repeat, or a call that the rules allow. Rejoining would take a step that the arm still owes."""
         rules = self._comparer.rules
         repeated = [each for each in self._calls if each.made and self._comparer.same(each.call, call)]
         if not repeated and not rules.allows_extra(call.name) and rules.match != "superset":
@@ -104,7 +104,7 @@ class Recording:
 
 
 def answered(message: Message, pairs: list[tuple[dict[str, Any], Message]]) -> list[Message]:
-    """The arm's message with just these calls, and then their results."""
+    """Give the arm's message with just these tool calls, followed by their results."""
     said = {key: value for key, value in message.items() if value or key == "content"}
     results = [result | {"tool_call_id": written["id"]} for written, result in pairs]
     return [said | {"tool_calls": [written for written, _ in pairs]}, *results]

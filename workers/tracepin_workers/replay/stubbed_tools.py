@@ -10,7 +10,7 @@ MAX_STEPS = 40
 
 
 class Stubs:
-    """To a replay, it is a `Recording` that never ends and is never left."""
+    """A written case's stubs. To a replay they act as a `Recording` that never ends and is never left."""
 
     rejoined = stopped = has_ended = False
     next_tool_choice: Any = None
@@ -28,7 +28,7 @@ class Stubs:
         return False
 
     def stub_for(self, call: ToolCall) -> Stub | None:
-        """The first that fits. Several for the very same calls answer in turn, and the last of them stays."""
+        """Give the first stub that fits. Several stubs for the same call answer in turn, and the last repeats."""
         fitting = [place for place, stub in enumerate(self._stubs) if stub.call.fits(call)]
         self._idle_calls += not fitting or call in self._made
         self._made.append(call)

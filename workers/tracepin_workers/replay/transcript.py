@@ -59,7 +59,7 @@ class Transcript:
 
     @property
     def usage(self) -> Usage | None:
-        """The sum over its calls. It is None if any reply has no count, or a count of zero, which is no count."""
+        """The total usage of its calls, or None if any reply's token count is missing or wrongly zero."""
         total = Usage(0, 0)
         for reply in self.replies:
             usage = reply.usage
@@ -72,14 +72,14 @@ class Transcript:
         return total
 
     def has(self, part: str) -> bool:
-        """Whether it has an `answer`, or `tools`, that can be compared."""
+        """Say whether this replay has an `answer`, or `tools`, that can be compared."""
         return self.error is None and (part == "tools" or self.answer is not None)
 
     def has_same_replies(self, other: "Transcript") -> bool:
         return [step.said for step in self.steps] == [step.said for step in other.steps]
 
     def code_calls_otherwise(self, other: "Transcript", comparer: CallComparer) -> bool:
-        """Whether two agents' tool calls part while their models have still said the same."""
+        """Say whether two agents made different tool calls while their models had still given the same replies."""
         for ours, theirs in zip(self.steps, other.steps, strict=False):
             if ours.said != theirs.said:
                 return False

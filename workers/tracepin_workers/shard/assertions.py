@@ -1,4 +1,4 @@
-"""Hold one replay to its case's assertions."""
+"""Check one replay against its case's assertions."""
 
 from dataclasses import replace
 from typing import get_args
@@ -21,7 +21,7 @@ MAX_FAULT_LENGTH = 600
 
 class Asserter:
     def __init__(self, spec: RunSpec, case: Case, caller: Caller, *, pays: bool) -> None:
-        """Unless it `pays`, it leaves out the assertions that cost a call."""
+        """Assertions that cost a call are left out unless `pays` is true."""
         self._spec, self._case, self._caller, self._pays = spec, case, caller, pays
 
     async def probe(self) -> None:
@@ -31,7 +31,7 @@ class Asserter:
             await self._similarity("probe embeddings", "OK.", "Okay.")
 
     async def hold(self, replay: Replay, messages: list[Message], model: str | None, interim_text: list[str]) -> None:
-        """Fills in the replay's outcome and evidence. Prohibitions also hold for `asides`, said beside tool calls."""
+        """Fill in the outcome and evidence. Prohibitions also apply to `interim_text`, said beside tool calls."""
         outcome, evidence, written = replay.outcome, replay.evidence, self._case.written
         answer = Answer(
             evidence.answer or "",
@@ -64,7 +64,10 @@ class Asserter:
             outcome.unasserted = _why_nothing_shows(replay, model)
 
     def _applies(self, assertion: Assertion, replay: Replay) -> bool:
-        """A pinned case that broke off counts under other signals, and one that ends on a tool call has no text."""
+        """Say whether an assertion applies to a replay.
+
+        A pinned case that broke off counts under other signals, and one that ends on a tool call has no text.
+        """
         check, is_written = assertion.check, self._case.written is not None
         if isinstance(check, Similar | Criterion) and not self._pays:
             return False

@@ -1,4 +1,4 @@
-"""One job: its case replayed on each arm back to back, then diffed and judged."""
+"""Run one job: replay its case on each arm back to back, then diff and judge the replays."""
 
 import random
 from functools import partial
@@ -90,7 +90,7 @@ class JobRunner:
         return Replay(self._round, self._job.slot, arm, self._job.position, self._job.purpose, outcome, evidence)
 
     async def _probe(self, arm: int) -> Replay:
-        """One cheap call with the arm's real settings, to find a wrong key, model or parameter."""
+        """Make one cheap call with the arm's real settings, to find a wrong key, model or parameter."""
         if arm == JUDGE:
             await self._asserter().probe()
             if judge := self._judge:
@@ -142,7 +142,7 @@ class JobRunner:
         return Asserter(self._spec, self._case, self._caller, pays=self._job.asserted)
 
     def _hide_new_keys(self, transcript: Transcript, request: Request, interim_text: list[str]) -> list[str]:
-        """A key that the case does not hold may be real, so it gets its pseudonym before anything quotes it."""
+        """Replace keys that the case does not hold with pseudonyms before anything quotes them: they may be real."""
         said = transcript.answer, transcript.error, transcript.tools, interim_text
         if not any(find_keys(text := codec.encode_text(said))):
             return interim_text

@@ -29,7 +29,7 @@ _users_modules: dict[str, Path] = {}
 
 
 def load_function(location: str) -> UsersFunction:
-    """Only from below the working directory, since a suite file may come from anyone."""
+    """Load a user's function, but only from below the working directory, since a suite file may come from anyone."""
     file, _, name = location.rpartition(":")
     path = Path(file).resolve()
     if not (path.is_relative_to(Path.cwd().resolve()) and path.suffix == ".py" and path.is_file()):
@@ -44,7 +44,7 @@ def load_function(location: str) -> UsersFunction:
 
 
 def _current(path: Path) -> _Loaded:
-    """A worker outlives many edits, of the file and of the modules beside it."""
+    """Load a file, afresh if it or the user's modules beside it have changed, since a worker outlives many edits."""
     if (known := _files.get(path)) and known.changed_at_ns == _changed_at_ns(*known.changed_at_ns):
         return known
     while known and _users_modules:
@@ -65,7 +65,7 @@ def _changed_at_ns(*paths: Path) -> dict[Path, int]:
 
 
 async def function_fault(location: str, answer: Answer) -> str | None:
-    """In a thread, where its time is not taken for a provider's."""
+    """Run a user's assertion and give its fault, if any. A thread keeps its time out of a provider's latency."""
     return await asyncio.to_thread(_call, load_function(location), deepcopy(answer))
 
 
@@ -84,7 +84,7 @@ def _call(function: UsersFunction, answer: Answer) -> str | None:
 
 @lru_cache(maxsize=256)
 def _returns_values(function: UsersFunction) -> bool:
-    """None is a pass from a function that asserts, but not from one that ends in `return re.search(...)`."""
+    """Say whether a function returns values. If so, as with `return re.search(...)`, a result of None is no pass."""
     try:
         [definition] = ast.parse(textwrap.dedent(inspect.getsource(function))).body
     except (OSError, TypeError, SyntaxError, ValueError):

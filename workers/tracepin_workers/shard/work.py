@@ -1,4 +1,4 @@
-"""The jobs of one shard, on the event loop."""
+"""Run the jobs of one shard on the event loop."""
 
 import asyncio
 import logging
@@ -65,7 +65,7 @@ class ShardWork:
 
     @property
     def blocked_s(self) -> float:
-        """How long it has had no reply, unless it is waiting for one."""
+        """The seconds since the shard's last reply, or 0 while one of its calls is in flight."""
         waits_for_reply = any(caller.in_flight for caller in list(self._callers.values()))
         return 0 if waits_for_reply else time.monotonic() - self.context.answered_at
 

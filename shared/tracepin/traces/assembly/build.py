@@ -1,4 +1,4 @@
-"""A trace from its span records. The same span records give the same trace, in whatever order they came."""
+"""Build a trace from its span records. The result is the same in whatever order they arrived."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -11,7 +11,7 @@ from tracepin.traces.spans.span_record import SpanRecord
 
 
 def build(groups: list[list[SpanRecord]]) -> Trace | None:
-    """None while the span records show no model call."""
+    """Build a trace from groups of span records. Give None if they show no model call yet."""
     span_records = sorted((seen for group in groups for seen in group), key=lambda seen: (seen.start_ns, seen.key))
     # Lines of a request log are one chain, whose order their histories tell better than their clocks.
     logged = [seen for seen in span_records if seen.kind == "logged"]
@@ -36,7 +36,7 @@ def build(groups: list[list[SpanRecord]]) -> Trace | None:
 
 
 def _metadata(span_records: list[SpanRecord]) -> dict[str, Any]:
-    """Later values win, since feedback comes last. Tags and scores add up."""
+    """Merge the span records' metadata. Later values win, since feedback comes last. Tags and scores add up."""
     merged: dict[str, Any] = {}
     for seen in span_records:
         for key, value in seen.metadata.items():

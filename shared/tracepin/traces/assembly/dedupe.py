@@ -1,4 +1,4 @@
-"""One call for each call that was made, however many spans and log records saw it."""
+"""Merge the spans and log records that saw the same model call, so that each call appears once."""
 
 from collections import defaultdict
 
@@ -10,7 +10,7 @@ from tracepin.traces.spans.span_record import SpanRecord, combined
 
 
 def distinct_calls(span_records: list[SpanRecord]) -> list[SpanRecord]:
-    """Of one group, in the order in which they began."""
+    """Give the distinct model calls in one group of span records, in the order in which they began."""
     calls = {seen.span_id: seen for seen in span_records if seen.kind == "model"}
     for patch in span_records:
         if patch.kind == "patch" and (call := calls.get(patch.span_id)):
@@ -22,7 +22,7 @@ def distinct_calls(span_records: list[SpanRecord]) -> list[SpanRecord]:
 
 
 def _from_logs(span_records: list[SpanRecord], calls: dict[str, SpanRecord]) -> list[SpanRecord]:
-    """Records that name a call's span are one view of it. Under any other span, each choice ends a call."""
+    """Build calls from log records. Those under a call's span describe it; elsewhere, each choice ends a call."""
     frames = {seen.span_id for seen in span_records if seen.kind in ("tool", "agent")} if calls else set()
     runs: dict[str, list[list[SpanRecord]]] = defaultdict(lambda: [[]])
     for said in sorted((seen for seen in span_records if seen.kind == "message"), key=lambda seen: seen.start_ns):
@@ -38,7 +38,7 @@ def _from_logs(span_records: list[SpanRecord], calls: dict[str, SpanRecord]) -> 
 
 
 def _unnested(calls: dict[str, SpanRecord]) -> list[SpanRecord]:
-    """A call's span inside another is the same call. A span around several is a loop, and no call of its own."""
+    """Merge a call's span with one nested inside it. A span around several calls is a loop, and is dropped."""
     children: dict[str, list[str]] = defaultdict(list)
     for span_id, call in calls.items():
         children[call.parent_id].append(span_id)
@@ -75,7 +75,7 @@ def _without_twins(calls: list[SpanRecord]) -> list[SpanRecord]:
 
 
 def _are_duplicates(one: SpanRecord, other: SpanRecord) -> bool:
-    """Whether two instrumentations saw the same call, given that their spans overlap in time."""
+    """Say whether two instrumentations saw the same call, given that their spans overlap in time."""
     if set(one.observers) & set(other.observers):
         return False
     if one.messages and other.messages and gist_of(one.messages[-1])[:2] != gist_of(other.messages[-1])[:2]:

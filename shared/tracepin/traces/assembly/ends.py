@@ -1,4 +1,4 @@
-"""Where a turn goes on in another trace: one stops at a tool call, and the other starts from its results."""
+"""Find where a turn goes on in another trace: one stops at a tool call, and the other starts from its results."""
 
 import re
 from collections import Counter
@@ -42,7 +42,7 @@ def open_ends(trace: Trace) -> list[End]:
 
 
 def _step(messages: list[Message], session: object) -> str:
-    """Some providers number their calls from zero, so the ids alone would join strangers."""
+    """Digest a conversation up to a batch of tool calls. Ids alone can clash: some providers number from zero."""
     asked = [text_of(message) for message in messages if message["role"] == "user"]
     made = [[call["id"], call["function"]["name"]] for call in messages[-1]["tool_calls"]]
     made = [[None if SPARE_ID.fullmatch(call_id) else call_id, name] for call_id, name in made]

@@ -1,4 +1,4 @@
-"""Fill in what a call's own span lost, from its agent, its tools and its neighbours. Name what stays lost."""
+"""Fill in what a call's span lost from its agent, tools and neighbouring calls, and mark the rest as gaps."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -27,7 +27,7 @@ FINISH_REASONS = {
 
 
 def recovered(calls: list[SpanRecord], frames: list[SpanRecord]) -> list[SpanRecord]:
-    """`frames` are the agent and tool spans. Nothing that was given is changed."""
+    """Give copies of the calls with their lost parts filled in. `frames` are the agent and tool spans."""
     calls = [replace(call, messages=list(call.messages or ()), cut=list(call.cut)) for call in calls]
     records_tools = any(call.tools for call in calls)
     for call in calls:
@@ -73,7 +73,7 @@ def _by_name(tools: list[dict[str, Any]] | None) -> dict[str, dict[str, Any]]:
 
 
 def _from_neighbours(calls: list[SpanRecord]) -> None:
-    """A response comes back in the next call's history, so either can mend the other."""
+    """Mend each response from its repeat in the next call's history, or that history from the response."""
     asked: dict[int, SpanRecord] = {}  # by a hash of the history
     answered: dict[str | None, SpanRecord] = {}
     for call in calls:

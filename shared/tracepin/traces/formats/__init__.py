@@ -1,4 +1,4 @@
-"""One reader a format, recognised by content."""
+"""The readers of log formats, one for each. A record's format is recognised by its content."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from tracepin.traces.formats import conversation, exported, finetuning, plain, r
 
 
 def read_trace(record: Any) -> Trace:
-    """Raises ValueError, saying what is wrong with the record."""
+    """Read a record of any known format as a trace, or raise a ValueError that says what is wrong with it."""
     if not isinstance(record, dict):
         raise ShapeError("the record is not a JSON object")
     if "calls" in record:

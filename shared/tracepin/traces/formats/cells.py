@@ -1,4 +1,4 @@
-"""Numbers and times as spreadsheets write them. One that could mean two things is refused."""
+"""Read numbers and times as spreadsheets write them. A cell that could mean two things is refused."""
 
 import re
 from contextlib import suppress
@@ -28,7 +28,7 @@ def number_in(cell: str, *, is_count: bool, delimiter: str) -> float:
 
 
 def time_in(cell: str) -> str:
-    """As ISO 8601."""
+    """Read the time in a cell, and give it as ISO 8601."""
     text = cell.removesuffix(" UTC")
     if time := start_of({"timestamp": text})[1]:
         return time.isoformat()

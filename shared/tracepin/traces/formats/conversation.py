@@ -45,7 +45,7 @@ def read(record: dict[str, Any]) -> Trace:
 
 
 def calls_of(whole: Request, start: int = 0) -> list[Call]:
-    """A call for each assistant message from `start` on."""
+    """Make a call for each assistant message from `start` on."""
     messages = whole["messages"]
     requests = (
         (_request(whole, messages[:index], message), message)
@@ -56,7 +56,7 @@ def calls_of(whole: Request, start: int = 0) -> list[Call]:
 
 
 def _in_chat_shape(record: dict[str, Any]) -> tuple[Request, set[str]]:
-    """The whole conversation as one request, and the keys that only its API reads."""
+    """Give the whole conversation as one request in chat shape, and the record's keys that only its API reads."""
     if anthropic.is_request(record):
         return anthropic.read_request(record), ANTHROPIC_KEYS
     if responses.are_items(record["messages"]):

@@ -23,7 +23,7 @@ def id_of(record: dict[str, Any]) -> str:
 
 
 def start_of(record: dict[str, Any]) -> tuple[str | None, datetime | None]:
-    """The key that gives the time, and that time. One that cannot be read stays in the metadata."""
+    """Give the key that holds a record's time, and that time. A time that cannot be read stays in the metadata."""
     for key in TIME_KEYS:
         with suppress(ValueError, OverflowError, OSError):
             value = record.get(key)
@@ -36,7 +36,7 @@ def start_of(record: dict[str, Any]) -> tuple[str | None, datetime | None]:
 
 
 def metadata_of(record: dict[str, Any], *, read: Collection[str | None]) -> dict[str, Any]:
-    """The record's `metadata`, over every key that was not read as something else."""
+    """Give the record's unread keys and its `metadata` as one mapping. Where they clash, `metadata` wins."""
     metadata = unwrapped(record.get("metadata")) or {}
     if not isinstance(metadata, dict):
         raise ShapeError("metadata must be an object")

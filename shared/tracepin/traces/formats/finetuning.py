@@ -6,7 +6,7 @@ from tracepin.apis.reading import expecting
 
 
 def as_conversation(record: dict[str, Any]) -> dict[str, Any] | None:
-    """None for a record that needs no rewriting, as most supervised examples do not."""
+    """Rewrite a fine-tuning example as a conversation, or give None if it needs no rewriting, as is usual."""
     match record:
         case {"input": {"messages": _} as asked, "preferred_output": preferred, **rest}:
             rest.pop("non_preferred_output", None)

@@ -32,7 +32,7 @@ TOKENS_NOTE = "tokens_used does not tell input from output, so it is kept as met
 
 
 def is_recording(record: dict[str, Any]) -> bool:
-    """A Responses exchange also has an `input` and an `output`, but its output is a list of items."""
+    """Say whether a record is a plain recording. A Responses exchange looks alike, but its output is a list."""
     request, response = unwrapped(record.get("request")), unwrapped(record.get("response"))
     if not isinstance(request, dict) or "input" not in request:
         return False
@@ -115,7 +115,7 @@ def _history(request: dict[str, Any], config: dict[str, Any], notes: list[str]) 
 
 
 def _steps(response: dict[str, Any], notes: list[str]) -> list[Message]:
-    """The tool calls with their results, then the answer."""
+    """Turn a response into messages: the tool calls with their results, and then the answer."""
     made, output = unwrapped(response.get("tool_calls")) or [], response.get("output")
     if not isinstance(made, list):
         raise ShapeError("tool_calls must be a list")

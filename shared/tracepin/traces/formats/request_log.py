@@ -1,4 +1,4 @@
-"""A request log: one HTTP exchange with any of the three APIs a line, in whichever envelope the logger put round it."""
+"""Read request logs, where each line is one HTTP exchange with any of the three APIs, in any logger's envelope."""
 
 import re
 from typing import Any
@@ -56,7 +56,7 @@ def read(record: dict[str, Any]) -> Trace:
 
 
 def _id(record: dict[str, Any], response: Any, call: Call, circumstances: list[Any]) -> str:
-    """From what was read, so that it survives reformatting. A response's id alone will not do: caches repeat it."""
+    """Derive an id from what was read, so that it survives reformatting. Caches repeat a response's own id."""
     if not (isinstance(response, dict) and response.get("id")):
         return digest_id(record)
     texts = [text_of(message) for message in (*call.request["messages"], call.response or {})]
@@ -96,7 +96,7 @@ def failure(status: float, response: Any) -> str | None:
 
 
 def call_of(body: Any, response: Any, error: str | None) -> Call:
-    """The response is a body, a stream's events, or bare text."""
+    """Make a call from a logged request and its response, which is a body, a stream's events, or bare text."""
     request = exchange.read_request(body)
     gaps = exchange.gaps_of(request)
     if not error and response and (isinstance(response, list) or streams.is_event_text(response)):

@@ -36,7 +36,7 @@ NO_HEADER = "no row names the columns; head them input and output, or messages"
 
 
 def looks_like_table(opening: str) -> bool:
-    """From a file's first line or, better, its first few, since a title may stand above the header."""
+    """Say whether a file's opening looks like CSV. Pass a few lines, since a title may stand above the header."""
     lines = opening.splitlines()[:HEADER_WITHIN_LINES]
     for line in lines:
         if line.lstrip().startswith(("{", "[")) or '":' in line:
@@ -47,7 +47,7 @@ def looks_like_table(opening: str) -> bool:
 
 
 def read_rows(text: TextIO) -> Iterator[tuple[int, dict[str, Any] | str]]:
-    """Each row's first line, with its record or its problem in words."""
+    """Yield the number of each row's first line, with the row's record or a message that says what is wrong."""
     if not (sheet := Sheet(text, _is_header)).headings:
         yield 1, NO_HEADER
         return
@@ -66,7 +66,7 @@ def _is_header(names: set[str]) -> bool:
 
 
 def _columns(header: list[str]) -> list[str]:
-    """A field's own name wins over its other spellings, which then stay metadata."""
+    """Map headings to fields. A field's own name wins over its other spellings, which then stay metadata."""
     names = [column_name(heading) for heading in header]
     columns = [name if FIELDS.get(name) in names else FIELDS.get(name, name) for name in names]
     for column in filter(None, columns):

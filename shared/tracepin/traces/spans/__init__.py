@@ -1,1 +1,1 @@
-"""Spans into span records, in two layers: an envelope gives spans, and the dialects read their attributes."""
+"""Turn spans into span records, in two layers: an envelope gives spans, and the dialects read their attributes."""

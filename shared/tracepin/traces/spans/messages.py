@@ -1,4 +1,4 @@
-"""The ways in which conventions and frameworks spell messages and tools, brought to chat shape."""
+"""Convert messages and tools to chat shape, however a convention or a framework spells them."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ LOST_PART = "unrecorded"  # stands for an attachment whose content the producer 
 
 
 def to_chat(given: list[Any]) -> list[Message]:
-    """Tool calls may still lack their ids, which `read_messages` gives them."""
+    """Convert messages to chat shape. Tool calls may still lack their ids, which `read_messages` gives them."""
     messages: list[Message] = []
     for message in (message for each in given for message in _convert(_unwrapped(each))):
         last = messages[-1] if messages else {}
@@ -35,7 +35,7 @@ def to_chat(given: list[Any]) -> list[Message]:
 
 
 def _unwrapped(message: Any) -> dict[str, Any]:
-    """LangChain nests a message in `kwargs` or `data`, and may name its role only by its class."""
+    """Give a message's fields. LangChain nests them in `kwargs` or `data`, and may name the role only by a class."""
     match parsed(message):
         case [str(role), content]:
             return {"role": role, "content": content}
@@ -71,7 +71,7 @@ def _convert(fields: dict[str, Any]) -> list[Message]:
 
 
 def _part(part: Any) -> tuple[str, dict[str, Any]]:
-    """A part's kind and fields. Gemini and Bedrock name the kind by a key."""
+    """Give a content part's kind and fields. Gemini and Bedrock name the kind by a key."""
     if not isinstance(part, dict):
         return "text", {"text": as_text(part)}
     if "type" in part:
@@ -146,7 +146,7 @@ def _tool(tool: dict[str, Any]) -> dict[str, Any]:
 
 
 def instructions(value: Any) -> list[Message]:
-    """A system prompt that was recorded apart from the messages, as text or as parts."""
+    """Read a system prompt that was recorded apart from the messages, as text or as parts."""
     parts = objects(value) or as_list(as_object(value).get("parts"))
     if parts and "role" in as_object(parts[0]):
         return to_chat(parts)

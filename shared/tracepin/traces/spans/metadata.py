@@ -1,4 +1,4 @@
-"""What a span says that is worth stratifying and filtering by."""
+"""Pick out the metadata of a span that is worth stratifying and filtering by."""
 
 import re
 from typing import Any

@@ -1,4 +1,4 @@
-"""A span in, a span record out."""
+"""Read one span as a span record."""
 
 from msgspec.structs import replace
 
@@ -15,7 +15,7 @@ MAX_ERROR_LENGTH = 500
 
 
 def read_span(span: Span) -> SpanRecord | None:
-    """None for a span that tells nothing of a conversation. Raises ValueError for one that is malformed."""
+    """Give a span's record, or None if it tells nothing of a conversation. Raise ValueError if it is malformed."""
     if (seen := _read_log(span) if span.form == "log" else _read_span(span)) is None:
         return None
     if not (span.trace_id and span.span_id):

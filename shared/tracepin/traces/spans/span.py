@@ -43,7 +43,7 @@ class Span:
 
 
 def parsed(value: Any) -> Any:
-    """Some producers send every value as JSON text, strings included, and others send values as they are."""
+    """Parse a value if it is JSON text. Some producers send every value so, strings included, and others do not."""
     return codec.unwrapped(value, or_string=True)
 
 
@@ -74,7 +74,7 @@ def under(attributes: Attributes, prefix: str) -> Attributes:
 
 
 def indexed(attributes: Attributes, prefix: str) -> dict[int, Attributes]:
-    """`PREFIX.N.rest` keys, by N and in its order."""
+    """Group the attributes named `PREFIX.N.rest` by N, in ascending order."""
     found: dict[int, Attributes] = {}
     for key, value in under(attributes, f"{prefix}.").items():
         number, _, rest = key.partition(".")
@@ -84,7 +84,7 @@ def indexed(attributes: Attributes, prefix: str) -> dict[int, Attributes]:
 
 
 def read_id(value: Any) -> str:
-    """OTLP JSON has hex ids; Tempo, MLflow and stock protobuf printers have base64."""
+    """Read an id as hex. OTLP JSON has hex ids, but Tempo, MLflow and stock protobuf printers have base64."""
     text = as_text(value)
     if BASE64_ID.fullmatch(text):
         text = base64.urlsafe_b64decode(text).hex()
@@ -92,7 +92,7 @@ def read_id(value: Any) -> str:
 
 
 def read_time_ns(value: Any, unit_ns: int = 1) -> int:
-    """A count of units since 1970, or ISO 8601. Zero when it is neither."""
+    """Read a count of units since 1970, or an ISO 8601 time, as nanoseconds. Give 0 if it is neither."""
     number = read_number(value)
     if number is None and isinstance(value, str):
         with suppress(ValueError, OverflowError):

@@ -23,7 +23,7 @@ FACTS = ("served_model", "finish_reason", "usage", "latency_ms", "response_id")
 
 
 class SpanRecord(Struct, omit_defaults=True):
-    """Content that is None was not recorded; content that `cut` names was recorded only in part."""
+    """What one span says of a call. Content that is None was not recorded, and what `cut` names is only partial."""
 
     kind: Kind = "model"
     key: str = ""  # the same whenever this span record is sent
@@ -63,7 +63,7 @@ class SpanRecord(Struct, omit_defaults=True):
 
 
 def combined(views: Sequence[SpanRecord]) -> SpanRecord:
-    """One call from several views of it, the most trusted first. Each part comes from a view that has it whole."""
+    """Merge views of one call, given the most trusted first. Each part comes from a view that has it whole, if any."""
 
     def giver(part: str) -> SpanRecord:
         having = [view for view in views if getattr(view, part) is not None]

@@ -1,4 +1,4 @@
-"""Raw inputs and outputs: a provider's own bodies, or a framework's rendering of them."""
+"""Read a span's raw input and output, which are a provider's own bodies or a framework's rendering of them."""
 
 from contextlib import suppress
 from typing import Any
@@ -36,7 +36,7 @@ ECHOED = ("instructions", "tools", "temperature", "top_p", "max_output_tokens", 
 
 
 def is_cut(value: Any) -> bool:
-    """JSON that stops short, as a limit on an attribute's length leaves it, or a mark in place of content."""
+    """Say whether a value is JSON that a length limit cut short, or a mark that stands for withheld content."""
     if not isinstance(value, str):
         return False
     return value in WITHHELD or (value.startswith(('{"', '[{"', '[["', "[[{", "{\n", "[\n")) and parsed(value) is value)
@@ -118,7 +118,7 @@ def _read_input(body: dict[str, Any], seen: SpanRecord) -> None:
 
 
 def _is_definition(message: Any) -> bool:
-    """Langfuse's LangChain handler lists each offered tool as a message."""
+    """Say whether a message is really a tool's definition, as Langfuse's LangChain handler lists offered tools."""
     match message:
         case {"role": "tool", "content": {"function": dict()} | {"input_schema": dict()}}:
             return not first(message, *ID_KEYS)
@@ -184,13 +184,13 @@ def _read_rendered(body: Any) -> SpanRecord:
 
 
 def one_reply(messages: list[dict[str, Any]]) -> Message | None:
-    """The first choice. Items that make up one answer are joined."""
+    """Give the first choice as an assistant message. Items that make up one answer are joined."""
     replies = to_chat([message | {"role": "assistant"} if "lc" not in message else message for message in messages])
     return replies[0] | {"role": "assistant"} if replies else None
 
 
 def read_plain(given: Any, made: Any) -> SpanRecord:
-    """The last resort: text that has no structure is the user's message, and the answer."""
+    """Read unstructured input as the user's message, and the output as the answer. This is the last resort."""
     seen = SpanRecord()
     if isinstance(text := parsed(given), str) and text and not is_cut(text):
         seen.messages = [{"role": "user", "content": text}]

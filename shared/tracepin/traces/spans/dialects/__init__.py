@@ -1,4 +1,4 @@
-"""The attribute conventions. Each says what kind of span it sees, and gives its views of a model call.
+"""Readers of the attribute conventions. Each says what kind a span is, and gives its views of a model call.
 
 One span may speak several, so all are asked, in order of trust.
 """

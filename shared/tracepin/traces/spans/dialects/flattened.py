@@ -1,4 +1,4 @@
-"""What can go wrong with messages that are spread over numbered attributes."""
+"""Detect losses in messages that are spread over numbered attributes."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ ALWAYS_JSON = ("input.value", "output.value")
 
 
 def cut_parts(span: Span, **parts: dict[int, Attributes]) -> list[str]:
-    """An SDK does not say which attributes it dropped, so then no numbered list can be trusted."""
+    """Name the parts that were cut short. If an SDK dropped attributes, all count, as it does not say which."""
     limit = _length_limit(span)
     return [
         name
@@ -26,7 +26,7 @@ def _is_short(value: Any, limit: int | None) -> bool:
 
 
 def _length_limit(span: Span) -> int | None:
-    """Nor does it say that it cut a value. The longest one tells, when it is broken JSON or of a round length."""
+    """Guess the length that an SDK cut values to: that of the longest, if it is broken JSON or of a round length."""
     longest = max((len(value) for value in span.attributes.values() if isinstance(value, str)), default=0)
     raw = (span.attributes.get(key) for key in ALWAYS_JSON)
     is_broken = any(isinstance(value, str) and len(value) == longest and is_cut(value) for value in raw)

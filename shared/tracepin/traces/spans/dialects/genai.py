@@ -42,7 +42,7 @@ def kind_of(span: Span) -> Kind | None:
 
 
 def looks_like_call(span: Span) -> bool:
-    """For producers that name no operation."""
+    """Guess whether a span is a model call, for producers that name no operation."""
     keys = ("gen_ai.request.model", "gen_ai.input.messages", "gen_ai.prompt.0.content")
     return bool(first(span.attributes, *keys)) and "gen_ai.tool.name" not in span.attributes
 
@@ -104,7 +104,7 @@ def _from_events(span: Span) -> SpanRecord:
 
 
 def read_event(event: Event) -> SpanRecord | None:
-    """One message of the history, or the first choice. A message that was recorded without its content is cut."""
+    """Read an event as one message of the history, or the first choice. One without its content is marked as cut."""
     fields = event.attributes | as_object(event.attributes.get("gen_ai.event.content"))
     if event.name == CHOICE and fields.get("index") in (None, 0, "0"):
         message = as_object(fields.get("message"))
@@ -125,7 +125,7 @@ def _has_content(message: dict[str, Any]) -> bool:
 
 
 def _with_blocks(message: dict[str, Any]) -> dict[str, Any]:
-    """A span event cannot hold structure, so content in blocks comes as JSON."""
+    """Parse a message's content blocks, which come as JSON text because a span event cannot hold structure."""
     blocks = objects(message.get("content"))
     is_blocks = blocks and all(len(block) == 1 for block in blocks)
     known = is_blocks and any(block.keys() & {"text", *CALL_PARTS, *RESULT_PARTS} for block in blocks)
@@ -133,7 +133,7 @@ def _with_blocks(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def joined(said: list[SpanRecord]) -> SpanRecord:
-    """The call that these events make up."""
+    """Join the span records of several events into the one call that they make up."""
     choice = next((each for each in said if each.messages is None), SpanRecord())
     return SpanRecord(
         source=SOURCE,

@@ -52,12 +52,12 @@ def _langfuse(attributes: Attributes) -> Iterator[SpanRecord]:
 
 
 def _without_defaults(settings: dict[str, Any]) -> dict[str, Any]:
-    """Langfuse records penalties of zero that were never sent, and that some models refuse."""
+    """Drop penalties of zero. Langfuse records them though they were never sent, and some models refuse them."""
     return {key: value for key, value in settings.items() if value or not key.endswith("_penalty")}
 
 
 def _langfuse_usage(details: dict[str, Any]) -> Usage | None:
-    """Its `input` and `output` leave out what it lists beside them, such as `input_cache_read`."""
+    """Read Langfuse's token counts. Its `input` and `output` leave out entries such as `input_cache_read`."""
     if usage := read_counts(details):
         return usage
     counts = {key: int(read_number(value) or 0) for key, value in details.items()}

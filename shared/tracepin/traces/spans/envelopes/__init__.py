@@ -8,7 +8,7 @@ from tracepin.traces.spans.span import Span
 
 
 def spans_in(record: Any) -> Iterator[Span] | None:
-    """None for a record of some other kind."""
+    """Give the spans in a record, or None if the record is in no known envelope."""
     if not isinstance(record, dict) or "messages" in record or "calls" in record:
         return None
     envelope = next((each for each in (otlp, jaeger, mlflow, langfuse, langsmith) if each.recognises(record)), None)

@@ -47,7 +47,7 @@ def _span(fields: dict[str, Any], process: dict[str, Any]) -> Span:
 
 
 def _id(value: Any, digits: int) -> str:
-    """Jaeger drops leading zeros, and the same span may also come over OTLP."""
+    """Restore the leading zeros that Jaeger drops from an id, since the same span may also come over OTLP."""
     return as_text(value).lower().zfill(digits) if value else ""
 
 

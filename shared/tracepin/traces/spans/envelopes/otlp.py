@@ -29,7 +29,7 @@ def recognises(record: dict[str, Any]) -> bool:
 
 
 def _inner(record: dict[str, Any]) -> dict[str, Any]:
-    """Tempo's and Jaeger's query APIs wrap the message."""
+    """Give the OTLP message itself, which Tempo's and Jaeger's query APIs wrap."""
     inner = first(record, "trace", "result")
     return inner if isinstance(inner, dict) else record
 

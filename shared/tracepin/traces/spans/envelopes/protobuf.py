@@ -22,7 +22,7 @@ def recognises(head: bytes) -> bool:
 
 
 def split(stream: IO[bytes], most_bytes: int) -> Iterator[bytes]:
-    """Each frame, or each resource of a request, as a request of its own, so that a file is never held whole."""
+    """Yield each frame, or each resource of a request, as a request of its own, so that no file is held whole."""
     while opening := stream.read(1):
         if opening == b"\n":
             while len(opening) < 10 and (byte := stream.read(1)) and (opening := opening + byte)[-1] & 0x80:
@@ -38,7 +38,7 @@ def split(stream: IO[bytes], most_bytes: int) -> Iterator[bytes]:
 
 
 def decode(data: bytes, signal: Signal | None = None) -> dict[str, Any]:
-    """A file does not say which signal it holds, so spans are tried first."""
+    """Decode OTLP protobuf into its JSON form. A file does not name its signal, so try spans first, then logs."""
     # These take a tenth of a second to import, which most imports of traces can do without.
     from google.protobuf.json_format import MessageToDict
     from google.protobuf.message import DecodeError
