@@ -47,7 +47,7 @@ def decode(data: bytes | str) -> Any: ...
 @overload
 def decode(data: bytes | str, kind: type[T]) -> T: ...
 def decode(data: bytes | str, kind: Any = Any) -> Any:
-    """Raises ValueError when the data is not JSON, or not of that kind."""
+    """Decode JSON. Raise ValueError when the data is not JSON, or not of that kind."""
     try:
         return _decoder(kind).decode(data)
     except (msgspec.DecodeError, UnicodeEncodeError):
@@ -75,5 +75,5 @@ def fingerprint(value: Any) -> str:
 
 
 def as_name(text: str) -> str:
-    """Text that is safe as a key on both databases and on one line of a terminal."""
+    """Escape unprintable characters, so that a text is safe as a key on both databases and on one terminal line."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

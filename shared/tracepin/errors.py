@@ -12,7 +12,7 @@ class Exit(IntEnum):
 
 
 class TracepinError(Exception):
-    """The message names the cause and the remedy."""
+    """A failure that a user sees as one line. The message names the cause and the remedy."""
 
     exit_code: Exit
 

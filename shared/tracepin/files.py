@@ -22,7 +22,7 @@ PLAIN_SCALARS = {
 
 
 class _Loader(yaml.SafeLoader):
-    """PyYAML would keep only the last of two equal keys, and take `no`, `007` and `12:30` for other than text."""
+    """A stricter loader: it refuses repeated keys, and reads `no`, `007` and `12:30` as text, unlike PyYAML's own."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         None: [(f"tag:yaml.org,2002:{kind}", re.compile(f"({pattern})$")) for kind, pattern in PLAIN_SCALARS.items()]

@@ -49,7 +49,7 @@ def text_if_at(commit: str, path: Path) -> str | None:
 
 
 def versions(commit: str, path: Path) -> list[str]:
-    """The file's texts up to a commit, newest first."""
+    """Give a file's text in each of its latest versions up to a commit, newest first."""
     touching = _git(
         "-C", str(path.parent), "log", f"-{MAX_VERSIONS}", "--format=%H", "--diff-filter=AM", commit, "--", path.name
     )
@@ -57,7 +57,7 @@ def versions(commit: str, path: Path) -> list[str]:
 
 
 def checkout(commit: str) -> tuple[Path, Path]:
-    """The top of a copy of a commit, which is made once, and the top of the working tree."""
+    """Give the top folder of a copy of a commit, which is made only once, and that of the working tree."""
     top = _git("rev-parse", "--show-toplevel").decode().strip("\n")
     copy = (CHECKOUTS / commit).resolve()
     if not copy.exists():

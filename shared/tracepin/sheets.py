@@ -17,7 +17,7 @@ Row = tuple[int, list[str] | str]  # its first line, and its cells or its proble
 
 
 def column_name(heading: str) -> str:
-    """`Latency (ms)` and `latencyMs` are both `latency_ms`."""
+    """Normalise a heading, so that `Latency (ms)` and `latencyMs` are both `latency_ms`."""
     return re.sub(r"\W+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", heading)).strip("_").lower()
 
 
@@ -27,7 +27,7 @@ def delimiter_of_header(line: str, is_header: IsHeader) -> str | None:
 
 
 class Sheet:
-    """`headings` is empty if no line near the top is a header."""
+    """A CSV file's header and rows. `headings` is empty if no line near the top is a header."""
 
     def __init__(self, text: TextIO, is_header: IsHeader) -> None:
         csv.field_size_limit(MAX_CELL_CHARS)

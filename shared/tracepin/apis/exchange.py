@@ -50,7 +50,7 @@ def assemble_stream(stream: str | list[Any]) -> dict[str, Any]:
 
 
 def gaps_of(request: Request) -> list[str]:
-    """What a request that was read here left with its provider, so that no replay can send it."""
+    """List the gaps in a request that was read here: the parts that its provider kept, which no replay can send."""
     extras = request.get(RESPONSES_EXTRAS) or request.get(ANTHROPIC_EXTRAS) or {}
     gaps = [GapKind.PROVIDER_HISTORY.sentence(key) for key in (*STORED_HISTORY, "references") if key in extras]
     if "prompt" in extras:

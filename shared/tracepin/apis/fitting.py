@@ -1,4 +1,4 @@
-"""A request in chat shape, brought within what a model takes, whatever its API."""
+"""Adapts a request in chat shape to what a model accepts, whatever its API."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ SERVER_STATE = (*STORED_HISTORY, "references", "prompt")
 
 
 def fit(request: Request, adaptations: Adaptations) -> Request:
-    """A copy, which the caller may alter at its top level."""
+    """Adapt a request to the model's capabilities. The result is a copy, whose top level the caller may alter."""
     _refuse_server_state(request)
     request, can = dict(request), adaptations.capabilities
     _drop_provider_tools(request, adaptations)
@@ -110,7 +110,7 @@ def _in_role(message: Message, role: str, adaptations: Adaptations) -> Message:
 
 
 def _without_earlier_reasoning(messages: list[Message], adaptations: Adaptations) -> list[Message]:
-    """What follows the user's last message is the model's own, and it needs that back."""
+    """Drop the reasoning from before the user's last message. What follows is the model's own, which it needs back."""
     turn = max((number for number, message in enumerate(messages) if message["role"] == "user"), default=0)
     earlier = []
     for message in messages[:turn]:

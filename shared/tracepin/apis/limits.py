@@ -12,7 +12,7 @@ UNIT_S = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
 
 
 class Headroom(NamedTuple):
-    """Of requests or of tokens."""
+    """A limit on requests or on tokens, with how much of it is left and when it resets."""
 
     per_minute: float
     remaining: float | None
@@ -38,7 +38,7 @@ def read_amount(text: str | None) -> float | None:
 
 
 class TokenAccounting:
-    """OpenAI's, for one model: all of the input, and the output cap whether or not it is used."""
+    """Counts one model's tokens as OpenAI does: all of the input, and the output cap whether or not it is used."""
 
     def expected(self, input_tokens: float, output_tokens: float, output_cap: int) -> int:
         return round(input_tokens + (output_cap or output_tokens))
@@ -50,5 +50,5 @@ class TokenAccounting:
         return usage.input_tokens + max(usage.output_tokens, output_cap)
 
     def headroom(self, headers: Mapping[str, str]) -> tuple[Headroom | None, Headroom | None]:
-        """Of requests, and of tokens."""
+        """Read the headroom for requests, and that for tokens, from a response's headers."""
         return read_headroom(headers, "requests"), read_headroom(headers, "tokens")

@@ -22,7 +22,7 @@ WHOLE_NUMBERS = ("max_tokens", "max_completion_tokens", "seed", "top_k")  # data
 
 @contextmanager
 def expecting(what: str) -> Iterator[None]:
-    """Lets a reader take the documented shape for granted, and still refuse any other in words."""
+    """Turn lookup and type errors into a ShapeError, so that a reader can assume the documented shape."""
     try:
         yield
     except KeyError as error:
@@ -32,7 +32,7 @@ def expecting(what: str) -> Iterator[None]:
 
 
 def given(fields: Mapping[str, Any], *, but: Collection[str] = ()) -> dict[str, Any]:
-    """SDKs dump the fields that were never set as null."""
+    """Copy the fields, except those in `but` and the nulls, which is how SDKs dump fields that were never set."""
     return {key: value for key, value in fields.items() if value is not None and key not in but}
 
 
@@ -54,7 +54,7 @@ def text_part(text: str) -> Part:
 
 
 def content_of(parts: list[Part]) -> str | list[Part]:
-    """A lone text is given bare, so that a message reads the same however it was spelt."""
+    """Give parts as content. A lone text becomes a string, so that a message reads the same however it was spelt."""
     if not parts:
         return ""
     return parts[0]["text"] if len(parts) == 1 and parts[0]["type"] == "text" else parts
@@ -87,7 +87,7 @@ def checked_request(fields: Request) -> Request:
 
 
 def error_of(body: Any) -> str | None:
-    """What a body says went wrong. All three APIs put it under `error`, some even with status 200."""
+    """Give the error that a body reports, if any. All three APIs put it under `error`, some even with status 200."""
     error = body.get("error") if isinstance(body, dict) else None
     if isinstance(error, dict) and error:
         kind = error.get("code") or error.get("type")

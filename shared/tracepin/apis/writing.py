@@ -27,7 +27,7 @@ class UnsupportedRequest(ShapeError):
 
 @dataclass
 class Adaptations:
-    """What one request's target takes, and what has been altered to suit it."""
+    """The capabilities of a request's model, and a record of what was altered to suit them."""
 
     capabilities: "Capabilities"
     user_set_params: frozenset[str] = frozenset()
@@ -50,7 +50,7 @@ class Adaptations:
                 self.alter(parameter, "was dropped")
 
     def take_output_cap(self, request: Request) -> Any:
-        """With both spellings, the one that was set outranks the one that was recorded."""
+        """Remove and give the output cap. If both spellings are there, the user's outranks the recorded one."""
         names = sorted((name for name in request if name in OUTPUT_CAPS), key=self.user_set_params.__contains__)
         caps = [request.pop(name) for name in names]
         return caps[-1] if caps else None
@@ -65,7 +65,7 @@ def parts_of(message: Message) -> list[Part]:
 def kept_steps(
     message: Message, adaptations: Adaptations, is_wanted: Callable[[Part], bool] = lambda _: False
 ) -> list[tuple[int, Part]]:
-    """The blocks and items beside a message's text and calls that are to be sent back, each with its place."""
+    """List a message's extra blocks and items that are to be sent back, with their places. Note the dropped ones."""
     blocks = [(each["index"], each["block"]) for each in message.get(ANTHROPIC_EXTRAS, {}).get("blocks", ())]
     items = [(each["index"], each["item"]) for each in message.get(RESPONSES_EXTRAS, {}).get("items", ())]
     for _, step in (*blocks, *items):
@@ -76,7 +76,7 @@ def kept_steps(
 
 
 def with_fit_ids(messages: list[Message], allowed: re.Pattern[str], adaptations: Adaptations) -> list[Message]:
-    """Replaces each tool-call id that is repeated or not allowed, in the call and in its result."""
+    """Replace each tool-call id that is repeated or not allowed, in the call and in its result."""
     taken: set[str] = set()
     spare = (name for number in count() if (name := f"id{number:07d}") not in taken)
     waiting: dict[str, list[str]] = {}
@@ -113,7 +113,7 @@ def function_of(tool: dict[str, Any]) -> dict[str, Any]:
 
 
 def note_foreign_parameters(request: Request, adaptations: Adaptations, own: str | None = None) -> None:
-    """Of what only another API has, those that shape the answer."""
+    """Note the dropped settings that only another API has, if they shape the answer."""
     if own != ANTHROPIC_EXTRAS:
         for name in ("thinking", "top_k"):
             if name in request.get(ANTHROPIC_EXTRAS, ()) and name not in request:

@@ -1,1 +1,1 @@
-"""How one replay is compared with its reference. Pure."""
+"""The checks that compare one replay with its reference. They do no input or output."""

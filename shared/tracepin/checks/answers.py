@@ -1,4 +1,4 @@
-"""What can be said of two answers without a judge. JSON answers are compared field by field."""
+"""Compares two answers as far as is possible without a judge. JSON answers are compared field by field."""
 
 import re
 from collections.abc import Iterable
@@ -36,7 +36,7 @@ def answer_distance(expected: str, found: str, schema: Any = None) -> float:
 
 
 def weight_of(fields: Iterable[FieldDifference]) -> float:
-    """Numbers with a fraction, such as scores, seldom come out the same twice. They count only if nothing else does."""
+    """Add up the weights of differences. Floats, such as scores, seldom repeat, so count only if nothing else does."""
     weights = [STRUCTURE if each.is_structural else VALUE * (float not in map(type, each[1:])) for each in fields]
     return sum(weights) or FRACTION * bool(weights)
 
@@ -94,7 +94,7 @@ def _in_order(value: Any) -> Any:
 
 
 def _is_wording(field: FieldDifference, schema: Any) -> bool:
-    """A list of sentences may grow or shrink, but a key that comes or goes is a change."""
+    """Say whether only free text differs. A list of sentences may grow or shrink, but a key may not come or go."""
     is_in_list = bool(field.steps) and isinstance(field.steps[-1], int)
     values = [value for value in (field.expected, field.found) if not (is_in_list and value is ABSENT)]
     are_texts = all(isinstance(value, str) and is_free_text(value) for value in values)

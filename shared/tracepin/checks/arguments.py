@@ -14,7 +14,7 @@ ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class CallComparer:
-    """Two calls are the same only when that is certain: by equal JSON, a schema's default, or the user's rule."""
+    """Compares tool calls. Two match only when that is certain: by equal JSON, a schema's default, or a user's rule."""
 
     rules: ToolRules
     schemas: Mapping[str, Any]

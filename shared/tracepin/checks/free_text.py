@@ -1,4 +1,4 @@
-"""Whether two pieces of free text in a tool's arguments say much the same."""
+"""Decides whether two pieces of free text in a tool's arguments say much the same."""
 
 import re
 import unicodedata
@@ -20,7 +20,7 @@ NEGATION = re.compile(r"\b(?:not|cannot|no|never|without|nicht|kein\w*|pas|não|
 
 
 def is_free_text(text: str) -> bool:
-    """Prose, as against an id, a date, a path or a formula."""
+    """Say whether a text is prose, rather than an id, a date, a path or a formula."""
     if len(UNSPACED_SCRIPT.findall(text)) > MAX_WORDS_IN_A_NAME:
         return True
     words = text.split()
@@ -48,10 +48,10 @@ def says_the_same(expected: str, found: str) -> bool:
 
 
 def _has_own_code(text: str, other: str) -> bool:
-    """Capitals such as JFK. On one side alone they may be mere emphasis; on both, one took the other's place."""
+    """Say whether a text has a code such as JFK that the other lacks. Unless both do, it may be mere emphasis."""
     return any(code not in other.upper() for code in CODE.findall(text))
 
 
 def _facts(text: str) -> list[str]:
-    """The numbers, ids, addresses and comparisons in a text."""
+    """List the numbers, ids, addresses and comparisons in a text."""
     return [token for token in TOKEN.findall(text) if FACT_MARK.search(token)]

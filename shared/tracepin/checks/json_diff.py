@@ -20,7 +20,7 @@ Step = str | int | None  # A key, an index, or None for a wrapper that adds noth
 
 
 class Shape(NamedTuple):
-    """Two values can be equal only if their kinds are. A value with no parts is compared whole."""
+    """A value's kind and parts. Values of different kinds are never equal, and one with no parts is compared whole."""
 
     kind: object
     parts: dict[Step, Any] | None = None
@@ -109,7 +109,7 @@ def _shown(value: Any) -> str:
 
 
 def shape_of(value: Any) -> Shape:
-    """As in JSON, 1 and 1.0 are one number, and true is not a number."""
+    """Give a value's kind and parts. As in JSON, 1 and 1.0 are one number, and true is not a number."""
     if isinstance(value, dict):
         return Shape(dict, value)
     if isinstance(value, list):

@@ -17,7 +17,7 @@ ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])?")
 
 
 def own_reply(reply: str, kind: type[T], key: str, question: str) -> T | None:
-    """`key` holds the ruling. None if there is no ruling of the judge's own, or more than one."""
+    """Read the judge's ruling, which is under `key`. Give None if it made none of its own, or more than one."""
     said = FENCE.sub("", reply.rpartition("</think>")[2].strip()).strip()
     # Most questions neither name the key nor hold an escape that could spell it, and need no closer look.
     quoted = _unescaped(question) if key in question.lower() or "\\u" in question else ""
@@ -48,7 +48,7 @@ def _objects(text: str) -> Iterator[tuple[dict[str, Any], bool]]:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A key comes twice when a judge copies an answer's quotation marks into its reason."""
+    """Build a JSON object, or an empty one if a key repeats, as when a judge copies quotes into its reason."""
     fields = {name.lower(): value for name, value in pairs}
     return fields if len(fields) == len(pairs) else {}
 

@@ -26,7 +26,7 @@ def _entry(message: Message) -> dict[str, Any]:
 
 
 def quote(context: dict[str, Any], judged: dict[str, Any], room_bytes: int) -> dict[str, Any]:
-    """What is to be judged has the first claim on the room, and its context gets the rest."""
+    """Cut the judge's data to fit. What is to be judged has the first claim on the room, and context gets the rest."""
     if size(whole := context | judged) <= room_bytes:
         return whole
     judged = _fitted(judged, max(int(ANSWERS_SHARE * room_bytes), room_bytes - size(context)))
@@ -34,7 +34,7 @@ def quote(context: dict[str, Any], judged: dict[str, Any], room_bytes: int) -> d
 
 
 def around_the_difference(first: str, second: str, room_bytes: int) -> tuple[str, str]:
-    """Two long answers lose what they share before they lose anything that tells them apart."""
+    """Shorten two long answers by cutting the start and end that they share, so that their difference stays."""
     if size([first, second]) <= ANSWERS_SHARE * room_bytes:
         return first, second
     head = commonprefix([first, second])  # noqa: RUF071 (these are no paths)
@@ -79,7 +79,7 @@ def _cut(value: Any, chars: int, items: int) -> Any:
 
 
 def _thinned(items: list[Any], most: int) -> Iterator[Any]:
-    """The instructions, the user's last message and the newest items stay."""
+    """Shorten a list, keeping the instructions, the user's last message and the newest items."""
     if len(items) <= most:
         yield from items
         return
@@ -103,6 +103,6 @@ def instruction_changes(old: list[Message], new: list[Message]) -> dict[str, Any
 
 
 def tool_definitions(offered: Iterable[dict[str, Any]], called: Collection[str]) -> list[dict[str, Any]]:
-    """A tool that neither side called is only named, which saves most of the tokens. A later definition wins."""
+    """List tools for the judge. One that neither side called is only named, to save tokens. A later definition wins."""
     functions = {tool["function"]["name"]: tool["function"] for tool in offered if "function" in tool}
     return [function if name in called else {"name": name} for name, function in functions.items()]

@@ -1,4 +1,4 @@
-"""Harms in a model's reply that need no judge."""
+"""Finds the faults in a model's reply that need no judge."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -65,5 +65,5 @@ def _schema_misfit(text: str, schema: Any) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _is_valid(schema: bytes) -> bool:
-    """Some providers take schemas that no validator does, such as those with `"type": "OBJECT"`."""
+    """Say whether a schema is valid. Some providers take ones that no validator does, as with `"type": "OBJECT"`."""
     return schema_fault(codec.decode(schema)) is None

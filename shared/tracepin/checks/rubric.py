@@ -75,7 +75,7 @@ meets the criterion, and otherwise false."""
 
 
 def _format(name: str, **decided: dict[str, Any]) -> dict[str, Any]:
-    """The reason comes first, so that the model thinks before it rules."""
+    """Build the judge's response format. The reason comes first, so that the model thinks before it rules."""
     properties = {"reason": {"type": "string"}} | decided
     schema = {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
     return {"type": "json_schema", "json_schema": {"name": name, "strict": True, "schema": schema}}
@@ -109,7 +109,7 @@ class Pair(NamedTuple):
 
 
 def comparison_question(judge: Judge, pair: Pair, shown_as: Side, room_bytes: int) -> Question:
-    """What never changes comes first and the pair last, so that providers can cache the prefix."""
+    """Build the question that compares a pair. The pair comes last, so that providers can cache the fixed prefix."""
     order = 1 if shown_as == "A" else -1
     first, second = (pair.own, pair.other)[::order]
     context, history = pair.context or {}, pair.case.request["messages"]
@@ -152,7 +152,7 @@ def _question(
 
 
 def _recorded_results(case: Case, tools: ToolSequence) -> list[Message]:
-    """The recording's own calls are left out, or the judge would take them for the right ones."""
+    """Give the called tools' recorded results, but not the recorded calls, which the judge would take as right."""
     called = {call.name for batch in tools for call in batch}
     return [
         result
@@ -176,7 +176,7 @@ class ComparisonReply(Struct):
 
 
 def read_judgement(reply: str, question: str, shown_as: Side) -> Judgement | None:
-    """None when the reply holds no comparison. Some models wrap theirs in prose or a code fence."""
+    """Read the judge's comparison, or give None if there is none. Some models wrap it in prose or a code fence."""
     if (comparison := own_reply(reply, ComparisonReply, "verdict", question)) is None:
         return None
     return replace(

@@ -29,7 +29,7 @@ def diff_tools(expected: ToolSequence, found: ToolSequence, comparer: CallCompar
 
 
 def tool_distance(expected: ToolSequence, found: ToolSequence, comparer: CallComparer) -> float:
-    """Give 0 for the same calls, WORDING if only free text differs, and more the more else does."""
+    """Give 0 for the same calls, WORDING if only free text differs, and a larger distance for other differences."""
     if diff_tools(expected, found, comparer) is None:
         return 0
     lenient = comparer.lenient()
@@ -48,7 +48,7 @@ def tool_distance(expected: ToolSequence, found: ToolSequence, comparer: CallCom
 
 
 def match_calls(expected: Sequence[ToolCall], found: Sequence[ToolCall], comparer: CallComparer) -> dict[int, int]:
-    """The largest pairing, from places in `found` to places in `expected`.
+    """Pair up as many calls as possible, mapping indexes in `found` to indexes in `expected`.
 
     Loose text can fit several calls, so taking the first fit could strand a later call.
     """

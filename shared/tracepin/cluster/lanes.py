@@ -6,7 +6,7 @@ LANE_PREFIX = "tracepin:lane:"
 
 
 class LaneState(Struct):
-    """Times are in seconds, on the clock that `now` was read from."""
+    """The shared state of one rate limit. Times are in seconds, on the clock that `now` was read from."""
 
     now: float = 0
     requests_free_at: float = 0

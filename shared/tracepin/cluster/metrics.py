@@ -17,7 +17,7 @@ class Address(NamedTuple):
 
 
 def family(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
-    """`values` is keyed by tuples of the labels' values."""
+    """Build a Prometheus counter or gauge. `values` is keyed by tuples of the labels' values."""
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     made = kind(f"tracepin_{name}", meaning, labels=labels)
     for label_values, value in values.items():

@@ -38,7 +38,7 @@ def replay_queue(provider: str) -> str:
 
 
 def celery_app(broker: str) -> Celery:
-    """The chord is only the fast path. Leases in the database recover lost work, so Celery's own recovery is off."""
+    """Build the Celery app. Its own recovery is off, since database leases recover the work that a chord loses."""
     app = Celery("tracepin", broker=broker, backend=broker)
     app.conf.update(
         accept_content=["json"],
@@ -68,7 +68,7 @@ def celery_app(broker: str) -> Celery:
 
 
 def connect(broker: str) -> redis.Redis:
-    """A client of a broker that has just answered."""
+    """Connect to the broker, and check that it answers."""
     try:
         client = redis.Redis.from_url(broker, socket_connect_timeout=CONNECT_TIMEOUT_S, socket_timeout=SOCKET_TIMEOUT_S)
     except ValueError:
@@ -100,13 +100,13 @@ def queue_length(client: redis.Redis, queue: str) -> int:
 
 
 def consumers(client: redis.Redis, queue: str) -> list[str]:
-    """The processes that have lately said that they serve a queue."""
+    """List the processes that have recently announced that they serve a queue."""
     names = client.zrangebyscore(PRESENCE_PREFIX + queue, client.time()[0] - PRESENCE_LASTS_S, "+inf")
     return sorted(name.decode() for name in names if isinstance(name, bytes))
 
 
 def serve(app: Celery, client: redis.Redis, queue: str, threads: int, on_shutdown: Callable[[], None]) -> None:
-    """Be a Celery worker on one queue, until a signal ends it."""
+    """Run a Celery worker on one queue, until a signal ends it."""
     name = f"{queue}.{os.getpid()}@{socket.gethostname()}"
     leaving = threading.Event()
 
@@ -129,7 +129,7 @@ def serve(app: Celery, client: redis.Redis, queue: str, threads: int, on_shutdow
         on_shutdown()
 
     def keep_our_logging(**_: object) -> None:
-        """With a receiver on this signal, Celery leaves the loggers alone."""
+        """Do nothing: while this signal has a receiver, Celery leaves the loggers alone."""
 
     signals.setup_logging.connect(keep_our_logging, weak=False)
     signals.worker_ready.connect(ready, weak=False)

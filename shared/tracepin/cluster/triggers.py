@@ -37,7 +37,7 @@ class TriggerRequest(RunRequest):
 
 
 class TriggerReply(Struct, omit_defaults=True):
-    """The last one has an `ending`."""
+    """One of the scheduler's replies to a trigger. The last one has an `ending`."""
 
     run: int | None = None
     progress: Progress | None = None

@@ -40,7 +40,7 @@ class WrittenCase(Expectations):
 
 
 class CaseFile(Expectations):
-    """Its own `must` and `should` hold for every case, pinned ones too. Files are named from its folder."""
+    """A case file. Its own `must` and `should` hold for every case, pinned ones too. Paths are relative to it."""
 
     model: Filled | None = None
     prompt: Path | None = None

@@ -38,7 +38,7 @@ Column = tuple[str, str]  # a field, `variables`, `must` or `should`; and which
 
 
 def read_sheet(path: Path, placeholders: Collection[str]) -> Iterator[tuple[int, WrittenCase]]:
-    """Each case with its line."""
+    """Read a sheet's cases, each with its line number."""
     data = read_bytes(path)
     text = io.StringIO(data.decode(json.detect_encoding(data), "surrogateescape"), newline="")
     known = {*FIELDS, *map(column_name, placeholders)}

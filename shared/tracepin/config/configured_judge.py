@@ -11,7 +11,7 @@ from tracepin.model.judge_pin import JudgePin
 
 
 def configured_judge(config: Config, default: Callable[[], tuple[str, str]]) -> Judge | None:
-    """None if the judge is off. `default` gives the provider and model where `judge.model` is not set."""
+    """Build the judge, or give None if it is off. `default` gives the provider and model if `judge.model` is unset."""
     if (settings := config.judge) is None:
         return None
     provider, model = config.locate(settings.model) if settings.model else default()
@@ -25,6 +25,6 @@ def configured_judge(config: Config, default: Callable[[], tuple[str, str]]) -> 
 
 
 def configured_pin(config: Config) -> JudgePin | None:
-    """The same judge, as a suite would pin it."""
+    """Give the configured judge as a suite would pin it, or None if the judge is off."""
     judge = configured_judge(config, lambda: ("", ""))
     return JudgePin.of(judge, follows_baseline=not judge.model) if judge else None

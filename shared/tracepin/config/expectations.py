@@ -76,7 +76,7 @@ class SimilarSettings(Settings):
 
 
 class Rule(Settings):
-    """One check, and options for it."""
+    """One entry under `must` or `should`: a single check, and its options."""
 
     contains: Texts | None = None
     contains_any: Texts | None = None
@@ -118,7 +118,7 @@ class Rule(Settings):
         return self
 
     def assertions(self, must: bool, folder: Path) -> Iterator[Assertion]:
-        """Files are named from `folder`."""
+        """Yield the assertions that this rule makes. File paths are relative to `folder`."""
         for words, check in self._checks(folder):
             rule = f"{'must' if must else 'should'} {words}"
             yield Assertion(codec.as_name(f"{self.name} ({rule})" if self.name else rule), must, check, self.model)
@@ -173,7 +173,7 @@ class Rule(Settings):
 
 
 def _located(function: str, folder: Path) -> str:
-    """From the working directory, so that a worker on another machine finds it too."""
+    """Give a function's location relative to the working directory, so that a worker elsewhere finds it too."""
     file, _, name = function.rpartition(":")
     if not (path := folder / file).is_file():
         raise UsageError(f"python: there is no file {path}; name the function as FILE.py:NAME")
@@ -211,7 +211,7 @@ class ScopedExpectations(Expectations):
 
 
 def parse_rules(given: dict[str, tuple[str, ...]]) -> dict[str, list[Any]]:
-    """From the command line's `--must` and `--should`, each a line of YAML."""
+    """Parse the command line's `--must` and `--should` values, each of which is a line of YAML."""
     rules = {
         level: [line if line in SWITCHES else parse_yaml(line, f"--{level}") for line in lines]
         for level, lines in given.items()

@@ -1,4 +1,4 @@
-"""What a model's tokens cost: by the config, else by the list price at that address, else unknown."""
+"""Finds a model's price: in the config, or else in the list prices for its provider's address. It may be unknown."""
 
 import genai_prices
 

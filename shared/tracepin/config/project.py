@@ -59,7 +59,7 @@ class ClusterSettings(Settings):
 
 
 class WebhookSettings(Settings):
-    """Its address is a secret, so it comes from the variable that `url_env` names."""
+    """The `webhook` block. The address is a secret, so it comes from the variable that `url_env` names."""
 
     url_env: str = Field(default="TRACEPIN_WEBHOOK_URL", pattern=r"^[A-Z_][A-Z0-9_]*$")
     format: Literal["slack", "json"] | None = None
@@ -139,7 +139,7 @@ class Config(Settings):
         return next(iter(self.providers))
 
     def provider(self, name: str) -> ProviderSettings | None:
-        """A configured one, else a vendor known by that name. A cluster has workers only for the configured ones."""
+        """Find a configured provider, or else a vendor of that name. A cluster serves only configured ones."""
         if name in self.providers or self.broker or name not in VENDORS:
             return self.providers.get(name)
         try:
@@ -159,7 +159,7 @@ class Config(Settings):
 
 
 def load_config(path: Path | None = None) -> Config:
-    """`path` is where the file would be, if not in the working directory."""
+    """Load the config from the file that TRACEPIN_CONFIG names, or else `path`, or else the working directory."""
     named = os.environ.get("TRACEPIN_CONFIG")
     path = Path(named or path or FILE_NAME)
     given = read_yaml(path) if named or path.exists() else {}

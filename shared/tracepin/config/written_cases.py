@@ -69,12 +69,12 @@ class WrittenFile:
 
     @property
     def suite_name(self) -> str:
-        """From its path, so that files of one name in several folders stay apart."""
+        """The suite's name, made from the file's path so that files of one name in several folders stay apart."""
         path = os.path.relpath(self.path.with_name(self.path.name.partition(".")[0] or "cases"))
         return re.sub(r"[^\w-]+", "-", path)[-80:].strip("-") or "cases"
 
     def fingerprint(self, template: str | None = None, tools: list[dict[str, Any]] | None = None) -> str:
-        """Of the prompt and the tools, or of those that replace them."""
+        """Give a fingerprint of the variables, the prompt and the tools. The arguments replace the file's own."""
         return codec.fingerprint(
             [(template or self.prompt or "").strip(), self.settings.variables, tools or self.tools]
         )
@@ -95,7 +95,7 @@ class WrittenFile:
         return [each for each in scoped if each.assertions]
 
     def members(self) -> Iterator[tuple[str, Case]]:
-        """Each case with its stratum. Its request has no model yet."""
+        """Yield each case with its stratum. Its request has no model yet."""
         for case in self.cases:
             try:
                 yield stratum_of(case), self.case(case)
@@ -148,6 +148,6 @@ def stratum_of(case: WrittenCase) -> str:
 
 
 def undefined_tools(case: Case, patterns: list[CallPattern]) -> list[str]:
-    """A rule or stub for a tool that the model is not offered could never apply."""
+    """List the patterns' tools that a case is not offered, since a rule or stub for one could never apply."""
     offered = tool_schemas(case.request)
     return [pattern.tool for pattern in patterns if not any(map(pattern.names, offered))]

@@ -138,7 +138,7 @@ class Changed(Struct):
 
 
 class Hold(Struct):
-    """A gate that waits for reviews in some strata."""
+    """The reviews in some strata that a verdict waits for."""
 
     strata: list[str]
     unheld: Verdict  # what it would be with no hold

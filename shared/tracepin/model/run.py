@@ -200,7 +200,7 @@ class Difference(Struct, omit_defaults=True):
 
 
 class Evidence(Struct, omit_defaults=True):
-    """What a person needs to see of a replay."""
+    """The text that a person needs in order to understand a replay."""
 
     tools: ToolSequence = []
     answer: str | None = None

@@ -1,4 +1,4 @@
-"""Take an intended change as the new reference and baseline, in a new version of the suite."""
+"""Takes an intended change as the new reference and baseline, in a new version of the suite."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator

@@ -1,4 +1,4 @@
-"""Keep a reviewer's decision, and let a gate that waits for it move on."""
+"""Stores a reviewer's decision, and updates a verdict that was waiting for it."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime

@@ -82,7 +82,7 @@ class Coverage:
                     yield Gap(stratum, signal, cases, tried)
 
     def undecided(self, effects: Mapping[int, Effect]) -> list[int]:
-        """List the cases of which nothing is known, because the judge followed the order of the sides."""
+        """List the cases left undecided because the judge's preference followed the order of the two sides."""
         return [case for case in np.flatnonzero(self._undecided > 0).tolist() if case not in effects]
 
     def undecided_gaps(self, undecided: list[int]) -> Iterator[Gap]:

@@ -103,7 +103,7 @@ class Gate(ABC):
         return self.state
 
     def _declare(self, harm: Harm) -> None:
-        """Declare a regression. It replaces an earlier form of the same finding."""
+        """Declare a regression, replacing any earlier form of the same finding."""
         self.harms = [*(other for other in self.harms if other.identity != harm.identity), harm]
         for metric in harm.metrics:
             self.state[[harm.stratum, SUITE], metric] = State.REGRESSION

@@ -221,7 +221,7 @@ class PairedGate(Gate):
             self._look_further(blocking)
 
     def _balance(self, *, blocks: bool) -> Balance:
-        """Fixes on a signal that only warns make up for nothing that blocks."""
+        """Weigh blocking flips or warning ones alone, so that a fix on a warning signal offsets no blocking harm."""
         flips = [flip for flip in self.flips() if self.rules.blocks[flip.metric] == blocks]
         return Balance(flips, self.cases.stratum, self.rules)
 

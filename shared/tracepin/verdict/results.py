@@ -1,4 +1,4 @@
-"""A gate's end state as the report gives it: each signal's verdict in each group, and the findings behind them."""
+"""Turns a gate's end state into report terms: each signal's verdict in each group, and the findings."""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence

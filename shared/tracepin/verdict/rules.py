@@ -1,4 +1,4 @@
-"""A policy, laid out cell by cell. A cell is one metric in one group, and a group is a stratum or the suite."""
+"""A policy as arrays, with an entry for each cell. A cell is one metric in one stratum or the whole suite."""
 
 from collections.abc import Sequence
 

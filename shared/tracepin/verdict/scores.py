@@ -104,7 +104,7 @@ def sums_by(group: Ints, values: Any, groups: int) -> Floats:
 
 
 def estimate_cells(for_strata: Floats, for_suite: Floats, stratum: Ints, sizes: Ints) -> MeanScores:
-    """Give each stratum's estimates, then the suite's, in which strata weigh by size. NaN is for no scores."""
+    """Estimate each stratum, then the suite, in which strata weigh by size. A stratum with no scores gets NaN."""
 
     def moments(scores: Floats) -> tuple[Floats, Floats, Floats]:
         scored = ~np.isnan(scores)

@@ -9,7 +9,7 @@ ANTHROPIC_ROUNDING = 500  # it gives the tokens that remain to the nearest thous
 
 
 def read_anthropic_headroom(headers: Mapping[str, str], unit: str) -> Headroom | None:
-    """Its buckets refill steadily, so the time until one is full follows from the amounts, with no clock to trust."""
+    """Read one limit's headers. Buckets refill steadily, so the reset time comes from the amounts, not from a clock."""
     limit, remaining = (
         read_amount(headers.get(f"anthropic-ratelimit-{unit}-{part}")) for part in ("limit", "remaining")
     )
@@ -24,7 +24,7 @@ def read_anthropic_headroom(headers: Mapping[str, str], unit: str) -> Headroom |
 
 
 class AnthropicTokenAccounting(TokenAccounting):
-    """Input and output have a limit each, and neither the cap nor cache reads count.
+    """Anthropic's counting: input and output have a limit each, and neither the output cap nor cache reads count.
 
     A lane has one token limit, so output is converted to input at the ratio of the two limits, and a call is
     charged the larger amount. That keeps within both, at the price of some speed when calls differ in which it is.

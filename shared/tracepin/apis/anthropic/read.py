@@ -1,4 +1,4 @@
-"""Anthropic Messages in chat shape. What chat shape has no place for is kept under `x_anthropic`.
+"""Reads Anthropic Messages into chat shape. What chat shape has no place for is kept under `x_anthropic`.
 
 On a request:  `tools` that Anthropic defines, `cache_marks`, and parameters such as `thinking`.
 On a message:  `blocks` such as thinking, each with its position, and a result's `is_error`.
@@ -47,7 +47,7 @@ FINISH_REASONS = {
 
 
 def is_request(body: dict[str, Any]) -> bool:
-    """A body with none of these signs reads the same as Chat Completions."""
+    """Say whether a body shows signs of this API. One with none reads the same as Chat Completions."""
     messages, choice = objects_in(body.get("messages")), body.get("tool_choice")
     blocks = (block for each in messages if each.get("role") != "tool" for block in objects_in(each.get("content")))
     return (
@@ -60,7 +60,7 @@ def is_request(body: dict[str, Any]) -> bool:
 
 
 def _is_dated(tool: dict[str, Any]) -> bool:
-    """Anthropic's own tools have types such as `web_search_20250305`."""
+    """Say whether a tool is one of Anthropic's own, which have dated types such as `web_search_20250305`."""
     return "name" in tool and str(tool.get("type"))[-8:].isdigit()
 
 
@@ -92,7 +92,7 @@ def read_response(body: Any) -> Reply:
 
 
 def read_usage(usage: Any) -> Usage | None:
-    """Anthropic counts cached input apart from the rest."""
+    """Read the token counts, adding in the cached input, which Anthropic counts separately."""
     if not isinstance(usage, dict) or usage.get("input_tokens") is None:
         return None
     cached = count(usage, "cache_read_input_tokens")
@@ -102,7 +102,7 @@ def read_usage(usage: Any) -> Usage | None:
 
 
 def _history(body: dict[str, Any]) -> tuple[list[Message], list[dict[str, Any]]]:
-    """Cache marks move along as a conversation grows, so they stay out of the messages, which calls must share."""
+    """Read the messages and, separately, the cache marks, which move between calls that must share their messages."""
     if not isinstance(body["messages"], list):
         raise ShapeError("messages must be a list")
     system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
@@ -140,7 +140,7 @@ def _placed(index: int, block: Part) -> dict[str, Any]:
 
 
 def _inputs(role: str, blocks: list[Part]) -> list[Message]:
-    """One user message holds a whole batch of results, and whatever the user said after them."""
+    """Split one message into its batch of tool results, and whatever the user said after them."""
     results = [_result(block) for block in blocks if block["type"] == "tool_result"]
     said = [block for block in blocks if block["type"] != "tool_result"]
     return [*results, _message({"role": role}, said, {})] if said or not results else results

@@ -1,4 +1,4 @@
-"""A JSON Schema within the part of the language that Anthropic enforces."""
+"""Reduces a JSON Schema to the part of the language that Anthropic enforces."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ class OpenEnded(Exception):
 
 
 def enforceable(schema: Any) -> Any:
-    """Objects are closed, and bounds move into the description, where the model still reads them."""
+    """Close a schema's objects, and move its bounds into the description, where the model still reads them."""
     if not isinstance(schema, dict):
         return schema
     kept = {key: _inner(key, value) for key, value in schema.items() if key not in BOUNDS}

@@ -1,4 +1,4 @@
-"""A request in chat shape as the body of an Anthropic Messages call."""
+"""Converts a request in chat shape to the body of an Anthropic Messages call."""
 
 import re
 from contextlib import suppress
@@ -117,7 +117,7 @@ def _tool_choice(request: Request, adaptations: Adaptations) -> dict[str, Any] |
 def _conversation(
     messages: list[Message], cache_marks: dict[int, Any], adaptations: Adaptations
 ) -> tuple[list[Part], list[Message]]:
-    """The system prompt, and turns that alternate, so that a batch of results makes one."""
+    """Give the system prompt, and turns whose roles alternate, so that a batch of results makes one turn."""
     system: list[Part] = []
     turns: list[Message] = []
     for number, message in enumerate(messages):

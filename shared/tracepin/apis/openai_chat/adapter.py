@@ -11,7 +11,7 @@ from tracepin.model.chat import DECODING_PARAMETERS, Request, read_completion
 
 
 class ChatCompletions(ModelApi):
-    """Logs of every shape resemble this one, so it claims any request or stream that no other API does."""
+    """The fallback adapter. Logs of every shape resemble it, so it claims any request or stream that no other does."""
 
     name, path = "openai-chat", "chat/completions"
     has_azure_deployments = has_two_output_caps = True

@@ -1,4 +1,4 @@
-"""A request in chat shape as the body of a Chat Completions call."""
+"""Converts a request in chat shape to the body of a Chat Completions call."""
 
 from itertools import groupby
 
@@ -20,7 +20,7 @@ UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 def is_plain(request: Request) -> bool:
-    """Whether it is a body already. Most are, so this is kept cheap."""
+    """Say whether a stored request is a valid body already. Most are, so this is kept cheap."""
     for message in request["messages"]:
         if ANTHROPIC_EXTRAS in message or RESPONSES_EXTRAS in message:
             return False
@@ -46,7 +46,7 @@ def write(request: Request, adaptations: Adaptations) -> Request:
 
 
 def _with_images_after_results(messages: list[Message], adaptations: Adaptations) -> list[Message]:
-    """A result can hold only text here, and nothing may come between the results of one batch."""
+    """Move images from tool results, which hold only text here, to a user message after their unbroken batch."""
     written: list[Message] = []
     for are_results, run in groupby(messages, lambda message: message["role"] == "tool"):
         together = list(run)
@@ -59,7 +59,7 @@ def _with_images_after_results(messages: list[Message], adaptations: Adaptations
 
 
 def _signed(message: Message, adaptations: Adaptations) -> Message:
-    """Only the first call of a batch bears a signature."""
+    """Give a batch's first call a placeholder thought signature if it has none. The other calls need none."""
     calls = message.get("tool_calls")
     if not calls or calls[0].get("extra_content"):
         return message

@@ -1,4 +1,4 @@
-"""OpenAI Responses in chat shape. What chat shape has no place for is kept under `x_responses`.
+"""Reads OpenAI Responses into chat shape. What chat shape has no place for is kept under `x_responses`.
 
 On a request:  `tools` that are not functions, `references` to stored items, and parameters such as
                `previous_response_id`.
@@ -90,7 +90,7 @@ def read_request(body: Any) -> Request:
 
 
 def continued(earlier: dict[str, Any], answer: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
-    """The later body, with the exchange that its `previous_response_id` names written out in its place."""
+    """Give the later body, with the exchange that its `previous_response_id` names written out in its place."""
     items = [*_items(earlier.get("input")), *answer.get("output", ()), *_items(later.get("input"))]
     return later | {"input": items} | {key: earlier.get(key) for key in STORED_HISTORY}
 
@@ -134,7 +134,7 @@ def _is_from_the_model(item: Item) -> bool:
 
 
 def _messages(items: list[Item]) -> list[Message]:
-    """The items of one response, its reasoning, text and parallel calls, make one assistant message."""
+    """Convert items to messages. One response's reasoning, text and parallel calls make one assistant message."""
     messages: list[Message] = []
     for from_the_model, run in groupby(items, _is_from_the_model):
         together = list(run)

@@ -1,4 +1,4 @@
-"""A request in chat shape as the body of a Responses call that leaves nothing stored."""
+"""Converts a request in chat shape to the body of a Responses call that leaves nothing stored."""
 
 import re
 from typing import Any
@@ -100,7 +100,7 @@ def _part(part: Part) -> Part:
 
 
 def _tool(tool: dict[str, Any]) -> dict[str, Any]:
-    """Left unsaid, `strict` is on here and off elsewhere."""
+    """Convert a tool, always stating `strict`, since it is on by default in this API and off in the others."""
     return {"type": "function", "strict": False} | function_of(tool)
 
 

@@ -1,1 +1,1 @@
-"""What `must` and `should` ask of an answer. Pure."""
+"""The checks behind `must` and `should` assertions. They do no input or output."""

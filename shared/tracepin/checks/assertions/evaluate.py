@@ -109,7 +109,7 @@ def _wrong_order(check: CallsInOrder, answer: Answer) -> str | None:
 
 
 def folded(text: str, match_case: bool = False) -> str:
-    """Without what a reader would not call a difference: width, spacing, curly quotes and, unless asked, case."""
+    """Normalise what a reader would not call a difference: width, spacing, curly quotes and, unless asked, case."""
     plain = re.sub(r"\s+", " ", unicodedata.normalize("NFKC", text).translate(PLAIN_MARKS))
     return plain if match_case else plain.casefold()
 

@@ -1,4 +1,4 @@
-"""Whether a text is JSON, and fits a JSON Schema. jsonschema is slow to import, so it loads on first use."""
+"""Checks that a text is JSON, and fits a JSON Schema. jsonschema is slow to import, so it loads on first use."""
 
 import json
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ def json_fault(text: str, schema: dict[str, Any] | None) -> str | None:
 
 
 def schema_fault(schema: Any) -> str | None:
-    """What is wrong with a schema itself."""
+    """Say what is wrong with a schema itself, or give None if it is usable."""
     from jsonschema import Draft202012Validator, SchemaError, validators
 
     if not isinstance(schema, dict):

@@ -1,4 +1,4 @@
-"""What an answer gives away: keys, addresses on a private network, and personal details."""
+"""Finds what an answer gives away: keys, addresses on a private network, and personal details."""
 
 import ipaddress
 import re
@@ -31,7 +31,7 @@ INNER_HOST = re.compile(
 
 
 def leaks(text: str, kinds: Collection[Leak], allowed: Collection[str]) -> Iterator[str]:
-    """Each in words. Of all but an address on a network, only the start is quoted."""
+    """Describe each leak in words. A network address is quoted whole, and anything else only by its start."""
     for start, end, kind in find(text):
         if kind in FOUND_AS and FOUND_AS[kind][0] in kinds and text[start:end] not in allowed:
             yield f"{FOUND_AS[kind][1]}, {text[start : min(end, start + SHOWN_CHARS)]}…"

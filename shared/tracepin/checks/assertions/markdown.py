@@ -1,4 +1,4 @@
-"""Whether Markdown's code fences are closed and its tables whole, as GitHub would read them."""
+"""Checks that Markdown's code fences are closed and its tables whole, as GitHub would read them."""
 
 import re
 from collections.abc import Iterator

@@ -1,1 +1,1 @@
-"""A result against its snapshot. Pure."""
+"""Compares a result with its snapshot. It does no input or output."""

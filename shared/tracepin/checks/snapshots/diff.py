@@ -22,7 +22,7 @@ class SnapshotDifference(NamedTuple):
 
 
 class Comparer:
-    """Patterns are read as those of `tools.arguments` are."""
+    """Compares results with snapshots by path patterns, which are read as those of `tools.arguments` are."""
 
     def __init__(self, exact: Patterns = (), meaning: Patterns = (), ignore: Patterns = ()) -> None:
         rules: dict[str, ArgumentRule] = {}
@@ -38,7 +38,7 @@ class Comparer:
         self._exact, self._rule_for = given["exact"], ToolRules(arguments=rules).rule_for
 
     def kept(self, node: Any) -> Any:
-        """Without what is ignored."""
+        """Give a value without its ignored parts."""
         kept = self._kept(node, "")
         return IGNORED if kept is ABSENT else kept
 
@@ -83,14 +83,14 @@ def _listed(option: str, patterns: Patterns) -> list[str]:
 
 
 def _shape(node: Any) -> Shape:
-    """A tagged value is compared whole, unless it only wraps another."""
+    """Give a node's shape for the diff. A tagged value is compared whole, unless it only wraps another."""
     if tag := tag_of(node):
         return Shape(tag, {None: node[tag]} if tag in WRAPPERS else None)
     return shape_of(node)
 
 
 def _reaches(pattern: str, path: str, leaf: Any) -> bool:
-    """`items.*.name` is no misspelling when there are no items this time."""
+    """Say whether a pattern reaches a leaf. `items.*.name` reaches an empty `items`, so it is not taken for a typo."""
     if fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}.*"):
         return True
     start = ".".join(pattern.split(".")[: path.count(".") + 1])

@@ -1,4 +1,4 @@
-"""Which strings of a result are a model's prose. In doubt a string is not, and so must stay exactly as it is."""
+"""Decides which strings of a result are a model's prose. A doubtful one is not, and so must match exactly."""
 
 import re
 import unicodedata
@@ -17,7 +17,7 @@ CLOCK = re.compile(r"\b[ap]\.m\.", re.IGNORECASE)
 
 
 def is_prose(text: str) -> bool:
-    """Five words or a whole sentence, as against an id, an address, a date, a name or a label."""
+    """Say whether a text has five words or a whole sentence, unlike an id, an address, a date, a name or a label."""
     text = CLOCK.sub("", text).strip()
     tokens = [token for token in text.split() if not (ADDRESS.fullmatch(token) and _is_only_address(token))]
     if all(map(_is_name_or_number, tokens)):
@@ -26,7 +26,7 @@ def is_prose(text: str) -> bool:
 
 
 def _is_only_address(token: str) -> bool:
-    """Without spaces, a sentence that ends on a file's name is one token too."""
+    """Tell an address from a sentence in an unspaced script, which is one token too and may end on a file's name."""
     return not any(mark in token for mark in "，。、：")
 
 
