@@ -72,7 +72,7 @@ def match_calls(expected: Sequence[ToolCall], found: Sequence[ToolCall], compare
 def _diff_in_order(
     expected: list[list[NumberedCall]], found: list[list[NumberedCall]], comparer: CallComparer, end: int
 ) -> Difference | None:
-    """A recorded batch may be made in any order, and over several steps; no call may come before its batch."""
+    """Find the first difference. A batch may be made in any order and over several steps, but never early."""
     rest = iter(found)
     for batch in expected:
         made: list[NumberedCall] = []

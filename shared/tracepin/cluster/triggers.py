@@ -24,7 +24,7 @@ class TriggerRequest(RunRequest):
 
     @model_validator(mode="after")
     def _reaches_nothing_unconfigured(self) -> Self:
-        """Gateways take addresses and keys as parameters, and some tools name a server."""
+        """Refuse what could reach past the config: gateway parameters and some tools name addresses or keys."""
         if unknown := sorted(self.parameters.keys() - set(DECODING_PARAMETERS)):
             raise ValueError(f"a trigger cannot set {unknown[0][:40]!r}; it can set {', '.join(DECODING_PARAMETERS)}")
         if any(tool.get("type") != "function" or tool.keys() - {"type", "function"} for tool in self.tools or ()):
