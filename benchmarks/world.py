@@ -246,7 +246,7 @@ class World:
         scored = {arm: scorer.measure(arm, self._replay(agents[arm], number)) for arm in job.arms}
         calls[job.purpose] += len(scored)
         for arm, (_, outcome, _) in scored.items():
-            outcome.missed = ["should be brief"] if chance() < agents[arm].missed_rule[number] else []
+            outcome.failed_should = ["should be brief"] if chance() < agents[arm].missed_rule[number] else []
 
         async def replay_baseline() -> Transcript:
             calls[job.purpose] += 1

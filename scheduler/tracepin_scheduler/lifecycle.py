@@ -6,7 +6,7 @@ from tracepin.config.project import Config
 from tracepin.errors import Exit, UsageError
 from tracepin.model.assertions import needs_of
 from tracepin.model.money import Budget
-from tracepin.model.report import EXIT_CODES, RunOutcome
+from tracepin.model.report import EXIT_CODES, RunResult
 from tracepin.model.run import RESUMABLE, Run, RunSpec, Status
 from tracepin.model.suite import Suite
 from tracepin.store import baselines, replays, runs, shards, suites
@@ -82,28 +82,28 @@ def cancel(connection: Connection, run_id: int, reason: str) -> bool:
     """Cancel a run for good. Give False if it has already ended."""
     cancelled = runs.halt(connection, run_id, Status.CANCELLED, reason, among=RESUMABLE)
     if cancelled:
-        baselines.thaw(connection, run_id)
+        baselines.drop_snapshot(connection, run_id)
     return cancelled
 
 
-def ending(connection: Connection, run: Run) -> RunOutcome:
+def result_of(connection: Connection, run: Run) -> RunResult:
     if run.status in (Status.FINISHED, Status.CAPPED) and (report := runs.report(connection, run.id)):
-        return RunOutcome(EXIT_CODES[report.verdict], report=report)
+        return RunResult(EXIT_CODES[report.verdict], report=report)
     match run.status:
         case Status.FINISHED:
             stored = len(baselines.cached_positions(connection, run.suite_id, runs.spec(connection, run.id).cache_key))
             size = suites.get(connection, run.suite_id).size
             summary = f"Run {run.id} stored the baseline's replays of {stored:,} of {size:,} cases"
             if stored < MIN_STORED_SHARE * size:
-                return RunOutcome(Exit.INCONCLUSIVE, f"{summary}; `tracepin runs show {run.id} --case NAME` says why.")
-            return RunOutcome(Exit.PASS, f"{summary}; `run --no-baseline` now compares with them.")
+                return RunResult(Exit.INCONCLUSIVE, f"{summary}; `tracepin runs show {run.id} --case NAME` says why.")
+            return RunResult(Exit.PASS, f"{summary}; `run --no-baseline` now compares with them.")
         case Status.CAPPED:
-            return RunOutcome(
+            return RunResult(
                 Exit.INCONCLUSIVE, f"The budget is spent; go on with `{raise_budget_command(connection, run)}`."
             )
         case Status.REJECTED:
-            return RunOutcome(Exit.USAGE, str(run.reason))
+            return RunResult(Exit.USAGE, str(run.reason))
         case Status.CANCELLED:
-            return RunOutcome(Exit.UNFINISHED, f"run {run.id} was cancelled {run.reason}")
+            return RunResult(Exit.UNFINISHED, f"run {run.id} was cancelled {run.reason}")
     why = f"stopped: {run.reason}" if run.reason else "has not finished"
-    return RunOutcome(Exit.UNFINISHED, f"run {run.id} {why}. Go on with `tracepin resume {run.id}`")
+    return RunResult(Exit.UNFINISHED, f"run {run.id} {why}. Go on with `tracepin resume {run.id}`")

@@ -29,7 +29,7 @@ class Round:
         ends = np.cumsum([len(batch.cases) for _, batch in wanted])
         for (arm, batch), own in zip(wanted, np.split(slots, ends[:-1]), strict=True):
             self._arms[own] |= sum(1 << _arm_of(side, arm) for side in batch.sides)
-            self._paid_checks[own] |= [signal in batch.paid for signal in PAID_CHECKS]
+            self._paid_checks[own] |= [signal in batch.paid_checks for signal in PAID_CHECKS]
             self._slots[arm].append(own)
 
     def __len__(self) -> int:
@@ -39,9 +39,9 @@ class Round:
         return PURPOSES[int(self._purpose[slot])]
 
     def jobs(self, positions: Ints) -> Iterator[ReplayJob]:
-        for slot, (case, bits, paid) in enumerate(zip(self.case, self._arms, self._paid_checks, strict=True)):
+        for slot, (case, bits, paid_checks) in enumerate(zip(self.case, self._arms, self._paid_checks, strict=True)):
             arms = tuple(arm for arm in range(int(bits).bit_length()) if bits >> arm & 1)
-            yield ReplayJob(slot, int(positions[case]), self.purpose(slot), arms, *paid.tolist())
+            yield ReplayJob(slot, int(positions[case]), self.purpose(slot), arms, *paid_checks.tolist())
 
     def results(self, arm: int, replays: Floats) -> list[list[Floats]]:
         """Pick the rows that one gate asked for from the round's `replays`, which are indexed by arm and slot."""

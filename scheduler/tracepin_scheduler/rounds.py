@@ -14,7 +14,7 @@ from tracepin.verdict.gate import CACHE_DEPTH
 from tracepin_scheduler.judges import pin_judge
 from tracepin_scheduler.lifecycle import cancel
 from tracepin_scheduler.report.build import build_report
-from tracepin_scheduler.run_state import PlannedOtherwise, RunState
+from tracepin_scheduler.run_state import PlanMismatch, RunState
 
 REPLAYS_A_SHARD = 100
 
@@ -25,7 +25,7 @@ def advance(database: Database, run_id: int) -> bool:
     """Close a complete round, then open the next or store the verdict. Say whether this call moved the run on."""
     try:
         return _advance(database, run_id)
-    except PlannedOtherwise:
+    except PlanMismatch:
         with database.write() as connection:
             return cancel(connection, run_id, "because another version of tracepin planned it; start a new run")
 
@@ -37,18 +37,18 @@ def _advance(database: Database, run_id: int) -> bool:
         if run.status is not Status.RUNNING or states & {ShardState.QUEUED, ShardState.RUNNING}:
             return False
         suite, spec = suites.get(connection, run.suite_id), runs.spec(connection, run_id)
-        run_state, capped = None, ShardState.PARKED in states
+        run_state, capped = None, ShardState.OUT_OF_BUDGET in states
         if run.round is not None:
             run_state = RunState(database, connection, run, suite, spec, rounds_done=run.round - capped)
         is_over = run_state is not None and (capped or run_state.next_round is None)
         has_report = run_state and is_over and spec.candidates
-        report, standings = build_report(connection, run_state, capped) if run_state and has_report else (None, [])
+        report, statuses = build_report(connection, run_state, capped) if run_state and has_report else (None, [])
 
     with database.write() as connection:
         if run_state is None:
             moved = _open(connection, run, spec, PROBE_ROUND, _probes(suite, spec))
             if moved and spec.mode is not Mode.STORE_BASELINE:
-                baselines.freeze(connection, run_id, suite.id, spec.cache_key)
+                baselines.snapshot_for_run(connection, run_id, suite.id, spec.cache_key)
         elif run_state.next_round and not is_over:
             moved = _open(
                 connection, run, spec, run_state.rounds_done + 1, run_state.next_round.jobs(run_state.positions)
@@ -58,7 +58,7 @@ def _advance(database: Database, run_id: int) -> bool:
         else:
             moved = runs.conclude(connection, run, Status.CAPPED if capped else Status.FINISHED, report)
             if moved:
-                case_results.replace_all(connection, run_id, (r for own in standings for r in own.results(connection)))
+                case_results.replace_all(connection, run_id, (r for own in statuses for r in own.results(connection)))
             if moved and not capped:
                 _keep_baselines(connection, run_state)
                 pin_judge(connection, run_state)
@@ -103,7 +103,7 @@ def _into_shards(spec: RunSpec, jobs: Iterable[ReplayJob]) -> Iterator[tuple[str
 
 def _keep_baselines(connection: Connection, run_state: RunState) -> None:
     run_id, suite_id, key = run_state.run.id, run_state.suite.id, run_state.spec.cache_key
-    baselines.thaw(connection, run_id)
+    baselines.drop_snapshot(connection, run_id)
     if any(gate.has_discarded_cache for gate in run_state.gates.values()):
         baselines.forget(connection, suite_id, key)
     by_case = groupby(replays.cacheable(connection, run_id), key=itemgetter(0))

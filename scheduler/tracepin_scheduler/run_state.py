@@ -16,14 +16,14 @@ from tracepin.verdict.balance import Group, Harm
 from tracepin.verdict.gate import CACHE_DEPTH, Batch, Cases, Gate, Side
 from tracepin.verdict.groups import groups_of
 from tracepin.verdict.paired import PairedGate
-from tracepin.verdict.rows import Floats, RowMaker, no_replays, recorded_outcome, tokenizers_differ, took_place
+from tracepin.verdict.rows import Floats, RowMaker, no_replays, recorded_outcome, tokenizers_differ, was_replayed
 from tracepin.verdict.rules import ALPHA, MIN_PAIRS, Rules
 from tracepin.verdict.unpaired import UnpairedGate, WrittenGate
 from tracepin_scheduler.round_plan import Round
 from tracepin_scheduler.tally import Tally
 
 
-class PlannedOtherwise(Exception):
+class PlanMismatch(Exception):
     """The stored replays are not the ones that this version of tracepin would have asked for."""
 
 
@@ -71,7 +71,7 @@ class RunState:
         self.compares_length = spec.mode is Mode.PAIRED and tokenizers_differ([outcome for _, outcome in self._probes])
         self._rows = RowMaker(by_length=self.compares_length)
         cached = self._load_cache()
-        self.cached_cases = int(took_place(cached[:, 0]).sum())
+        self.cached_cases = int(was_replayed(cached[:, 0]).sum())
         if spec.mode is Mode.NO_BASELINE and rounds_done:
             self._fill_with_recordings(cached)
         self.gates = {arm: self._gate(cached) for arm in spec.candidates}
@@ -114,7 +114,7 @@ class RunState:
             return outcome.served_model in served and outcome.judged_by in (None, self.served_judge)
 
         cached = no_replays(len(self.case_index), CACHE_DEPTH)
-        for position, outcomes in baselines.frozen(self._connection, self.run.id):
+        for position, outcomes in baselines.snapshot_of(self._connection, self.run.id):
             if (case := self.case_index.case_at(position)) is not None:
                 current = [each for each in outcomes if self.spec.mode is not Mode.PAIRED or is_current(each)]
                 for place, outcome in enumerate(current):
@@ -123,7 +123,7 @@ class RunState:
         return cached
 
     def _fill_with_recordings(self, controls: Floats) -> None:
-        lacking = np.flatnonzero(~took_place(controls[:, 0]))
+        lacking = np.flatnonzero(~was_replayed(controls[:, 0]))
         cases = suites.load_cases(self._connection, self.suite.id, map(int, self.case_index.positions[lacking]))
         for number, (_, case) in zip(lacking.tolist(), cases, strict=True):
             outcome = recorded_outcome(self.spec.view(case).reference, is_of_agent=bool(self.spec.arms[BASELINE].agent))
@@ -154,7 +154,7 @@ class RunState:
         rows = no_replays(len(self.spec.arms), len(planned))
         for slot, arm, position, outcome in replays.outcomes(self._connection, self.run.id, self.rounds_done):
             if slot >= len(planned) or self.positions[case := int(planned.case[slot])] != position:
-                raise PlannedOtherwise
+                raise PlanMismatch
             rows[arm, slot] = self._rows.row(case, outcome)
             if case < len(self.case_index):
                 self.tallies[arm].count(case, outcome, in_screen=planned.purpose(slot) in ("screen", "refill"))

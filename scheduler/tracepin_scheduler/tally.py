@@ -13,7 +13,7 @@ class Tally:
 
     replays: int = 0
     rejoined: int = 0
-    uncounted: int = 0  # replays with no count of tokens
+    without_token_count: int = 0  # replays with no count of tokens
     adaptations: Counter[str] = field(default_factory=Counter)
     costs: dict[int, float] = field(default_factory=dict)  # by case
     served_models: set[str] = field(default_factory=set)
@@ -36,14 +36,14 @@ class Tally:
             self.costs[case] = outcome.cost
 
     def count_assertions(self, case: int, outcome: Outcome) -> None:
-        self.musts.count(case, outcome.broken)
-        if outcome.missed:
+        self.musts.count(case, outcome.failed_must)
+        if outcome.failed_should:
             self.missed.add(case)
         if outcome.unbound:
             self.unbound.add(case)
         if outcome.unasserted:
             self._unasserted.setdefault(case, outcome.unasserted)
-        elif outcome.broken is not None or outcome.missed is not None:
+        elif outcome.failed_must is not None or outcome.failed_should is not None:
             self.asserted.add(case)
 
     def count_similar(self, case: int, outcome: Outcome) -> None:
@@ -57,7 +57,7 @@ class Tally:
             return
         self.replays += 1
         self.rejoined += outcome.rejoined
-        self.uncounted += outcome.output_tokens is None and not (outcome.erred or outcome.stopped)
+        self.without_token_count += outcome.output_tokens is None and not (outcome.erred or outcome.stopped)
         for adaptation in outcome.adaptations:
             self.adaptations[adaptation] += 1
         self.count_cost(case, outcome)

@@ -12,7 +12,7 @@ from tracepin.cluster.triggers import KEY_PATTERN, MAX_REQUEST_BYTES, REQUESTS, 
 from tracepin.config.project import Config
 from tracepin.errors import Exit, UsageError
 from tracepin.model.money import Budget
-from tracepin.model.report import RunOutcome
+from tracepin.model.report import RunResult
 from tracepin.model.run import Status
 from tracepin.model.settings import describe
 from tracepin.store import runs, shards, suites, triggers
@@ -67,14 +67,14 @@ class TriggerConsumer:
                 self._start_or_attach(connection, key, request)
         except UsageError as error:
             log.info("a request was refused", extra={"trigger": key})
-            self._reply(key, TriggerReply(ending=RunOutcome(Exit.USAGE, str(error))))
+            self._reply(key, TriggerReply(ending=RunResult(Exit.USAGE, str(error))))
         except DatabaseUnavailable:
             raise
         except Exception:  # left on the stream, it would block every later request
             log.exception("a request could not be handled", extra={"trigger": key})
             self._reply(
                 key,
-                TriggerReply(ending=RunOutcome(Exit.UNFINISHED, "the scheduler failed on this request; see its log")),
+                TriggerReply(ending=RunResult(Exit.UNFINISHED, "the scheduler failed on this request; see its log")),
             )
         self._client.xdel(REQUESTS, entry_id)
 
@@ -126,7 +126,7 @@ class TriggerConsumer:
     def _news(self, connection: Connection, run_id: int, report_progress: bool) -> TriggerReply | None:
         run = runs.get(connection, run_id)
         if run.status is not Status.RUNNING:
-            ending = lifecycle.ending(connection, run)
+            ending = lifecycle.result_of(connection, run)
             return TriggerReply(
                 run_id, ending=ending if self._config.cluster.trace_text_in_replies else ending.without_trace_text()
             )

@@ -90,7 +90,7 @@ def ending(*candidates, name="desk", **changes):
         command=f"tracepin run {name}",
         url=None,
     )
-    return model.RunOutcome(model.EXIT_CODES[verdict], report=replace(report, **changes))
+    return model.RunResult(model.EXIT_CODES[verdict], report=replace(report, **changes))
 
 
 def everywhere(text):
@@ -100,7 +100,7 @@ def everywhere(text):
         ending(regressed, name=text),
         ending(doubted, name=text),
         ending(regressed, doubted, candidate("pass", name=text, text=text), name=text),
-        model.RunOutcome(model.Exit.UNFINISHED, text),
+        model.RunResult(model.Exit.UNFINISHED, text),
     ]
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.sample_reports import MARKUP, candidate, ending, everywhere
 from tracepin.errors import Exit
-from tracepin.model.report import RunOutcome
+from tracepin.model.report import RunResult
 from tracepin_console.reports.junit import junit_xml
 
 
@@ -30,10 +30,10 @@ BLAMED = ["verdict", "tools in the suite", "tools in stratum refund"]
         (ending(candidate("inconclusive", signal_verdict="pass")), ["verdict"], []),
         (ending(candidate("regression", signal_verdict="pass")), ["verdict"], []),
         (ending(candidate("pass"), candidate("regression")), BLAMED, []),
-        (RunOutcome(Exit.PASS, "stored"), [], []),
-        (RunOutcome(Exit.INCONCLUSIVE, "the budget is spent"), ["verdict"], []),
-        (RunOutcome(Exit.USAGE, "no such suite"), [], ["verdict"]),
-        (RunOutcome(Exit.UNFINISHED, "the broker is down"), [], ["verdict"]),
+        (RunResult(Exit.PASS, "stored"), [], []),
+        (RunResult(Exit.INCONCLUSIVE, "the budget is spent"), ["verdict"], []),
+        (RunResult(Exit.USAGE, "no such suite"), [], ["verdict"]),
+        (RunResult(Exit.UNFINISHED, "the broker is down"), [], ["verdict"]),
     ],
 )
 def test_it_fails_exactly_when_the_exit_code_is_not_0(ended, failures, errors):

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 
 from tests.support.sample_reports import MARKUP, candidate, ending, everywhere, huge
 from tracepin.errors import Exit
-from tracepin.model.report import Hold, RunOutcome
+from tracepin.model.report import Hold, RunResult
 from tracepin_console.reports.markdown import markdown_comment
 from tracepin_console.reports.markdown_text import code, prose, table
 
@@ -95,5 +95,5 @@ def test_a_hold_says_what_it_waits_for():
 
 
 def test_an_outage_does_not_look_like_a_regression():
-    comment = markdown_comment(RunOutcome(Exit.UNFINISHED, "the broker is down"))
+    comment = markdown_comment(RunResult(Exit.UNFINISHED, "the broker is down"))
     assert comment.startswith("### 🔌 NO VERDICT: could not finish\n\n> tracepin: the broker is down")

@@ -53,13 +53,13 @@ def shape(text):
         ("-----BEGIN RSA PRIVATE KEY-----{}-----END RSA PRIVATE KEY-----", f"\n{KEY_BODY}\n{KEY_BODY}\n"),
     ],
 )
-def test_a_private_value_gets_a_stand_in_of_its_shape_and_the_rest_stays(text, private):
+def test_a_private_value_gets_a_pseudonym_of_its_shape_and_the_rest_stays(text, private):
     before, after = text.split("{}")
     redacted = REDACTOR.value(whole := before + private + after)
-    stand_in = redacted.removeprefix(before).removesuffix(after)
-    assert redacted == before + stand_in + after
-    assert shape(stand_in) == shape(private)
-    assert stand_in not in (private, Redactor(b"another").value(whole)[len(before) :][: len(private)])
+    pseudonym = redacted.removeprefix(before).removesuffix(after)
+    assert redacted == before + pseudonym + after
+    assert shape(pseudonym) == shape(private)
+    assert pseudonym not in (private, Redactor(b"another").value(whole)[len(before) :][: len(private)])
 
 
 @pytest.mark.parametrize(
@@ -86,9 +86,9 @@ def test_ids_numbers_and_prose_are_left_alone(text):
 
 
 def test_a_card_stays_valid_and_keeps_its_last_four_digits():
-    stand_in = REDACTOR.value("4242-4242-4242-4242")
-    assert passes_luhn(digits_of(stand_in))
-    assert stand_in.endswith("-4242")
+    pseudonym = REDACTOR.value("4242-4242-4242-4242")
+    assert passes_luhn(digits_of(pseudonym))
+    assert pseudonym.endswith("-4242")
 
 
 def conversation():
@@ -104,7 +104,7 @@ def conversation():
     return {"id": "someone@example.com-1", "messages": messages, "tools": tools, "user": "someone@example.com"}
 
 
-def test_one_value_has_one_stand_in_throughout_a_trace_however_it_is_written():
+def test_one_value_has_one_pseudonym_throughout_a_trace_however_it_is_written():
     REDACTOR.trace(trace := read_trace(conversation()))
     question, call, result = trace.calls[1].request["messages"]
     arguments, email = json.loads(call["tool_calls"][0]["function"]["arguments"]), trace.metadata["user"]

@@ -52,7 +52,7 @@ def results(of, **policy):
         (left("a"), left("b"), Metric.TOOLS_CHANGED, 0),
         ({"erred": True}, {}, Metric.ERRORS, 1),
         ({"rank": 1}, {"erred": True}, Metric.ANSWER, 1),
-        ({"missed": ["a", "b"]}, {"missed": ["b"]}, Metric.ASSERTIONS, 1),
+        ({"failed_should": ["a", "b"]}, {"failed_should": ["b"]}, Metric.ASSERTIONS, 1),
         ({"output_tokens": 110}, {}, Metric.OUTPUT_TOKENS, np.log(1.1) / 0.25),
         ({"output_tokens": 1100}, {}, Metric.TOTAL_OUTPUT_TOKENS, 1000),
         ({"output_tokens": None, "output_length": 80}, {"output_length": 40}, Metric.TOTAL_OUTPUT_TOKENS, 10),

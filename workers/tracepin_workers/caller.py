@@ -96,7 +96,7 @@ class Caller:
                 draft = relayed or self._context.provider_named(provider).translator.draft(
                     request, self._user_set_params
                 )
-                replies.append(await self._persist(arm, provider, draft))
+                replies.append(await self._ask_with_retries(arm, provider, draft))
             except CausedByArm as fault:
                 has_overflowed = isinstance(fault, ContextOverflow)
                 replies.append(Reply({"role": "assistant"}, error=str(fault), has_overflowed=has_overflowed))
@@ -113,7 +113,7 @@ class Caller:
         price = self._context.prices.get(f"{provider}:{model}")
         return price.of(usage.input_tokens, usage.output_tokens, usage.cached_tokens) if price and usage else None
 
-    async def _persist(self, arm: int, name: str, draft: PreparedRequest) -> Reply:
+    async def _ask_with_retries(self, arm: int, name: str, draft: PreparedRequest) -> Reply:
         """Send a request, and after a failure, ping the model to tell a bad request from an outage."""
         provider, began = self._context.provider_named(name), time.monotonic()
         has_failed = failed_alone = False

@@ -77,23 +77,23 @@ class Worker:
         if lease is None:
             return ShardResult(None)
         work = self._prepare(lease)
-        keeper = LeaseHeartbeat(self._database, lease, lease_s, work)
+        heartbeat = LeaseHeartbeat(self._database, lease, lease_s, work)
         self._at_work.add(work)
         work.context.halted = self._draining
         try:
             done = self._loop.submit(self._run(lease, work))
             while wait([done], SAVE_EVERY_S).not_done:
-                if not keeper.should_go_on():
+                if not heartbeat.should_go_on():
                     self._loop.call_soon(work.halt)
         except BaseException:
             self._loop.call_soon(work.halt, 0)
             raise
         finally:
             self._at_work.discard(work)
-        state = keeper.release(patient=not self._draining)
+        state = heartbeat.release(patient=not self._draining)
         where = {"run": lease.run_id, "round": lease.round, "shard": shard_id, "provider": lease.provider}
-        log.info("shard %s after %d replays", state, keeper.saved, extra=where)
-        return ShardResult(state, keeper.saved)
+        log.info("shard %s after %d replays", state, heartbeat.saved, extra=where)
+        return ShardResult(state, heartbeat.saved)
 
     def _prepare(self, lease: Lease) -> ShardWork:
         spec = self._spec_of(lease.run_id)

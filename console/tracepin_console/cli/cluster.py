@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from tracepin_console.cli.numbers import PORT, SECONDS, BoundedNumber
-from tracepin_console.cli.opening import opened
+from tracepin_console.cli.opening import open_project
 from tracepin_console.cli.options import Command, make_request, run_options
 from tracepin_console.cli.reporting import ReportingCommand, reporting
 
@@ -96,7 +96,7 @@ def status() -> None:
     """Show unfinished runs, queues, workers and limits."""
     from tracepin_console.reports.status import show_status
 
-    with opened() as (config, database):
+    with open_project() as (config, database):
         show_status(config, database)
 
 
@@ -117,7 +117,7 @@ def doctor() -> None:
 @click.command()
 def migrate() -> None:
     """Upgrade the database now. Any other command would on first use."""
-    with opened() as (_, database):
+    with open_project() as (_, database):
         click.echo(f"The database {database} is up to date.")
 
 

@@ -12,7 +12,7 @@ import click
 from tracepin.errors import UsageError
 from tracepin.times import in_utc
 from tracepin_console.cli.numbers import COUNT, DAYS
-from tracepin_console.cli.opening import opened
+from tracepin_console.cli.opening import open_project
 from tracepin_console.cli.traces import traces
 
 if TYPE_CHECKING:
@@ -45,10 +45,10 @@ def _filtered(ids: tuple[str, ...], meta: tuple[str, ...] = (), **rest: Any) -> 
     if not all("=" in each for each in meta) or "" in rest.values():
         raise UsageError("a filter is empty or lacks its value; write it as --meta plan=pro, or leave it out")
     chosen = Filter(frozenset(ids), tuple(each.partition("=")[::2] for each in meta), **rest)
-    with opened() as (config, database):
+    with open_project() as (config, database):
         with database.write() as connection:
             redactor = installed_redactor(config, connection)
-        yield database, chosen.seeing_through(redactor)
+        yield database, chosen.with_pseudonyms(redactor)
 
 
 @traces.command("list")
@@ -90,7 +90,7 @@ def audit() -> None:
     """Say how many traces can be replayed, what the rest lack, and how to record it."""
     from tracepin_console.reports.audit import show_audit
 
-    with opened() as (_, database), database.read() as connection:
+    with open_project() as (_, database), database.read() as connection:
         show_audit(connection)
 
 
@@ -121,7 +121,7 @@ def prune(days: float | None) -> None:
     from tracepin.services import erase
     from tracepin_console.reports.wording import counted
 
-    with opened() as (config, database):
+    with open_project() as (config, database):
         if not (days := days or config.retention_days):
             raise UsageError("give --days, or set retention_days in tracepin.yaml")
         click.echo(f"Deleted {counted(erase.prune(database, days), 'trace')} older than {days:g} days.")
@@ -132,7 +132,7 @@ def secret() -> None:
     """Print the secret behind this installation's pseudonyms, for TRACEPIN_REDACTION_SECRET elsewhere."""
     from tracepin.services.redactor import installed_secret
 
-    with opened() as (_, database), database.write() as connection:
+    with open_project() as (_, database), database.write() as connection:
         click.echo(installed_secret(connection))
 
 
@@ -144,7 +144,7 @@ def sql(statement: str, form: str) -> None:
     from tracepin.store.dataset import query
     from tracepin_console.reports.dataset import write_rows
 
-    with opened() as (_, database), query(database, statement) as rows:
+    with open_project() as (_, database), query(database, statement) as rows:
         write_rows(rows, form)
 
 

@@ -6,7 +6,7 @@ import click
 
 from tracepin.errors import UsageError
 from tracepin_console.cli.numbers import COUNT
-from tracepin_console.cli.opening import opened
+from tracepin_console.cli.opening import open_project
 from tracepin_console.cli.options import REPORTS, report_options
 from tracepin_console.cli.reporting import ReportingCommand, reporting
 
@@ -23,7 +23,7 @@ def list_(suite: str | None, limit: int) -> None:
     """List runs, newest first."""
     from tracepin_console.reports.history import show_runs
 
-    with opened() as (_, database), database.read() as connection:
+    with open_project() as (_, database), database.read() as connection:
         show_runs(connection, suite, limit)
 
 
@@ -35,17 +35,17 @@ def show(run: int, case: str | None, **options: Any) -> None:
     """Show RUN's verdict, and what it was reached with."""
     from tracepin.store import runs as stored
     from tracepin_console.reports.history import show_case, show_run
-    from tracepin_scheduler.lifecycle import ending
+    from tracepin_scheduler.lifecycle import result_of
 
     if case and (kind := next((kind for kind in REPORTS if options[f"{kind}_path"]), None)):
         raise UsageError(f"--{kind} writes a whole run's report; drop it or --case")
     if case and options["trace_text"] is False:
         raise UsageError("--case shows trace text; drop it or --no-trace-text")
-    with reporting(options, posts=False) as output, opened() as (_, database), database.read() as connection:
+    with reporting(options, posts=False) as output, open_project() as (_, database), database.read() as connection:
         if case:
             show_case(connection, run, case)
             return
-        output.write(ending(connection, stored.get(connection, run)))
+        output.write(result_of(connection, stored.get(connection, run)))
         show_run(connection, run, output)
 
 

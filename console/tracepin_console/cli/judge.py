@@ -7,7 +7,7 @@ import click
 
 from tracepin.errors import Exit, UsageError
 from tracepin_console.cli.numbers import SHARE
-from tracepin_console.cli.opening import opened
+from tracepin_console.cli.opening import open_project
 from tracepin_console.cli.options import FILE, json_option
 
 CALIBRATIONS_SHOWN = 10
@@ -27,7 +27,7 @@ def show(suite: str | None) -> None:
     from tracepin.store import calibrations, judge_pins
     from tracepin_console.reports.judges import show_calibrations, show_pins
 
-    with opened() as (config, database), database.write() as connection:
+    with open_project() as (config, database), database.write() as connection:
         pins = (
             judge_pins.history(connection, suite_name(connection, suite))
             if suite
@@ -47,7 +47,7 @@ def accept(suite: str, reason: str) -> None:
     from tracepin.services.accept_judge import accept_judge
     from tracepin_console.reports.judges import describe
 
-    with opened() as (config, database), database.write() as connection:
+    with open_project() as (config, database), database.write() as connection:
         pin, changes, is_new = accept_judge(connection, config, suite, reason)
     click.echo(as_name(f"The judge of {suite} is {'now' if is_new else 'already'} {describe(pin)}."))
     for change in changes:
@@ -89,7 +89,7 @@ def calibrate(
 
     pairs, verdicts = read_pairs(file, recorded) if file else ([], [])
     output = CalibrationOutput(json_path)
-    with opened() as (config, database):
+    with open_project() as (config, database):
         pairs = command.reviewed_pairs(database, suite) if reviews else pairs
         if recorded is None:
             judge = command.judge_to_try(config, model)

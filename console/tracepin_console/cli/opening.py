@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def opened() -> Iterator[tuple["Config", "Database"]]:
+def open_project() -> Iterator[tuple["Config", "Database"]]:
     from tracepin.config.project import load_config
     from tracepin.store.database import Database
 

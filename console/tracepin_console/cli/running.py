@@ -7,7 +7,7 @@ import click
 
 from tracepin.errors import UsageError
 from tracepin_console.cli.numbers import COUNT
-from tracepin_console.cli.opening import opened
+from tracepin_console.cli.opening import open_project
 from tracepin_console.cli.options import budget_options, make_request, report_options, run_options
 from tracepin_console.cli.reporting import ReportingCommand, reporting
 
@@ -19,17 +19,15 @@ def run(dry_run: bool, **options: Any) -> None:
     """Replay SUITE against a change, and give a verdict. It runs on the cluster if a broker is configured."""
     with reporting(options, posts=not dry_run) as output:
         from tracepin.model.run_request import RunRequest
-        from tracepin_console.runs import local_runner
+        from tracepin_console.runs import runner
 
         if dry_run and (unwritable := sorted(output.files.paths.keys() - {"json"})):
             raise UsageError(f"a dry run has no verdict for --{unwritable[0]}; drop one of the two, or use --json")
         request = make_request(RunRequest, **options)
-        with opened() as (config, database):
+        with open_project() as (config, database):
             if dry_run:
-                sys.exit(output.estimate(local_runner.dry_run(config, database, request)))
-            sys.exit(
-                output.report(local_runner.finish(config, database, local_runner.begin(config, database, request)))
-            )
+                sys.exit(output.estimate(runner.dry_run(config, database, request)))
+            sys.exit(output.report(runner.run_to_end(config, database, runner.start_run(config, database, request))))
 
 
 @click.command(cls=ReportingCommand)
@@ -40,16 +38,16 @@ def resume(run: int | None, max_calls: int | None, max_cost: float | None, **opt
     """Go on with RUN, or with the latest unfinished run. No stored call is paid for again."""
     from tracepin.model.money import Budget
     from tracepin.store import runs
-    from tracepin_console.runs import local_runner
+    from tracepin_console.runs import runner
     from tracepin_scheduler import lifecycle
 
-    with reporting(options, posts=True) as output, opened() as (config, database):
+    with reporting(options, posts=True) as output, open_project() as (config, database):
         with database.write() as connection:
             resumed = lifecycle.resume(connection, config, run, Budget(max_calls=max_calls, max_cost=max_cost))
             spec = runs.spec(connection, resumed.id)
         if spec.subset or not spec.candidates:
             output.webhook = None  # it is no gate
-        sys.exit(output.report(local_runner.finish(config, database, resumed.id)))
+        sys.exit(output.report(runner.run_to_end(config, database, resumed.id)))
 
 
 @click.command()
@@ -59,7 +57,7 @@ def cancel(run: int) -> None:
     from tracepin.store import runs
     from tracepin_scheduler import lifecycle
 
-    with opened() as (_, database), database.write() as connection:
+    with open_project() as (_, database), database.write() as connection:
         if not lifecycle.cancel(connection, run, "by `tracepin cancel`"):
             raise UsageError(f"run {run} is {runs.get(connection, run).status} already, so there is nothing to cancel")
     click.echo(f"Cancelled run {run}.")
@@ -75,12 +73,12 @@ def store_baseline(**options: Any) -> None:
     """Keep the replays of a model about to be retired. `run --no-baseline` then compares with them."""
     from tracepin.model.run_request import RunRequest
     from tracepin_console.reports.output import Output
-    from tracepin_console.runs import local_runner
+    from tracepin_console.runs import runner
 
     request = make_request(RunRequest, **options)
-    with opened() as (config, database):
-        run_id = local_runner.begin(config, database, request, store_baseline=True)
-        sys.exit(Output(None).report(local_runner.finish(config, database, run_id)))
+    with open_project() as (config, database):
+        run_id = runner.start_run(config, database, request, store_baseline=True)
+        sys.exit(Output(None).report(runner.run_to_end(config, database, run_id)))
 
 
 COMMANDS = (run, resume, cancel, store_baseline)

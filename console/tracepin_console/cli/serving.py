@@ -3,7 +3,7 @@
 import click
 
 from tracepin_console.cli.numbers import COUNT, PORT
-from tracepin_console.cli.opening import opened
+from tracepin_console.cli.opening import open_project
 
 
 @click.command()
@@ -21,7 +21,7 @@ def serve(host: str, port: int) -> None:
     from tracepin_console.web import guard, server
 
     access = guard.access_at(host)
-    with opened() as (config, database):
+    with open_project() as (config, database):
         with database.write() as connection:
             redactor = installed_redactor(config, connection)
         log_as_json()
@@ -47,7 +47,7 @@ def view(run: int | None, port: int | None, no_browser: bool) -> None:
         if not no_browser:
             threading.Thread(target=webbrowser.open, args=[page], daemon=True).start()  # some browsers do not return
 
-    with opened() as (_, database):
+    with open_project() as (_, database):
         if run:
             with database.read() as connection:
                 runs.get(connection, run)

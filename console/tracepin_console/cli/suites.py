@@ -8,7 +8,7 @@ import click
 
 from tracepin.errors import Exit
 from tracepin_console.cli.numbers import COUNT, DAYS, SHARE
-from tracepin_console.cli.opening import opened
+from tracepin_console.cli.opening import open_project
 from tracepin_console.cli.options import FILE
 
 
@@ -33,7 +33,7 @@ def pin(suite: str, size: int | None, everything: bool, axes: tuple[str, ...], s
     from tracepin.services import pin
     from tracepin_console.reports.listings import show_pinned
 
-    with opened() as (_, database):
+    with open_project() as (_, database):
         show_pinned(pin.pin(database, suite, size=size, axes=axes, seed=seed, where=where))
 
 
@@ -49,7 +49,7 @@ def accept(run: int, cases: tuple[str, ...], strata: tuple[str, ...], model: str
     from tracepin.services.suite_files import FROM_FILE
     from tracepin.store import runs
 
-    with opened() as (_, database), database.write() as connection:
+    with open_project() as (_, database), database.write() as connection:
         spec = runs.spec(connection, runs.get(connection, run).id)
         arm = accept.candidate_named(spec, model)
         accepted = accept.accept(connection, run, reason, strata=strata, cases=cases, arm=arm)
@@ -70,7 +70,7 @@ def refresh(suite: str, share: float) -> None:
     """Replace SUITE's oldest cases with new traces. That makes its next version."""
     from tracepin.services import refresh
 
-    with opened() as (_, database):
+    with open_project() as (_, database):
         revised, replaced = refresh.refresh(database, suite, share)
     unchanged = f"{revised.name}@{revised.version} stays: no trace for its strata was imported since it was drawn."
     click.echo(
@@ -88,7 +88,7 @@ def list_() -> None:
     """List each suite's latest version."""
     from tracepin_console.reports.suites import show_suites
 
-    with opened() as (_, database), database.read() as connection:
+    with open_project() as (_, database), database.read() as connection:
         show_suites(connection)
 
 
@@ -101,7 +101,7 @@ def show(suite: str, days: float, check: bool) -> None:
     from tracepin.store import suites
     from tracepin_console.reports.suites import show_suite
 
-    with opened() as (_, database), database.read() as connection:
+    with open_project() as (_, database), database.read() as connection:
         covers = show_suite(database, connection, suites.find(connection, suite), days)
     if check and not covers:
         sys.exit(Exit.INCONCLUSIVE)
@@ -123,7 +123,7 @@ def add(suite: str, traces: tuple[str, ...], reason: str | None, **given: tuple[
     from tracepin.services import incidents
 
     rules = parse_rules(given)
-    with opened() as (config, database):
+    with open_project() as (config, database):
         if is_case_file(suite):
             names = incidents.add_to_file(database, config, Path(suite), traces, rules)
             click.echo(f"Added {', '.join(names)} to {suite}. It quotes a conversation: read it before you commit it.")
@@ -144,7 +144,7 @@ def export(suite: str, file: Path) -> None:
 
     if file.suffix != ".json":
         raise click.UsageError("FILE must end in .json, by which `run` tells it from a suite's name")
-    with opened() as (config, database), database.read() as connection:
+    with open_project() as (config, database), database.read() as connection:
         suite_files.export(connection, found := suites.find(connection, suite), file)
     click.echo(f"Wrote the {found.size} cases of {found.name}@{found.version} to {file}.")
     click.echo(export_warning(found, bool(config.redact and config.redact.detector)))
@@ -157,7 +157,7 @@ def import_(file: Path) -> None:
     from tracepin.config import written_cases
     from tracepin.services import suite_files, written_suites
 
-    with opened() as (config, database), database.write() as connection:
+    with open_project() as (config, database), database.write() as connection:
         if written_cases.is_case_file(file.name):
             loaded = written_suites.import_file(connection, config, written_cases.WrittenFile.read(file))
         else:

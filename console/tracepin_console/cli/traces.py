@@ -6,7 +6,7 @@ from itertools import count
 import click
 
 from tracepin.errors import Exit, UsageError
-from tracepin_console.cli.opening import opened
+from tracepin_console.cli.opening import open_project
 
 MAX_BAD_RECORDS_SHOWN = 10
 
@@ -31,7 +31,7 @@ def import_(paths: tuple[str, ...], skip_bad: bool) -> None:
         if next(bad_records) < MAX_BAD_RECORDS_SHOWN:
             click.echo(as_name(fault), err=True)
 
-    with opened() as (config, database):
+    with open_project() as (config, database):
         with database.write() as connection:
             redactor = installed_redactor(config, connection)
         imported = import_files(database, paths, show, redactor)

@@ -13,7 +13,7 @@ from tracepin_console.demo import rail_desk
 from tracepin_console.demo.provider import Model, SimulatedProvider
 from tracepin_console.reports.listings import import_summary, show_pinned
 from tracepin_console.reports.output import Output
-from tracepin_console.runs import local_runner
+from tracepin_console.runs import runner
 
 TRACES, CASES = 1000, 200
 DESK = rail_desk.Desk(misread_share=0.08)
@@ -52,8 +52,8 @@ def show() -> None:
             show_pinned(pin(database, "desk", size=CASES, axes=["topic"]))
             for title, sentence in CHANGES.items():
                 step(title, f'run desk --append-prompt "{sentence}"')
-                run_id = local_runner.begin(config, database, RunRequest(suite="desk", append_prompt=sentence))
-                output.report(local_runner.finish(config, database, run_id))
+                run_id = runner.start_run(config, database, RunRequest(suite="desk", append_prompt=sentence))
+                output.report(runner.run_to_end(config, database, run_id))
     output.console.print(
         "\nThe demo's data is now deleted. Start on your own with `tracepin import FILE`.", style="bold"
     )

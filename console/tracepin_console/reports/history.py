@@ -18,7 +18,7 @@ from tracepin_console.reports.run_rows import run_rows
 from tracepin_console.reports.text import in_full, one_line, table, terminal
 from tracepin_console.reports.verdict import STYLES
 from tracepin_console.reports.wording import counted
-from tracepin_scheduler.lifecycle import ending
+from tracepin_scheduler.lifecycle import result_of
 
 
 def show_runs(connection: Connection, suite_name: str | None, limit: int) -> None:
@@ -33,7 +33,7 @@ def show_runs(connection: Connection, suite_name: str | None, limit: int) -> Non
 
 def show_run(connection: Connection, run_id: int, output: Output) -> None:
     run, spec, console = runs.get(connection, run_id), runs.spec(connection, run_id), output.console
-    ended, suite = ending(connection, run), suites.get(connection, run.suite_id)
+    ended, suite = result_of(connection, run), suites.get(connection, run.suite_id)
     if ended.report:
         output.verdict(ended.report, in_depth=True)
     elif run.status is Status.RUNNING and run.round is not None:

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from tracepin.codec import as_name
 from tracepin.errors import Exit
-from tracepin.model.report import CandidateResult, GroupResult, Report, RunOutcome
+from tracepin.model.report import CandidateResult, GroupResult, Report, RunResult
 from tracepin.text import truncate
 from tracepin_console.reports import outline, wording
 from tracepin_console.reports.outline import ClearCase, clipped
@@ -14,7 +14,7 @@ MAX_MESSAGE_LENGTH, MAX_LINE_LENGTH, MAX_LISTED = 300, 2000, 20
 COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def junit_xml(ending: RunOutcome) -> str:
+def junit_xml(ending: RunResult) -> str:
     root = Element("testsuites", name="tracepin")
     if report := ending.report:
         root.extend(_suite(report, candidate, number) for number, candidate in enumerate(report.candidates, 1))
@@ -26,7 +26,7 @@ def junit_xml(ending: RunOutcome) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}'
 
 
-def _no_verdict(ending: RunOutcome) -> Element:
+def _no_verdict(ending: RunResult) -> Element:
     suite = Element("testsuite", name="tracepin")
     test, lines = _test(suite, "tracepin", "verdict"), [outline.title(ending), ending.message]
     if outline.is_error(ending):

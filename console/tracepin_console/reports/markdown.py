@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from tracepin.codec import as_name
 from tracepin.errors import Exit
-from tracepin.model.report import EXIT_CODES, CandidateResult, Cell, Finding, Report, RunOutcome, StratumSummary
+from tracepin.model.report import EXIT_CODES, CandidateResult, Cell, Finding, Report, RunResult, StratumSummary
 from tracepin_console.reports import outline, wording
 from tracepin_console.reports.markdown_text import code, code_block, folded, prose, table
 from tracepin_console.reports.wording import Mark, counted, percent
@@ -47,7 +47,7 @@ ROOMS = (
 )
 
 
-def markdown_comment(ending: RunOutcome) -> str:
+def markdown_comment(ending: RunResult) -> str:
     for room in ROOMS:
         heading = f"### {ICONS[ending.exit_code]} {prose(outline.title(ending), room.text_chars)}"
         blocks = _verdict(ending.report, room) if ending.report else _no_verdict(ending)
@@ -57,7 +57,7 @@ def markdown_comment(ending: RunOutcome) -> str:
     return comment
 
 
-def _no_verdict(ending: RunOutcome) -> Iterator[str]:
+def _no_verdict(ending: RunResult) -> Iterator[str]:
     yield f"> tracepin: {prose(ending.message, MAX_MESSAGE_LENGTH)}"
     if outline.is_error(ending):
         yield outline.NO_REGRESSION

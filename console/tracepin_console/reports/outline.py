@@ -12,7 +12,7 @@ from tracepin.model.report import (
     CaseBalance,
     Finding,
     Report,
-    RunOutcome,
+    RunResult,
     Verdict,
 )
 from tracepin.text import truncate
@@ -49,7 +49,7 @@ def clipped(text: str, most_chars: int) -> str:
     return truncate(as_name(" ".join(text.split())), most_chars)
 
 
-def is_error(ending: RunOutcome) -> bool:
+def is_error(ending: RunResult) -> bool:
     return ending.exit_code in (Exit.USAGE, Exit.UNFINISHED)
 
 
@@ -61,7 +61,7 @@ def headline(report: Report, candidate: CandidateResult) -> str:
     return f"{_word(report, candidate.verdict)}: {wording.drift_clause(report)}{wording.gist(candidate)}"
 
 
-def title(ending: RunOutcome) -> str:
+def title(ending: RunResult) -> str:
     if not (report := ending.report):
         return TITLES[ending.exit_code]
     if len(report.candidates) == 1:

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from tracepin.config.project import WebhookSettings
 from tracepin.errors import Exit, OperationalError, TracepinError, UsageError
-from tracepin.model.report import Report, RunOutcome
+from tracepin.model.report import Report, RunResult
 from tracepin_console.reports.estimate import show_estimate
 from tracepin_console.reports.files import ReportFiles
 from tracepin_console.reports.junit import junit_xml
@@ -38,11 +38,11 @@ class Output:
     def console(self) -> Console:
         return terminal(stderr=self.files.takes_stdout)
 
-    def visible(self, ending: RunOutcome, *, by_default: bool = True) -> RunOutcome:
+    def visible(self, ending: RunResult, *, by_default: bool = True) -> RunResult:
         allowed = by_default if self._trace_text is None else self._trace_text
         return ending if allowed else ending.without_trace_text()
 
-    def report(self, ending: RunOutcome) -> Exit:
+    def report(self, ending: RunResult) -> Exit:
         try:
             self.write(ending)
             self._post(ending)
@@ -65,7 +65,7 @@ class Output:
         show_estimate(self.console, estimate)
         return Exit.PASS
 
-    def write(self, ending: RunOutcome) -> None:
+    def write(self, ending: RunResult) -> None:
         self.files.write({kind: text for kind in self.files.paths if (text := self._document(kind, ending))})
         self._is_written = True
 
@@ -81,7 +81,7 @@ class Output:
         if self._trace_text is False and not isinstance(error, BrokenPipeError):
             raise ERRORS[ending.exit_code](self.visible(ending).message) from None
 
-    def _document(self, kind: str, ending: RunOutcome) -> str | None:
+    def _document(self, kind: str, ending: RunResult) -> str | None:
         if kind == "json":
             return json_text(self.visible(ending).report) if ending.report else None
         if kind == "html":
@@ -91,7 +91,7 @@ class Output:
         render = junit_xml if kind == "junit" else markdown_comment
         return render(self.visible(ending, by_default=False))
 
-    def _post(self, ending: RunOutcome) -> None:
+    def _post(self, ending: RunResult) -> None:
         if self.webhook and (ending.report is None or ending.report.is_gate):
             problem = post(self.webhook, self.visible(ending, by_default=self.webhook.trace_text))
             if problem:
@@ -103,11 +103,11 @@ def json_text(result: object) -> str:
     return json.dumps(msgspec.to_builtins(result), indent=2)
 
 
-def _ending_of(error: BaseException) -> RunOutcome:
+def _ending_of(error: BaseException) -> RunResult:
     if isinstance(error, TracepinError):
-        return RunOutcome(error.exit_code, str(error))
+        return RunResult(error.exit_code, str(error))
     if isinstance(error, KeyboardInterrupt):
-        return RunOutcome(Exit.UNFINISHED, "interrupted")
+        return RunResult(Exit.UNFINISHED, "interrupted")
     # Its words could quote anything.
     advice = "the terminal has its traceback, unless --no-trace-text is given"
-    return RunOutcome(Exit.UNFINISHED, f"an unexpected {type(error).__name__} stopped the command; {advice}")
+    return RunResult(Exit.UNFINISHED, f"an unexpected {type(error).__name__} stopped the command; {advice}")

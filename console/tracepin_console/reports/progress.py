@@ -42,7 +42,7 @@ class ProgressDisplay:
     def say(self, notice: str) -> None:
         self._console.print(in_full(notice), soft_wrap=True)
 
-    def hindered(self, problem: str | None) -> None:
+    def show_waiting(self, problem: str | None) -> None:
         if problem and problem != self._problem:
             self._console.print(in_full(f"Waiting: {problem}"), style="yellow", soft_wrap=True)
         self._problem = problem

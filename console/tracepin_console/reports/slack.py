@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from typing import Any
 
-from tracepin.model.report import CandidateResult, Report, RunOutcome
+from tracepin.model.report import CandidateResult, Report, RunResult
 from tracepin_console.reports import outline, wording
 from tracepin_console.reports.outline import clipped
 
@@ -14,7 +14,7 @@ MAX_FINDINGS, MAX_CASES = 3, 2
 Block = dict[str, Any]
 
 
-def slack_message(ending: RunOutcome) -> dict[str, Any]:
+def slack_message(ending: RunResult) -> dict[str, Any]:
     report = ending.report
     header = {"type": "header", "text": _plain(clipped(outline.title(ending), MAX_HEADER_LENGTH), MAX_HEADER_LENGTH)}
     remark = [outline.NO_REGRESSION] if outline.is_error(ending) else []

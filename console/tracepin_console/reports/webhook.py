@@ -5,9 +5,9 @@ import os
 from urllib.parse import urlsplit
 
 from tracepin import codec
-from tracepin.config.project import Outcome, WebhookSettings
+from tracepin.config.project import WebhookEvent, WebhookSettings
 from tracepin.errors import Exit
-from tracepin.model.report import EXIT_CODES, RunOutcome
+from tracepin.model.report import EXIT_CODES, RunResult
 from tracepin_console.reports import outline
 from tracepin_console.reports.slack import slack_message
 
@@ -15,10 +15,10 @@ SLACK_HOSTS = ("hooks.slack.com", "hooks.slack-gov.com")
 TIMEOUT_S = 5
 WAITS_S = (0, 1, 2)  # before each attempt
 HEADERS = {"Content-Type": "application/json", "User-Agent": "tracepin"}
-OUTCOMES: dict[Exit, Outcome] = {code: verdict for verdict, code in EXIT_CODES.items()}
+OUTCOMES: dict[Exit, WebhookEvent] = {code: verdict for verdict, code in EXIT_CODES.items()}
 
 
-def post(settings: WebhookSettings, ending: RunOutcome) -> str | None:
+def post(settings: WebhookSettings, ending: RunResult) -> str | None:
     """Post the run's outcome if the settings ask for it, and give what went wrong, if anything did."""
     if _outcome(ending) not in settings.on:
         return None
@@ -32,7 +32,7 @@ def post(settings: WebhookSettings, ending: RunOutcome) -> str | None:
         return "it was interrupted"
 
 
-def body(settings: WebhookSettings, url: str, ending: RunOutcome) -> bytes:
+def body(settings: WebhookSettings, url: str, ending: RunResult) -> bytes:
     address = urlsplit(url)
     if address.scheme not in ("http", "https") or not address.hostname:
         raise ValueError("not a web address")
@@ -42,7 +42,7 @@ def body(settings: WebhookSettings, url: str, ending: RunOutcome) -> bytes:
     return codec.encode(summary | {"message": ending.message or None, "report": ending.report})
 
 
-def _outcome(ending: RunOutcome) -> Outcome:
+def _outcome(ending: RunResult) -> WebhookEvent:
     return OUTCOMES.get(ending.exit_code, "error")
 
 

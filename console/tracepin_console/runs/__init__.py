@@ -1,1 +1,1 @@
-"""Starts a run, and drives or follows it to its end. `local_runner.py` is the place to start."""
+"""Starts a run, and drives or follows it to its end. `runner.py` is the place to start."""

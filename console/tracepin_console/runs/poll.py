@@ -37,7 +37,7 @@ def follow(config: Config, database: Database, run_id: int, display: ProgressDis
                 problem = str(error)
             if due:
                 checked_at = time.monotonic()
-                display.hindered(problem)
+                display.show_waiting(problem)
                 unhindered_at = unhindered_at if problem else checked_at
                 if checked_at - unhindered_at > config.cluster.worker_wait_s:
                     raise OperationalError(f"gave up waiting: {problem}. Run {run_id} stays queued; {ways_on}")

@@ -11,7 +11,7 @@ from tracepin import codec
 from tracepin.cluster import queues
 from tracepin.cluster.triggers import KEY_PATTERN, MAX_REQUEST_BYTES, REQUESTS, TriggerReply, TriggerRequest, replies
 from tracepin.errors import OperationalError, UsageError
-from tracepin.model.report import RunOutcome
+from tracepin.model.report import RunResult
 from tracepin_console.reports.progress import ProgressDisplay
 from tracepin_console.runs.interrupts import stop_gently_on_signals
 
@@ -19,7 +19,7 @@ READ_MS = 1000
 SILENCE_S = 4  # the scheduler speaks every second
 
 
-def trigger(broker: str, key: str, request: TriggerRequest, timeout_s: float) -> RunOutcome:
+def trigger(broker: str, key: str, request: TriggerRequest, timeout_s: float) -> RunResult:
     if not re.fullmatch(KEY_PATTERN, key):
         raise UsageError(f"--key must match {KEY_PATTERN}")
     body = codec.encode(request.model_dump(exclude_defaults=True))
@@ -37,7 +37,7 @@ def trigger(broker: str, key: str, request: TriggerRequest, timeout_s: float) ->
                         if ending := exchange.listen(display):
                             return ending
                 except OperationalError as error:
-                    display.hindered(str(error))
+                    display.show_waiting(str(error))
                     time.sleep(READ_MS / 1000)
             why = f"there was no verdict in {timeout_s:g} s"
         with suppress(redis.RedisError):
@@ -58,21 +58,21 @@ class _Exchange:
         self.entry_id = self._client.xadd(REQUESTS, {"key": self._key, "request": self._body})
         self._heard_at = time.monotonic()
 
-    def listen(self, display: ProgressDisplay) -> RunOutcome | None:
+    def listen(self, display: ProgressDisplay) -> RunResult | None:
         streams: Any = self._client.xread({replies(self._key): self._read_up_to}, block=READ_MS)
         for self._read_up_to, fields in streams[0][1] if streams else ():
             reply, self._heard_at = codec.decode(fields[b"reply"], TriggerReply), time.monotonic()
             if reply.ending:
                 return reply.ending
             self.run = reply.run
-            display.hindered(reply.waiting)
+            display.show_waiting(reply.waiting)
             if reply.notice:
                 display.say(reply.notice)
             if reply.run and reply.progress:
                 display.show(reply.run, reply.progress)
         if time.monotonic() - self._heard_at > SILENCE_S:
             if not queues.consumers(self._client, queues.SCHEDULER_QUEUE):
-                display.hindered("no scheduler is running; start `tracepin scheduler`")
+                display.show_waiting("no scheduler is running; start `tracepin scheduler`")
             if not self._client.xrange(REQUESTS, self.entry_id, self.entry_id):
                 self._send()  # Redis may have lost the request or the reply; the key finds the run again
         return None

@@ -32,7 +32,7 @@ def cases_schema() -> Schema:
 def config_schema() -> Schema:
     schema = Config.model_json_schema(schema_generator=_ForEditors)
     keys, blocks = schema["properties"], schema["$defs"]
-    provider, signal = blocks["Provider"], blocks["SignalPolicy"]
+    provider, signal = blocks["ProviderSettings"], blocks["SignalPolicy"]
     del provider["required"]  # a vendor's address is known
     provider["type"] = ["object", "null"]
     keys["providers"]["additionalProperties"] = False

@@ -10,7 +10,7 @@ from tracepin.store import case_results, runs, suites, trends
 from tracepin_console.reports.pages.rendering import link
 from tracepin_console.reports.run_rows import run_rows
 from tracepin_console.web.visit import PageRequest
-from tracepin_scheduler.lifecycle import ending
+from tracepin_scheduler.lifecycle import result_of
 
 RUNS_A_PAGE, TRENDS, RUNS_A_TREND, VERSIONS_SEARCHED = 40, 4, 20, 50
 
@@ -35,7 +35,7 @@ def verdict(visit: PageRequest, problem: str | None = None) -> web.Response:
         versions = suites.versions(connection, row.suite.plan.pinned or row.suite.name, VERSIONS_SEARCHED)
         accepted = next((each for each in versions if each.plan.accepted_run == row.run.id), None)
         return visit.page(
-            "run", problem, row=row, ending=ending(connection, row.run), waiting=waiting, accepted=accepted
+            "run", problem, row=row, ending=result_of(connection, row.run), waiting=waiting, accepted=accepted
         )
 
 

@@ -33,7 +33,7 @@ class RunAssertions:
     repeated: list[int] = field(default_factory=list)
 
 
-def gather(connection: Connection, config: Config, suite: Suite, arms: list[Arm]) -> RunAssertions:
+def gather_assertions(connection: Connection, config: Config, suite: Suite, arms: list[Arm]) -> RunAssertions:
     gathered = RunAssertions()
     if config.policy.action("assertions") == "off":
         if suite.is_written:

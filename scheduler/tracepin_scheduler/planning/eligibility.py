@@ -24,10 +24,10 @@ class Eligibility:
     doubts: list[str] = field(default_factory=list)
 
 
-def sift(connection: Connection, suite: Suite, arms: list[Arm], subset: Subset | None) -> Eligibility:
+def check_eligibility(connection: Connection, suite: Suite, arms: list[Arm], subset: Subset | None) -> Eligibility:
     baseline, candidates = arms[BASELINE], arms[BASELINE + 1 :]
     idle = [arm for arm in candidates if any(arm.change.texts)]  # until a request is seen to change
-    must_read_all, sifted = baseline.agent or baseline.production.template, Eligibility()
+    must_read_all, eligibility = baseline.agent or baseline.production.template, Eligibility()
     wanted = set(subset.positions) if subset else range(0)
     sizes: Counter[str] = Counter()
     unmatched: dict[str, list[str]] = {}
@@ -38,12 +38,12 @@ def sift(connection: Connection, suite: Suite, arms: list[Arm], subset: Subset |
         sizes[member.stratum] += 1
         has_accepted |= case.supersedes is not None
         if baseline.agent and case.inner:
-            sifted.left_out.append(member.position)
+            eligibility.left_out.append(member.position)
         elif not all(arm.fits(case) for arm in arms):
-            sifted.left_out.append(member.position)
+            eligibility.left_out.append(member.position)
             unmatched.setdefault(member.stratum, []).append(member.name)
-            if case.written and not sifted.doubts:
-                sifted.doubts.append(
+            if case.written and not eligibility.doubts:
+                eligibility.doubts.append(
                     f"a prompt cannot be filled in for {member.name}; see --var and --earlier-template"
                 )
         else:
@@ -51,26 +51,28 @@ def sift(connection: Connection, suite: Suite, arms: list[Arm], subset: Subset |
         if not (idle or must_read_all):
             break
 
-    if sizes and len(sifted.left_out) == sizes.total():
-        raise UsageError(_why_none(connection, suite, arms, sifted.left_out[:CASES_LOOKED_AT]))
+    if sizes and len(eligibility.left_out) == sizes.total():
+        raise UsageError(_why_none(connection, suite, arms, eligibility.left_out[:CASES_LOOKED_AT]))
     if idle and not has_accepted:
         raise UsageError(f"the change ({idle[0].label}) alters no request, so it would test nothing; check the files")
     if idle:
-        sifted.notes.append("The new prompt alters no request, since it has been accepted.")
+        eligibility.notes.append("The new prompt alters no request, since it has been accepted.")
     if unmatched:
         names = [name for own in unmatched.values() for name in own]
-        sifted.notes.append(
+        eligibility.notes.append(
             f"No version of the template fits {len(names)} of the cases, such as {names[0]}: they do not count."
         )
-    elif sifted.left_out:
-        sifted.notes.append(f"{len(sifted.left_out)} of the cases are inner steps of the agent, and were not counted.")
+    elif eligibility.left_out:
+        eligibility.notes.append(
+            f"{len(eligibility.left_out)} of the cases are inner steps of the agent, and were not counted."
+        )
     for stratum, own in unmatched.items():
         if len(own) > MAX_UNMATCHED_SHARE * sizes[stratum]:
             remedy = "add their version with --earlier-template, or pin this agent's traces alone with --where"
-            sifted.doubts.append(
+            eligibility.doubts.append(
                 f"no version of the template fits {len(own)} of {sizes[stratum]} cases in {stratum}; {remedy}"
             )
-    return sifted
+    return eligibility
 
 
 def _texts(arm: Arm, case: Case) -> tuple[object, object]:

@@ -10,7 +10,7 @@ from tracepin.model.arm import Arm
 from tracepin.model.run import BASELINE
 from tracepin.model.suite import Suite
 from tracepin.model.templates import Template
-from tracepin.redaction.keys import with_stand_in_keys
+from tracepin.redaction.keys import with_keys_pseudonymised
 from tracepin.redaction.redactor import SECRET_VARIABLE
 from tracepin.services.redactor import installed_redactor, installed_secret
 from tracepin.store.database import Connection
@@ -22,7 +22,7 @@ def redact_arms(connection: Connection, config: Config, suite: Suite, arms: list
     redactor = installed_redactor(config, connection) if changes and suite.contents.redacted_with else None
     for change in changes if redactor or suite.contents.written else ():
         if redactor is None:  # written cases are stored as they were written, but for keys
-            texts = with_stand_in_keys(change.texts, list[Any], installed_secret(connection))
+            texts = with_keys_pseudonymised(change.texts, list[Any], installed_secret(connection))
         else:
             texts = redactor.value(change.texts)
         if redactor and texts != change.texts and suite.contents.redacted_with != [redactor.secret_id]:

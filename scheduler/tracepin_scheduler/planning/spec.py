@@ -19,8 +19,8 @@ from tracepin.store import suites
 from tracepin.store.database import Connection
 from tracepin_scheduler.judges import judge_for
 from tracepin_scheduler.planning.arms import make_arms
-from tracepin_scheduler.planning.assertions import RunAssertions, gather
-from tracepin_scheduler.planning.eligibility import sift
+from tracepin_scheduler.planning.assertions import RunAssertions, gather_assertions
+from tracepin_scheduler.planning.eligibility import check_eligibility
 from tracepin_scheduler.planning.redaction import redact_arms
 from tracepin_scheduler.planning.subsets import subset_for
 
@@ -33,7 +33,7 @@ def plan_run(
         raise UsageError(f"every case of {suite.name}@{suite.version} was erased; pin it again")
     mode = Mode.STORE_BASELINE if store_baseline else Mode.NO_BASELINE if request.no_baseline else Mode.PAIRED
     policy = _policy(config, request)
-    _check_holds(connection, policy, suite)
+    _check_review_strata(connection, policy, suite)
 
     arms = make_arms(config, request, suite)[: 1 if store_baseline else None]
     redact_arms(connection, config, suite, arms)
@@ -41,7 +41,7 @@ def plan_run(
     targets = {target for arm in replayed for target in _targets(arm, suite)}
     has_agent = arms[BASELINE].agent is not None
 
-    assertions = gather(connection, config, suite, arms)
+    assertions = gather_assertions(connection, config, suite, arms)
     judge = None
     has_tools = bool(suite.contents.tools or suite.contents.offered_tools)
     compares = policy.action("answer") != "off" or (policy.action("tools") != "off" and has_tools)
@@ -56,7 +56,7 @@ def plan_run(
     subset = subset_for(connection, suite, request)
     if request.live and not has_agent:
         raise UsageError("only an agent has real tools to run; drop --live, or give --agent")
-    sifted = sift(connection, suite, arms, subset)
+    eligibility = check_eligibility(connection, suite, arms, subset)
     targets |= _checking_targets(judge, assertions)
     prices = _prices(config, targets, required=bool(request.max_cost or config.budget.max_cost))
     seed = secrets.randbelow(2**31) if request.seed is None else request.seed
@@ -74,9 +74,9 @@ def plan_run(
         unrecorded=request.unrecorded or config.replay.unrecorded or ("stop" if has_agent else "rejoin"),
         live_tools=(*config.replay.live, *request.live) if has_agent else (),
         recorded_tools=suite.contents.tools,
-        left_out=sifted.left_out,
-        notes=[*sifted.notes, *assertions.notes, *(request.notes if isinstance(request, CaseFileRequest) else ())],
-        doubts=sifted.doubts,
+        left_out=eligibility.left_out,
+        notes=[*eligibility.notes, *assertions.notes, *(request.notes if isinstance(request, CaseFileRequest) else ())],
+        doubts=eligibility.doubts,
         commit=request.commit,
         command=_command(request, suite, seed),
         app_url=config.app_url,
@@ -104,7 +104,7 @@ def _incidents(connection: Connection, suite: Suite) -> list[int]:
     return [member.position for member in suites.members(connection, suite.id) if member.name in kept] if kept else []
 
 
-def _check_holds(connection: Connection, policy: Policy, suite: Suite) -> None:
+def _check_review_strata(connection: Connection, policy: Policy, suite: Suite) -> None:
     """Refuse a stratum in `review.hold` that no suite has. One policy serves all suites, so this one may lack it."""
     if lacking := set(policy.review.hold) - {stratum.name for stratum in suite.plan.strata}:
         lacking -= {stratum.name for each in suites.latest(connection) for stratum in each.plan.strata}

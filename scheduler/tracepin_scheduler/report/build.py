@@ -27,14 +27,14 @@ def build_report(connection: Connection, run_state: RunState, capped: bool) -> t
     reporter = _Reporter(connection, run_state, capped)
     report = reporter.report()
     report.apply_holds()
-    return report, reporter.standings
+    return report, reporter.statuses
 
 
 class _Reporter:
     def __init__(self, connection: Connection, run_state: RunState, capped: bool) -> None:
         self._connection, self._run_state, self._capped = connection, run_state, capped
         self._spec, self._case_index = run_state.spec, run_state.case_index
-        self.standings: list[CaseStatuses] = []
+        self.statuses: list[CaseStatuses] = []
         self._spent = replays.spent(connection, run_state.run.id)
 
     def report(self) -> Report:
@@ -110,7 +110,7 @@ class _Reporter:
             arm_summary(self._run_state, self._spent, arm, sample),
             worst([results.verdict, "inconclusive" if doubted else "pass"]),
         )
-        self.standings.append(standings := CaseStatuses(run_state, arm, results, self._capped))
+        self.statuses.append(statuses := CaseStatuses(run_state, arm, results, self._capped))
         held = [name for name in self._case_index.stratum_names if name in self._spec.policy.review.hold]
         return CandidateResult(
             arm=summary,
@@ -128,7 +128,7 @@ class _Reporter:
                 zip(self._run_state.names([c for c, _ in unasserted]), (why for _, why in unasserted), strict=True)
             ),
             changed=self._changed(arm, summary, sample),
-            hold=Hold(held, verdict, sum(map(standings.queued_in, held))) if held and not self._spec.subset else None,
+            hold=Hold(held, verdict, sum(map(statuses.queued_in, held))) if held and not self._spec.subset else None,
             balance=case_balance(run_state, results),
             similar_cases=self._similar_cases(arm),
         )

@@ -26,30 +26,30 @@ class CaseStatuses:
         sample = results.sample
         self._run_state, self._arm, tally = run_state, arm, run_state.tallies[arm]
         self._signals: dict[int, dict[str, None]] = defaultdict(dict)
-        self._standing = np.full(len(run_state.case_index), NOT_REPLAYED)
-        self._standing[sample.case] = SAME
+        self._status = np.full(len(run_state.case_index), NOT_REPLAYED)
+        self._status[sample.case] = SAME
         self._mark_screen(sample)
-        self._standing[[*tally.unchecked, *tally.unasserted]] = UNCHECKED
+        self._status[[*tally.unchecked, *tally.unasserted]] = UNCHECKED
         self._mark_flips(results)
         blamed = [*((case, Metric.MUST) for case in sorted(tally.musts.broken)), *(f[:2] for f in results.failing())]
         self._regressed = list(dict.fromkeys(case for case, _ in blamed))
         self._signals |= {case: {} for case in self._regressed}
         for case, metric in blamed:
             self._signals[case][metric.signal] = None
-        self._standing[self._regressed] = REGRESSION
+        self._status[self._regressed] = REGRESSION
         self._queued = self._sampled(run_state.spec.policy.review)
         self._queued[[case for case, metric in blamed if not metric.is_amount]] = True  # nobody can review a time
-        self._queued[self._standing == BROKEN] = True
+        self._queued[self._status == BROKEN] = True
         self._queued &= not capped
 
     def _mark_screen(self, sample: Sample) -> None:
-        scores, size = np.nan_to_num(sample.scores), len(self._standing)
+        scores, size = np.nan_to_num(sample.scores), len(self._status)
         totals = {m: np.bincount(sample.case, scores[:, m], size) for m in metrics_of(Kind.QUALITY)}
         for standing, sign in ((BETTER, -1), (WORSE, 1)):
             marked = {metric: np.flatnonzero(sign * total > 0).tolist() for metric, total in totals.items()}
             self._signals |= {case: {} for cases in marked.values() for case in cases}
             for metric, cases in marked.items():
-                self._standing[cases] = standing
+                self._status[cases] = standing
                 for case in cases:
                     self._signals[case][metric.signal] = None
 
@@ -57,13 +57,13 @@ class CaseStatuses:
         flips = [flip for flip in results.flips if flip.effect == results.effects[flip.case]]
         self._signals |= {flip.case: {} for flip in flips}
         for flip in flips:
-            self._standing[flip.case] = STATUSES.index(flip.effect)
+            self._status[flip.case] = STATUSES.index(flip.effect)
             self._signals[flip.case][flip.metric.signal] = None
 
     def _sampled(self, policy: ReviewPolicy) -> Bools:
         """Draw passing cases at random for review: some from the whole run, and some from each stratum on hold."""
-        case_index, chosen = self._run_state.case_index, np.zeros(len(self._standing), bool)
-        passes = np.flatnonzero(np.isin(self._standing, (CHANGED, FIXED, WORSE, BETTER, SAME)))
+        case_index, chosen = self._run_state.case_index, np.zeros(len(self._status), bool)
+        passes = np.flatnonzero(np.isin(self._status, (CHANGED, FIXED, WORSE, BETTER, SAME)))
         shuffled: Ints = np.random.default_rng([self._run_state.spec.seed, self._run_state.run.id]).permutation(passes)
         chosen[shuffled[: policy.sample]] = True
         for number, name in enumerate(case_index.stratum_names):
@@ -78,10 +78,10 @@ class CaseStatuses:
     def results(self, connection: Connection) -> Iterator[CaseResult]:
         case_index = self._run_state.case_index
         names = {member.position: member.name for member in suites.members(connection, self._run_state.suite.id)}
-        rest = np.argsort(self._standing, kind="stable")[len(self._regressed) : (self._standing < NOT_REPLAYED).sum()]
+        rest = np.argsort(self._status, kind="stable")[len(self._regressed) : (self._status < NOT_REPLAYED).sum()]
         order = np.concatenate([self._regressed, rest]).astype(int)
         columns = (
-            each[order].tolist() for each in (case_index.positions, case_index.stratum, self._standing, self._queued)
+            each[order].tolist() for each in (case_index.positions, case_index.stratum, self._status, self._queued)
         )
         for place, (case, position, stratum, standing, queued) in enumerate(zip(order.tolist(), *columns, strict=True)):
             where = position, names[position], case_index.stratum_names[stratum]

@@ -30,8 +30,8 @@ def notes(connection: Connection, run_state: RunState, results: dict[int, Result
             yield f"Adapted for {spec.arms[arm].label}: {'; '.join(adapted)}."
     if run_state.compares_length:
         yield "The models count tokens differently, so `tokens` compares length, at four characters each."
-    elif uncounted := sum(tally.uncounted for tally in run_state.tallies.values()):
-        yield f"{counted(uncounted, 'replay')} had no count of tokens, so `tokens` compares their length."
+    elif without_token_count := sum(tally.without_token_count for tally in run_state.tallies.values()):
+        yield f"{counted(without_token_count, 'replay')} had no count of tokens, so `tokens` compares their length."
     for arm in spec.candidates:
         if unbound := len((tally := run_state.tallies[arm]).unbound):
             served = ", ".join(sorted(tally.served_models)) or spec.arms[arm].label

@@ -6,7 +6,7 @@ from msgspec import Struct
 from pydantic import model_validator
 
 from tracepin.model.chat import DECODING_PARAMETERS
-from tracepin.model.report import RunOutcome
+from tracepin.model.report import RunResult
 from tracepin.model.run import Progress
 from tracepin.model.run_request import Name, RunRequest
 
@@ -43,4 +43,4 @@ class TriggerReply(Struct, omit_defaults=True):
     progress: Progress | None = None
     waiting: str | None = None
     notice: str | None = None
-    ending: RunOutcome | None = None
+    ending: RunResult | None = None

@@ -21,7 +21,7 @@ from tracepin.model.tool_rules import ToolRules
 FILE_NAME = "tracepin.yaml"
 OVERRIDES = {"database": "TRACEPIN_DATABASE", "broker": "TRACEPIN_BROKER"}
 
-Outcome = Literal["pass", "regression", "inconclusive", "error"]
+WebhookEvent = Literal["pass", "regression", "inconclusive", "error"]
 ProviderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,60}$")]
 
 
@@ -63,7 +63,7 @@ class WebhookSettings(Settings):
 
     url_env: str = Field(default="TRACEPIN_WEBHOOK_URL", pattern=r"^[A-Z_][A-Z0-9_]*$")
     format: Literal["slack", "json"] | None = None
-    on: Annotated[tuple[Outcome, ...], one_or_more(Outcome)] = get_args(Outcome)
+    on: Annotated[tuple[WebhookEvent, ...], one_or_more(WebhookEvent)] = get_args(WebhookEvent)
     trace_text: bool = False
 
 

@@ -274,14 +274,14 @@ class Report(Struct, kw_only=True):
         return replace(self, candidates=[bare(candidate) for candidate in self.candidates])
 
 
-class RunOutcome(Struct):
+class RunResult(Struct):
     """How a run ended: with a report, or with a message and its exit code."""
 
     exit_code: Exit
     message: str = ""
     report: Report | None = None
 
-    def without_trace_text(self) -> "RunOutcome":
+    def without_trace_text(self) -> "RunResult":
         """Give a copy with no trace text. A provider's error may quote a trace, so its words go too."""
         report = self.report.without_trace_text() if self.report else None
-        return RunOutcome(self.exit_code, PROVIDERS_WORDS.sub("", self.message), report)
+        return RunResult(self.exit_code, PROVIDERS_WORDS.sub("", self.message), report)

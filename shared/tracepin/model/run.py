@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tracepin import codec
 from tracepin.model.arm import Arm
@@ -24,7 +24,7 @@ Unrecorded = Literal["rejoin", "stop", "error"]
 Purpose = Literal["probe", "screen", "refill", "follow-up", "top-up", "retry", "trial", "store"]
 
 # In these, each candidate's replay is compared with the baseline's. In the others, both are with the recording.
-DIRECT_PURPOSES: tuple[Purpose, ...] = ("follow-up", "top-up", "trial")
+PAIRED_PURPOSES: tuple[Purpose, ...] = ("follow-up", "top-up", "trial")
 
 
 class Mode(StrEnum):
@@ -135,9 +135,9 @@ class ReplayJob(Struct, array_like=True, gc=False):
     position: int  # the case's, in the suite
     purpose: Purpose
     arms: tuple[int, ...]
-    judged: bool  # whether its answers go to the judge
-    asserted: bool = True  # whether assertions that cost a call are checked too
-    tools_judged: bool = True
+    judge_answer: bool  # whether its answers go to the judge
+    check_paid_assertions: bool = True  # whether assertions that cost a call are checked too
+    judge_tools: bool = True
 
 
 class PairResult(Struct, omit_defaults=True):
@@ -183,8 +183,8 @@ class Outcome(Struct, omit_defaults=True):
     unjudged: str | None = None  # why its answer could not be judged
     undecided: bool = False  # the judge's preference followed the order of the two sides
     judged_by: str | None = None  # the served model
-    broken: list[str] | None = None  # the `must` rules that failed
-    missed: list[str] | None = None  # the `should` rules that failed
+    failed_must: list[str] | None = field(default=None, name="broken")  # The name is the stored one.
+    failed_should: list[str] | None = field(default=None, name="missed")
     skipped_assertions: bool = False  # some rule needs an answer, and the replay broke off before one
     unbound: bool = False  # some rule is for another model
     unasserted: str | None = None  # why its assertions do not show that it is sound

@@ -22,7 +22,7 @@ def without_keys(text: str) -> str:
     return with_keys_replaced(text, lambda _: "[key]")
 
 
-def with_stand_in_keys(value: T, kind: type[T], secret: str) -> T:
+def with_keys_pseudonymised(value: T, kind: type[T], secret: str) -> T:
     """Copy a value with its keys replaced by the same pseudonyms that recordings get."""
     pseudonym = Pseudonyms(secret.encode()).key
     plain = mapped(msgspec.to_builtins(value), "", lambda text, _: with_keys_replaced(text, pseudonym))

@@ -20,7 +20,7 @@ from tracepin.store.database import Connection, Database, chunked
 
 # No filter can tell whose a span is until it joins a trace, so erasure takes all that have waited longer than this.
 STILL_ARRIVING = timedelta(hours=1)
-NO_ONES = {*STRUCTURE, "redacted", "redacted_with", "source", "finish_reason", "usage"}
+STRUCTURAL_KEYS = {*STRUCTURE, "redacted", "redacted_with", "source", "finish_reason", "usage"}
 PHONE_LIKE = re.compile(r"\+?\(?[0-9](?:[ ().-]{0,2}[0-9]){9,14}(?![0-9])")
 
 
@@ -40,7 +40,7 @@ class Filter:
     def __bool__(self) -> bool:
         return any((self.ids, self.metadata, self.contains, self.since, self.until, self.where, self.with_gaps))
 
-    def seeing_through(self, redactor: Redactor | None) -> "Filter":
+    def with_pseudonyms(self, redactor: Redactor | None) -> "Filter":
         """Give a filter that matches pseudonyms too, so that an e-mail address finds its redacted traces."""
         if redactor is None:
             return self
@@ -105,7 +105,7 @@ def _folded(text: str) -> str:
 def _texts(value: Any) -> Iterator[str]:
     """Yield the texts that people wrote in a value, without its keys and structural fields."""
     if isinstance(value, dict):
-        yield from (text for key, inner in value.items() if key not in NO_ONES for text in _texts(inner))
+        yield from (text for key, inner in value.items() if key not in STRUCTURAL_KEYS for text in _texts(inner))
     elif isinstance(value, list):
         yield from (text for inner in value for text in _texts(inner))
     elif isinstance(value, str) and (inner := inner_json(value)) is not None:

@@ -72,7 +72,7 @@ class Intake:
         learnt = self._redactor.trace(trace) if self._redactor else KnownValues()
         if group_id:
             self._learnt.update(learnt)
-            self._groups[group_id].append(_as_sighting(trace, group_id))
+            self._groups[group_id].append(_as_span_record(trace, group_id))
         else:
             self._whole.append(trace)
 
@@ -88,7 +88,7 @@ def _change(seen: SpanRecord, change: Callable[[Trace], None]) -> None:
     seen.trace_id, seen.metadata, seen.redacted = trace.id, trace.metadata, trace.redacted
 
 
-def _as_sighting(line: Trace, key: str) -> SpanRecord:
+def _as_span_record(line: Trace, key: str) -> SpanRecord:
     [call] = line.calls
     seen = SpanRecord(
         "logged",

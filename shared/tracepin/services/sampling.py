@@ -30,7 +30,7 @@ def allocate(traffic: Mapping[str, int], size: int) -> dict[str, int]:
     return quota
 
 
-def lot(seed: int, turn: TurnFacts) -> float:
+def sort_key(seed: int, turn: TurnFacts) -> float:
     """Give a turn's place in the draw; lower is sooner. It depends on no other turn, nor on the order of import.
 
     Each mark of the long tail doubles a turn's chance of being drawn next.
@@ -48,7 +48,7 @@ def lot(seed: int, turn: TurnFacts) -> float:
 
 
 class Entry(NamedTuple):
-    lot: float
+    sort_key: float
     trace_id: str
     number: int
     gist: int
@@ -64,7 +64,7 @@ class Pool:
 
     def offer(self, turn: TurnFacts) -> None:
         self.turns += 1
-        self._entries.append(Entry(lot(self._seed, turn), turn.trace_id, turn.number, turn.gist))
+        self._entries.append(Entry(sort_key(self._seed, turn), turn.trace_id, turn.number, turn.gist))
         if len(self._entries) > 4 * self._most:
             self._entries = [entry for kind in self._distinct_and_alike() for entry in kind[: self._most]]
 

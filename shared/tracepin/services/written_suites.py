@@ -13,7 +13,7 @@ from tracepin.errors import UsageError
 from tracepin.model.assertions import ScopedAssertions, Similar, call_patterns
 from tracepin.model.case import Case
 from tracepin.model.suite import Plan, Suite
-from tracepin.redaction.keys import with_stand_in_keys
+from tracepin.redaction.keys import with_keys_pseudonymised
 from tracepin.services import suite_files
 from tracepin.services.pin import check_name
 from tracepin.services.redacted_assertions import storable
@@ -28,7 +28,7 @@ def store(connection: Connection, config: Config, name: str, file: WrittenFile, 
     secret, pinned = installed_secret(connection), pinned_suite(connection, file)
     shared = file.shared_assertions()
     members = [
-        (stratum, with_stand_in_keys(_set_up(config, case, old), Case, secret))
+        (stratum, with_keys_pseudonymised(_set_up(config, case, old), Case, secret))
         for stratum, case in checked_members(file, shared, has_other_assertions=bool(config.assertions))
     ]
     is_redacted = bool(pinned and pinned.contents.redacted_with)  # and so will the prompt be

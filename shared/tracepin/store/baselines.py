@@ -21,18 +21,18 @@ def cached_positions(connection: Connection, suite_id: int, cache_key: str) -> s
     return set(connection.scalars(_of_suite(suite_id, cache_key, suite_cases.c.position)))
 
 
-def freeze(connection: Connection, run_id: int, suite_id: int, cache_key: str) -> None:
+def snapshot_for_run(connection: Connection, run_id: int, suite_id: int, cache_key: str) -> None:
     found = _of_suite(suite_id, cache_key, sa.literal(run_id), suite_cases.c.position, baselines.c.outcomes)
     connection.execute(sa.insert(run_baselines).from_select(["run_id", "position", "outcomes"], found))
 
 
-def frozen(connection: Connection, run_id: int) -> Iterator[tuple[int, list[Outcome]]]:
+def snapshot_of(connection: Connection, run_id: int) -> Iterator[tuple[int, list[Outcome]]]:
     query = sa.select(*run_baselines.c["position", "outcomes"]).where(run_baselines.c.run_id == run_id)
     for position, outcomes in stream(connection, query.order_by(run_baselines.c.position)):
         yield position, codec.decode(outcomes, list[Outcome])
 
 
-def thaw(connection: Connection, run_id: int) -> None:
+def drop_snapshot(connection: Connection, run_id: int) -> None:
     connection.execute(sa.delete(run_baselines).where(run_baselines.c.run_id == run_id))
 
 

@@ -91,7 +91,7 @@ def _erase_results(connection: Connection, suite_id: int, names: dict[int, str])
 
 def _erase_replays(connection: Connection, run_id: int, positions: Collection[int], reason: str) -> None:
     runs.halt(connection, run_id, Status.CANCELLED, reason, among=RESUMABLE)
-    baselines.thaw(connection, run_id)
+    baselines.drop_snapshot(connection, run_id)
     # A new epoch ends the lease, so a worker can store nothing more.
     ended = {"journal": None, "epoch": shards.c.epoch + 1, "state": "done"}
     connection.execute(sa.update(shards).where(shards.c.run_id == run_id).values(ended))

@@ -19,7 +19,7 @@ Journal = dict[int, dict[str, list[Reply]]]  # the paid replies of jobs that sto
 class ShardState(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
-    PARKED = "parked"  # the run's budget is spent
+    OUT_OF_BUDGET = "parked"  # the run's budget is spent
     DONE = "done"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tracepin.model.metrics import Metric
-from tracepin.verdict.rows import took_place
+from tracepin.verdict.rows import was_replayed
 from tracepin.verdict.rules import SUITE
 from tracepin.verdict.sample import Sample, is_bad
 
@@ -19,7 +19,7 @@ def drift(sample: Sample, strata: Sequence[str]) -> str | None:
     for group, where in groups.items():
         own = sample.of_group(group)
         _, first = np.unique(own.case, return_index=True)
-        rows = own.baseline[first][took_place(own.baseline[first])]
+        rows = own.baseline[first][was_replayed(own.baseline[first])]
         unlike = is_bad(rows)
         worse = int((rows[:, [Metric.ANSWER, Metric.TOOLS, Metric.ERRORS]] > 0).any(axis=1).sum())
         better = int(((rows[:, [Metric.ANSWER, Metric.TOOLS]] < 0).any(axis=1) & ~unlike).sum())

@@ -16,7 +16,7 @@ def badness(replay: Replay, metric: Metric) -> float:
     if metric.signal == "errors":
         return 2 * outcome.erred + outcome.retried_share
     if metric.signal == "assertions":
-        return 2 * bool(outcome.broken) + bool(outcome.missed)
+        return 2 * bool(outcome.failed_must) + bool(outcome.failed_should)
     if outcome.erred or outcome.unchecked:
         return UNMEASURED
     if metric.signal == "latency":

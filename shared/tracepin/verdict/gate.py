@@ -41,7 +41,7 @@ class Batch:
     cases: Ints
     sides: tuple[Side, ...]
     read: Callable[..., None]
-    paid: Collection[str] = ("answer", "assertions", "tools")  # The signals whose checks may cost a call.
+    paid_checks: Collection[str] = ("answer", "assertions", "tools")  # The signals whose checks may cost a call.
 
 
 @dataclass(frozen=True)

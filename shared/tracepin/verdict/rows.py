@@ -47,7 +47,7 @@ def no_replays(*shape: int) -> Floats:
     return np.full((*shape, COLUMNS), np.nan, np.float32)
 
 
-def took_place(rows: Floats) -> Bools:
+def was_replayed(rows: Floats) -> Bools:
     return ~np.isnan(rows[..., Metric.ERRORS])
 
 
@@ -74,7 +74,7 @@ class RowMaker:
         if outcome.unchecked is not None:
             return row
         row[Metric.ERRORS], row[Metric.FAILED_ATTEMPTS] = outcome.erred, outcome.retried_share
-        row[Metric.MUST] = _number(None if outcome.broken is None else bool(outcome.broken))
+        row[Metric.MUST] = _number(None if outcome.failed_must is None else bool(outcome.failed_must))
         row[MARKS] = _marks(outcome)
         compared = ranks_and_changes(outcome)
         row[Metric.ANSWER], row[Metric.ANSWER_CHANGED] = map(_number, compared["answer"])
@@ -83,8 +83,8 @@ class RowMaker:
             row[OUTPUT_LENGTH] = _log(outcome.recorded_length / CHARACTERS_A_TOKEN)
         if outcome.erred:
             return row
-        if outcome.missed is not None and not outcome.unasserted:
-            row[Metric.ASSERTIONS] = sum({self._bit(case, rule) for rule in outcome.missed})
+        if outcome.failed_should is not None and not outcome.unasserted:
+            row[Metric.ASSERTIONS] = sum({self._bit(case, rule) for rule in outcome.failed_should})
         if outcome.stopped:
             return row
         row[Metric.LATENCY_P95] = row[Metric.LATENCY_P50] = _log(outcome.latency_ms)
@@ -149,7 +149,7 @@ def recorded_outcome(reference: Reference, *, is_of_agent: bool) -> Outcome:
     usage = reference.usage
     return Outcome(
         rank=None if reference.answer is None else 0,
-        missed=[],
+        failed_should=[],
         latency_ms=reference.latency_ms,
         input_tokens=usage.input_tokens if usage else None,
         output_tokens=usage.output_tokens if usage else None,

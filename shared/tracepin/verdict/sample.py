@@ -7,7 +7,7 @@ import numpy as np
 
 from tracepin.checks.answers import FRACTION
 from tracepin.model.metrics import Kind, Metric
-from tracepin.verdict.rows import Bools, Floats, Ints, took_place
+from tracepin.verdict.rows import Bools, Floats, Ints, was_replayed
 from tracepin.verdict.rules import SUITE
 from tracepin.verdict.scores import BY_CASE, estimate, in_one_unit, nearest_rank
 
@@ -37,7 +37,7 @@ class Sample(NamedTuple):
 
     def effect(self, metric: Metric) -> tuple[float, float, float] | None:
         """Give the net harm and its 95% interval, as a share of cases or as a growth."""
-        scored = ~np.isnan(self.scores[:, metric]) & took_place(self.baseline)
+        scored = ~np.isnan(self.scores[:, metric]) & was_replayed(self.baseline)
         new, old, scores = (rows[scored, metric].astype(float) for rows in (self.candidate, self.baseline, self.scores))
         values = (new - old)[~np.isnan(new - old)] if metric.is_growth else scores
         if len(values) < MIN_PAIRS_FOR_AN_EFFECT:

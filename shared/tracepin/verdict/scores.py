@@ -27,10 +27,10 @@ LENGTH_OF = {
 def in_one_unit(candidate: Floats, baseline: Floats) -> tuple[Floats, Floats]:
     """Copy the rows, with length in place of tokens in each pair where either side has no count."""
     tokens, lengths = list(LENGTH_OF), list(LENGTH_OF.values())
-    uncounted = np.isnan(candidate[..., tokens] - baseline[..., tokens])
+    without_token_count = np.isnan(candidate[..., tokens] - baseline[..., tokens])
     candidate, baseline = candidate.copy(), baseline.copy()
     for rows in (candidate, baseline):
-        rows[..., tokens] = np.where(uncounted, rows[..., lengths], rows[..., tokens])
+        rows[..., tokens] = np.where(without_token_count, rows[..., lengths], rows[..., tokens])
     return candidate, baseline
 
 

@@ -13,7 +13,7 @@ from tracepin.model.metrics import Metric
 from tracepin.verdict.coverage import Coverage
 from tracepin.verdict.follow_up import Claim, claims_shown
 from tracepin.verdict.gate import PAIR, Batch, Side
-from tracepin.verdict.rows import METRICS, Bools, Floats, Ints, Mark, is_marked, no_replays, took_place
+from tracepin.verdict.rows import METRICS, Bools, Floats, Ints, Mark, is_marked, no_replays, was_replayed
 from tracepin.verdict.rules import SUITE, Rules
 from tracepin.verdict.sample import Sample
 from tracepin.verdict.scores import BY_CASE, MeanScores, beyond, estimate, estimate_cells, mean_score, nearest_rank
@@ -70,7 +70,7 @@ class Screen:
             goal = np.maximum(grown, first).clip(max=self.sizes).astype(int)
         wave = self._wave = np.flatnonzero(~self.seen & (self._place < goal[self.stratum]))
         self.screened, self._refill = goal, None
-        self.paired[wave] = self._in_fresh_sample[wave] | ~took_place(self._controls[wave, 0])
+        self.paired[wave] = self._in_fresh_sample[wave] | ~was_replayed(self._controls[wave, 0])
         pairs, singles = wave[self.paired[wave]], wave[~self.paired[wave]]
         return [
             Batch("screen", self.case[singles], (Side.CANDIDATE,), partial(self.candidate.__setitem__, singles)),
@@ -113,7 +113,7 @@ class Screen:
         return [int(case) for case in self.case[slots[unclear]]]
 
     def sample(self) -> Sample:
-        slots = np.flatnonzero(self.seen & took_place(self.candidate))
+        slots = np.flatnonzero(self.seen & was_replayed(self.candidate))
         baseline = self._controls[slots, 0]
         return Sample(self.case[slots], self.stratum[slots], self.candidate[slots], baseline, self.scores[slots])
 

@@ -6,7 +6,7 @@ from tracepin.model.metrics import Kind, Metric, metrics_of
 from tracepin.verdict.balance import Flip, Harm
 from tracepin.verdict.follow_up import claims_shown
 from tracepin.verdict.gate import Batch, Cases, Gate, Side, State
-from tracepin.verdict.rows import RULE_BITS, Bools, Floats, Ints, bits, no_replays, took_place
+from tracepin.verdict.rows import RULE_BITS, Bools, Floats, Ints, bits, no_replays, was_replayed
 from tracepin.verdict.rules import SUITE, Rules
 from tracepin.verdict.sample import Sample
 from tracepin.verdict.scores import BY_CASE, in_one_unit, mean_score
@@ -35,7 +35,7 @@ class UnpairedGate(Gate):
         return [repeats] if self._rounds == 2 and len(repeats.cases) else []
 
     def sample(self) -> Sample:
-        cases = np.flatnonzero(took_place(self._candidate))
+        cases = np.flatnonzero(was_replayed(self._candidate))
         baseline = self._controls[cases, 0]
         return Sample(cases, self.cases.stratum[cases], self._candidate[cases], baseline, self._scores[cases])
 

@@ -112,7 +112,7 @@ def test_the_audit_says_what_is_lacking_and_how_to_record_it(project):
     assert "Left out 3 turns" in project.tracepin("pin", "desk", "--all").output
 
 
-def test_a_new_prompt_gets_the_same_stand_ins_as_the_recordings(project):
+def test_a_new_prompt_gets_the_same_pseudonyms_as_the_recordings(project):
     project.tracepin("pin", "desk", "--all")
     prompts = []
     project.provider.models["twin"] = Model(

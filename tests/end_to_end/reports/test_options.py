@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from tests.support.servers import free_port
 from tracepin.errors import Exit, UsageError
-from tracepin.model.report import RunOutcome
+from tracepin.model.report import RunResult
 from tracepin_console.cli import main
 from tracepin_console.demo.provider import Model
 from tracepin_console.reports.files import ReportFiles
@@ -24,9 +24,7 @@ RUN = ("run", "cases.yaml", "--model", "rude")
 def folder(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     monkeypatch.setenv("DESK_KEY", project.env["DESK_KEY"])
-    monkeypatch.setattr(
-        "tracepin_console.runs.local_runner.stop_gently_on_signals", lambda: None
-    )  # pytest keeps its own
+    monkeypatch.setattr("tracepin_console.runs.runner.stop_gently_on_signals", lambda: None)  # pytest keeps its own
     monkeypatch.setattr("tracepin_console.runs.trigger.stop_gently_on_signals", lambda: None)
     project.provider.models["rude"] = Model(lambda *_: {"role": "assistant", "content": QUOTED}, latency_s=0.001)
     Path("cases.yaml").write_text(CASES)
@@ -190,6 +188,6 @@ def test_a_report_that_cannot_be_written_turns_the_others_into_errors():
     FILES["markdown"].mkdir()
     output = Output(files)
     with pytest.raises(UsageError, match="give --markdown another path") as raised:
-        output.report(RunOutcome(Exit.PASS, "stored"))
+        output.report(RunResult(Exit.PASS, "stored"))
     output.failed(raised.value)
     assert "<error" in FILES["junit"].read_text()

@@ -57,7 +57,7 @@ def test_similarity_is_to_the_recording_by_default(desk):
     assert "found    0.000" in desk.tracepin("run", "desk", "--no-baseline", "--model", "echo", expect=1).output
 
 
-def test_a_rule_about_a_redacted_value_finds_its_stand_in(desk):
+def test_a_rule_about_a_redacted_value_finds_its_pseudonym(desk):
     [record] = rail_desk.conversations(1, topic="luggage")
     record["messages"][0]["content"] += " Never mention boss@example.com."
     desk.project.pin([record])

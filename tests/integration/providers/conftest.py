@@ -26,7 +26,7 @@ def calling(strict, monkeypatch):
     def run(api, scenario, user_set_params=(), **settings):
         async def with_a_caller():
             given = {"api": api, "base_url": strict.base_url, "api_key_env": "STRICT_KEY"} | settings
-            provider = Provider("main", provider_settings.Provider(**given), MemorySchedule())
+            provider = Provider("main", provider_settings.ProviderSettings(**given), MemorySchedule())
             allowance = SimpleNamespace(reserve=AsyncMock(), refund=Mock())
             account = ShardContext(lambda _: provider, allowance, {}, caps_cost=False, priority=1, is_probe=True)
             try:

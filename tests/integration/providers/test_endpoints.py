@@ -5,6 +5,7 @@ import pytest
 from tests.support.project import KEY
 from tracepin.apis.anthropic.limits import AnthropicTokenAccounting
 from tracepin.apis.limits import TokenAccounting
+from tracepin.apis.registry import APIS
 from tracepin.config.project import Config
 from tracepin.config.providers import VENDORS
 from tracepin.model.chat import Usage, tool_calls_of
@@ -96,7 +97,7 @@ def test_a_relayed_stream_goes_out_and_comes_back_unchanged_and_is_journalled(ca
     body = HELLO | {"max_tokens": 9, "stream": True, "temperature": 2}
 
     async def scenario(caller):
-        await caller.relay("agent", 0, "main", "anthropic", body)
+        await caller.relay("agent", 0, "main", APIS["anthropic"], body)
         return caller.journal["agent"]
 
     (reply,) = calling("anthropic", scenario)

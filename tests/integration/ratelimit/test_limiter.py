@@ -23,7 +23,7 @@ def call(provider, with_schedule):
 
     def run(calls, **settings):
         async def scenario(schedule):
-            own = provider_settings.Provider(base_url=provider.base_url, **settings)
+            own = provider_settings.ProviderSettings(base_url=provider.base_url, **settings)
             workers, order = [Provider("main", own, schedule) for _ in range(2)], []
 
             async def one(worker, model, urgency):

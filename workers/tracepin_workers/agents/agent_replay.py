@@ -57,7 +57,7 @@ class Agents:
         async with target.room:
             stubbed = await self._check(spec, agent)
             tools = AgentTools(case, comparer, spec.live_tools, spec.unrecorded)
-            visit = AgentSession(
+            session = AgentSession(
                 tools,
                 stubbed | set(spec.live_tools),
                 spec.live_tools,
@@ -65,39 +65,39 @@ class Agents:
                 partial(self._relay, spec, arm, caller, costs),
             )
             given = {"input": case.agent.input, "history": case.agent.history, "context": case.agent.context}
-            with self._gateway.open_for(visit) as addresses:
-                said = await self._visit(target, given | {"time": case.agent.time} | addresses, visit)
-        if visit.fault:
-            raise visit.fault
-        answer, error = said.get("answer"), visit.error
-        has_crashed = not visit.is_over and not isinstance(answer, str)
+            with self._gateway.open_for(session) as addresses:
+                said = await self._send_case(target, given | {"time": case.agent.time} | addresses, session)
+        if session.fault:
+            raise session.fault
+        answer, error = said.get("answer"), session.error
+        has_crashed = not session.is_over and not isinstance(answer, str)
         if has_crashed:
             error = f"the agent failed: {said.get('error') or 'it gave no answer'}"[:500]
-        elif visit.replies and not visit.is_over:
-            error = _last_reply_fault(visit.replies[-1], case)
+        elif session.replies and not session.is_over:
+            error = _last_reply_fault(session.replies[-1], case)
         return Transcript(
-            _instructions_and_tools(visit.request),
-            visit.replies,
+            _instructions_and_tools(session.request),
+            session.replies,
             tools.sequence,
-            answer=answer if isinstance(answer, str) and not visit.is_over else None,
+            answer=answer if isinstance(answer, str) and not session.is_over else None,
             error=error,
             rejoined=tools.rejoined,
             stopped=tools.stopped,
-            input_length=visit.input_length,
+            input_length=session.input_length,
             cost=None if None in costs else sum(filter(None, costs)),
             unseen_tools=set(spec.live_tools) - stubbed,
-            steps=visit.steps,
+            steps=session.steps,
             has_crashed=has_crashed,
         )
 
-    async def _visit(self, target: Target, case: dict[str, Any], visit: AgentSession) -> dict[str, Any]:
+    async def _send_case(self, target: Target, case: dict[str, Any], session: AgentSession) -> dict[str, Any]:
         """Send a case to the target. Only the agent's own silence times out, not a provider's or the limiter's."""
         timeout_s, give_up_at = self._config.replay.timeout_s, time.monotonic() + BUSY_PATIENCE_S
         while time.monotonic() < give_up_at:
-            visit.heard_at, replying = time.monotonic(), asyncio.create_task(target.replay(case))
+            session.heard_at, replying = time.monotonic(), asyncio.create_task(target.replay(case))
             try:
                 while (await asyncio.wait([replying], timeout=WATCH_S))[1]:
-                    if not visit.waiting and time.monotonic() - visit.heard_at > timeout_s:
+                    if not session.waiting and time.monotonic() - session.heard_at > timeout_s:
                         return {"error": f"it was silent for {timeout_s:g} s"}
                 return replying.result()
             except Busy:

@@ -56,13 +56,13 @@ class AgentSession:
 
 class Gateway:
     def __init__(self) -> None:
-        self._visits: dict[str, AgentSession] = {}
+        self._sessions: dict[str, AgentSession] = {}
         self._server: tuple[web.AppRunner, str] | None = None
         self._starting = asyncio.Lock()
 
     async def start(self) -> None:
         async with self._starting:
-            routes = [web.post("/{visit}/tool", self._tool), web.post("/{visit}/v1/{path:.*}", self._model)]
+            routes = [web.post("/{session}/tool", self._tool), web.post("/{session}/v1/{path:.*}", self._model)]
             try:
                 self._server = self._server or await listen(routes, os.environ.get(HOST_VARIABLE, "127.0.0.1"))
             except OSError as error:
@@ -75,67 +75,69 @@ class Gateway:
             await self._server[0].cleanup()
 
     @contextmanager
-    def open_for(self, visit: AgentSession) -> Iterator[dict[str, str]]:
+    def open_for(self, session: AgentSession) -> Iterator[dict[str, str]]:
         assert self._server
-        self._visits[secret := secrets.token_hex(16)] = visit
+        self._sessions[secret := secrets.token_hex(16)] = session
         try:
             yield {"model_url": f"{self._server[1]}/{secret}/v1", "tool_url": f"{self._server[1]}/{secret}/tool"}
         finally:
-            del self._visits[secret]
+            del self._sessions[secret]
 
-    def _visit(self, request: web.Request) -> AgentSession:
-        if (visit := self._visits.get(request.match_info["visit"])) is None:
+    def _session(self, request: web.Request) -> AgentSession:
+        if (session := self._sessions.get(request.match_info["session"])) is None:
             raise web.HTTPNotFound
-        visit.count_call()
-        return visit
+        session.count_call()
+        return session
 
     async def _tool(self, request: web.Request) -> web.Response:
-        visit = self._visit(request)
+        session = self._session(request)
         match await json_object(request):
-            case _ if visit.is_over:
+            case _ if session.is_over:
                 return json_response({"stop": True})
             case {"name": str(name), "arguments": dict(arguments)} as said if isinstance(
                 said.get("defaults", {}), dict
             ):
-                result = visit.tools.answer(ToolCall(name, arguments), said.get("defaults", {}))
-                visit.steps[-1].calls.extend(visit.tools.sequence[-1])
+                result = session.tools.answer(ToolCall(name, arguments), said.get("defaults", {}))
+                session.steps[-1].calls.extend(session.tools.sequence[-1])
                 return json_response(result)
         raise web.HTTPBadRequest(text="a tool call needs a name and an object of arguments")
 
     async def _model(self, request: web.Request) -> web.Response:
-        visit, path = self._visit(request), request.match_info["path"].removeprefix("v1/")
+        session, path = self._session(request), request.match_info["path"].removeprefix("v1/")
         body = {
-            key: value for key, value in (await json_object(request) | visit.overrides).items() if value is not None
+            key: value for key, value in (await json_object(request) | session.overrides).items() if value is not None
         }
         if path not in API_AT_PATH:
-            visit.fault = Misconfigured(
+            session.fault = Misconfigured(
                 f"the agent called /{path[:60]}, which is not replayed; put that call in a tool"
             )
-        elif hosted := _hosted_tools(body, API_AT_PATH[path]) - set(visit.live):
-            visit.fault = Misconfigured(
+        elif hosted := _hosted_tools(body, API_AT_PATH[path]) - set(session.live):
+            session.fault = Misconfigured(
                 f"the agent offers {min(hosted)}, which cannot be stubbed; allow it with --live"
             )
         elif body.get("n") not in (None, 1) and (body.get("tools") or body.get("functions")):
-            visit.fault = Misconfigured("the agent asks for several choices, and only one's tool calls can be checked")
-        if visit.is_over:
+            session.fault = Misconfigured(
+                "the agent asks for several choices, and only one's tool calls can be checked"
+            )
+        if session.is_over:
             return _ended()
-        visit.waiting += 1
+        session.waiting += 1
         try:
-            reply = await visit.relay(API_AT_PATH[path], body)
+            reply = await session.relay(API_AT_PATH[path], body)
         except Exception as fault:
-            visit.fault = fault
+            session.fault = fault
             return _ended()
         finally:
-            visit.waiting, visit.heard_at = visit.waiting - 1, time.monotonic()
-        visit.replies.append(reply)
-        visit.steps.append(AgentStep(reply, []))
-        visit.request = visit.request or body
-        visit.input_length += len(codec.encode(body))
-        visit.error = visit.error or reply.error
+            session.waiting, session.heard_at = session.waiting - 1, time.monotonic()
+        session.replies.append(reply)
+        session.steps.append(AgentStep(reply, []))
+        session.request = session.request or body
+        session.input_length += len(codec.encode(body))
+        session.error = session.error or reply.error
         for call in tool_calls_of(reply.message):
-            if call.name not in visit.callable_tools:  # it may be real, so the agent never hears of it
-                visit.tools.block(call)
-        if visit.is_over:
+            if call.name not in session.callable_tools:  # it may be real, so the agent never hears of it
+                session.tools.block(call)
+        if session.is_over:
             return _ended()
         kind = "text/event-stream" if body.get("stream") else "application/json"
         return web.Response(body=(reply.raw or "").encode(errors="replace"), content_type=kind)

@@ -9,7 +9,7 @@ from tracepin.checks.arguments import CallComparer
 from tracepin.checks.tool_diff import diff_tools
 from tracepin.model.case import Case
 from tracepin.model.judge import Judgement
-from tracepin.model.run import BASELINE, DIRECT_PURPOSES, Evidence, Mode, Outcome, PairResult, ReplayJob, RunSpec
+from tracepin.model.run import BASELINE, PAIRED_PURPOSES, Evidence, Mode, Outcome, PairResult, ReplayJob, RunSpec
 from tracepin_workers.judge.client import JudgeClient
 from tracepin_workers.judge.turn_comparer import Comparison, Part, TurnComparer
 from tracepin_workers.providers.faults import Refused
@@ -67,7 +67,7 @@ class Scorer:
     async def compare(self, job: ReplayJob, by_arm: Mapping[int, Scored], replay_baseline: ReplayBaseline) -> None:
         """Fill in how the replays compare: with each other if the job is evidence, or else with the recording."""
         parts = self._parts(job)
-        if job.purpose not in DIRECT_PURPOSES:
+        if job.purpose not in PAIRED_PURPOSES:
             for part in parts:
                 await self._with_recording(part, list(by_arm.values()))
             return
@@ -89,7 +89,7 @@ class Scorer:
         return not is_prose_answer(answer)
 
     def _parts(self, job: ReplayJob) -> list[Part]:
-        wanted: dict[Part, bool] = {"answer": job.judged and self._has_answer(), "tools": job.tools_judged}
+        wanted: dict[Part, bool] = {"answer": job.judge_answer and self._has_answer(), "tools": job.judge_tools}
         is_recorded = self._case.written is None
         return [part for part in wanted if wanted[part] and is_recorded and self._spec.policy.action(part) != "off"]
 
@@ -124,12 +124,15 @@ class Scorer:
                 if not (own.has(part) and other.has(part)):
                     rank, moved, judgement = await self._with_one_missing(part, own, other)
                 elif has_new_code and part == "tools" and own.code_calls_otherwise(other, self._calls):
-                    rank, moved = await self._who_moved(part, own, other, replay_baseline, by_judge=False), 0
+                    rank, moved = (
+                        await self._further_from_recording(part, own, other, replay_baseline, by_judge=False),
+                        0,
+                    )
                     judgement = Judgement("worse", "the code made other calls from the same model replies")
                     judgement, result.is_critical = judgement if rank > 0 else None, True
                 else:
                     rank, change, judgement = await self._turns.compare(part, own, other, confirm=True)
-                    moved = await self._who_moved(part, own, other, replay_baseline) if change else 0
+                    moved = await self._further_from_recording(part, own, other, replay_baseline) if change else 0
                     result.is_critical |= bool(rank) and has_new_code and own.has_same_replies(other)
             except Refused as refusal:
                 self._note(refusal, candidate.outcome, baseline.outcome)
@@ -152,7 +155,7 @@ class Scorer:
         rank, change, judgement = await self._turns.compare(part, whole, self._recording, confirm=True)
         return rank and sign * rank, sign * bool(change), judgement if whole is own else None
 
-    async def _who_moved(
+    async def _further_from_recording(
         self, part: Part, own: Transcript, other: Transcript, replay_baseline: ReplayBaseline, *, by_judge: bool = True
     ) -> int:
         """Give 1 if the candidate is further than the baseline from the recording, and -1 if it is nearer.

@@ -40,7 +40,7 @@ class Translator:
         self._learnt: dict[bytes, Capabilities] = {}
 
     def draft(self, request: Request, user_set_params: frozenset[str] = frozenset()) -> PreparedRequest:
-        learnt = self._learnt.get(_setting(request, user_set_params)) if self._learnt else None
+        learnt = self._learnt.get(_fallback_key(request, user_set_params)) if self._learnt else None
         can = learnt or self._capabilities(request["model"])
         if can is UNRESTRICTED and self._api.takes_as_stored(request):
             return PreparedRequest(request, request, self._api, can, user_set_params)
@@ -62,7 +62,7 @@ class Translator:
         if draft.is_revised and draft.capabilities:
             if len(self._learnt) >= MAX_REMEMBERED:
                 del self._learnt[next(iter(self._learnt))]
-            self._learnt[_setting(draft.request, draft.user_set_params)] = draft.capabilities
+            self._learnt[_fallback_key(draft.request, draft.user_set_params)] = draft.capabilities
 
     def _write(self, request: Request, can: Capabilities, user_set_params: frozenset[str]) -> PreparedRequest:
         adaptations, api = Adaptations(can, user_set_params), self._api
@@ -92,7 +92,7 @@ def _usual_at(base_url: str) -> dict[str, Any]:
     return {"output_cap": "max_tokens"} if address.hostname == urlsplit(VENDORS["openrouter"].url).hostname else {}
 
 
-def _setting(request: Request, user_set_params: frozenset[str]) -> bytes:
+def _fallback_key(request: Request, user_set_params: frozenset[str]) -> bytes:
     """Give the key that a fallback is remembered under.
 
     A fallback holds for one set of parameters: a model may refuse a temperature only while it reasons, say.

@@ -84,16 +84,16 @@ class Recording:
         namesake = next((each for each in self._calls if not each.made and each.call.name == call.name), None)
         if namesake and not repeated and rules.allows_extra(call.name):
             self.rejoined = True
-            return self._pseudonym(namesake)
+            return self._as_rejoined(namesake)
         self.idle_calls += 1
         return written, repeated[-1].result if repeated else NO_RESULT
 
     def _rejoin(self) -> list[tuple[dict[str, Any], Message]]:
         self.rejoined = True
         unmade = [each for each in self._calls if not each.made]
-        return [self._pseudonym(each) for each in unmade if each.step == unmade[0].step]
+        return [self._as_rejoined(each) for each in unmade if each.step == unmade[0].step]
 
-    def _pseudonym(self, recorded: _Recorded) -> tuple[dict[str, Any], Message]:
+    def _as_rejoined(self, recorded: _Recorded) -> tuple[dict[str, Any], Message]:
         self._make(recorded)
         # Nine letters and digits suit every provider, and clash with none of the arm's own ids.
         return recorded.written | {"id": f"rejoin{self._calls.index(recorded):03d}"}, recorded.result

@@ -30,7 +30,9 @@ class Asserter:
         if self._spec.embedder:
             await self._similarity("probe embeddings", "OK.", "Okay.")
 
-    async def hold(self, replay: Replay, messages: list[Message], model: str | None, interim_text: list[str]) -> None:
+    async def check_replay(
+        self, replay: Replay, messages: list[Message], model: str | None, interim_text: list[str]
+    ) -> None:
         """Fill in the outcome and evidence. Prohibitions also apply to `interim_text`, said beside tool calls."""
         outcome, evidence, written = replay.outcome, replay.evidence, self._case.written
         answer = Answer(
@@ -59,8 +61,8 @@ class Asserter:
                     outcome.unasserted = f"`{assertion.rule}` could not be checked: {error}"[:MAX_FAULT_LENGTH]
             else:
                 outcome.skipped_assertions |= outcome.erred or outcome.stopped
-        outcome.broken, outcome.missed = (_failed(evidence.assertions, must) for must in (True, False))
-        if written and not (outcome.broken or outcome.unasserted):
+        outcome.failed_must, outcome.failed_should = (_failed(evidence.assertions, must) for must in (True, False))
+        if written and not (outcome.failed_must or outcome.unasserted):
             outcome.unasserted = _why_nothing_shows(replay, model)
 
     def _applies(self, assertion: Assertion, replay: Replay) -> bool:

@@ -47,7 +47,13 @@ class LeaseHeartbeat:
 
     def release(self, patient: bool) -> ShardState:
         work = self._work
-        state = ShardState.DONE if work.is_complete else ShardState.PARKED if work.out_of_budget else ShardState.QUEUED
+        state = (
+            ShardState.DONE
+            if work.is_complete
+            else ShardState.OUT_OF_BUDGET
+            if work.out_of_budget
+            else ShardState.QUEUED
+        )
         self._collect()
         give_up_at = time.monotonic() + (FINAL_PATIENCE_S if patient else 0)
         while True:

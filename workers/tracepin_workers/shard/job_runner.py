@@ -48,7 +48,7 @@ class JobRunner:
         # Seeded, so that a resumed job takes the same course as its journal.
         self._rng = random.Random(f"{spec.seed}/{round_number}/{job.slot}")
         self._judge = JudgeClient(spec.judge, caller) if spec.judge else None
-        self.stubborn_fault: RetriesExhausted | None = None
+        self.exhausted_retries: RetriesExhausted | None = None
 
     async def run(self) -> list[Replay]:
         if self._job.purpose == "probe":
@@ -63,7 +63,7 @@ class JobRunner:
             try:
                 transcript, interim_text = await self._replay(arm, *requests[arm], comparer, seed)
             except Refused as fault:
-                replays.append(self.unchecked(arm, self._noted(fault)))
+                replays.append(self.unchecked(arm, self._record_fault(fault)))
             else:
                 scored[arm] = scorer.measure(arm, transcript)
                 replays.append(await self._asserted(arm, scored[arm], interim_text))
@@ -73,17 +73,17 @@ class JobRunner:
 
         await scorer.compare(self._job, scored, replay_baseline)
         for refusal in scorer.refusals:
-            self._noted(refusal)
+            self._record_fault(refusal)
         return replays
 
     def unchecked(self, arm: int, reason: str) -> Replay:
         is_asserted = self._case.written or self._case.assertions
         return self._result(arm, Outcome(unchecked=reason, unasserted=reason if is_asserted else None), Evidence())
 
-    def _noted(self, fault: Refused) -> str:
+    def _record_fault(self, fault: Refused) -> str:
         # A top-up gathers the cases that went unchecked, so their faults would look like an outage.
         if isinstance(fault, RetriesExhausted) and self._job.purpose != "top-up":
-            self.stubborn_fault = fault
+            self.exhausted_retries = fault
         return str(fault)
 
     def _result(self, arm: int, outcome: Outcome, evidence: Evidence) -> Replay:
@@ -135,11 +135,13 @@ class JobRunner:
         if self._case.assertions or self._case.written:
             _, request = self._spec.arms[arm].render(self._case)
             served = next((reply.served_model for reply in reversed(transcript.replies)), None)
-            await self._asserter().hold(result, request["messages"], served or request.get("model"), interim_text)
+            await self._asserter().check_replay(
+                result, request["messages"], served or request.get("model"), interim_text
+            )
         return result
 
     def _asserter(self) -> Asserter:
-        return Asserter(self._spec, self._case, self._caller, pays=self._job.asserted)
+        return Asserter(self._spec, self._case, self._caller, pays=self._job.check_paid_assertions)
 
     def _hide_new_keys(self, transcript: Transcript, request: Request, interim_text: list[str]) -> list[str]:
         """Replace keys that the case does not hold with pseudonyms before anything quotes them: they may be real."""

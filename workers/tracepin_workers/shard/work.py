@@ -73,7 +73,7 @@ class ShardWork:
         return {slot: caller.journal for slot, caller in self._callers.items() if any(caller.journal.values())}
 
     async def run(self, unfinished: asyncio.Semaphore) -> None:
-        self._tasks = {job.slot: asyncio.create_task(self._run_draw(job, unfinished)) for job in self._jobs}
+        self._tasks = {job.slot: asyncio.create_task(self._run_job(job, unfinished)) for job in self._jobs}
         giving_back = asyncio.create_task(self.context.budget.give_back_when_idle())
         try:
             await asyncio.gather(*self._tasks.values(), return_exceptions=True)
@@ -83,25 +83,25 @@ class ShardWork:
     def halt(self, grace_s: float = GRACE_S) -> None:
         self.context.halted = True
         self._give_up_at = min(self._give_up_at, time.monotonic() + grace_s)
-        self._halting = self._halting or asyncio.create_task(self._cancel_draws())
+        self._halting = self._halting or asyncio.create_task(self._cancel_jobs())
 
-    async def _cancel_draws(self) -> None:
+    async def _cancel_jobs(self) -> None:
         while running := [slot for slot, task in self._tasks.items() if not task.done()]:
             for slot in running:
                 if slot in self._callers and (not self._callers[slot].in_flight or time.monotonic() > self._give_up_at):
                     self._tasks[slot].cancel()
             await asyncio.sleep(WATCH_S)
 
-    async def _run_draw(self, job: ReplayJob, unfinished: asyncio.Semaphore) -> None:
+    async def _run_job(self, job: ReplayJob, unfinished: asyncio.Semaphore) -> None:
         async with unfinished:
             case, caller = self._cases[job.position], self._callers[job.slot]
             runner = JobRunner(self._spec, self._lease.round, job, case, caller, self._agents, self._pseudonyms)
             try:
                 replays = await runner.run()
-                if runner.stubborn_fault:
+                if runner.exhausted_retries:
                     self._stubborn_cases.add(job.position)
                     if len(self._stubborn_cases) > MAX_STUBBORN_CASES:
-                        raise runner.stubborn_fault
+                        raise runner.exhausted_retries
             except ShardStopping:
                 return
             except BudgetSpent:

@@ -13,7 +13,7 @@ from tracepin import codec
 from tracepin.config.project import load_config
 from tracepin.config.written_cases import WrittenFile, stratum_of, tags_of
 from tracepin.errors import TracepinError
-from tracepin.model.report import CandidateResult, Failure, Report, RunOutcome
+from tracepin.model.report import CandidateResult, Failure, Report, RunResult
 from tracepin_console.pytest_plugin.case_tests.running import run_once
 from tracepin_console.pytest_plugin.folders import project_folder
 from tracepin_console.reports import wording
@@ -49,7 +49,7 @@ class SuiteFile(pytest.File):
         return [stratum.name for stratum in plan.strata]
 
     @cached_property
-    def ending(self) -> RunOutcome:
+    def ending(self) -> RunResult:
         """Run the tests that `-k` and the like have left, in one run. If the verdict's test is left, run every case."""
         chosen = [item for item in self.session.items if isinstance(item, _Part) and item.path == self.path]
         is_whole = any(isinstance(item, VerdictItem) for item in chosen)

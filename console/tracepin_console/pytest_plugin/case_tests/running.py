@@ -11,16 +11,16 @@ import pytest
 
 from tracepin import codec
 from tracepin.errors import Exit
-from tracepin.model.report import Report, RunOutcome
+from tracepin.model.report import Report, RunResult
 from tracepin_console.pytest_plugin.folders import project_folder
 
 REFUSED_OPTIONS = ("--smoke", "--case", "--stratum", "--tag", "--failed", "--dry-run")
 
 
-def run_once(path: Path, selection: list[str], config: pytest.Config) -> RunOutcome:
+def run_once(path: Path, selection: list[str], config: pytest.Config) -> RunResult:
     options = shlex.split(config.getoption("--tracepin"))
     if refused := [word for word in options if word.partition("=")[0] in REFUSED_OPTIONS]:
-        return RunOutcome(Exit.USAGE, f"with {refused[0]}, tests would pass that were not run; choose tests with -k")
+        return RunResult(Exit.USAGE, f"with {refused[0]}, tests would pass that were not run; choose tests with -k")
     words = [str(path), *selection, *options]
     if not hasattr(config, "workerinput"):
         return _run(words, project_folder(path, config))
@@ -31,15 +31,15 @@ def run_once(path: Path, selection: list[str], config: pytest.Config) -> RunOutc
         kept.seek(0)
         if not (stored := kept.read()):
             kept.write(stored := codec.encode(_run(words, project_folder(path, config))))
-        return codec.decode(stored, RunOutcome)
+        return codec.decode(stored, RunResult)
 
 
-def _run(words: list[str], folder: Path) -> RunOutcome:
+def _run(words: list[str], folder: Path) -> RunResult:
     with tempfile.TemporaryDirectory() as scratch:
         written = Path(scratch, "report.json")
         command = [sys.executable, "-m", "tracepin_console", "run", *words, "--json", str(written)]
         done = subprocess.run(command, cwd=folder, capture_output=True, stdin=subprocess.DEVNULL, check=False)
         said = (done.stdout or done.stderr).decode(errors="replace").strip()
         if written.exists():
-            return RunOutcome(Exit(done.returncode), said, codec.decode(written.read_bytes(), Report))
-    return RunOutcome(Exit.UNFINISHED, said)
+            return RunResult(Exit(done.returncode), said, codec.decode(written.read_bytes(), Report))
+    return RunResult(Exit.UNFINISHED, said)

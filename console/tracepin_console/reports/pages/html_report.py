@@ -2,9 +2,9 @@
 
 from markupsafe import Markup
 
-from tracepin.model.report import RunOutcome
+from tracepin.model.report import RunResult
 from tracepin_console.reports.pages.rendering import render, static
 
 
-def html_file(ending: RunOutcome) -> str:
+def html_file(ending: RunResult) -> str:
     return render("file", ending=ending, css=Markup(static("app.css")))

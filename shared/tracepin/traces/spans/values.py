@@ -101,7 +101,7 @@ def _read_input(body: dict[str, Any], seen: SpanRecord) -> None:
         listed = listed[0]  # LangChain takes a batch of conversations
     offered = [message["content"] for message in listed if _is_definition(message)]
     listed = [message for message in listed if not _is_definition(message)]
-    if "contents" not in body and all(map(_is_providers, listed)):
+    if "contents" not in body and all(map(_is_in_provider_shape, listed)):
         with suppress(ShapeError):
             request = exchange.read_request(body | {"messages": listed} if listed else body)
             seen.messages, seen.settings = request.pop("messages") or None, request
@@ -125,7 +125,7 @@ def _is_definition(message: Any) -> bool:
     return False
 
 
-def _is_providers(message: Any) -> bool:
+def _is_in_provider_shape(message: Any) -> bool:
     if not isinstance(message, dict) or "role" not in message or FRAMEWORK_KEYS & message.keys():
         return False
     parts = message["content"] if isinstance(message.get("content"), list) else ()

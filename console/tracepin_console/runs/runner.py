@@ -9,7 +9,7 @@ from pathlib import Path
 from tracepin.config.project import Config
 from tracepin.config.written_cases import is_case_file
 from tracepin.errors import OperationalError
-from tracepin.model.report import RunOutcome
+from tracepin.model.report import RunResult
 from tracepin.model.run import Status
 from tracepin.model.run_request import RunRequest
 from tracepin.services import suite_files
@@ -27,21 +27,23 @@ POLL_S = 0.2
 
 def dry_run(config: Config, database: Database, request: RunRequest) -> estimate.Estimate:
     with database.write() as connection:
-        suite, spec = plan_run(connection, config, _stored(connection, config, request))
+        suite, spec = plan_run(connection, config, _import_suite_file(connection, config, request))
         return estimate.estimate(connection, config, suite, spec, lifecycle.call_cap(config, suite, spec, request))
 
 
-def begin(config: Config, database: Database, request: RunRequest, *, store_baseline: bool = False) -> int:
+def start_run(config: Config, database: Database, request: RunRequest, *, store_baseline: bool = False) -> int:
     if config.broker:
         from tracepin.cluster import queues
 
         queues.connect(config.broker).close()  # so that no run is left behind for a broker that is not there
     with database.write() as connection:
-        suite, spec = plan_run(connection, config, _stored(connection, config, request), store_baseline=store_baseline)
+        suite, spec = plan_run(
+            connection, config, _import_suite_file(connection, config, request), store_baseline=store_baseline
+        )
         return lifecycle.start(connection, config, suite, spec, request)
 
 
-def _stored(connection: Connection, config: Config, request: RunRequest) -> RunRequest:
+def _import_suite_file(connection: Connection, config: Config, request: RunRequest) -> RunRequest:
     """Store a suite or case file, and give a request that names it. Only the console reads files, never a trigger."""
     if is_case_file(request.suite):
         return case_runs.stored_request(connection, config, request)
@@ -51,7 +53,7 @@ def _stored(connection: Connection, config: Config, request: RunRequest) -> RunR
     return request.model_copy(update={"suite": f"{suite.name}@{suite.version}"})
 
 
-def finish(config: Config, database: Database, run_id: int) -> RunOutcome:
+def run_to_end(config: Config, database: Database, run_id: int) -> RunResult:
     stop_gently_on_signals()
     with ProgressDisplay() as display:
         if config.broker:
@@ -61,7 +63,7 @@ def finish(config: Config, database: Database, run_id: int) -> RunOutcome:
         else:
             _run_here(config, database, run_id, display)
     with database.read() as connection:
-        return lifecycle.ending(connection, runs.get(connection, run_id))
+        return lifecycle.result_of(connection, runs.get(connection, run_id))
 
 
 def _run_here(config: Config, database: Database, run_id: int, display: ProgressDisplay) -> None:
