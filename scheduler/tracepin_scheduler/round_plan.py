@@ -5,12 +5,11 @@ from typing import get_args
 
 import numpy as np
 
-from tracepin.model.run import BASELINE, Purpose, ReplayJob
+from tracepin.model.run import BASELINE, PAID_SIGNALS, Purpose, ReplayJob
 from tracepin.verdict.gate import Batch, Side
 from tracepin.verdict.rows import Floats, Ints
 
 PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
-PAID_CHECKS = ("answer", "assertions", "tools")  # in the order of a job's fields
 
 
 class Round:
@@ -24,12 +23,12 @@ class Round:
         merged, slots = np.unique(keys, return_inverse=True)
         self.case, self._purpose = np.divmod(merged >> 32, len(PURPOSES))
         self._arms = np.zeros(len(merged), int)  # a bit for each
-        self._paid_checks = np.zeros((len(merged), len(PAID_CHECKS)), bool)
+        self._paid_checks = np.zeros((len(merged), len(PAID_SIGNALS)), bool)
         self._slots: dict[int, list[Ints]] = {arm: [] for arm in batches}
         ends = np.cumsum([len(batch.cases) for _, batch in wanted])
         for (arm, batch), own in zip(wanted, np.split(slots, ends[:-1]), strict=True):
             self._arms[own] |= sum(1 << _arm_of(side, arm) for side in batch.sides)
-            self._paid_checks[own] |= [signal in batch.paid_checks for signal in PAID_CHECKS]
+            self._paid_checks[own] |= [signal in batch.paid_checks for signal in PAID_SIGNALS]
             self._slots[arm].append(own)
 
     def __len__(self) -> int:

@@ -33,15 +33,17 @@ class Api(ABC):
 class ModelApi(Api):
     """An API that continues a conversation. tracepin stores every one in the shape of Chat Completions."""
 
+    response_key: str  # A response is recognised by the list that it holds under this key.
     app_tool_types: Collection[str] = ("function",)  # The provider runs every other type of tool itself.
     allows_optional_strict_arguments = False
+    can_omit_tool_choice = False  # Some servers refuse the parameter altogether.
     has_two_output_caps = False  # A model may take only one of `max_tokens` and `max_completion_tokens`.
 
     @abstractmethod
     def is_request(self, body: dict[str, Any]) -> bool: ...
 
-    @abstractmethod
-    def is_response(self, body: dict[str, Any]) -> bool: ...
+    def is_response(self, body: dict[str, Any]) -> bool:
+        return isinstance(body.get(self.response_key), list)
 
     @abstractmethod
     def is_stream(self, event_types: Collection[str]) -> bool: ...
@@ -61,6 +63,6 @@ class ModelApi(Api):
         """Say whether a stored request is a valid body already, which saves converting it."""
         return False
 
-    def parameters_to_drop(self, refusal: str, user_set_params: Collection[str]) -> Iterator[str]:
+    def parameters_to_drop(self, refusal: str) -> Iterator[str]:
         """Name the parameters that only this API may leave out, if the provider's refusal is about them."""
         return iter(())

@@ -26,6 +26,9 @@ Purpose = Literal["probe", "screen", "refill", "follow-up", "top-up", "retry", "
 # In these, each candidate's replay is compared with the baseline's. In the others, both are with the recording.
 PAIRED_PURPOSES: tuple[Purpose, ...] = ("follow-up", "top-up", "trial")
 
+# Checks of these signals may cost a call. A ReplayJob has a switch for each, in this order.
+PAID_SIGNALS = ("answer", "assertions", "tools")
+
 
 class Mode(StrEnum):
     PAIRED = "paired"

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tracepin.model.metrics import Kind, Metric
-from tracepin.model.run import Purpose
+from tracepin.model.run import PAID_SIGNALS, Purpose
 from tracepin.verdict.balance import Flip
 from tracepin.verdict.coverage import Coverage
 from tracepin.verdict.gate import PAIR, Batch
@@ -29,7 +29,6 @@ MIN_POINTS, PROMISING_POINTS = 3, 2
 FALSE_SHARE = 0.05  # About this share of the confirmed flips may be flaky cases.
 # A flipped case shows its flip in this share of pairs, and a case that is a coin toss in at least that share.
 FLIPPED_RATE, FLAKY_RATE = 0.85, 0.25
-PAID_SIGNALS = frozenset(("answer", "assertions", "tools"))
 
 
 class Claim(NamedTuple):
@@ -40,6 +39,10 @@ class Claim(NamedTuple):
     @property
     def opposite(self) -> "Claim":
         return Claim(self.metric, -self.direction, self.rule)
+
+    def matters(self, rules: Rules) -> bool:
+        """Say whether the policy cares. A return to the recording is no change for the worse, and no fix either."""
+        return bool(rules.checked[self.metric]) and (self.direction > 0 or self.metric.kind is Kind.QUALITY)
 
 
 def claims_shown(candidate: Floats, baseline: Floats, scores: Floats, least: float = 0) -> Iterator[tuple[int, Claim]]:
@@ -70,9 +73,7 @@ class _Record:
         self.live = {}
         for claim in sorted(self.flagged | self.shown.keys()):
             points = 2 * self.shown[claim] - self.measured[claim.metric] - 2 * self.shown[claim.opposite]
-            # A return to the recording is no change for the worse, so it needs no following up.
-            matters = rules.checked[claim.metric] and (claim.direction > 0 or claim.metric.kind is Kind.QUALITY)
-            if matters and points + (claim in self.flagged) > 0:
+            if claim.matters(rules) and points + (claim in self.flagged) > 0:
                 self.live[claim] = points
 
     def open_claims(self) -> list[Claim]:
@@ -126,9 +127,9 @@ class FollowUps:
             if claims := record.open_claims():
                 signals = frozenset(claim.metric.signal for claim in claims)
                 wanted["follow-up", signals] += [case] * record.next_pairs(needed)
-        wanted["follow-up", PAID_SIGNALS] += self._to_look_at
+        wanted["follow-up", frozenset(PAID_SIGNALS)] += self._to_look_at
         self._to_look_at = {}
-        wanted["top-up", PAID_SIGNALS] += self._plan_top_ups()
+        wanted["top-up", frozenset(PAID_SIGNALS)] += self._plan_top_ups()
         arrays = ((purpose, np.array(cases), signals) for (purpose, signals), cases in wanted.items() if cases)
         return [Batch(purpose, cases, PAIR, partial(self._read, cases), signals) for purpose, cases, signals in arrays]
 

@@ -14,7 +14,7 @@ from enum import Enum, IntEnum
 import numpy as np
 
 from tracepin.model.metrics import Metric
-from tracepin.model.run import Purpose
+from tracepin.model.run import PAID_SIGNALS, Purpose
 from tracepin.verdict.balance import Flip, Group, Harm
 from tracepin.verdict.coverage import Coverage
 from tracepin.verdict.rows import Floats, Ints
@@ -41,7 +41,7 @@ class Batch:
     cases: Ints
     sides: tuple[Side, ...]
     read: Callable[..., None]
-    paid_checks: Collection[str] = ("answer", "assertions", "tools")  # The signals whose checks may cost a call.
+    paid_checks: Collection[str] = PAID_SIGNALS  # Checks that cost a call are made only for these signals.
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,10 @@ class Gate(ABC):
         self.coverage = Coverage(cases.stratum)
         self.harms: list[Harm] = []
         self.similar: dict[int, list[int]] = {}  # The traffic that was replayed beside each case.
-        self.has_discarded_cache = False
+
+    @property
+    def has_discarded_cache(self) -> bool:
+        return False
 
     @abstractmethod
     def next_round(self) -> list[Batch]:

@@ -76,7 +76,10 @@ class PairedGate(Gate):
             self._follow_ups.look_at(self._screen.unclear(wave))
             self._pass_settled_cells()
             self._has_unweighed_wave = True
-        self.has_discarded_cache = self._screen.has_discarded_cache
+
+    @property
+    def has_discarded_cache(self) -> bool:
+        return self._screen.has_discarded_cache
 
     def sample(self) -> Sample:
         return self._screen.sample()

@@ -41,11 +41,11 @@ class UnpairedGate(Gate):
 
     def flips(self) -> list[Flip]:
         """List the cases that look broken, fixed or changed. With one replay a case, none is confirmed."""
-        flips = (
+        return [
             Flip(case, claim.metric, claim.direction, 1, 1, claim.rule)
             for case, claim in claims_shown(self._candidate, self._controls[:, 0], self._scores, 0.5)
-        )
-        return [f for f in flips if self.rules.checked[f.metric] and (f.direction > 0 or f.metric.kind is Kind.QUALITY)]
+            if claim.matters(self.rules)
+        ]
 
     def _wanted(self) -> Ints | None:
         """Say how many replays each case should have in all, beside what its `must` assertions need."""

@@ -51,10 +51,12 @@ def _changes(
     yield from (change for sign, change in SIGNS if sign.search(said))
     if FORCING.search(said) and "tool_choice" not in user_set_params:
         yield {"forced_tools": False}
-    for name in api.parameters_to_drop(said, user_set_params):
-        yield {"rejects": (*can.rejects, name)}
+        if api.can_omit_tool_choice:
+            yield {"rejects": (*can.rejects, "tool_choice")}
     if _names(said, "response_format") and "response_format" not in user_set_params:
         yield {"structured_output": "prompt"}
+    for name in api.parameters_to_drop(said):
+        yield {"rejects": (*can.rejects, name)}
     if highest := HIGHEST_CAP.search(said):
         yield {"default_output_cap": int(highest[1])}
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from types import MappingProxyType
-from typing import Any
 
 from tracepin.apis.adapter import ModelApi
 from tracepin.apis.anthropic import read, stream, write
@@ -11,6 +10,7 @@ from tracepin.apis.anthropic.limits import AnthropicTokenAccounting
 
 class Messages(ModelApi):
     name, path, vendor = "anthropic", "messages", "anthropic"
+    response_key = "content"
     headers = MappingProxyType({"anthropic-version": "2023-06-01"})
     key_header = "x-api-key"
     version_path = "/v1"
@@ -25,9 +25,6 @@ class Messages(ModelApi):
     read_response = staticmethod(read.read_response)
     assemble_stream = staticmethod(stream.assemble)
     write_request = staticmethod(write.write)
-
-    def is_response(self, body: dict[str, Any]) -> bool:
-        return isinstance(body.get("content"), list)
 
     def is_stream(self, event_types: Collection[str]) -> bool:
         return "message_start" in event_types

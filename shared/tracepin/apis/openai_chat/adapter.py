@@ -1,7 +1,6 @@
 """The adapter for Chat Completions."""
 
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 from tracepin.apis.adapter import ModelApi
@@ -14,7 +13,8 @@ class ChatCompletions(ModelApi):
     """The fallback adapter. Logs of every shape resemble it, so it claims any request or stream that no other does."""
 
     name, path = "openai-chat", "chat/completions"
-    has_azure_deployments = has_two_output_caps = True
+    response_key = "choices"
+    has_azure_deployments = can_omit_tool_choice = has_two_output_caps = True
 
     read_response = staticmethod(read_completion)
     assemble_stream = staticmethod(stream.assemble)
@@ -24,9 +24,6 @@ class ChatCompletions(ModelApi):
     def is_request(self, body: dict[str, Any]) -> bool:
         return True
 
-    def is_response(self, body: dict[str, Any]) -> bool:
-        return isinstance(body.get("choices"), list)
-
     def is_stream(self, event_types: Collection[str]) -> bool:
         return True
 
@@ -35,10 +32,6 @@ class ChatCompletions(ModelApi):
         if forced := body.get("function_call"):
             request["tool_choice"] = forced if isinstance(forced, str) else {"type": "function", "function": forced}
         return checked_request(request | {"tools": body.get("tools") or body.get("functions")})
-
-    def parameters_to_drop(self, refusal: str, user_set_params: Collection[str]) -> Iterator[str]:
-        if re.search(r"tool.choice", refusal, re.I) and "tool_choice" not in user_set_params:
-            yield "tool_choice"
 
 
 CHAT = ChatCompletions()
