@@ -10,16 +10,23 @@ from tracepin.config.project import ArmSettings, Config
 from tracepin.config.written_cases import WrittenFile, case_settings
 from tracepin.errors import UsageError
 from tracepin.files import parse_tools, parse_yaml, read_text
-from tracepin.model.run_request import CaseFileRequest, RunRequest
+from tracepin.model.arm import Change
+from tracepin.model.run import RunSpec
+from tracepin.model.run_request import RunRequest
+from tracepin.model.suite import Suite
+from tracepin.model.templates import template_of
 from tracepin.services import written_suites
 from tracepin.services.suite_files import FROM_FILE
 from tracepin.store.database import Connection
+from tracepin_scheduler.planning.spec import plan_run
 
 CHANGES = ("models", "template", "system_prompt", "append_prompt", "parameters", "tools", "candidates")
 
 
-def stored_request(connection: Connection, config: Config, request: RunRequest) -> RunRequest:
-    """Store the file's cases, and give the request that runs them."""
+def plan_case_file(
+    connection: Connection, config: Config, request: RunRequest, *, store_baseline: bool
+) -> tuple[Suite, RunSpec]:
+    """Store the file's cases, and plan the run of them."""
     new = WrittenFile.read(Path(request.suite), spare_prompt=request.template)
     new = _with_settings(new, variables=new.settings.variables | request.variables)
     production = config.baselines.get(request.baseline or "", config.baseline)
@@ -27,11 +34,13 @@ def stored_request(connection: Connection, config: Config, request: RunRequest) 
     if has_agent and new.prompt is not None:
         raise UsageError(f"an agent's prompt is in its code; remove `prompt` from {new.path}")
     old = _as_at(git.resolve(ref), new) if ref else None
-    given = dict(request) | _settings(request, production, old, new, has_agent)
+    settings, baseline = _settings(request, production, old, new, has_agent)
+    given = dict(request) | settings
     if has_agent:
         has_baseline = any((ref, request.baseline_folder, request.baseline_agent, production.agent))
     else:
         given |= _prompts(config, request, production, old, new, ref) | {"baseline_ref": None}
+        baseline.template = template_of(given["old_template"], _old_variables(old, new))
         has_model = (old or new).settings.model or request.baseline_model or production.model
         has_baseline = bool(has_model) and any(given[name] for name in CHANGES)
     stored_as = _with_settings(old, model=old.settings.model or new.settings.model) if old else new
@@ -39,10 +48,12 @@ def stored_request(connection: Connection, config: Config, request: RunRequest) 
     suite = written_suites.store(connection, config, new.suite_name + FROM_FILE, new, stored_as, prompt)
     given["suite"] = f"{suite.name}@{suite.version}"
     given["no_baseline"] = request.no_baseline or not (has_baseline or new.settings.pinned)
-    given["notes"] = []
+    suite, spec = plan_run(
+        connection, config, request.model_copy(update=given), baseline, store_baseline=store_baseline
+    )
     if ref and not old:
-        given["notes"].append(f"There is no {new.path.name} at {ref}, so its earlier settings are unknown.")
-    return CaseFileRequest.model_construct(**given)
+        spec.notes.append(f"There is no {new.path.name} at {ref}, so its earlier settings are unknown.")
+    return suite, spec
 
 
 def _with_settings(file: WrittenFile, **settings: Any) -> WrittenFile:
@@ -87,8 +98,7 @@ def _prompts(
             "give a --baseline-ref REF that has it or --old-template FILE, or set baseline.ref"
         )
     before, after = before or new.prompt, request.template or new.prompt
-    old_variables = new.settings.variables | (old.settings.variables if old else {})
-    is_changed = before.strip() != after.strip() or production.system_prompt or _has_new_values(new, old_variables)
+    is_changed = before.strip() != after.strip() or production.system_prompt or _has_new_values(old, new)
     has_own = any(config.candidates[name].template for name in request.candidates if name in config.candidates)
     earlier = git.versions(commit, path) if commit and path and pinned else []
     return {
@@ -96,7 +106,6 @@ def _prompts(
         "old_template": before if is_changed or pinned or has_own else None,
         "earlier_templates": (*request.earlier_templates, *earlier),
         "variables": new.settings.variables,
-        "old_variables": old_variables,
     }
 
 
@@ -107,15 +116,19 @@ def _production_prompt(production: ArmSettings, commit: str | None, path: Path |
     return git.text_if_at(commit, path) if commit and path else None
 
 
-def _has_new_values(new: WrittenFile, old_variables: dict[str, str]) -> bool:
+def _old_variables(old: WrittenFile | None, new: WrittenFile) -> dict[str, str]:
+    return new.settings.variables | (old.settings.variables if old else {})
+
+
+def _has_new_values(old: WrittenFile | None, new: WrittenFile) -> bool:
     used = new.template.names if new.template else ()
-    return any(old_variables.get(name) != new.settings.variables.get(name) for name in used)
+    return any(_old_variables(old, new).get(name) != new.settings.variables.get(name) for name in used)
 
 
 def _settings(
     request: RunRequest, production: ArmSettings, old: WrittenFile | None, new: WrittenFile, has_agent: bool
-) -> dict[str, Any]:
-    """Give the request's models, parameters and tools.
+) -> tuple[dict[str, Any], Change]:
+    """Give the candidate's models, parameters and tools, and the baseline's.
 
     Written cases are stored with the old settings. Recordings and agents have their own, which the arms replace.
     """
@@ -131,5 +144,4 @@ def _settings(
         "tools": (new.tools or []) if has_new_tools and request.tools is None else request.tools,
     }
     old_tools = None if has_agent or production.tools else old.tools
-    of_baseline = {"baseline_model": old_model, "old_parameters": before, "old_tools": old_tools}
-    return of_candidate | of_baseline if needs_arms else of_candidate
+    return of_candidate, Change(model=old_model, parameters=before, tools=old_tools) if needs_arms else Change()

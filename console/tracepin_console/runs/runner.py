@@ -10,8 +10,9 @@ from tracepin.config.project import Config
 from tracepin.config.written_cases import is_case_file
 from tracepin.errors import OperationalError
 from tracepin.model.report import RunResult
-from tracepin.model.run import Status
+from tracepin.model.run import RunSpec, Status
 from tracepin.model.run_request import RunRequest
+from tracepin.model.suite import Suite
 from tracepin.services import suite_files
 from tracepin.store import runs, shards
 from tracepin.store.database import Connection, Database
@@ -27,7 +28,7 @@ POLL_S = 0.2
 
 def dry_run(config: Config, database: Database, request: RunRequest) -> estimate.Estimate:
     with database.write() as connection:
-        suite, spec = plan_run(connection, config, _import_suite_file(connection, config, request))
+        suite, spec = _plan(connection, config, request)
         return estimate.estimate(connection, config, suite, spec, lifecycle.call_cap(config, suite, spec, request))
 
 
@@ -37,20 +38,20 @@ def start_run(config: Config, database: Database, request: RunRequest, *, store_
 
         queues.connect(config.broker).close()  # so that no run is left behind for a broker that is not there
     with database.write() as connection:
-        suite, spec = plan_run(
-            connection, config, _import_suite_file(connection, config, request), store_baseline=store_baseline
-        )
+        suite, spec = _plan(connection, config, request, store_baseline)
         return lifecycle.start(connection, config, suite, spec, request)
 
 
-def _import_suite_file(connection: Connection, config: Config, request: RunRequest) -> RunRequest:
-    """Store a suite or case file, and give a request that names it. Only the console reads files, never a trigger."""
+def _plan(
+    connection: Connection, config: Config, request: RunRequest, store_baseline: bool = False
+) -> tuple[Suite, RunSpec]:
+    """Plan a run, after storing the suite or case file that it names. Only the console reads files, never a trigger."""
     if is_case_file(request.suite):
-        return case_runs.stored_request(connection, config, request)
-    if not request.suite.endswith(".json"):
-        return request
-    suite = suite_files.load(connection, Path(request.suite), under_own_name=False)
-    return request.model_copy(update={"suite": f"{suite.name}@{suite.version}"})
+        return case_runs.plan_case_file(connection, config, request, store_baseline=store_baseline)
+    if request.suite.endswith(".json"):
+        suite = suite_files.load(connection, Path(request.suite), under_own_name=False)
+        request = request.model_copy(update={"suite": f"{suite.name}@{suite.version}"})
+    return plan_run(connection, config, request, store_baseline=store_baseline)
 
 
 def run_to_end(config: Config, database: Database, run_id: int) -> RunResult:

@@ -1,30 +1,31 @@
-"""Build a run's arms from those that the config names and from the request's options."""
+"""Build a run's arms from those that the config names and from the request's options, and redact them."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from msgspec.structs import asdict, replace
+import msgspec
 
 from tracepin import git
 from tracepin.config.project import ArmSettings, Config
 from tracepin.errors import UsageError
-from tracepin.files import read_text, read_tools_file
 from tracepin.model import templates
 from tracepin.model.arm import Agent, Arm, Change
-from tracepin.model.run_request import CaseFileRequest, RunRequest
+from tracepin.model.run import BASELINE
+from tracepin.model.run_request import RunRequest
 from tracepin.model.suite import Suite
 from tracepin.model.templates import Template
+from tracepin.redaction.keys import with_keys_pseudonymised
+from tracepin.redaction.redactor import SECRET_VARIABLE
+from tracepin.services.redactor import installed_redactor, installed_secret
+from tracepin.store.database import Connection
 
 
-def make_arms(config: Config, request: RunRequest, suite: Suite) -> list[Arm]:
+def make_arms(config: Config, request: RunRequest, suite: Suite, from_case_file: Change) -> list[Arm]:
     """Build the baseline, then one candidate for each combination of candidate name and model."""
     settings = _named(config.baselines, "baselines", request.baseline) if request.baseline else config.baseline
-    asked = Change(*_located(config, request.baseline_model), template=_template(request.old_template))
-    if isinstance(request, CaseFileRequest):
-        asked.parameters, asked.tools = request.old_parameters, request.old_tools
-    production = _overlaid(_change(config, settings), asked)
-
+    production = _located(config, settings.read().overlaid(request.baseline_change()).overlaid(from_case_file))
     candidates = list(_candidates(config, request))
     changes = [change for _, change in candidates]
     _complete_agents(config, request, settings, production, changes)
@@ -46,17 +47,13 @@ def make_arms(config: Config, request: RunRequest, suite: Suite) -> list[Arm]:
 def _candidates(config: Config, request: RunRequest) -> Iterator[tuple[str | None, Change]]:
     """Give each candidate's name in the config, if it has one, and its change."""
     for name in request.candidates or [None]:
-        own = _named(config.candidates, "candidates", name) if name else ArmSettings()
+        settings = _named(config.candidates, "candidates", name) if name else ArmSettings()
         for model in dict.fromkeys(request.models) or [None]:
-            asked = Change(
-                *_located(config, model),
-                request.system_prompt,
-                request.append_prompt,
-                request.parameters,
-                request.tools,
+            change = _located(config, settings.read().overlaid(request.candidate_change(model)))
+            change.agent = _agent(config, request.agent) or _agent(
+                config, settings.agent, settings.ref, settings.folder
             )
-            asked.template, asked.agent = _template(request.template), _agent(config, request.agent)
-            yield name, _overlaid(_change(config, own), asked)
+            yield name, change
 
 
 def _baseline_label(baseline: Arm, suite: Suite, folder: Path | None) -> str:
@@ -79,32 +76,11 @@ def _named(known: dict[str, ArmSettings], block: str, name: str) -> ArmSettings:
     return known[name]
 
 
-def _located(config: Config, model: str | None) -> tuple[str | None, str | None]:
-    return config.locate(model) if model else (None, None)
-
-
-def _change(config: Config, settings: ArmSettings) -> Change:
-    return Change(
-        *_located(config, settings.model),
-        system_prompt=read_text(settings.system_prompt) if settings.system_prompt else None,
-        append_prompt=settings.append_prompt,
-        parameters=settings.parameters,
-        tools=read_tools_file(settings.tools) if settings.tools else None,
-        template=_template(read_text(settings.template) if settings.template else None),
-        agent=_agent(config, settings.agent, settings.ref, settings.folder),
-    )
-
-
-def _overlaid(named: Change, asked: Change) -> Change:
-    given = {field: value for field, value in asdict(asked).items() if value is not None}
-    return replace(named, **given | {"parameters": named.parameters | asked.parameters})
-
-
-def _template(text: str | None) -> Template | None:
-    if text is None:
-        return None
-    templates.check(text)
-    return Template(text, [])
+def _located(config: Config, change: Change) -> Change:
+    """Split a change's `PROVIDER:MODEL` into its two fields."""
+    if change.model:
+        change.provider, change.model = config.locate(change.model)
+    return change
 
 
 def _versions_in_git(path: Path | None) -> list[str]:
@@ -124,10 +100,8 @@ def _complete_templates(request: RunRequest, production: Change, changes: list[C
     earlier = [text for text in (*request.earlier_templates, *in_git) if templates.is_usable(text)]
     for template in own:
         template.known = list(dict.fromkeys([*(each.text for each in own), *earlier]))
-        template.values = request.variables
+        template.values = request.variables | template.values
         template.style = templates.style_of(each.text for each in own)
-    if production.template and isinstance(request, CaseFileRequest):
-        production.template.values = request.variables | request.old_variables
     for change in changes:  # with another model, an unchanged template only says what both arms run
         if change.template == production.template and (change.model or change.parameters):
             change.template = None
@@ -180,3 +154,21 @@ def _complete_agents(
         raise UsageError(
             "both arms would run the same code; give --baseline-ref, --baseline-folder or --baseline-agent"
         )
+
+
+def redact_arms(connection: Connection, config: Config, suite: Suite, arms: list[Arm]) -> None:
+    """Give new prompts and tools the recordings' pseudonyms, or else their answers would seem to differ."""
+    changes = [change for change in (arms[BASELINE].production, *(arm.change for arm in arms)) if any(change.texts)]
+    redactor = installed_redactor(config, connection) if changes and suite.contents.redacted_with else None
+    for change in changes if redactor or suite.contents.written else ():
+        if redactor is None:  # written cases are stored as they were written, but for keys
+            texts = with_keys_pseudonymised(change.texts, list[Any], installed_secret(connection))
+        else:
+            texts = redactor.value(change.texts)
+        if redactor and texts != change.texts and suite.contents.redacted_with != [redactor.secret_id]:
+            raise UsageError(
+                f"the new prompt or tools hold a value that is redacted, and {suite.name} was redacted with another "
+                f"secret; set {SECRET_VARIABLE} to the recorder's, or to what `tracepin traces secret` prints there"
+            )
+        change.system_prompt, change.append_prompt, change.tools, template = texts
+        change.template = template and msgspec.convert(template, Template)

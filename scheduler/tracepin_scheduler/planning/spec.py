@@ -6,28 +6,33 @@ import shlex
 from tracepin.config.prices import price_of
 from tracepin.config.project import Config
 from tracepin.errors import UsageError
-from tracepin.model.arm import Arm
+from tracepin.model.arm import Arm, Change
 from tracepin.model.judge import Judge
 from tracepin.model.money import Price
 from tracepin.model.policy import Policy
 from tracepin.model.run import BASELINE, Mode, RunSpec
-from tracepin.model.run_request import CaseFileRequest, RunRequest
+from tracepin.model.run_request import RunRequest
 from tracepin.model.suite import Suite
 from tracepin.model.tool_rules import ToolRules
 from tracepin.services.suite_files import FROM_FILE
 from tracepin.store import suites
 from tracepin.store.database import Connection
 from tracepin_scheduler.judges import judge_for
-from tracepin_scheduler.planning.arms import make_arms
+from tracepin_scheduler.planning.arms import make_arms, redact_arms
 from tracepin_scheduler.planning.assertions import RunAssertions, gather_assertions
 from tracepin_scheduler.planning.eligibility import check_eligibility
-from tracepin_scheduler.planning.redaction import redact_arms
 from tracepin_scheduler.planning.subsets import subset_for
 
 
 def plan_run(
-    connection: Connection, config: Config, request: RunRequest, *, store_baseline: bool = False
+    connection: Connection,
+    config: Config,
+    request: RunRequest,
+    from_case_file: Change | None = None,
+    *,
+    store_baseline: bool = False,
 ) -> tuple[Suite, RunSpec]:
+    """Fix what a run will do. `from_case_file` is what a case file said at the baseline's ref."""
     suite = suites.find(connection, request.suite)
     if not suite.size:
         raise UsageError(f"every case of {suite.name}@{suite.version} was erased; pin it again")
@@ -35,7 +40,7 @@ def plan_run(
     policy = _policy(config, request)
     _check_review_strata(connection, policy, suite)
 
-    arms = make_arms(config, request, suite)[: 1 if store_baseline else None]
+    arms = make_arms(config, request, suite, from_case_file or Change())[: 1 if store_baseline else None]
     redact_arms(connection, config, suite, arms)
     replayed = arms[1:] if mode is Mode.NO_BASELINE else arms
     targets = {target for arm in replayed for target in _targets(arm, suite)}
@@ -75,7 +80,7 @@ def plan_run(
         live_tools=(*config.replay.live, *request.live) if has_agent else (),
         recorded_tools=suite.contents.tools,
         left_out=eligibility.left_out,
-        notes=[*eligibility.notes, *assertions.notes, *(request.notes if isinstance(request, CaseFileRequest) else ())],
+        notes=[*eligibility.notes, *assertions.notes],
         doubts=eligibility.doubts,
         commit=request.commit,
         command=_command(request, suite, seed),

@@ -11,11 +11,13 @@ from tracepin.config.expectations import ScopedExpectations
 from tracepin.config.judge import JudgeSettings
 from tracepin.config.providers import VENDORS, ProviderSettings, with_address
 from tracepin.errors import UsageError
-from tracepin.files import read_yaml
+from tracepin.files import read_text, read_tools_file, read_yaml
+from tracepin.model.arm import Change
 from tracepin.model.money import Budget, Price
 from tracepin.model.policy import Policy
 from tracepin.model.run import Unrecorded
 from tracepin.model.settings import Settings, describe, one_or_more, switched
+from tracepin.model.templates import template_of
 from tracepin.model.tool_rules import ToolRules
 
 FILE_NAME = "tracepin.yaml"
@@ -26,7 +28,7 @@ ProviderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,60}$")]
 
 
 class ArmSettings(Settings):
-    """A candidate, or what production runs now where that is no longer what was recorded."""
+    """A `Change` as the config spells it: a candidate, or what production runs now in place of the recording."""
 
     model: str | None = None
     system_prompt: Path | None = None
@@ -37,6 +39,17 @@ class ArmSettings(Settings):
     agent: str | None = None
     ref: str | None = None
     folder: Path | None = None
+
+    def read(self) -> Change:
+        """Read the files that it names. The planner adds the agent, whose code may have to be checked out."""
+        return Change(
+            model=self.model,
+            system_prompt=read_text(self.system_prompt) if self.system_prompt else None,
+            append_prompt=self.append_prompt,
+            parameters=self.parameters,
+            tools=read_tools_file(self.tools) if self.tools else None,
+            template=template_of(read_text(self.template)) if self.template else None,
+        )
 
 
 class TargetSettings(Settings):

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from tracepin import codec
 from tracepin.model.case import Case, Written
@@ -30,6 +30,8 @@ class Agent(Struct, frozen=True, omit_defaults=True):
 
 
 class Change(Struct, omit_defaults=True):
+    """What an arm puts in place of the recording's settings. The config, options and case files all give one."""
+
     provider: str | None = None
     model: str | None = None
     system_prompt: str | None = None
@@ -52,6 +54,11 @@ class Change(Struct, omit_defaults=True):
     def identity(self) -> str:
         """A fingerprint of the change that does not depend on which other versions of its template are known."""
         return codec.fingerprint(replace(self, template=self.template and replace(self.template, known=[], style="")))
+
+    def overlaid(self, other: "Change") -> "Change":
+        """Give this change with whatever the other one sets laid over it."""
+        given = {name: value for name, value in asdict(other).items() if value is not None}
+        return replace(self, **given | {"parameters": self.parameters | other.parameters})
 
     def apply(self, request: Request, written: Written | None = None) -> Request:
         changed = request | self.parameters

@@ -5,10 +5,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from tracepin.model.arm import Change
 from tracepin.model.chat import read_tools
 from tracepin.model.money import Budget
 from tracepin.model.policy import Preset
 from tracepin.model.run import Unrecorded
+from tracepin.model.templates import template_of
 
 MAX_CANDIDATES = 8
 
@@ -72,11 +74,9 @@ class RunRequest(Budget):
             raise ValueError("--no-baseline cannot go with --baseline-model, --early-stop or --strict; drop one")
         return self
 
+    def baseline_change(self) -> Change:
+        return Change(model=self.baseline_model, template=template_of(self.old_template))
 
-class CaseFileRequest(RunRequest):
-    """A run request that also holds what a case file said at the baseline's ref. Only the console makes one."""
-
-    old_parameters: dict[str, Any] = Field(default_factory=dict)
-    old_tools: list[dict[str, Any]] | None = None
-    old_variables: dict[str, str] = Field(default_factory=dict)
-    notes: list[str] = Field(default_factory=list)
+    def candidate_change(self, model: str | None) -> Change:
+        template = template_of(self.template)
+        return Change(None, model, self.system_prompt, self.append_prompt, self.parameters, self.tools, template)

@@ -62,6 +62,13 @@ def check(template: str) -> None:
         raise UsageError("a template must be text and placeholders, with no condition or loop; or else use --agent")
 
 
+def template_of(text: str | None, values: dict[str, str] | None = None) -> "Template | None":
+    if text is None:
+        return None
+    check(text)
+    return Template(text, [], values or {})
+
+
 def readings(template: Parsed, prompt: str) -> list[dict[str, str]]:
     """Recover a prompt's values, matching literals earliest and then latest. The two differ if a value holds one."""
     first, *middle, last = template.literals if template.names else (*template.literals, "")
