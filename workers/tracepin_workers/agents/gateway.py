@@ -46,7 +46,7 @@ class AgentSession:
 
     @property
     def is_over(self) -> bool:
-        return bool(self.tools.stopped or self.error or self.fault)
+        return bool(self.tools.responder.stopped or self.error or self.fault)
 
     def count_call(self) -> None:
         self.calls, self.heard_at = self.calls + 1, time.monotonic()

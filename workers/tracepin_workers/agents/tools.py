@@ -1,75 +1,58 @@
-"""Answers an agent's tool calls from the recording, and keeps their sequence."""
+"""Puts the responder's results in the target protocol's words, and keeps the sequence of an agent's tool calls."""
 
 from collections.abc import Collection
-from itertools import zip_longest
 from typing import Any
 
 from tracepin.checks.arguments import CallComparer
 from tracepin.model.case import Case, ToolSequence
-from tracepin.model.chat import Message, ToolCall, text_of, tool_calls_of
+from tracepin.model.chat import ToolCall, text_of
 from tracepin.model.run import Unrecorded
-from tracepin_workers.replay.recorded_tools import NO_RESULT
-from tracepin_workers.replay.stubbed_tools import Stubs
+from tracepin_workers.replay.tool_responder import NO_RESULT, ToolResponder
 
-STOP = {"stop": True}
+STOP, LIVE = {"stop": True}, {"live": True}
 
 
 class AgentTools:
     def __init__(self, case: Case, comparer: CallComparer, live: Collection[str], unrecorded: Unrecorded) -> None:
-        reference, self._stubs = case.reference, Stubs(case.written.stubs) if case.written else None
-        self._comparer, self._live, self._unrecorded = comparer.lenient(), live, unrecorded
-        self._unmade = [
-            pair for step in reference.steps for pair in zip_longest(tool_calls_of(step.message), step.results)
-        ]
-        self._made: list[tuple[ToolCall, Message | None]] = []
+        self.responder = ToolResponder(case, comparer, unrecorded, for_agent=True)
+        self._is_written, self._live = case.written is not None, live
         self.sequence: ToolSequence = []
-        self.stopped = self.rejoined = False
 
     def block(self, call: ToolCall) -> None:
         self.sequence.append([call])
-        self.stopped = True
+        self.responder.stopped = True
 
     def answer(self, call: ToolCall, defaults: dict[str, Any]) -> dict[str, Any]:
-        if self.stopped:
+        responder = self.responder
+        if responder.stopped:
             return STOP
-        if self._stubs:
-            self.sequence.append([call := ToolCall(call.name, defaults | call.arguments)])
-            if stub := self._stubs.stub_for(call):
-                return {"text" if isinstance(stub.result, str) else "result": stub.result}
-            return {"live": True} if call.name in self._live else {"error": NO_RESULT["content"]}
-        for pool in (self._unmade, self._made):
-            for recorded, result in pool:
-                if self._comparer.same(recorded, spelt := _spelt_like(recorded, call, defaults)):
-                    self.sequence.append([spelt])
-                    return self._give(recorded, result)
-        namesake = next((pair for pair in self._unmade if pair[0].name == call.name), None)
-        self.sequence.append([_spelt_like(namesake[0], call, defaults) if namesake else call])
-        if call.name in self._live:
-            return {"live": True}
-        # Stopping at a call that the rules allow would make it look as if all the later ones were missing.
-        rules = self._comparer.rules
-        choice = "rejoin" if rules.allows_extra(call.name) or rules.match == "superset" else self._unrecorded
-        if choice == "rejoin" and namesake:
-            self.rejoined = True
-            return self._give(*namesake)
-        self.stopped = choice == "stop"
-        return STOP if self.stopped else {"error": NO_RESULT["content"]}
+        call = self._with_defaults(call, defaults)
+        self.sequence.append([call])
+        if call.name in self._live and not self._is_written and not responder.is_recorded(call):
+            return LIVE
+        [result] = responder.respond([call])
+        message = result.message if result else NO_RESULT
+        if message is None:  # The recording ends at this call.
+            responder.stopped = all(each.result is not None for each in responder.unmade)
+        if responder.stopped:
+            return STOP
+        if message is None or message is NO_RESULT:
+            return LIVE if self._is_written and call.name in self._live else {"error": NO_RESULT["content"]}
+        if "raised" in message:
+            return {"error": message["content"], "type": message["raised"]}
+        return {"result": message["value"]} if "value" in message else {"text": text_of(message)}
 
-    def _give(self, recorded: ToolCall, result: Message | None) -> dict[str, Any]:
-        if (recorded, result) in self._unmade:
-            self._unmade.remove((recorded, result))
-            self._made.insert(0, (recorded, result))
-        if result is None:  # the recording ends at this call
-            self.stopped = all(later is not None for _, later in self._unmade)
-            return STOP if self.stopped else {"error": NO_RESULT["content"]}
-        if "raised" in result:
-            return {"error": result["content"], "type": result["raised"]}
-        return {"result": result["value"]} if "value" in result else {"text": text_of(result)}
+    def _with_defaults(self, call: ToolCall, defaults: dict[str, Any]) -> ToolCall:
+        """Spell out a call's defaults as its recorded call does, since a framework may add them or leave them out."""
+        if self._is_written:
+            return ToolCall(call.name, defaults | call.arguments)
+        unmade_first = sorted(self.responder.recorded, key=lambda each: each.is_made)
+        spellings = [_spelt_like(each.call, call, defaults) for each in unmade_first if each.call.name == call.name]
+        return next(filter(self.responder.is_recorded, spellings), spellings[0] if spellings else call)
 
 
 def _spelt_like(recorded: ToolCall, call: ToolCall, defaults: dict[str, Any]) -> ToolCall:
-    """Spell out a call's defaults as the recorded call does, since a framework may add them or leave them out."""
-    if recorded.name != call.name or not isinstance(recorded.arguments, dict):
+    if not isinstance(recorded.arguments, dict):
         return call
     whole = defaults | call.arguments
     needed = (

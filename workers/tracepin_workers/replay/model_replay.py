@@ -5,10 +5,9 @@ from collections.abc import Awaitable, Callable
 from tracepin.checks.arguments import CallComparer
 from tracepin.checks.reply_faults import ending_fault, format_fault
 from tracepin.model.case import Case
-from tracepin.model.chat import Reply, Request, declined_as, text_of, tool_calls_of
+from tracepin.model.chat import Message, Reply, Request, ToolCall, declined_as, text_of, tool_calls_of
 from tracepin.model.run import Unrecorded
-from tracepin_workers.replay.recorded_tools import Recording
-from tracepin_workers.replay.stubbed_tools import Stubs
+from tracepin_workers.replay.tool_responder import NO_RESULT, ToolResponder
 from tracepin_workers.replay.transcript import Transcript, input_length
 
 
@@ -19,7 +18,7 @@ async def replay(
     ask: Callable[[Request], Awaitable[Reply]],
     unrecorded: Unrecorded = "rejoin",
 ) -> Transcript:
-    recording = Stubs(case.written.stubs) if case.written else Recording(case.reference, comparer, unrecorded)
+    responder = ToolResponder(case, comparer, unrecorded)
     transcript = Transcript(request)
     must_answer = False
     while True:
@@ -31,24 +30,37 @@ async def replay(
         else:
             transcript.answer = text_of(reply.message)
 
-        broken = [call.name for call in calls if not isinstance(call.arguments, dict) and not recording.knows(call)]
+        broken = [call.name for call in calls if not (isinstance(call.arguments, dict) or responder.is_recorded(call))]
         if fault := ending_fault(reply, case):
             transcript.error = fault
         elif broken:
             transcript.error = f"the arguments of {broken[0]} are not a JSON object"
-        elif calls and (must_answer or recording.is_endless):
+        elif calls and (must_answer or responder.is_endless):
             transcript.error = "it kept calling tools and never answered"
         elif not calls and not declined_as(reply.message, reply.finish_reason):
             transcript.error = format_fault(text_of(reply.message), request, case)
         if transcript.error or not calls:
             return transcript
 
-        following = recording.answer(reply.message, calls)
-        transcript.rejoined, must_answer = recording.rejoined, not following
-        transcript.stopped = recording.stopped
-        if recording.has_ended or recording.stopped:
+        following = _with_results(responder, reply.message, calls)
+        transcript.rejoined, must_answer = responder.rejoined, not following
+        transcript.stopped = responder.stopped
+        if responder.has_ended or responder.stopped:
             return transcript
         request = request | {"messages": [*request["messages"], *following]}
         request.pop("tool_choice", None)
-        if (choice := "none" if must_answer else recording.next_tool_choice) and "tools" in request:
+        if (choice := "none" if must_answer else responder.next_tool_choice) and "tools" in request:
             request["tool_choice"] = choice
+
+
+def _with_results(responder: ToolResponder, message: Message, calls: list[ToolCall]) -> list[Message]:
+    """Give the arm's message and its tools' results. Give none if it has left the recording and cannot rejoin."""
+    results = zip(message["tool_calls"], responder.respond(calls), strict=True)
+    answered = [(result.replacement or written, result.message) for written, result in results if result]
+    if len(answered) < len(calls) and not responder.stopped:
+        answered += [(result.replacement, result.message) for result in responder.rejoin_next_step()]
+    if not answered:
+        return []
+    said = {key: value for key, value in message.items() if value or key == "content"}
+    said["tool_calls"] = [written for written, _ in answered]
+    return [said, *((result or NO_RESULT) | {"tool_call_id": written["id"]} for written, result in answered)]

@@ -1,15 +1,15 @@
 """Users' own Python functions as assertions."""
 
-import ast
 import asyncio
+import dis
 import inspect
 import runpy
 import sys
-import textwrap
 import traceback
 from collections.abc import Callable
 from copy import deepcopy
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -85,9 +85,12 @@ def _call(function: UsersFunction, answer: Answer) -> str | None:
 @lru_cache(maxsize=256)
 def _returns_values(function: UsersFunction) -> bool:
     """Say whether a function returns values. If so, as with `return re.search(...)`, a result of None is no pass."""
-    try:
-        [definition] = ast.parse(textwrap.dedent(inspect.getsource(function))).body
-    except (OSError, TypeError, SyntaxError, ValueError):
+    if not inspect.isroutine(function := inspect.unwrap(function)):
         return True
-    returns = (node for node in ast.walk(definition) if isinstance(node, ast.Return))
-    return not isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef) or any(node.value for node in returns)
+    for before, step in pairwise(dis.get_instructions(function)):
+        returned = step if step.opname == "RETURN_CONST" else before
+        is_none = returned.opname in ("LOAD_CONST", "RETURN_CONST") and returned.argval is None
+        may_be_jumped_to = step.opname == "RETURN_VALUE" and step.is_jump_target
+        if step.opname in ("RETURN_VALUE", "RETURN_CONST") and (may_be_jumped_to or not is_none):
+            return True
+    return False
