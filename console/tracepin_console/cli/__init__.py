@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from tracepin.errors import Exit, TracepinError
-from tracepin_console.cli import cluster, dataset, history, judge, prompts, running, serving, suites, traces
+from tracepin_console.cli import cluster, history, judge, project, running, serving, suites, traces
 
 
 class _Main(click.Group):
@@ -57,6 +57,6 @@ def demo() -> None:
     show()
 
 
-for module in (traces, serving, dataset, suites, running, history, prompts, judge, cluster):
+for module in (traces, serving, suites, running, history, project, judge, cluster):
     for command in module.COMMANDS:
         main.add_command(command)

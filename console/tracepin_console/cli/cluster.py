@@ -6,15 +6,13 @@ from typing import Any
 
 import click
 
-from tracepin_console.cli.numbers import PORT, SECONDS, BoundedNumber
-from tracepin_console.cli.opening import open_project
-from tracepin_console.cli.options import Command, make_request, run_options
+from tracepin_console.cli.options import PORT, SECONDS, BoundedNumber, combined, make_request, open_project, run_options
 from tracepin_console.cli.reporting import ReportingCommand, reporting
 
-
-def metrics_options(command: Command) -> Command:
-    host = click.option("--metrics-host", default="127.0.0.1", show_default=True, help="To serve them on.")
-    return click.option("--metrics-port", type=PORT, help="Serve Prometheus metrics.")(host(command))
+metrics_options = combined(
+    click.option("--metrics-port", type=PORT, help="Serve Prometheus metrics."),
+    click.option("--metrics-host", default="127.0.0.1", show_default=True, help="To serve them on."),
+)
 
 
 @click.command(cls=ReportingCommand)

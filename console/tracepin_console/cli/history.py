@@ -5,9 +5,7 @@ from typing import Any
 import click
 
 from tracepin.errors import UsageError
-from tracepin_console.cli.numbers import COUNT
-from tracepin_console.cli.opening import open_project
-from tracepin_console.cli.options import REPORTS, report_options
+from tracepin_console.cli.options import COUNT, REPORTS, open_project, report_options
 from tracepin_console.cli.reporting import ReportingCommand, reporting
 
 

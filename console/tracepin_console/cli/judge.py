@@ -6,9 +6,7 @@ from pathlib import Path
 import click
 
 from tracepin.errors import Exit, UsageError
-from tracepin_console.cli.numbers import SHARE
-from tracepin_console.cli.opening import open_project
-from tracepin_console.cli.options import FILE, json_option
+from tracepin_console.cli.options import FILE, SHARE, json_option, open_project
 
 CALIBRATIONS_SHOWN = 10
 

@@ -1,16 +1,18 @@
-"""The options that several commands share, and the request that they make up."""
+"""What the commands share: their options, the request that those make up, and the opened project."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from tracepin.errors import UsageError
-from tracepin_console.cli.numbers import COUNT, DOLLARS
 
 if TYPE_CHECKING:
+    from tracepin.config.project import Config
     from tracepin.model.run_request import RunRequest
+    from tracepin.store.database import Database
 
 Command = TypeVar("Command", bound=Callable[..., None])
 Request = TypeVar("Request", bound="RunRequest")
@@ -20,7 +22,33 @@ FILE = click.Path(path_type=Path, dir_okay=False)
 REPORTS = ("json", "junit", "markdown", "html")
 
 
-def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+@contextmanager
+def open_project() -> Iterator[tuple["Config", "Database"]]:
+    from tracepin.config.project import load_config
+    from tracepin.store.database import Database
+
+    config = load_config()
+    with Database(config.database) as database:
+        yield config, database
+
+
+class BoundedNumber(click.ParamType[Any]):
+    def __init__(self, name: str, within: click.IntRange | click.FloatRange) -> None:
+        self.name, self._within = name, within
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return self._within.convert(value, param, ctx)
+
+
+COUNT = BoundedNumber("n", click.IntRange(1, 2**31 - 1))
+PORT = BoundedNumber("port", click.IntRange(1, 65535))
+DAYS = BoundedNumber("days", click.FloatRange(0, 36_500, min_open=True))
+SECONDS = BoundedNumber("seconds", click.FloatRange(0, min_open=True))
+SHARE = BoundedNumber("share", click.FloatRange(0, 1, min_open=True))
+DOLLARS = BoundedNumber("usd", click.FloatRange(0, 1e9, min_open=True))
+
+
+def combined(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -29,83 +57,67 @@ def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
     return decorate
 
 
-def budget_options(command: Command) -> Command:
-    return _options(
-        click.option("--max-calls", type=COUNT, help="Stop, resumably, at this many calls."),
-        click.option("--max-cost", type=DOLLARS, help="The same for dollars."),
-    )(command)
-
-
-def json_option(command: Command) -> Command:
-    return click.option("--json", "json_path", type=FILE, help="Write the report here; - is standard output.")(command)
-
-
-def report_options(command: Command) -> Command:
-    return _options(
-        json_option,
-        click.option("--junit", "junit_path", type=FILE, help="The same as JUnit XML."),
-        click.option("--markdown", "markdown_path", type=FILE, help="The same, sized for a pull request's comment."),
-        click.option("--html", "html_path", type=FILE, help="The same as one page that opens offline."),
-        click.option(
-            "--trace-text/--no-trace-text",
-            default=None,
-            help="Quote traces in every report, or in none. By default only the terminal, JSON and HTML do.",
-        ),
-    )(command)
-
-
-def run_options(command: Command) -> Command:
-    return _options(
-        click.argument("suite"),
-        click.option(
-            "--model", "models", multiple=True, metavar="M", help="MODEL or PROVIDER:MODEL. Repeat to compare."
-        ),
-        click.option("--system-prompt", type=FILE, help="Replace the system prompt with this file."),
-        click.option("--append-prompt", metavar="TEXT", help="Add this to the end of the system prompt."),
-        click.option(
-            "--param",
-            "parameters",
-            multiple=True,
-            metavar="NAME=VALUE",
-            help="Set a decoding parameter; null drops it.",
-        ),
-        click.option("--tools", type=FILE, help="Replace the tool definitions with this JSON list."),
-        click.option("--template", type=FILE, help="The prompt's new template, filled in from each recording."),
-        click.option("--old-template", type=FILE, help="The template that production runs now."),
-        click.option(
-            "--earlier-template", "earlier_templates", type=FILE, multiple=True, help="One that it used to run."
-        ),
-        click.option("--var", "variables", multiple=True, metavar="NAME=VALUE", help="For a new placeholder."),
-        click.option("--candidate", "candidates", multiple=True, metavar="NAME", help="One from the config."),
-        click.option("--agent", metavar="A", help="Replay your own code: module:function, or a configured target."),
-        click.option("--live", multiple=True, metavar="TOOL", help="Let an agent run this tool FOR REAL."),
-        click.option(
-            "--unrecorded", type=click.Choice(["rejoin", "stop", "error"]), help="On a call with no recorded result."
-        ),
-        click.option("--baseline", metavar="NAME", help="One from the config."),
-        click.option(
-            "--baseline-ref", metavar="REF", help="The git ref with production's agent, template or case file."
-        ),
-        click.option("--baseline-folder", type=click.Path(path_type=Path), help="Or another checkout of the agent."),
-        click.option("--baseline-agent", metavar="A", help="Or another agent."),
-        click.option("--baseline-model", metavar="M", help="What production runs now, if not the recorded model."),
-        click.option("--no-baseline", is_flag=True, help="Replay once, against fixed thresholds, with no guarantee."),
-        click.option("--early-stop", is_flag=True, help="Screen in waves, and stop as soon as the verdict stands."),
-        click.option("--strict", is_flag=True, help="Allow no coarse pass."),
-        click.option(
-            "--preset",
-            type=click.Choice(["prompt-edit", "model-migration"]),
-            help="With prompt-edit, any one broken case blocks.",
-        ),
-        click.option("--smoke", is_flag=True, help="Only the smoke set, or else five cases. No gate."),
-        click.option("--stratum", "strata", multiple=True, metavar="NAME", help="Only this stratum. No gate."),
-        click.option("--case", "cases", multiple=True, metavar="NAME", help="Only this case. No gate."),
-        click.option("--tag", "tags", multiple=True, metavar="NAME", help="Only written cases with this tag. No gate."),
-        click.option("--failed", is_flag=True, help="Only the cases that failed last time. No gate."),
-        click.option("--seed", type=int, help="Fix the run's own draws."),
-        budget_options,
-        report_options,
-    )(command)
+budget_options = combined(
+    click.option("--max-calls", type=COUNT, help="Stop, resumably, at this many calls."),
+    click.option("--max-cost", type=DOLLARS, help="The same for dollars."),
+)
+json_option = click.option("--json", "json_path", type=FILE, help="Write the report here; - is standard output.")
+report_options = combined(
+    json_option,
+    click.option("--junit", "junit_path", type=FILE, help="The same as JUnit XML."),
+    click.option("--markdown", "markdown_path", type=FILE, help="The same, sized for a pull request's comment."),
+    click.option("--html", "html_path", type=FILE, help="The same as one page that opens offline."),
+    click.option(
+        "--trace-text/--no-trace-text",
+        default=None,
+        help="Quote traces in every report, or in none. By default only the terminal, JSON and HTML do.",
+    ),
+)
+run_options = combined(
+    click.argument("suite"),
+    click.option("--model", "models", multiple=True, metavar="M", help="MODEL or PROVIDER:MODEL. Repeat to compare."),
+    click.option("--system-prompt", type=FILE, help="Replace the system prompt with this file."),
+    click.option("--append-prompt", metavar="TEXT", help="Add this to the end of the system prompt."),
+    click.option(
+        "--param",
+        "parameters",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Set a decoding parameter; null drops it.",
+    ),
+    click.option("--tools", type=FILE, help="Replace the tool definitions with this JSON list."),
+    click.option("--template", type=FILE, help="The prompt's new template, filled in from each recording."),
+    click.option("--old-template", type=FILE, help="The template that production runs now."),
+    click.option("--earlier-template", "earlier_templates", type=FILE, multiple=True, help="One that it used to run."),
+    click.option("--var", "variables", multiple=True, metavar="NAME=VALUE", help="For a new placeholder."),
+    click.option("--candidate", "candidates", multiple=True, metavar="NAME", help="One from the config."),
+    click.option("--agent", metavar="A", help="Replay your own code: module:function, or a configured target."),
+    click.option("--live", multiple=True, metavar="TOOL", help="Let an agent run this tool FOR REAL."),
+    click.option(
+        "--unrecorded", type=click.Choice(["rejoin", "stop", "error"]), help="On a call with no recorded result."
+    ),
+    click.option("--baseline", metavar="NAME", help="One from the config."),
+    click.option("--baseline-ref", metavar="REF", help="The git ref with production's agent, template or case file."),
+    click.option("--baseline-folder", type=click.Path(path_type=Path), help="Or another checkout of the agent."),
+    click.option("--baseline-agent", metavar="A", help="Or another agent."),
+    click.option("--baseline-model", metavar="M", help="What production runs now, if not the recorded model."),
+    click.option("--no-baseline", is_flag=True, help="Replay once, against fixed thresholds, with no guarantee."),
+    click.option("--early-stop", is_flag=True, help="Screen in waves, and stop as soon as the verdict stands."),
+    click.option("--strict", is_flag=True, help="Allow no coarse pass."),
+    click.option(
+        "--preset",
+        type=click.Choice(["prompt-edit", "model-migration"]),
+        help="With prompt-edit, any one broken case blocks.",
+    ),
+    click.option("--smoke", is_flag=True, help="Only the smoke set, or else five cases. No gate."),
+    click.option("--stratum", "strata", multiple=True, metavar="NAME", help="Only this stratum. No gate."),
+    click.option("--case", "cases", multiple=True, metavar="NAME", help="Only this case. No gate."),
+    click.option("--tag", "tags", multiple=True, metavar="NAME", help="Only written cases with this tag. No gate."),
+    click.option("--failed", is_flag=True, help="Only the cases that failed last time. No gate."),
+    click.option("--seed", type=int, help="Fix the run's own draws."),
+    budget_options,
+    report_options,
+)
 
 
 def make_request(kind: type[Request], **options: Any) -> Request:

@@ -6,9 +6,7 @@ from typing import Any
 import click
 
 from tracepin.errors import UsageError
-from tracepin_console.cli.numbers import COUNT
-from tracepin_console.cli.opening import open_project
-from tracepin_console.cli.options import budget_options, make_request, report_options, run_options
+from tracepin_console.cli.options import COUNT, budget_options, make_request, open_project, report_options, run_options
 from tracepin_console.cli.reporting import ReportingCommand, reporting
 
 

@@ -2,8 +2,7 @@
 
 import click
 
-from tracepin_console.cli.numbers import COUNT, PORT
-from tracepin_console.cli.opening import open_project
+from tracepin_console.cli.options import COUNT, PORT, open_project
 
 
 @click.command()

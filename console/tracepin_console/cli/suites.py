@@ -7,9 +7,7 @@ from pathlib import Path
 import click
 
 from tracepin.errors import Exit
-from tracepin_console.cli.numbers import COUNT, DAYS, SHARE
-from tracepin_console.cli.opening import open_project
-from tracepin_console.cli.options import FILE
+from tracepin_console.cli.options import COUNT, DAYS, FILE, SHARE, open_project
 
 
 @click.command()

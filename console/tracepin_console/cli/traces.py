@@ -1,14 +1,23 @@
-"""The `import` command, and the group of `traces` commands."""
+"""The commands that import, list, export, query and delete traces."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
 from itertools import count
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tracepin.errors import Exit, UsageError
-from tracepin_console.cli.opening import open_project
+from tracepin.times import in_utc
+from tracepin_console.cli.options import COUNT, DAYS, combined, open_project
 
 MAX_BAD_RECORDS_SHOWN = 10
+
+if TYPE_CHECKING:
+    from tracepin.services.erase import Filter
+    from tracepin.store.database import Database
 
 
 @click.command("import")
@@ -49,4 +58,130 @@ def traces() -> None:
     """Work with the stored traces."""
 
 
-COMMANDS = (import_, traces)
+def _time(text: str) -> datetime:
+    return in_utc(datetime.fromisoformat(text))
+
+
+filter_options = combined(
+    click.option("--id", "ids", multiple=True, help="This trace."),
+    click.option("--meta", multiple=True, metavar="KEY=VALUE", help="With this metadata."),
+    click.option("--contains", metavar="TEXT", help="With this text anywhere, in any case."),
+    click.option("--since", type=_time, metavar="DATE", help="From this ISO date or time, in UTC."),
+    click.option("--until", type=_time, metavar="DATE", help="Before this one."),
+    click.option("--where", metavar="SQL", help="With a turn that meets this condition on turn_facts."),
+    click.option("--gaps", "with_gaps", is_flag=True, help="With a gap."),
+)
+
+
+@contextmanager
+def _filtered(ids: tuple[str, ...], meta: tuple[str, ...] = (), **rest: Any) -> Iterator[tuple["Database", "Filter"]]:
+    from tracepin.services.erase import Filter
+    from tracepin.services.redactor import installed_redactor
+
+    if not all("=" in each for each in meta) or "" in rest.values():
+        raise UsageError("a filter is empty or lacks its value; write it as --meta plan=pro, or leave it out")
+    chosen = Filter(frozenset(ids), tuple(each.partition("=")[::2] for each in meta), **rest)
+    with open_project() as (config, database):
+        with database.write() as connection:
+            redactor = installed_redactor(config, connection)
+        yield database, chosen.with_pseudonyms(redactor)
+
+
+@traces.command("list")
+@filter_options
+@click.option("--limit", type=COUNT, default=20, show_default=True, help="The most to list.")
+def list_(limit: int, **filters: Any) -> None:
+    """List traces, newest first."""
+    from tracepin_console.reports.dataset import show_traces
+
+    with _filtered(**filters) as (database, chosen):
+        show_traces(database, chosen, limit)
+
+
+@traces.command()
+@click.argument("trace_id", metavar="ID")
+def show(trace_id: str) -> None:
+    """Show one trace, turn by turn."""
+    from tracepin_console.reports.dataset import show_trace
+
+    with _filtered((trace_id,)) as (database, chosen):
+        show_trace(database, chosen)
+
+
+@traces.command()
+@filter_options
+def export(**filters: Any) -> None:
+    """Write traces to standard output as JSON Lines, which `import` reads again."""
+    from tracepin.store.traces import load_in_order
+    from tracepin.traces.formats import exported
+
+    with _filtered(**filters) as (database, chosen), database.read() as connection:
+        found = load_in_order(connection, chosen.trace_ids(database, connection))
+        sys.stdout.buffer.writelines(exported.write(trace) + b"\n" for trace in found)
+        sys.stdout.buffer.flush()
+
+
+@traces.command()
+def audit() -> None:
+    """Say how many traces can be replayed, what the rest lack, and how to record it."""
+    from tracepin_console.reports.audit import show_audit
+
+    with open_project() as (_, database), database.read() as connection:
+        show_audit(connection)
+
+
+@traces.command()
+@filter_options
+@click.option("--yes", is_flag=True, help="Delete. Without it, only count.")
+def delete(yes: bool, **filters: Any) -> None:
+    """Erase traces for good, from suites and results too."""
+    from tracepin.services.erase import erase
+    from tracepin_console.reports.wording import counted
+
+    with _filtered(**filters) as (database, chosen):
+        if not chosen:
+            raise UsageError("give a filter, such as --id, --meta or --until")
+        erased = erase(database, chosen, for_real=yes)
+    amounts = f"{counted(erased.traces, 'trace')} and {counted(erased.cases, 'pinned case')}"
+    if any(erased) and not yes:
+        raise UsageError(f"this would erase {amounts} for good, with their replays; add --yes to do so")
+    click.echo(f"Erased {amounts}.")
+    if not any(erased):
+        click.echo("A redacted value is not found by --where, nor in traces that were redacted under another secret.")
+
+
+@traces.command()
+@click.option("--days", type=DAYS, help="The age; retention_days by default.")
+def prune(days: float | None) -> None:
+    """Delete old traces. Pinned cases stay."""
+    from tracepin.services import erase
+    from tracepin_console.reports.wording import counted
+
+    with open_project() as (config, database):
+        if not (days := days or config.retention_days):
+            raise UsageError("give --days, or set retention_days in tracepin.yaml")
+        click.echo(f"Deleted {counted(erase.prune(database, days), 'trace')} older than {days:g} days.")
+
+
+@traces.command()
+def secret() -> None:
+    """Print the secret behind this installation's pseudonyms, for TRACEPIN_REDACTION_SECRET elsewhere."""
+    from tracepin.services.redactor import installed_secret
+
+    with open_project() as (_, database), database.write() as connection:
+        click.echo(installed_secret(connection))
+
+
+@click.command()
+@click.argument("statement")
+@click.option("--format", "form", type=click.Choice(["table", "csv", "jsonl"]), default="table", show_default=True)
+def sql(statement: str, form: str) -> None:
+    """Query the stored data, read-only. Views: trace_facts, turn_facts, case_facts, run_facts, replay_facts."""
+    from tracepin.store.dataset import query
+    from tracepin_console.reports.dataset import write_rows
+
+    with open_project() as (_, database), query(database, statement) as rows:
+        write_rows(rows, form)
+
+
+COMMANDS = (import_, traces, sql)

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from tracepin.errors import Exit
-from tracepin_console.cli.numbers import COUNT
+from tracepin_console.cli.options import COUNT
 
 
 @click.command()
