@@ -6,10 +6,11 @@ from tests.support.sample_reports import MARKUP, candidate, ending, everywhere
 from tracepin.errors import Exit
 from tracepin.model.report import RunResult
 from tracepin_console.reports.junit import junit_xml
+from tracepin_console.reports.view import ResultView
 
 
 def parsed(ended):
-    return ElementTree.fromstring(junit_xml(ended).encode())
+    return ElementTree.fromstring(junit_xml(ResultView(ended)).encode())
 
 
 def having(root, tag):

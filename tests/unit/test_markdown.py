@@ -10,11 +10,16 @@ from tracepin.errors import Exit
 from tracepin.model.report import Hold, RunResult
 from tracepin_console.reports.markdown import markdown_comment
 from tracepin_console.reports.markdown_text import code, prose, table
+from tracepin_console.reports.view import ResultView
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 # What GitHub looks for in rendered text outside code.
 LIVE_ON_GITHUB = re.compile(r"@\w|#\d|GH-\d|://|www\.|:[\w+-]+:|\$.*\$|\b[0-9a-f]{7,40}\b|\[\^|\[ \]")
 PIECES = [*"`|\\*_~[]()<>!#@$:&;.,-+=1a \n退", "``", "www.", "http://", "GH-"]
+
+
+def comment_on(result):
+    return markdown_comment(ResultView(result))
 
 
 def inline(markdown):
@@ -35,8 +40,8 @@ def live_text(markdown):
 @pytest.mark.parametrize("text", MARKUP, ids=range(len(MARKUP)))
 def test_users_text_adds_no_markup_and_nothing_that_github_links(text):
     for marked, plain in zip(everywhere(text), everywhere("plain"), strict=True):
-        comment = markdown_comment(marked)
-        assert structure(comment) == structure(markdown_comment(plain))
+        comment = comment_on(marked)
+        assert structure(comment) == structure(comment_on(plain))
         assert not live_text(comment)
 
 
@@ -55,7 +60,7 @@ def test_ordinary_sentences_and_our_own_commands_read_as_they_are():
 
 
 def test_it_goes_from_the_verdict_to_the_commands():
-    comment = markdown_comment(ending(candidate(), url="http://localhost:8600/runs/7"))
+    comment = comment_on(ending(candidate(), url="http://localhost:8600/runs/7"))
     assert comment.startswith("### ❌ REGRESSION: tools in refund\n")
     parts = (
         "(<http://localhost:8600/runs/7>)",
@@ -71,7 +76,7 @@ def test_it_goes_from_the_verdict_to_the_commands():
 
 @pytest.mark.parametrize("text", ["退款与改签" * 400, "😀" * 2000, "`" * 2000, "@ " * 400], ids=range(4))
 def test_the_largest_report_fits_a_comment_with_every_candidate_and_failing_strata_first(text):
-    comment = markdown_comment(huge(text))
+    comment = comment_on(huge(text))
     assert len(comment.encode()) <= 50_000
     first_rows = re.findall(r"\| stratum .*\n.*\n(.*)", comment)
     assert len(first_rows) == 8
@@ -81,7 +86,7 @@ def test_the_largest_report_fits_a_comment_with_every_candidate_and_failing_stra
 
 
 def test_the_worst_candidate_comes_first():
-    comment = markdown_comment(ending(candidate("pass", name="good"), candidate(name="bad"), is_gate=False))
+    comment = comment_on(ending(candidate("pass", name="good"), candidate(name="bad"), is_gate=False))
     assert comment.startswith("### ❌ REGRESSION (no gate): 1 of 2 candidates\n")
     assert re.findall(r"#### . `(\w+)`", comment) == ["bad", "good"]
 
@@ -89,11 +94,11 @@ def test_the_worst_candidate_comes_first():
 def test_a_hold_says_what_it_waits_for():
     held = candidate("inconclusive", signal_verdict="pass")
     held.hold = Hold(["refund"], "pass", waiting=3)
-    comment = markdown_comment(ending(held))
+    comment = comment_on(ending(held))
     assert "INCONCLUSIVE: held for the review of 3 cases in refund" in comment
     assert "tracepin resume 7" in comment
 
 
 def test_an_outage_does_not_look_like_a_regression():
-    comment = markdown_comment(RunResult(Exit.UNFINISHED, "the broker is down"))
+    comment = comment_on(RunResult(Exit.UNFINISHED, "the broker is down"))
     assert comment.startswith("### 🔌 NO VERDICT: could not finish\n\n> tracepin: the broker is down")

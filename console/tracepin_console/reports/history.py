@@ -15,8 +15,8 @@ from tracepin.store.database import Connection
 from tracepin_console.reports.messages import call_lines, message_lines, print_section
 from tracepin_console.reports.output import Output
 from tracepin_console.reports.run_rows import run_rows
-from tracepin_console.reports.text import in_full, one_line, table, terminal
-from tracepin_console.reports.verdict import STYLES
+from tracepin_console.reports.terminal import STYLES
+from tracepin_console.reports.text import one_line, table, terminal
 from tracepin_console.reports.wording import counted
 from tracepin_scheduler.lifecycle import result_of
 
@@ -33,14 +33,12 @@ def show_runs(connection: Connection, suite_name: str | None, limit: int) -> Non
 
 def show_run(connection: Connection, run_id: int, output: Output) -> None:
     run, spec, console = runs.get(connection, run_id), runs.spec(connection, run_id), output.console
-    ended, suite = result_of(connection, run), suites.get(connection, run.suite_id)
-    if ended.report:
-        output.verdict(ended.report, in_depth=True)
-    elif run.status is Status.RUNNING and run.round is not None:
+    suite = suites.get(connection, run.suite_id)
+    if run.status is Status.RUNNING and run.round is not None:
         progress = shards.progress(connection, run_id, run.round)
         console.print(f"Run {run_id} is in round {run.round}: {progress.finished:,} of {progress.planned:,} replays.")
     else:
-        console.print(in_full(output.visible(ended).message), soft_wrap=True)
+        output.show(result_of(connection, run), in_depth=True)
 
     accepted = f", accepted from run {suite.plan.accepted_run}: {suite.plan.reason}" if suite.plan.accepted_run else ""
     judge = spec.judge

@@ -5,44 +5,51 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from tracepin.codec import as_name
 from tracepin.errors import Exit
-from tracepin.model.report import CandidateResult, GroupResult, Report, RunResult
 from tracepin.text import truncate
-from tracepin_console.reports import outline, wording
-from tracepin_console.reports.outline import ClearCase, clipped
+from tracepin_console.reports.view import (
+    CandidateView,
+    ClearCase,
+    ReportView,
+    ResultView,
+    SignalCheck,
+    finding_lines,
+    left_out,
+)
+from tracepin_console.reports.wording import clipped
 
 MAX_MESSAGE_LENGTH, MAX_LINE_LENGTH, MAX_LISTED = 300, 2000, 20
 COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def junit_xml(ending: RunResult) -> str:
+def junit_xml(view: ResultView) -> str:
     root = Element("testsuites", name="tracepin")
-    if report := ending.report:
-        root.extend(_suite(report, candidate, number) for number, candidate in enumerate(report.candidates, 1))
+    if verdict := view.verdict:
+        root.extend(_suite(verdict, candidate, number) for number, candidate in enumerate(verdict.candidates, 1))
     else:
-        root.append(_no_verdict(ending))
+        root.append(_no_verdict(view))
     for group in (root, *root):
         group.attrib |= {count: str(len(group.findall(f".//{tag}"))) for count, tag in COUNTS.items()} | {"time": "0"}
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}'
 
 
-def _no_verdict(ending: RunResult) -> Element:
+def _no_verdict(view: ResultView) -> Element:
     suite = Element("testsuite", name="tracepin")
-    test, lines = _test(suite, "tracepin", "verdict"), [outline.title(ending), ending.message]
-    if outline.is_error(ending):
-        _say(test, "error", [*lines, outline.NO_REGRESSION], ": ".join(lines), ending.exit_code.name.lower())
-    elif ending.exit_code is Exit.INCONCLUSIVE:
-        _say(test, "failure", lines, ": ".join(lines), "inconclusive")
-    else:
+    test, lines = _test(suite, "tracepin", "verdict"), [str(view.headline), view.result.message]
+    if view.result.exit_code is Exit.PASS:
         _say(test, "system-out", lines)
+    else:
+        tag = "error" if view.is_error else "failure"
+        _say(test, tag, lines + view.caveats, ": ".join(lines), view.result.exit_code.name.lower())
     return suite
 
 
-def _suite(report: Report, candidate: CandidateResult, number: int) -> Element:
+def _suite(view: ReportView, candidate: CandidateView, number: int) -> Element:
     # Reporters follow a test from job to job by its names, and drop a second test with the same ones.
+    report = view.report
     name = f"tracepin.{report.suite}"
-    if len(report.candidates) > 1:
-        name += f".{number} {candidate.arm.label}"
+    if view.has_several:
+        name += f".{number} {candidate.result.arm.label}"
     suite = Element("testsuite", name=as_name(name), timestamp=f"{report.started_at:%Y-%m-%dT%H:%M:%S}")
     properties = SubElement(suite, "properties")
     facts = {"run": report.run, "suite_version": report.suite_version, "commit": report.commit, "url": report.url}
@@ -50,61 +57,43 @@ def _suite(report: Report, candidate: CandidateResult, number: int) -> Element:
         if value:
             SubElement(properties, "property", name=key, value=as_name(str(value)))
 
-    cases = outline.clear_cases(report, candidate)
-    test, lines = _test(suite, name, "verdict"), _summary(report, candidate, cases)
+    test, lines = _test(suite, name, "verdict"), _summary(view, candidate)
     if candidate.verdict == "pass":
         _say(test, "system-out", lines)
     else:
-        _say(test, "failure", lines, outline.headline(report, candidate), candidate.verdict)
-    for signal, result in candidate.signals.items():
-        for stratum, group in ((None, result), *result.strata.items()):
-            test = _test(
-                suite, f"{name}.{signal}", f"{signal} in stratum {stratum}" if stratum else f"{signal} in the suite"
-            )
-            grounds = list(_grounds(candidate, signal, stratum, group, cases))
-            message = grounds[0] if grounds else f"{group.verdict}: {test.get('name')}"
-            if result.action == "block" and group.verdict == candidate.verdict != "pass":
-                _say(test, "failure", grounds or [message], message, group.verdict)
-            elif group.verdict == "inconclusive":
-                _say(test, "skipped", grounds, message)
-            elif grounds:
-                _say(test, "system-out", grounds)
+        _say(test, "failure", lines, str(candidate.headline), candidate.verdict)
+    for check in candidate.checks.values():
+        title = f"{check.signal} in stratum {check.stratum}" if check.stratum else f"{check.signal} in the suite"
+        test, verdict = _test(suite, f"{name}.{check.signal}", title), check.result.verdict
+        grounds = [truncate(line, MAX_LINE_LENGTH) for line in _grounds(candidate, check)]
+        message = grounds[0] if grounds else f"{verdict}: {as_name(title)}"
+        if check.blocks and verdict == candidate.verdict != "pass":
+            _say(test, "failure", grounds or [message], message, verdict)
+        elif verdict == "inconclusive":
+            _say(test, "skipped", grounds, message)
+        elif grounds:
+            _say(test, "system-out", grounds)
     return suite
 
 
-def _summary(report: Report, candidate: CandidateResult, cases: list[ClearCase]) -> Iterator[str]:
-    yield from (
-        outline.headline(report, candidate),
-        *wording.lead(report, candidate),
-        wording.context(report, candidate),
-        "",
-    )
-    yield from (f"Doubt: {doubt}" for doubt in outline.further_doubts(candidate))
-    for word, own in outline.findings(candidate).items():
-        yield from _listed([[outline.finding_line(word, finding)] for finding in own])
-    yield from (truncate(line, MAX_LINE_LENGTH) for line in outline.case_lines(candidate))
-    yield from _listed([case.lines() for case in cases])
-    yield from ("", wording.spending(report), *filter(None, [wording.what_changed(candidate)]), *report.notes)
-    yield from (f"{purpose}: {command}" for purpose, command in wording.commands(report))
+def _summary(view: ReportView, candidate: CandidateView) -> Iterator[str]:
+    yield from (str(candidate.headline), *candidate.lead, candidate.context, "")
+    for line in (*candidate.outline(MAX_LISTED), *_cases(candidate.clear_cases)):
+        yield truncate(line, MAX_LINE_LENGTH)
+    yield from ("", *view.facts, *filter(None, [candidate.what_changed]), *view.notes, *map(str, view.next_steps))
 
 
-def _grounds(
-    candidate: CandidateResult, signal: str, stratum: str | None, group: GroupResult, cases: list[ClearCase]
-) -> Iterator[str]:
-    for word, own in outline.findings(candidate).items():
-        here = [each for each in own if each.signal == signal and stratum in (None, each.stratum)]
-        yield from _listed([[outline.finding_line(word, each)] for each in here])
-    yield from _listed([case.lines() for case in cases if (case.signal, case.stratum) == (signal, stratum)])
-    if group.verdict == "pass":
-        coarse = ((measure, cell) for measure, cell in group.measures.items() if cell.coarse)
-        yield from (f"A coarse pass: {wording.left_open(measure, cell)}" for measure, cell in coarse)
+def _grounds(candidate: CandidateView, check: SignalCheck) -> Iterator[str]:
+    for kind, findings in candidate.findings.items():
+        here = [each for each in findings if each.signal == check.signal and check.stratum in (None, each.stratum)]
+        yield from finding_lines(kind, here, MAX_LISTED)
+    yield from _cases([c for c in candidate.clear_cases if (c.signal, c.stratum) == (check.signal, check.stratum)])
+    if check.result.verdict == "pass":
+        yield from (f"A coarse pass: {claim}" for claim in check.coarse_passes)
 
 
-def _listed(items: list[Iterable[str]]) -> Iterator[str]:
-    for lines in items[:MAX_LISTED]:
-        yield from (truncate(line, MAX_LINE_LENGTH) for line in lines)
-    if len(items) > MAX_LISTED:
-        yield f"… and {len(items) - MAX_LISTED:,} more"
+def _cases(cases: list[ClearCase]) -> list[str]:
+    return [line for case in cases[:MAX_LISTED] for line in case.lines()] + left_out(cases, MAX_LISTED)
 
 
 def _test(suite: Element, classname: str, name: str) -> Element:

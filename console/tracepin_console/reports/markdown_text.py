@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tracepin.codec import as_name
-from tracepin_console.reports.outline import clipped
+from tracepin_console.reports.wording import clipped
 
 WORD = re.compile(r"(?P<before>\(?)(?:`(?P<quoted>[^`]+)`|(?P<word>\S+?))(?P<after>[.,;:)]*)(?!\S)")
 LETTERS = r"[A-Za-z0-9\x80-\U0010ffff]+"
@@ -17,11 +17,11 @@ REFERENCE = re.compile(r"(?i:gh-\d|www)|[A-Z]-\d|[0-9a-fA-F]{7}")  # an issue, a
 LIST_NUMBER = re.compile(r"^(\d+)([.)])(?!\S)")
 
 
-def code(text: str, most_chars: int) -> str:
-    return _span(clipped(text, most_chars))
+def code(text: str, max_chars: int) -> str:
+    return _span(clipped(text, max_chars))
 
 
-def prose(text: str, most_chars: int) -> str:
+def prose(text: str, max_chars: int) -> str:
     """Give a sentence in which each word that could be read as markup, a link or a mention is set as code."""
 
     def written(found: re.Match[str]) -> str:
@@ -30,7 +30,7 @@ def prose(text: str, most_chars: int) -> str:
             return found[0]
         return found["before"] + _span(word or found["quoted"]) + found["after"]
 
-    return LIST_NUMBER.sub(r"\1\\\2", WORD.sub(written, clipped(text, most_chars)))
+    return LIST_NUMBER.sub(r"\1\\\2", WORD.sub(written, clipped(text, max_chars)))
 
 
 def code_block(lines: Iterable[str], language: str) -> str:

@@ -1,28 +1,109 @@
 """Where a command's result goes: the terminal, the report files, the webhook, and the exit code."""
 
 import json
-from contextlib import suppress
+import os
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+import click
 import msgspec
 from rich.console import Console
 
 from tracepin.config.project import WebhookSettings
 from tracepin.errors import Exit, OperationalError, TracepinError, UsageError
-from tracepin.model.report import Report, RunResult
-from tracepin_console.reports.estimate import show_estimate
-from tracepin_console.reports.files import ReportFiles
+from tracepin.model.report import RunResult
 from tracepin_console.reports.junit import junit_xml
 from tracepin_console.reports.markdown import markdown_comment
+from tracepin_console.reports.terminal import show_estimate, show_verdict
 from tracepin_console.reports.text import in_full, terminal
-from tracepin_console.reports.verdict import show_verdict
+from tracepin_console.reports.view import ResultView
 from tracepin_console.reports.webhook import post
 
+STANDARD_OUTPUT = Path("-")
 if TYPE_CHECKING:
     from tracepin_scheduler.estimate import Estimate
 
 ERRORS: dict[Exit, type[TracepinError]] = {Exit.USAGE: UsageError, Exit.UNFINISHED: OperationalError}
+
+
+class ReportFiles:
+    """A command's report files, each under the name of its option, such as `json`."""
+
+    def __init__(self) -> None:
+        self.paths: dict[str, Path] = {}
+        self.takes_stdout = False
+
+    def claim(self, asked: Mapping[str, Path | None], inputs: Collection[Path] = ()) -> None:
+        """Check and clear the paths before anything is paid for. If one is wrong, claim the rest to report that in."""
+        faults = []
+        for kind, path in asked.items():
+            try:
+                if path:
+                    self._claim(kind, path, inputs)
+            except UsageError as fault:
+                faults.append(fault)
+        if faults:
+            raise faults[0]
+
+    def _claim(self, kind: str, path: Path, inputs: Collection[Path]) -> None:
+        with _explained(kind, path):
+            if rival := next((other for other, taken in self.paths.items() if _same(path, taken)), None):
+                place = "standard output" if path == STANDARD_OUTPUT else path
+                raise UsageError(f"--{rival} and --{kind} both write to {place}; give one of them another path")
+            if any(_same(path, each) for each in inputs):
+                raise UsageError(f"--{kind} would overwrite {path}, which this command reads; give it another path")
+            _empty(path)
+        self.paths[kind] = path
+        self.takes_stdout |= path == STANDARD_OUTPUT
+
+    def write(self, documents: Mapping[str, str]) -> None:
+        """Write each document to its path. Standard output comes last, as it cannot be taken back if a file fails."""
+        for kind in sorted(self.paths.keys() & documents, key=lambda kind: self.paths[kind] == STANDARD_OUTPUT):
+            path, data = self.paths[kind], documents[kind].encode(errors="backslashreplace") + b"\n"
+            if path == STANDARD_OUTPUT:
+                try:
+                    click.echo(data, nl=False)
+                except BrokenPipeError:  # the exit code is still the verdict's
+                    terminal().on_broken_pipe()
+            else:
+                with _explained(kind, path):
+                    path.write_bytes(data)
+
+    def replace(self, kind: str, document: str | None) -> None:
+        """Replace whatever was written for `kind` with `document`. With no document, leave no file."""
+        with _explained(kind, self.paths[kind]):
+            _empty(self.paths[kind])
+        if document:
+            self.write({kind: document})
+
+
+def _same(one: Path, other: Path) -> bool:
+    if STANDARD_OUTPUT in (one, other):
+        return one == other
+    if one.exists() and other.exists():
+        return one.is_file() and one.samefile(other)
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
+def _empty(path: Path) -> None:
+    """Check that a path can be written, and clear any earlier report that could pass for this one. Skip a pipe."""
+    if path != STANDARD_OUTPUT and (path.is_file() or not path.exists()):
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(b"")
+        if not path.is_symlink():
+            path.unlink()
+
+
+@contextmanager
+def _explained(kind: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}; give --{kind} another path") from None
 
 
 class Output:
@@ -38,62 +119,64 @@ class Output:
     def console(self) -> Console:
         return terminal(stderr=self.files.takes_stdout)
 
-    def visible(self, ending: RunResult, *, by_default: bool = True) -> RunResult:
-        allowed = by_default if self._trace_text is None else self._trace_text
-        return ending if allowed else ending.without_trace_text()
+    def view(self, result: RunResult, *, quotes_by_default: bool = True) -> ResultView:
+        """Give what a report may show of a result. `--trace-text` and `--no-trace-text` override its default."""
+        return ResultView(result, trace_text=quotes_by_default if self._trace_text is None else self._trace_text)
 
-    def report(self, ending: RunResult) -> Exit:
+    def report(self, result: RunResult) -> Exit:
         try:
-            self.write(ending)
-            self._post(ending)
+            self.write(result)
+            self._post(result)
         finally:  # a verdict that was paid for is shown, even if the disk is full
-            if ending.report:
-                self.verdict(ending.report)
-        message = self.visible(ending).message
-        if ending.exit_code in ERRORS:
-            raise ERRORS[ending.exit_code](message)
-        if not ending.report:
-            self.console.print(in_full(message), soft_wrap=True)
-        return ending.exit_code
+            if result.report:
+                self.show(result)
+        if result.exit_code in ERRORS:
+            raise ERRORS[result.exit_code](self.view(result).result.message)
+        if not result.report:
+            self.show(result)
+        return result.exit_code
 
-    def verdict(self, report: Report, *, in_depth: bool = False) -> None:
-        shown = report.without_trace_text() if self._trace_text is False else report
-        show_verdict(self.console, shown, in_depth=in_depth)
+    def show(self, result: RunResult, *, in_depth: bool = False) -> None:
+        view = self.view(result)
+        if view.verdict:
+            show_verdict(self.console, view.verdict, in_depth=in_depth)
+        else:
+            self.console.print(in_full(view.result.message), soft_wrap=True)
 
     def estimate(self, estimate: "Estimate") -> Exit:
         self.files.write({"json": json_text(estimate)})
         show_estimate(self.console, estimate)
         return Exit.PASS
 
-    def write(self, ending: RunResult) -> None:
-        self.files.write({kind: text for kind in self.files.paths if (text := self._document(kind, ending))})
+    def write(self, result: RunResult) -> None:
+        self.files.write({kind: text for kind in self.files.paths if (text := self._document(kind, result))})
         self._is_written = True
 
     def failed(self, error: BaseException) -> None:
         """Report the error that stopped the command. If trace text may not be shown, raise it anew without any."""
-        ending = _ending_of(error)
+        result = _result_of(error)
         if not self._is_written:
             for kind in self.files.paths:
                 with suppress(UsageError):  # the first fault is the one to tell
-                    self.files.replace(kind, self._document(kind, ending))
-            if ending.exit_code is Exit.UNFINISHED and not isinstance(error, KeyboardInterrupt):
-                self._post(ending)
+                    self.files.replace(kind, self._document(kind, result))
+            if result.exit_code is Exit.UNFINISHED and not isinstance(error, KeyboardInterrupt):
+                self._post(result)
         if self._trace_text is False and not isinstance(error, BrokenPipeError):
-            raise ERRORS[ending.exit_code](self.visible(ending).message) from None
+            raise ERRORS[result.exit_code](self.view(result).result.message) from None
 
-    def _document(self, kind: str, ending: RunResult) -> str | None:
+    def _document(self, kind: str, result: RunResult) -> str | None:
         if kind == "json":
-            return json_text(self.visible(ending).report) if ending.report else None
+            return json_text(self.view(result).result.report) if result.report else None
         if kind == "html":
-            from tracepin_console.reports.pages.html_report import html_file  # its templates are slow to load
+            from tracepin_console.reports.pages.rendering import html_file  # its templates are slow to load
 
-            return html_file(self.visible(ending))
+            return html_file(self.view(result))
         render = junit_xml if kind == "junit" else markdown_comment
-        return render(self.visible(ending, by_default=False))
+        return render(self.view(result, quotes_by_default=False))
 
-    def _post(self, ending: RunResult) -> None:
-        if self.webhook and (ending.report is None or ending.report.is_gate):
-            problem = post(self.webhook, self.visible(ending, by_default=self.webhook.trace_text))
+    def _post(self, result: RunResult) -> None:
+        if self.webhook and (result.report is None or result.report.is_gate):
+            problem = post(self.webhook, self.view(result, quotes_by_default=self.webhook.trace_text))
             if problem:
                 warning = in_full(f"Nothing was posted to the webhook: {problem}.")
                 terminal(stderr=True).print(warning, style="yellow", soft_wrap=True)
@@ -103,7 +186,7 @@ def json_text(result: object) -> str:
     return json.dumps(msgspec.to_builtins(result), indent=2)
 
 
-def _ending_of(error: BaseException) -> RunResult:
+def _result_of(error: BaseException) -> RunResult:
     if isinstance(error, TracepinError):
         return RunResult(error.exit_code, str(error))
     if isinstance(error, KeyboardInterrupt):

@@ -4,52 +4,40 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from typing import Any
 
-from tracepin.model.report import CandidateResult, Report, RunResult
-from tracepin_console.reports import outline, wording
-from tracepin_console.reports.outline import clipped
+from tracepin_console.reports.view import ReportView, ResultView, left_out
+from tracepin_console.reports.wording import clipped
 
 MAX_HEADER_LENGTH, MAX_SECTION_LENGTH, MAX_LINE_LENGTH = 150, 3000, 300
-MAX_FINDINGS, MAX_CASES = 3, 2
+MAX_LISTED, MAX_CASES = 3, 2
 
 Block = dict[str, Any]
 
 
-def slack_message(ending: RunResult) -> dict[str, Any]:
-    report = ending.report
-    header = {"type": "header", "text": _plain(clipped(outline.title(ending), MAX_HEADER_LENGTH), MAX_HEADER_LENGTH)}
-    remark = [outline.NO_REGRESSION] if outline.is_error(ending) else []
-    blocks = _verdict(report) if report else _section([f"tracepin: {ending.message}", *remark], MAX_SECTION_LENGTH // 2)
+def slack_message(view: ResultView) -> dict[str, Any]:
+    header = {"type": "header", "text": _plain(clipped(str(view.headline), MAX_HEADER_LENGTH), MAX_HEADER_LENGTH)}
     # Notifications show `text`, which Slack does read as markup, so it has none of the users' words.
-    text = f"tracepin run {report.run}: {report.verdict}" if report else f"tracepin: {outline.title(ending)}"
+    if verdict := view.verdict:
+        text, blocks = f"tracepin run {verdict.report.run}: {verdict.report.verdict}", _verdict(verdict)
+    else:
+        text = f"tracepin: {view.headline}"
+        blocks = _section([f"tracepin: {view.result.message}", *view.caveats], MAX_SECTION_LENGTH // 2)
     return {"text": text, "blocks": [header, *blocks], "unfurl_links": False, "unfurl_media": False}
 
 
-def _verdict(report: Report) -> Iterator[Block]:
-    several = len(report.candidates) > 1
-    for candidate in outline.worst_first(report):
-        headline = [outline.headline(report, candidate)] if several else []
-        context = f"tracepin {wording.context(report, candidate)}"
-        yield from _section([*headline, *wording.lead(report, candidate), context, *_findings(candidate)])
-        cases = outline.clear_cases(report, candidate)[: 1 if several else MAX_CASES]
+def _verdict(view: ReportView) -> Iterator[Block]:
+    for candidate in view.worst_first:
+        headline = [str(candidate.headline)] if view.has_several else []
+        context = f"tracepin {candidate.context}"
+        yield from _section([*headline, *candidate.lead, context, *candidate.outline(MAX_LISTED)])
+        cases = candidate.clear_cases[: 1 if view.has_several else MAX_CASES]
         yield from _section(line for case in cases for line in case.lines())
     yield {"type": "divider"}
-    yield from _section([wording.spending(report), *report.notes[:MAX_FINDINGS]])
-    yield from _section(
-        f"{purpose}: {command}"
-        for purpose, command in wording.commands(report)
-        if command != report.url and len(f"{purpose}: {command}") <= MAX_LINE_LENGTH
-    )
-    if report.url:
-        yield {"type": "section", "text": {"type": "mrkdwn", "text": f"<{report.url}|Open the run>", "verbatim": True}}
-
-
-def _findings(candidate: CandidateResult) -> Iterator[str]:
-    yield from (f"Doubt: {doubt}" for doubt in outline.further_doubts(candidate)[:MAX_FINDINGS])
-    for word, own in outline.findings(candidate).items():
-        yield from (outline.finding_line(word, finding) for finding in own[:MAX_FINDINGS])
-        if len(own) > MAX_FINDINGS:
-            yield f"… and {len(own) - MAX_FINDINGS:,} more"
-    yield from outline.case_lines(candidate)
+    yield from _section([*view.facts, *view.notes[:MAX_LISTED], *left_out(view.notes, MAX_LISTED)])
+    url = view.report.url
+    commands = [str(step) for step in view.next_steps if step.command != url]
+    yield from _section(line for line in commands if len(line) <= MAX_LINE_LENGTH)
+    if url:
+        yield {"type": "section", "text": {"type": "mrkdwn", "text": f"<{url}|Open the run>", "verbatim": True}}
 
 
 def _section(lines: Iterable[str], longest_line: int = MAX_LINE_LENGTH) -> Iterator[Block]:
@@ -58,9 +46,9 @@ def _section(lines: Iterable[str], longest_line: int = MAX_LINE_LENGTH) -> Itera
         yield {"type": "section", "text": _plain(text, MAX_SECTION_LENGTH)}
 
 
-def _plain(text: str, most_chars: int) -> Block:
+def _plain(text: str, max_chars: int) -> Block:
     """Make plain text that fits in UTF-16 units. Escape `<`, which opens a mention or link wherever Slack parses it."""
-    kept = text[:most_chars]
-    while len(escape(kept, quote=False).encode("utf-16-le")) // 2 >= most_chars:
+    kept = text[:max_chars]
+    while len(escape(kept, quote=False).encode("utf-16-le")) // 2 >= max_chars:
         kept = kept[: -1 - len(kept) // 50]
     return {"type": "plain_text", "text": escape(kept, quote=False) + ("" if kept == text else "…"), "emoji": False}

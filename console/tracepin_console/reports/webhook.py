@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 from tracepin import codec
 from tracepin.config.project import WebhookEvent, WebhookSettings
 from tracepin.errors import Exit
-from tracepin.model.report import EXIT_CODES, RunResult
-from tracepin_console.reports import outline
+from tracepin.model.report import EXIT_CODES
 from tracepin_console.reports.slack import slack_message
+from tracepin_console.reports.view import ResultView
 
 SLACK_HOSTS = ("hooks.slack.com", "hooks.slack-gov.com")
 TIMEOUT_S = 5
@@ -18,32 +18,32 @@ HEADERS = {"Content-Type": "application/json", "User-Agent": "tracepin"}
 OUTCOMES: dict[Exit, WebhookEvent] = {code: verdict for verdict, code in EXIT_CODES.items()}
 
 
-def post(settings: WebhookSettings, ending: RunResult) -> str | None:
+def post(settings: WebhookSettings, view: ResultView) -> str | None:
     """Post the run's outcome if the settings ask for it, and give what went wrong, if anything did."""
-    if _outcome(ending) not in settings.on:
+    if _outcome(view) not in settings.on:
         return None
     if not (url := os.environ.get(settings.url_env, "").strip()):
         return f"{settings.url_env} is not set" if settings.model_fields_set else None
     try:
-        return asyncio.run(_send(url, body(settings, url, ending)))
+        return asyncio.run(_send(url, body(settings, url, view)))
     except ValueError:
         return f"{settings.url_env} holds no http or https address; set it again"
     except KeyboardInterrupt:
         return "it was interrupted"
 
 
-def body(settings: WebhookSettings, url: str, ending: RunResult) -> bytes:
+def body(settings: WebhookSettings, url: str, view: ResultView) -> bytes:
     address = urlsplit(url)
     if address.scheme not in ("http", "https") or not address.hostname:
         raise ValueError("not a web address")
     if settings.format == "slack" or (settings.format is None and address.hostname in SLACK_HOSTS):
-        return codec.encode(slack_message(ending))
-    summary = {"outcome": _outcome(ending), "exit_code": ending.exit_code, "title": outline.title(ending)}
-    return codec.encode(summary | {"message": ending.message or None, "report": ending.report})
+        return codec.encode(slack_message(view))
+    summary = {"outcome": _outcome(view), "exit_code": view.result.exit_code, "title": str(view.headline)}
+    return codec.encode(summary | {"message": view.result.message or None, "report": view.result.report})
 
 
-def _outcome(ending: RunResult) -> WebhookEvent:
-    return OUTCOMES.get(ending.exit_code, "error")
+def _outcome(view: ResultView) -> WebhookEvent:
+    return OUTCOMES.get(view.result.exit_code, "error")
 
 
 async def _send(url: str, data: bytes) -> str | None:

@@ -9,6 +9,7 @@ from tracepin.services import review
 from tracepin.store import case_results, runs, suites, trends
 from tracepin_console.reports.pages.rendering import link
 from tracepin_console.reports.run_rows import run_rows
+from tracepin_console.reports.view import ResultView
 from tracepin_console.web.visit import PageRequest
 from tracepin_scheduler.lifecycle import result_of
 
@@ -34,9 +35,8 @@ def verdict(visit: PageRequest, problem: str | None = None) -> web.Response:
         waiting = {arm: queues[row.run.id, arm, True] for arm in range(1, len(row.labels) + 1)}
         versions = suites.versions(connection, row.suite.plan.pinned or row.suite.name, VERSIONS_SEARCHED)
         accepted = next((each for each in versions if each.plan.accepted_run == row.run.id), None)
-        return visit.page(
-            "run", problem, row=row, ending=result_of(connection, row.run), waiting=waiting, accepted=accepted
-        )
+        view = ResultView(result_of(connection, row.run))
+    return visit.page("run", problem, row=row, view=view, waiting=waiting, accepted=accepted)
 
 
 def accept(visit: PageRequest) -> web.Response:
@@ -60,8 +60,8 @@ def review_queues(visit: PageRequest) -> web.Response:
         queues = []
         for row in run_rows(connection, listed[:RUNS_A_PAGE]):
             report = runs.report(connection, row.run.id)
-            for arm, own in enumerate(report.candidates if report else (), 1):
-                result = "held" if own.hold and own.hold.waiting and own.hold.unheld == "pass" else own.verdict
+            for arm, candidate in enumerate(report.candidates if report else (), 1):
+                result = "held" if candidate.awaits_review else candidate.verdict
                 if waiting := counts[row.run.id, arm, True]:
                     queues.append((row, arm, waiting, counts[row.run.id, arm, False], result))
     older = listed[RUNS_A_PAGE - 1].id if listed[RUNS_A_PAGE:] else None

@@ -206,6 +206,11 @@ class CandidateResult(Struct):
         return replace(self, regressions=regressions, warnings=warnings)
 
     @property
+    def awaits_review(self) -> bool:
+        """Whether reviews that are still to come are all that keeps it from passing."""
+        return bool(self.hold and self.hold.waiting and self.hold.unheld == "pass")
+
+    @property
     def blamed_cases(self) -> list[str]:
         return list(dict.fromkeys([*self.failed_cases, *(self.hold.worse if self.hold else ())]))
 

@@ -10,8 +10,7 @@ from tracepin.errors import Exit, UsageError
 from tracepin.model.report import RunResult
 from tracepin_console.cli import main
 from tracepin_console.demo.provider import Model
-from tracepin_console.reports.files import ReportFiles
-from tracepin_console.reports.output import Output
+from tracepin_console.reports.output import Output, ReportFiles
 
 FILES = {kind: Path("out", "new", f"report.{kind}") for kind in ("json", "junit", "markdown", "html")}
 ALL = [word for kind, path in FILES.items() for word in (f"--{kind}", str(path))]

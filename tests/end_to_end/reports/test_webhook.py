@@ -7,8 +7,9 @@ from tests.support.sample_reports import MARKUP, candidate, ending, everywhere, 
 from tracepin.config.project import WebhookSettings
 from tracepin_console.reports import webhook
 from tracepin_console.reports.slack import slack_message
+from tracepin_console.reports.view import ResultView
 
-REGRESSED = ending(candidate())
+REGRESSED = ResultView(ending(candidate()))
 
 
 def post(**settings):
@@ -76,8 +77,8 @@ def test_a_missing_address_is_remarked_on_only_if_a_webhook_is_configured(monkey
 @pytest.mark.parametrize("text", MARKUP, ids=range(len(MARKUP)))
 def test_slack_gets_users_text_only_as_plain_text(text):
     for marked, plain in zip(everywhere(text), everywhere("plain"), strict=True):
-        message = slack_message(marked)
-        assert message["text"] == slack_message(plain)["text"]
+        message = slack_message(ResultView(marked))
+        assert message["text"] == slack_message(ResultView(plain))["text"]
         assert {(each["type"], each["emoji"], "<" in each["text"]) for each in texts(message)} == {
             ("plain_text", False, False)
         }
@@ -86,7 +87,7 @@ def test_slack_gets_users_text_only_as_plain_text(text):
 @pytest.mark.parametrize("text", ["退款" * 1000, "😀" * 2000, "&" * 2000], ids=range(3))
 def test_slack_limits_hold(text):
     for ended in (huge(text), *everywhere(text)):
-        message = slack_message(ended)
+        message = slack_message(ResultView(ended))
         header, *sections = (len(each["text"].encode("utf-16-le")) // 2 for each in texts(message))
         assert len(message["blocks"]) <= 50
         assert 0 < header <= 150

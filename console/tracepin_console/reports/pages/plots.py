@@ -1,10 +1,48 @@
 """Where the marks of a plot go, in percent of its width and height."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tracepin.model.report import PERCENTILES
+from tracepin.model.metrics import Kind, Metric
+from tracepin.model.policy import Policy
+from tracepin.model.report import PERCENTILES, Cell, Report
+from tracepin_console.reports.view import CandidateView
+from tracepin_console.reports.wording import left_open
+
+MIN_REACH = {False: 0.1, True: 0.4}  # of the axis for shares, and for growths
+
+
+class EffectPlot(NamedTuple):
+    name: str
+    cell: Cell
+    change: str  # the two arms' figures
+    harm: str
+    reach: float
+    limit: float  # the harm that the policy allows
+    remark: str
+
+
+def policy_of(report: Report) -> Policy:
+    return Policy.model_validate({key: value for key, value in report.policy.items() if key != "tools"})
+
+
+def effects(candidate: CandidateView, policy: Policy, stratum: str | None) -> Iterator[EffectPlot]:
+    """Plot each metric's effect in a stratum or the suite. Shares lie on one axis, and growths on another."""
+    checks = (check for check in candidate.checks.values() if check.stratum == stratum)
+    cells = [(key, Metric.of_key(key), cell) for check in checks for key, cell in check.result.measures.items()]
+    reach = dict(MIN_REACH)
+    for _, metric, cell in cells:
+        reach[metric.is_growth] = max(reach[metric.is_growth], *map(abs, cell.effect or (0,)))
+    for key, metric, cell in cells:
+        change = " → ".join(metric.show(figure) for figure in (cell.baseline, cell.candidate) if figure is not None)
+        harm = "{:+.1%} ({:+.1%} to {:+.1%})".format(*cell.effect).replace("-", "−") if cell.effect else ""
+        if not metric.is_growth:
+            harm = harm.replace("%", " points", 1).replace("%", "")
+        name = metric.label if metric.kind is Kind.TAIL else metric.label.capitalize()  # p95 stays in lower case
+        limit = 0 if metric.kind is Kind.TAIL else policy.tolerance(metric.signal, stratum)
+        remark = left_open(key, cell) if cell.coarse else ""
+        yield EffectPlot(name, cell, change, harm, reach[metric.is_growth], limit, remark)
 
 
 class LatencyPlot(NamedTuple):

@@ -5,11 +5,13 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from tracepin import codec
 from tracepin.model.chat import text_of, tool_calls_of
 from tracepin_console.reports import wording
-from tracepin_console.reports.pages import diffs, plots, verdicts
+from tracepin_console.reports.pages import diffs, plots
+from tracepin_console.reports.view import ResultView, left_out
 
 MAX_TEXT_LENGTH = 50_000
 MARK_STYLES = {"-": "none", "pass~": "pass", "REGRESSION": "regression", "broken": "warning", "fixed": "better"}
@@ -40,13 +42,13 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.globals.update(
-    wording=wording, plots=plots, diffs=diffs, verdicts=verdicts, link=link, text_of=text_of, calls_of=tool_calls_of
+    plots=plots, diffs=diffs, link=link, left_out=left_out, text_of=text_of, calls_of=tool_calls_of
 )
 _templates.filters.update(
     counted=wording.counted,
     percent=wording.percent,
     dollars=wording.dollars,
-    number=lambda value: "-" if value is None else f"{value:,.0f}",
+    number=wording.whole_number,
     time=lambda time: f"{time:%Y-%m-%d %H:%M}",
     json=codec.encode_text,
     clipped=_clipped,
@@ -57,3 +59,8 @@ _templates.filters.update(
 def render(template: str, **values: Any) -> str:
     """Render a template. Half of a cut emoji becomes a question mark, so that the page can be encoded."""
     return _templates.get_template(f"{template}.html").render(values).encode(errors="replace").decode()
+
+
+def html_file(view: ResultView) -> str:
+    """Render the verdict as one HTML file, which needs no server, script or network."""
+    return render("file", view=view, css=Markup(static("app.css")))

@@ -1,0 +1,139 @@
+"""A run's verdict on one screen of a terminal, and a dry run's estimate."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from tracepin.codec import as_name
+from tracepin_console.reports.text import in_full, one_line, table
+from tracepin_console.reports.view import ARM_COLUMNS, COARSE, CandidateView, ClearCase, ReportView, left_out
+from tracepin_console.reports.wording import counted, dollars, whole_number
+
+if TYPE_CHECKING:
+    from tracepin_scheduler.estimate import Estimate
+
+MAX_STRATA, MAX_FINDINGS, MAX_COARSE, MAX_EXAMPLES, MAX_FAILURES = 12, 4, 3, 3, 6
+STYLES = {"pass": "green", "regression": "bold red", "inconclusive": "bold yellow"}
+FINDING_STYLES = {"Worse": "red", "Changed": "red", "Warning": "yellow", "Better": "green"}
+ROW_STYLES = {"stratum": "", "rest": "dim", "suite": "bold"}
+MARK_STYLES = {
+    "-": "dim",
+    "REGRESSION": "bold red",
+    "warning": "yellow",
+    "inconclusive": "yellow",
+    "better": "bold green",
+}
+CUT_TO_ONE_LINE = ("asked", "recorded", "baseline", "replayed")
+
+
+def show_verdict(console: Console, view: ReportView, *, in_depth: bool = False) -> None:
+    for candidate in view.candidates:
+        for part in _candidate(view, candidate, in_depth):
+            console.print(part, soft_wrap=isinstance(part, Text) and not part.no_wrap)
+    has_arm_table = view.has_several or in_depth
+    if has_arm_table:
+        console.print(_arms(view), "")
+    arm_lines = () if has_arm_table else _arms_in_words(view)
+    for line in (*view.facts, *arm_lines, *view.notes, *map(str, view.next_steps)):
+        console.print(in_full(line), style="dim", soft_wrap=True)
+
+
+def _candidate(view: ReportView, candidate: CandidateView, in_depth: bool) -> Iterator[RenderableType]:
+    word, reason = map(as_name, candidate.headline)
+    context = f"  ({as_name(candidate.context)})"
+    yield Text.assemble((word, f"bold {STYLES[candidate.verdict]}"), f": {reason}", (context, "dim"))
+    yield from (Text(as_name(sentence), "bold") for sentence in candidate.lead)
+    yield ""
+    if candidate.checks:
+        yield _grid(candidate, len(view.report.strata) if in_depth else MAX_STRATA)
+        yield ""
+    if findings := list(_findings(candidate, in_depth)):
+        yield from findings
+        yield ""
+    if cases := candidate.clear_cases:
+        failures = sum(case.is_assertion for case in cases)
+        max_examples = 1 if view.has_several else MAX_EXAMPLES
+        most = len(cases) if in_depth else max(max_examples, min(MAX_FAILURES, failures))
+        for case in cases[:most]:
+            yield from _clear_case(case)
+        if failures > most:
+            yield from (Text(f"{more}: tracepin runs show {view.report.run}", "dim") for more in left_out(cases, most))
+        yield ""
+
+
+def _grid(candidate: CandidateView, max_strata: int) -> Table:
+    rows: list[tuple[str | Text, ...]] = []
+    for row in candidate.grid(max_strata, in_suite_order=True):
+        marks = (Text(mark, MARK_STYLES.get(mark, "green")) for mark in row.marks.values())
+        rows.append((Text(as_name(row.name), ROW_STYLES[row.kind]), f"{row.cases:,}", row.traffic, *marks))
+    return table(("stratum", "cases", "traffic", *candidate.result.signals), rows, numbers=("cases", "traffic"))
+
+
+def _findings(candidate: CandidateView, in_depth: bool) -> Iterator[Text]:
+    yield from (Text.assemble(("Doubt: ", "yellow"), as_name(doubt)) for doubt in candidate.doubts)
+    for kind, findings in candidate.findings.items():
+        most = len(findings) if in_depth else MAX_FINDINGS
+        for finding in findings[:most]:
+            heading = as_name(f"{kind} in {finding.place or 'the suite'}: ")
+            yield Text.assemble((heading, FINDING_STYLES[kind]), as_name(finding.summary))
+        yield from (Text(more, "dim") for more in left_out(findings, most))
+    yield from (Text(as_name(str(cases))) for cases in candidate.case_lists)
+
+    coarse = [f"{stratum or 'the suite'}: {claim}" for stratum, claim in candidate.coarse_passes]
+    if coarse and (in_depth or candidate.verdict == "pass"):
+        most = len(coarse) if in_depth else MAX_COARSE
+        yield Text(f"{COARSE}:", "dim")
+        yield from (Text(f"  {as_name(line)}", "dim") for line in coarse[:most] + left_out(coarse, most))
+    elif coarse:
+        yield Text(f"{COARSE}.", "dim")
+
+
+def _clear_case(case: ClearCase) -> Iterator[Text]:
+    yield one_line(case.lines()[0], "bold")
+    for label, text in case.brief_evidence.items():
+        line = Text.assemble((f"  {label:9}", "dim"), one_line(text))
+        line.no_wrap, line.overflow = label in CUT_TO_ONE_LINE, "ellipsis"
+        yield line
+
+
+def _arms(view: ReportView) -> Table:
+    rows: list[list[str | Text]] = [
+        [arm.summary.label, Text(arm.verdict, STYLES.get(arm.verdict, "dim")), *arm.figures.values()]
+        for arm in view.arms
+    ]
+    return table(("arm", "verdict", *ARM_COLUMNS), rows, numbers=ARM_COLUMNS)
+
+
+def _arms_in_words(view: ReportView) -> Iterator[str]:
+    """Give the few lines that stand in for the table of arms, for a run with one candidate."""
+    arms = dict(zip(("candidate", "baseline"), reversed(view.arms), strict=False))
+
+    def listed(column: str) -> str:
+        return ", ".join(f"{role} {arm.figures[column]}" for role, arm in arms.items())
+
+    if any(arm.summary.cost_per_case for arm in view.arms):
+        yield f"Cost a case: {listed('a case')}."
+    if any(arm.summary.rejoined_share for arm in view.arms):
+        yield f"Replays that left the recording and were rejoined: {listed('rejoined')}."
+    if what_changed := view.candidates[0].what_changed:
+        yield what_changed
+
+
+def show_estimate(console: Console, estimate: "Estimate") -> None:
+    numbers = ("calls", "input tokens", "output tokens", "cost")
+    rows = [
+        (line.label, *map(whole_number, (line.calls, line.input_tokens, line.output_tokens)), dollars(line.cost))
+        for line in (*estimate.lines, estimate.total)
+    ]
+    minutes = estimate.seconds / 60
+    time = f"{minutes:,.0f} minutes" if minutes >= 2 else f"{max(1, estimate.seconds):.0f} s"
+    console.print(f"A dry run on {counted(estimate.cases, 'case')}: no call was made. A pass takes about:\n")
+    console.print(table(("", *numbers), rows, numbers=numbers), "")
+    console.print(f"About {time}, set by {estimate.timed_by}; limits that are not in the config would add to it.")
+    console.print(
+        f"The first round is {counted(estimate.first_round_calls, 'call')}; the rest depends on what it finds, and "
+        f"a regression takes more. The run stops at {counted(estimate.max_calls, 'call')}."
+    )
