@@ -11,7 +11,7 @@ from rich.console import Console
 
 from tests.support.sample_reports import QUOTED, candidate, ending
 from tracepin.errors import Exit
-from tracepin.model.report import CaseBalance, Finding, RunResult
+from tracepin.model.report import CaseBalance, Finding, ProviderText, RunResult
 from tracepin_console.reports.junit import junit_xml
 from tracepin_console.reports.markdown import markdown_comment
 from tracepin_console.reports.pages.rendering import html_file
@@ -115,3 +115,12 @@ def test_a_regressed_stratum_is_never_hidden_behind_inconclusive_ones():
     for group in list(regressed.signals["tools"].strata.values())[:-1]:
         group.verdict = "inconclusive"
     assert re.search(r"^39refund .* REGRESSION", on_terminal(ResultView(ending(regressed))), re.M)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [ProviderText("a ” in the middle"), "“as version 0.1.0 stored it”"],
+)
+def test_a_providers_words_go_with_the_trace_text(said):
+    result = RunResult(Exit.USAGE, f"it is refused (HTTP 400 {said}); check it")
+    assert ResultView(result, trace_text=False).result.message == "it is refused (HTTP 400); check it"

@@ -1,6 +1,5 @@
 """Sort a candidate's cases for people to look through, and choose those to be reviewed."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import get_args
 
@@ -11,6 +10,7 @@ from tracepin.model.policy import ReviewPolicy
 from tracepin.model.review import CaseResult, CaseStatus
 from tracepin.store import suites
 from tracepin.store.database import Connection
+from tracepin.verdict.balance import Flip
 from tracepin.verdict.results import Results
 from tracepin.verdict.rows import Bools, Ints
 from tracepin.verdict.sample import Sample
@@ -22,43 +22,41 @@ NOT_REPLAYED = len(STATUSES)
 
 
 class CaseStatuses:
-    def __init__(self, run_state: RunState, arm: int, results: Results, capped: bool) -> None:
+    """The status of each of a candidate's cases, and whether it is queued for review."""
+
+    def __init__(self, run_state: RunState, arm: int, results: Results, failing: list[Flip], capped: bool) -> None:
         sample = results.sample
         self._run_state, self._arm, tally = run_state, arm, run_state.tallies[arm]
-        self._signals: dict[int, dict[str, None]] = defaultdict(dict)
+        self._signals: dict[int, dict[str, None]] = {}  # by case; each is an ordered set
         self._status = np.full(len(run_state.case_index), NOT_REPLAYED)
         self._status[sample.case] = SAME
         self._mark_screen(sample)
         self._status[[*tally.unchecked, *tally.unasserted]] = UNCHECKED
-        self._mark_flips(results)
-        blamed = [*((case, Metric.MUST) for case in sorted(tally.musts.broken)), *(f[:2] for f in results.failing())]
+        confirmed = [flip for flip in results.flips if flip.effect == results.effects[flip.case]]
+        for status in (BROKEN, CHANGED, FIXED):
+            self._mark(status, [(flip.case, flip.metric) for flip in confirmed if flip.effect == STATUSES[status]])
+        blamed = [(case, Metric.MUST) for case in sorted(tally.musts.broken)]
+        blamed += ((flip.case, flip.metric) for flip in failing)
         self._regressed = list(dict.fromkeys(case for case, _ in blamed))
-        self._signals |= {case: {} for case in self._regressed}
-        for case, metric in blamed:
-            self._signals[case][metric.signal] = None
-        self._status[self._regressed] = REGRESSION
+        self._mark(REGRESSION, blamed)
         self._queued = self._sampled(run_state.spec.policy.review)
         self._queued[[case for case, metric in blamed if not metric.is_amount]] = True  # nobody can review a time
         self._queued[self._status == BROKEN] = True
         self._queued &= not capped
 
+    def _mark(self, status: int, cases: list[tuple[int, Metric]]) -> None:
+        """Give some cases a status, and the signals behind it in place of those of their earlier status."""
+        self._signals |= {case: {} for case, _ in cases}
+        for case, metric in cases:
+            self._status[case] = status
+            self._signals[case][metric.signal] = None
+
     def _mark_screen(self, sample: Sample) -> None:
         scores, size = np.nan_to_num(sample.scores), len(self._status)
-        totals = {m: np.bincount(sample.case, scores[:, m], size) for m in metrics_of(Kind.QUALITY)}
-        for standing, sign in ((BETTER, -1), (WORSE, 1)):
-            marked = {metric: np.flatnonzero(sign * total > 0).tolist() for metric, total in totals.items()}
-            self._signals |= {case: {} for cases in marked.values() for case in cases}
-            for metric, cases in marked.items():
-                self._status[cases] = standing
-                for case in cases:
-                    self._signals[case][metric.signal] = None
-
-    def _mark_flips(self, results: Results) -> None:
-        flips = [flip for flip in results.flips if flip.effect == results.effects[flip.case]]
-        self._signals |= {flip.case: {} for flip in flips}
-        for flip in flips:
-            self._status[flip.case] = STATUSES.index(flip.effect)
-            self._signals[flip.case][flip.metric.signal] = None
+        totals = {metric: np.bincount(sample.case, scores[:, metric], size) for metric in metrics_of(Kind.QUALITY)}
+        for status, sign in ((BETTER, -1), (WORSE, 1)):
+            moved = {metric: np.flatnonzero(sign * total > 0).tolist() for metric, total in totals.items()}
+            self._mark(status, [(case, metric) for metric, cases in moved.items() for case in cases])
 
     def _sampled(self, policy: ReviewPolicy) -> Bools:
         """Draw passing cases at random for review: some from the whole run, and some from each stratum on hold."""
@@ -83,8 +81,6 @@ class CaseStatuses:
         columns = (
             each[order].tolist() for each in (case_index.positions, case_index.stratum, self._status, self._queued)
         )
-        for place, (case, position, stratum, standing, queued) in enumerate(zip(order.tolist(), *columns, strict=True)):
+        for place, (case, position, stratum, status, queued) in enumerate(zip(order.tolist(), *columns, strict=True)):
             where = position, names[position], case_index.stratum_names[stratum]
-            yield CaseResult(
-                self._arm, place, *where, STATUSES[standing], " ".join(self._signals.get(case, ())), queued
-            )
+            yield CaseResult(self._arm, place, *where, STATUSES[status], " ".join(self._signals.get(case, ())), queued)

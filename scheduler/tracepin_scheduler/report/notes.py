@@ -1,4 +1,4 @@
-"""The report's notes, which tell a reader how the verdict was reached and what it leaves out."""
+"""A report's remarks: the doubts that keep a run from passing, and the notes on how its verdict was reached."""
 
 from collections.abc import Iterator
 
@@ -7,10 +7,41 @@ from tracepin.model.metrics import Metric
 from tracepin.model.report import counted
 from tracepin.model.run import BASELINE, Mode
 from tracepin.store.database import Connection
+from tracepin.verdict.coverage import Gap
 from tracepin.verdict.musts import CONFIDENCE, rate_ruled_out
 from tracepin.verdict.results import Results
 from tracepin_scheduler.judges import judge_notes
+from tracepin_scheduler.lifecycle import raise_budget_command
 from tracepin_scheduler.run_state import RunState
+
+
+def doubts(connection: Connection, run_state: RunState, arm: int, results: Results, capped: bool) -> Iterator[str]:
+    """Give the reasons why a candidate is inconclusive. A run that checked nothing, or too little, never passes."""
+    if capped:
+        yield f"the budget is spent; go on with `{raise_budget_command(connection, run_state.run)}`"
+        return
+    if not any(signal.action == "block" for signal in results.signals.values()):
+        yield "no signal that can block was checked; see the policy"
+    if unasserted := sorted(run_state.tallies[arm].unasserted):
+        command = run_state.show_command(unasserted[0])
+        yield f"assertions could not be checked in {len(unasserted)} of the cases; `{command}` says why"
+    yield from (*results.unchecked_bounds, *run_state.spec.doubts)
+    alone = run_state.tallies[arm].unchecked - run_state.tallies[BASELINE].unchecked
+    similar_alone = run_state.tallies[arm].similar_unchecked - run_state.tallies[BASELINE].similar_unchecked
+    for kind, cases in (("cases", alone), ("similar traces", similar_alone)):
+        if run_state.spec.mode is Mode.PAIRED and cases:
+            yield f"{len(cases)} of the {kind} could be checked on the baseline and not on the candidate"
+    for stratum in dict.fromkeys(gap.stratum for gap in results.gaps):
+        gaps = [gap for gap in results.gaps if gap.stratum == stratum]
+        widest, signals = max(gaps, key=lambda gap: len(gap.cases)), ", ".join(gap.signal for gap in gaps)
+        command = run_state.show_command(widest.cases[0])
+        yield f"{_share(run_state, widest)} could not be checked for {signals}; `{command}` says why"
+    for gap in results.undecided_gaps:
+        yield f"in {_share(run_state, gap)}, the judge preferred whichever side came first or last; use another judge"
+
+
+def _share(run_state: RunState, gap: Gap) -> str:
+    return f"{len(gap.cases):,} of {gap.tried:,} cases in {run_state.case_index.stratum_names[gap.stratum]}"
 
 
 def notes(connection: Connection, run_state: RunState, results: dict[int, Results]) -> Iterator[str]:
@@ -20,9 +51,11 @@ def notes(connection: Connection, run_state: RunState, results: dict[int, Result
     yield from spec.notes
     if spec.mode is Mode.PAIRED and all(spec.arms[arm].change == Change() for arm in spec.candidates):
         yield "No change was named, so the baseline was compared with itself: only a `must` or a bound can fail."
-    for arm, own in results.items():
+    for arm, result in results.items():
         whose = f"For {spec.arms[arm].label}: " if len(results) > 1 else ""
-        yield from (whose + note for note in (*_of_similar_traffic(run_state, arm, own), *_of_repeats(run_state, arm)))
+        yield from (
+            whose + note for note in (*_of_similar_traffic(run_state, arm, result), *_of_repeats(run_state, arm))
+        )
     if spec.live_tools:
         yield f"These tools were allowed to run for real: {', '.join(spec.live_tools)}."
     for arm, tally in sorted(run_state.tallies.items()):
@@ -33,7 +66,8 @@ def notes(connection: Connection, run_state: RunState, results: dict[int, Result
     elif without_token_count := sum(tally.without_token_count for tally in run_state.tallies.values()):
         yield f"{counted(without_token_count, 'replay')} had no count of tokens, so `tokens` compares their length."
     for arm in spec.candidates:
-        if unbound := len((tally := run_state.tallies[arm]).unbound):
+        tally = run_state.tallies[arm]
+        if unbound := len(tally.unbound):
             served = ", ".join(sorted(tally.served_models)) or spec.arms[arm].label
             yield f"In {unbound} of the cases, assertions bound to another model than {served} were skipped."
     if spec.mode is Mode.NO_BASELINE and not run_state.suite.is_written:
@@ -42,7 +76,7 @@ def notes(connection: Connection, run_state: RunState, results: dict[int, Result
         )
         yield f"Compared with {stored} under fixed thresholds: there is no false-alarm guarantee."
         amounts = dict.fromkeys(metric.signal for metric in Metric if metric.is_amount)
-        unrecorded = (signal for signal in amounts if all(signal not in own.signals for own in results.values()))
+        unrecorded = (signal for signal in amounts if all(signal not in result.signals for result in results.values()))
         if unchecked_signals := [signal for signal in unrecorded if spec.policy.action(signal) != "off"]:
             yield f"The recordings have no figures for {' or '.join(unchecked_signals)}, so that was not checked."
     if spec.judge is None and not run_state.suite.is_written:
@@ -65,7 +99,8 @@ def _of_similar_traffic(run_state: RunState, arm: int, results: Results) -> Iter
     if not similar or results.regressions:
         return
     checked = run_state.tallies[arm].similar_checked & run_state.tallies[BASELINE].similar_checked
-    if compared := [own for others in similar.values() if (own := checked.intersection(others))]:
+    compared = list(filter(None, map(checked.intersection, similar.values())))
+    if compared:
         traces, cases = counted(sum(map(len, compared)), "unpinned trace"), counted(len(compared), "case")
         yield f"Replays of {traces} like {cases} that broke or changed show no wider pattern."
     if unsettled := sum(effect != "fixed" for effect in results.effects.values()) - len(compared):

@@ -26,11 +26,12 @@ class Metric(IntEnum):
     kind: Kind
     label: str  # What its figure counts.
     harm: str  # What happened to a case that it counts against.
+    unit: str  # What follows one replay's amount.
 
-    def __new__(cls, signal: Signal, kind: Kind, label: str, harm: str) -> Self:
+    def __new__(cls, signal: Signal, kind: Kind, label: str, harm: str, unit: str = "") -> Self:
         metric = int.__new__(cls, len(cls.__members__))
         metric._value_ = int(metric)
-        metric.signal, metric.kind, metric.label, metric.harm = signal, kind, label, harm
+        metric.signal, metric.kind, metric.label, metric.harm, metric.unit = signal, kind, label, harm, unit
         return metric
 
     ANSWER = "answer", Kind.QUALITY, "answers worse than the recording", "got a worse answer"
@@ -41,12 +42,12 @@ class Metric(IntEnum):
     ASSERTIONS = "assertions", Kind.QUALITY, "missed `should` assertions", "began to miss a `should`"
     ERRORS = "errors", Kind.QUALITY, "errors", "began to err"
     FAILED_ATTEMPTS = "errors", Kind.RATE, "calls that had to be retried", "needed a retry"
-    LATENCY_P95 = "latency", Kind.TAIL, "p95 latency", "became slow"
-    LATENCY_P50 = "latency", Kind.MEDIAN, "median latency", "took longer"
-    INPUT_TOKENS = "tokens", Kind.MEDIAN, "input tokens a case", "took more input tokens"
-    OUTPUT_TOKENS = "tokens", Kind.MEDIAN, "output tokens a case", "gave more output tokens"
-    TOTAL_INPUT_TOKENS = "tokens", Kind.TOTAL, "input tokens in total", "took more input tokens"
-    TOTAL_OUTPUT_TOKENS = "tokens", Kind.TOTAL, "output tokens in total", "gave more output tokens"
+    LATENCY_P95 = "latency", Kind.TAIL, "p95 latency", "became slow", "ms"
+    LATENCY_P50 = "latency", Kind.MEDIAN, "median latency", "took longer", "ms"
+    INPUT_TOKENS = "tokens", Kind.MEDIAN, "input tokens a case", "took more input tokens", "input tokens"
+    OUTPUT_TOKENS = "tokens", Kind.MEDIAN, "output tokens a case", "gave more output tokens", "output tokens"
+    TOTAL_INPUT_TOKENS = "tokens", Kind.TOTAL, "input tokens in total", "took more input tokens", "input tokens"
+    TOTAL_OUTPUT_TOKENS = "tokens", Kind.TOTAL, "output tokens in total", "gave more output tokens", "output tokens"
 
     @classmethod
     def of_key(cls, key: str) -> "Metric":

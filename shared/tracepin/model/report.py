@@ -14,7 +14,6 @@ from tracepin.model.review import CaseResult
 
 PERCENTILES = (1, *range(5, 100, 5), 99)
 NOT_SHOWN_WORSE = "changed, and not shown to be worse"
-PROVIDERS_WORDS = re.compile(r" ?“[^”]*”")
 
 Verdict = Literal["pass", "inconclusive", "regression"]
 EXIT_CODES: dict[Verdict, Exit] = {"pass": Exit.PASS, "inconclusive": Exit.INCONCLUSIVE, "regression": Exit.REGRESSION}
@@ -29,7 +28,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def were_fixed(cases: int) -> str:
-    return f"{cases:,} were fixed" if cases > 1 else "1 was fixed" if cases else "none was fixed"
+    return {0: "none was fixed", 1: "1 was fixed"}.get(cases, f"{cases:,} were fixed")
 
 
 class CaseBalance(Struct):
@@ -92,11 +91,12 @@ class Finding(Struct, omit_defaults=True):
         """Where the finding lies, in words, or None for the whole suite."""
         if self.tool:
             return f"cases that call {self.tool}"
-        if self.field is not None:
-            return (
-                f"cases whose {self.field or 'answer'} was {self.label}" if self.label else "cases that share a label"
-            )
-        return self.stratum
+        if self.field is None:
+            return self.stratum
+        return f"cases whose {self.field or 'answer'} was {self.label}" if self.label else "cases that share a label"
+
+    def without_label(self) -> "Finding":
+        return replace(self, field=None if self.field is None else "", label=None)
 
 
 class Example(Struct, omit_defaults=True):
@@ -151,7 +151,9 @@ class Hold(Struct):
 
     @property
     def verdict(self) -> Verdict:
-        return worst([self.unheld, "regression" if self.worse else "inconclusive" if self.waiting else "pass"])
+        if self.worse:
+            return "regression"
+        return worst([self.unheld, "inconclusive"]) if self.waiting else self.unheld
 
 
 class Spending(Struct):
@@ -200,10 +202,18 @@ class CandidateResult(Struct):
     similar_cases: list[str] = []  # unpinned turns that broke as a pinned case did
 
     def without_labels(self) -> "CandidateResult":
-        regressions, warnings = (
-            [replace(f, field=f.field and "", label=None) for f in own] for own in (self.regressions, self.warnings)
+        regressions = [finding.without_label() for finding in self.regressions]
+        return replace(self, regressions=regressions, warnings=[finding.without_label() for finding in self.warnings])
+
+    def without_trace_text(self) -> "CandidateResult":
+        return replace(
+            self.without_labels(),
+            examples=[
+                Example(e.case, e.stratum, e.signal, e.worse, e.pairs, e.is_change, e.counts) for e in self.examples
+            ],
+            failures=[replace(failure, found=None, answer=None) for failure in self.failures],
+            unasserted=dict.fromkeys(self.unasserted),
         )
-        return replace(self, regressions=regressions, warnings=warnings)
 
     @property
     def awaits_review(self) -> bool:
@@ -263,20 +273,24 @@ class Report(Struct, kw_only=True):
         self.verdict = worst(candidate.verdict for candidate in self.candidates)
 
     def without_trace_text(self) -> "Report":
-        def bare(candidate: CandidateResult) -> CandidateResult:
-            examples = [
-                Example(e.case, e.stratum, e.signal, e.worse, e.pairs, e.is_change, e.counts)
-                for e in candidate.examples
-            ]
-            failures = [replace(failure, found=None, answer=None) for failure in candidate.failures]
-            return replace(
-                candidate.without_labels(),
-                examples=examples,
-                failures=failures,
-                unasserted=dict.fromkeys(candidate.unasserted),
-            )
+        return replace(self, candidates=[candidate.without_trace_text() for candidate in self.candidates])
 
-        return replace(self, candidates=[bare(candidate) for candidate in self.candidates])
+
+class ProviderText(Struct, frozen=True):
+    """A provider's own words in an error, which may quote a trace.
+
+    They travel inside longer messages, through exceptions and a run's stored `reason`. So this type writes them between
+    two delimiters, and is the only one that reads those. The delimiters are a stored format, the same since 0.1.0.
+    """
+
+    text: str
+
+    def __str__(self) -> str:
+        return "“" + self.text.replace("”", '"') + "”"
+
+    @staticmethod
+    def removed_from(message: str) -> str:
+        return re.sub(" ?“[^”]*”", "", message)
 
 
 class RunResult(Struct):
@@ -289,4 +303,4 @@ class RunResult(Struct):
     def without_trace_text(self) -> "RunResult":
         """Give a copy with no trace text. A provider's error may quote a trace, so its words go too."""
         report = self.report.without_trace_text() if self.report else None
-        return RunResult(self.exit_code, PROVIDERS_WORDS.sub("", self.message), report)
+        return RunResult(self.exit_code, ProviderText.removed_from(self.message), report)
