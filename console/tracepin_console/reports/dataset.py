@@ -17,8 +17,7 @@ from tracepin.store import traces
 from tracepin.store.database import Database
 from tracepin.store.dataset import Rows
 from tracepin.text import truncate
-from tracepin_console.reports.messages import message_lines, print_section
-from tracepin_console.reports.text import in_full, inert, one_line, table, terminal
+from tracepin_console.reports.text import in_full, inert, message_lines, one_line, print_section, table, terminal
 from tracepin_console.reports.wording import counted
 
 MAX_TABLE_ROWS, OPENING_CHARS = 1000, 50
@@ -39,13 +38,7 @@ def _summary(trace: Trace) -> list[str]:
     asked = " ".join(next((text_of(each) for each in request["messages"] if each["role"] == "user"), "").split())
     started = f"{trace.started_at:%Y-%m-%d %H:%M}" if trace.started_at else "-"
     counts = str(len(turns_of(trace))), str(len(trace.gaps) or "")
-    return [
-        trace.id,
-        started,
-        request.get("model") or "-",
-        *counts,
-        truncate(asked, OPENING_CHARS),
-    ]
+    return [trace.id, started, request.get("model") or "-", *counts, truncate(asked, OPENING_CHARS)]
 
 
 def show_trace(database: Database, chosen: Filter) -> None:

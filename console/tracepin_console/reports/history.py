@@ -12,11 +12,10 @@ from tracepin.services.selection import select
 from tracepin.services.similar_traffic import load_similar
 from tracepin.store import replays, runs, shards, similar_turns, suites
 from tracepin.store.database import Connection
-from tracepin_console.reports.messages import call_lines, message_lines, print_section
 from tracepin_console.reports.output import Output
 from tracepin_console.reports.run_rows import run_rows
 from tracepin_console.reports.terminal import STYLES
-from tracepin_console.reports.text import one_line, table, terminal
+from tracepin_console.reports.text import call_lines, message_lines, one_line, print_section, table, terminal
 from tracepin_console.reports.wording import counted
 from tracepin_scheduler.lifecycle import result_of
 
@@ -91,7 +90,9 @@ def show_case(connection: Connection, run_id: int, name: str) -> None:
 
 
 def _role(spec: RunSpec, arm: int) -> str:
-    return "baseline" if arm == BASELINE else "candidate" if len(spec.candidates) == 1 else f"candidate {arm}"
+    if arm == BASELINE:
+        return "baseline"
+    return "candidate" if len(spec.candidates) == 1 else f"candidate {arm}"
 
 
 def _amounts(replay: Replay) -> str:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tracepin.services.import_traces import Imported
     from tracepin.services.pin import Pinned
 
-ASIDES = {
+OTHER_RESULTS = {
     SaveResult.KNOWN: "already stored",
     SaveResult.EXTENDED: "updated",
     SaveResult.RENAMED: "more stored under a new id, since another conversation has theirs",
@@ -19,7 +19,7 @@ ASIDES = {
 
 def import_summary(imported: "Imported") -> str:
     parts = [f"Imported {counted(imported.stored[SaveResult.NEW], 'trace')}"]
-    parts += [f"{imported.stored[kind]:,} {words}" for kind, words in ASIDES.items() if imported.stored[kind]]
+    parts += [f"{imported.stored[kind]:,} {words}" for kind, words in OTHER_RESULTS.items() if imported.stored[kind]]
     if imported.with_gaps:
         parts.append(f"{imported.with_gaps:,} with gaps, such as that {imported.first_gap}")
     if imported.skipped:
@@ -36,13 +36,13 @@ def show_pinned(pinned: "Pinned") -> None:
     numbers = ("cases", "of the suite", "turns", "of traffic")
     rows = (
         (
-            own.name,
-            f"{own.cases:,}",
-            f"{own.cases / suite.size:.1%}",
-            f"{own.traffic:,}",
-            f"{own.traffic / traffic:.1%}",
+            stratum.name,
+            f"{stratum.cases:,}",
+            f"{stratum.cases / suite.size:.1%}",
+            f"{stratum.traffic:,}",
+            f"{stratum.traffic / traffic:.1%}",
         )
-        for own in suite.plan.strata
+        for stratum in suite.plan.strata
     )
     console.print(table(("stratum", *numbers), rows, numbers=numbers))
     if pinned.left_out_for_gaps:

@@ -30,13 +30,10 @@ def show_status(config: Config, database: Database) -> None:
         with database.read() as connection:
             states = queue_states(connection, client, config.providers)
         numbers = ("workers", "messages", "queued shards", "running shards")
-        rows = (
-            (
-                queues.replay_queue(own.provider),
-                *map(str, (len(own.workers), own.messages, own.queued_shards, own.running_shards)),
-            )
-            for own in states
-        )
+        rows = []
+        for state in states:
+            counts = len(state.workers), state.messages, state.queued_shards, state.running_shards
+            rows.append((queues.replay_queue(state.provider), *map(str, counts)))
         schedulers = counted(len(queues.consumers(client, queues.SCHEDULER_QUEUE)), "scheduler")
         console.print(f"\n{schedulers}.", table(("queue", *numbers), rows, numbers=numbers), sep="\n")
         if lanes := list(_lanes(client)):
@@ -44,8 +41,8 @@ def show_status(config: Config, database: Database) -> None:
 
 
 def _run(run: RunStatus) -> list[str]:
-    own = run.progress
-    progress = (str(own.round), f"{own.finished:,} of {own.planned:,}") if own else ("", "")
+    now = run.progress
+    progress = (str(now.round), f"{now.finished:,} of {now.planned:,}") if now else ("", "")
     return [str(run.run), run.suite, run.status, *progress, f"{run.calls:,}", run.reason or ""]
 
 

@@ -12,8 +12,8 @@ from tracepin_console.reports.wording import counted
 
 def show_suites(connection: Connection) -> None:
     rows = [
-        (own.name, str(own.version), f"{own.size:,}", str(len(own.plan.strata)), ", ".join(own.plan.axes))
-        for own in suites.latest(connection)
+        (suite.name, str(suite.version), f"{suite.size:,}", str(len(suite.plan.strata)), ", ".join(suite.plan.axes))
+        for suite in suites.latest(connection)
     ]
     numbers = ("version", "cases", "strata")
     terminal().print(table(("suite", *numbers, "by"), rows, numbers=numbers) if rows else "No suites yet.")
@@ -23,25 +23,19 @@ def show_suite(database: Database, connection: Connection, suite: Suite, days: f
     """Print a suite's strata beside recent traffic, and say whether the suite still covers that traffic."""
     console, plan, moved = terminal(), suite.plan, drift(database, connection, suite, days)
     lines = [f"{suite.name}@{suite.version}: {counted(suite.size, 'case')}, by {', '.join(plan.axes) or 'no axis'}."]
-    lines += (
-        [f"Drawn on {plan.drawn_at:%Y-%m-%d}" + (f", where {plan.where}." if plan.where else ".")]
-        if plan.drawn_at
-        else []
-    )
-    lines += [f"Pinned for good: {', '.join(plan.kept)}."] if plan.kept else []
-    lines += [f"Why this version: {plan.reason}"] if plan.reason else []
+    if plan.drawn_at:
+        lines.append(f"Drawn on {plan.drawn_at:%Y-%m-%d}" + (f", where {plan.where}." if plan.where else "."))
+    if plan.kept:
+        lines.append(f"Pinned for good: {', '.join(plan.kept)}.")
+    if plan.reason:
+        lines.append(f"Why this version: {plan.reason}")
     console.print(in_full("\n".join(lines)), end="\n\n", soft_wrap=True)
 
     numbers = ("cases", "traffic then", "traffic now")
-    rows = (
-        (
-            own.name,
-            f"{own.cases:,}",
-            f"{own.share_then:.1%}",
-            *((f"{own.share_now:.1%}", own.remark) if moved.turns else ()),
-        )
-        for own in moved.strata
-    )
+    rows = []
+    for stratum in moved.strata:
+        now = (f"{stratum.share_now:.1%}", stratum.remark) if moved.turns else ()
+        rows.append((stratum.name, f"{stratum.cases:,}", f"{stratum.share_then:.1%}", *now))
     console.print(table(("stratum", *numbers, ""), rows, numbers=numbers))
     if not moved.turns:
         console.print("\nThere is no stored traffic to compare it with.")
@@ -50,7 +44,7 @@ def show_suite(database: Database, connection: Connection, suite: Suite, days: f
         f"\nDrift: {moved.moved:.0%} of traffic has moved between strata, "
         f"by the last {days:g} days stored ({counted(moved.turns, 'turn')})."
     )
-    if not any(own.remark in ("new", "starved") for own in moved.strata):
+    if not any(stratum.remark in ("new", "starved") for stratum in moved.strata):
         return True
     options = [word for axis in plan.axes for word in ("--by", axis)] + (["--where", plan.where] if plan.where else [])
     command = shlex.join(["tracepin", "pin", suite.name, "--size", str(suite.size), *options])

@@ -1,7 +1,7 @@
-"""Output in which users' text stays text: no markup, control characters or formulas."""
+"""Terminal output in which users' text stays text: no markup, control characters or formulas."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rich.console import Console
@@ -10,9 +10,14 @@ from rich.text import Text
 
 from tracepin import codec
 from tracepin.codec import as_name
+from tracepin.model.case import ToolSequence
+from tracepin.model.chat import INSTRUCTION_ROLES, Message, text_of, tool_calls_of
+from tracepin_console.reports.wording import counted
 
 PIPED_WIDTH = 120
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+INDENT = "    "
+SHOWN_PROMPT_CHARS = 100
 
 
 class _Terminal(Console):
@@ -51,3 +56,20 @@ def inert(value: Any) -> Any:
     if isinstance(value, dict | list):
         return codec.encode_text(value)
     return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
+
+
+def print_section(console: Console, title: str, lines: Iterable[str]) -> None:
+    console.print("", one_line(title, "bold"), in_full("\n".join(lines), INDENT), sep="\n", soft_wrap=True)
+
+
+def message_lines(message: Message) -> Iterator[str]:
+    text = text_of(message)
+    if message["role"] in INSTRUCTION_ROLES and len(text) > SHOWN_PROMPT_CHARS:
+        text = f"{' '.join(text.split())[:SHOWN_PROMPT_CHARS]}… ({counted(len(text), 'character')})"
+    if text:
+        yield f"{message['role']}: {text}"
+    yield from call_lines([tool_calls_of(message)])
+
+
+def call_lines(sequence: ToolSequence) -> Iterator[str]:
+    return (f"calls {call.name}({codec.encode_text(call.arguments)})" for batch in sequence for call in batch)

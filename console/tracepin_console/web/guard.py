@@ -1,8 +1,10 @@
-"""Which parts of the server are open, and the checks that they share."""
+"""Who may use the server: which parts are open, the check on posts of traces, and sign-in to the app."""
 
 import hmac
 import ipaddress
 import os
+import re
+import time
 from base64 import b64decode
 from contextlib import suppress
 from typing import NamedTuple
@@ -10,8 +12,12 @@ from typing import NamedTuple
 from aiohttp import web
 
 from tracepin.errors import UsageError
+from tracepin_console.web.page_request import html, see_other
 
 INGEST_TOKEN, VIEW_TOKEN = "TRACEPIN_INGEST_TOKEN", "TRACEPIN_VIEW_TOKEN"
+SESSION_COOKIE, SESSION_S = "tracepin_session", 7 * 86400
+OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP")
 
 
 class Refusal(Exception):
@@ -83,3 +89,43 @@ def is_cross_site(request: web.Request) -> bool:
         return site not in ("none", "same-origin")
     origin = request.headers.get("Origin")
     return origin is not None and origin.partition("://")[2] != request.host
+
+
+class SignIn:
+    """Admits people to the app: whoever has the view token, or with no token set, only a local browser."""
+
+    def __init__(self, token: str | None) -> None:
+        self._token = token
+
+    def check_origin(self, request: web.Request) -> None:
+        if not self._token and (not names_loopback(request) or any(map(request.headers.get, PROXY_HEADERS))):
+            raise Refusal(403, f"with no token the app answers only at localhost, with no proxy; set {VIEW_TOKEN}")
+        if request.method not in ("GET", "HEAD") and is_cross_site(request):
+            raise Refusal(403, "another site may not send a form here; use the app's own pages")
+
+    def admits(self, request: web.Request) -> bool:
+        if not self._token or offers(request, self._token):
+            return True
+        session = request.cookies.get(SESSION_COOKIE, "")
+        with suppress(ValueError, TypeError):
+            ends_s = int(session.partition(".")[0])
+            return ends_s > time.time() and hmac.compare_digest(session, self._session(ends_s))
+        return False
+
+    def ask(self, to: str, problem: str | None = None) -> web.Response:
+        return html("login", 401, to=to, problem=problem)
+
+    def answer(self, request: web.Request, form: dict[str, str]) -> web.Response:
+        to = form["to"] if OWN_PATH.fullmatch(form.get("to", "")) else "/"
+        given = form.get("token", "").strip().encode(errors="replace")
+        if not (self._token and hmac.compare_digest(given, self._token.encode())):
+            return self.ask(to, "That is not the token.")
+        is_https = request.headers.get("Origin", "").startswith("https:")  # a proxy in front may hold the TLS
+        response, session = see_other(to), self._session(int(time.time()) + SESSION_S)
+        response.set_cookie(SESSION_COOKIE, session, max_age=SESSION_S, httponly=True, samesite="Lax", secure=is_https)
+        return response
+
+    def _session(self, ends_s: int) -> str:
+        """Make a session cookie, signed with the token, so that no server stores it and a new token ends them all."""
+        assert self._token
+        return f"{ends_s}.{hmac.digest(self._token.encode(), b'session %d' % ends_s, 'sha256').hex()}"

@@ -1,7 +1,8 @@
-"""Put the server's routes together, and serve them until the process is stopped."""
+"""The server: the web app and the routes that take traces, served until the process is stopped."""
 
 import asyncio
 import logging
+import mimetypes
 import signal
 from collections.abc import Callable
 from functools import partial
@@ -11,20 +12,98 @@ from aiohttp import web
 from tracepin.errors import OperationalError, UsageError
 from tracepin.redaction.redactor import Redactor
 from tracepin.store.database import Database
-from tracepin_console.web.app import App
-from tracepin_console.web.guard import INGEST_TOKEN, VIEW_TOKEN, Access
+from tracepin_console.reports.pages.rendering import static
+from tracepin_console.web import case_pages, run_pages
+from tracepin_console.web.guard import INGEST_TOKEN, VIEW_TOKEN, Access, Refusal, SignIn
 from tracepin_console.web.ingest import Ingest
+from tracepin_console.web.page_request import PageRequest, html
 
+Page = Callable[[PageRequest], web.Response]
+
+PAGES: list[tuple[str, str, Page]] = [
+    ("GET", "/", run_pages.all_runs),
+    ("GET", "/review", run_pages.review_queues),
+    ("GET", "/runs/{run}", run_pages.verdict),
+    ("POST", "/runs/{run}/accept", run_pages.accept),
+    ("GET", "/runs/{run}/cases", case_pages.case_list),
+    ("GET", "/runs/{run}/cases.csv", case_pages.case_csv),
+    ("GET", "/runs/{run}/cases/{position}", case_pages.one_case),
+    ("POST", "/runs/{run}/cases/{position}", case_pages.review),
+    ("GET", "/suites", run_pages.all_suites),
+    ("GET", "/suites/{suite}", run_pages.one_suite),
+]
+STATIC_FILES = ("app.css", "app.js", "icon.svg")
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
 log = logging.getLogger(__name__)
+
+
+class App:
+    """The web app's routes. Pages are made in threads, since they wait on SQL."""
+
+    def __init__(self, database: Database, token: str | None) -> None:
+        self._database, self._sign_in = database, SignIn(token)
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            *(web.route(method, path, partial(self._handle, page)) for method, path, page in PAGES),
+            web.post("/login", partial(self._handle, None)),
+            *(web.get(f"/static/{name}", partial(_static, name, static(name))) for name in STATIC_FILES),
+            web.get("/{rest:(?!v1/).*}", partial(self._handle, _no_page)),
+        ]
+
+    async def _handle(self, page: Page | None, request: web.Request) -> web.Response:
+        try:
+            response = await self._answer(page, request)
+        except Refusal as refusal:
+            response = html("message", refusal.status, title="Refused", message=str(refusal))
+        except UsageError as error:
+            response = html("message", 404, title="Not found", message=str(error))
+        except OperationalError as error:
+            log.error("%s", error)
+            response = html("message", 503, title="The database is away", message="the server's log says why")
+        response.headers.update(HEADERS)
+        return response
+
+    async def _answer(self, page: Page | None, request: web.Request) -> web.Response:
+        self._sign_in.check_origin(request)
+        if page and not self._sign_in.admits(request):
+            return self._sign_in.ask(request.raw_path.removesuffix("/accept"))
+        try:
+            form = {name: value for name, value in (await request.post()).items() if isinstance(value, str)}
+        except (ValueError, LookupError):
+            raise Refusal(400, "the form cannot be read; send it from the app's own pages") from None
+        if page is None:
+            return self._sign_in.answer(request, form)
+        page_request = PageRequest(self._database, {**request.query, **request.match_info}, form, request.cookies)
+        return await asyncio.to_thread(page, page_request)
+
+
+def _no_page(request: PageRequest) -> web.Response:
+    raise UsageError(f"there is no page {request.given['rest']}; check the address")
+
+
+async def _static(name: str, text: str, _: web.Request) -> web.Response:
+    return web.Response(text=text, content_type=mimetypes.guess_type(name)[0], headers=HEADERS)
 
 
 def make_runner(database: Database, redactor: Redactor | None, access: Access) -> web.AppRunner:
     app, ingest = web.Application(), Ingest(database, redactor, access.ingest_token)
-    app.add_routes([web.get("/healthz", partial(_health, database))])
-    app.add_routes(ingest.routes() if access.takes_traces else [web.post("/v1/{part}", partial(_closed, INGEST_TOKEN))])
-    app.add_routes(
-        App(database, access.view_token).routes() if access.shows_app else [web.get("/", partial(_closed, VIEW_TOKEN))]
-    )
+    app.router.add_get("/healthz", partial(_health, database))
+    if access.takes_traces:
+        app.add_routes(ingest.routes())
+    else:
+        app.router.add_post("/v1/{part}", partial(_closed, INGEST_TOKEN))
+    if access.shows_app:
+        app.add_routes(App(database, access.view_token).routes())
+    else:
+        app.router.add_get("/", partial(_closed, VIEW_TOKEN))
     app.on_cleanup.append(ingest.close)
     return web.AppRunner(app, access_log=None, auto_decompress=False)  # bodies are unpacked under a limit
 
@@ -37,7 +116,8 @@ async def serve(runner: web.AppRunner, host: str, port: int, announce: Callable[
     await runner.setup()
     try:
         try:
-            await (site := web.TCPSite(runner, host, port)).start()
+            site = web.TCPSite(runner, host, port)
+            await site.start()
         except OSError as error:
             raise UsageError(f"cannot listen on {host}:{port} ({error.strerror}); change --host or --port") from None
         announce(site.name)

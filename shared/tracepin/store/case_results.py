@@ -12,7 +12,7 @@ from tracepin.store.database import Connection, chunked, stream
 from tracepin.store.tables import case_results
 
 _ALL = sa.select(*(case_results.c[field] for field in CaseResult.__struct_fields__))
-_OWN = case_results.c
+_COL = case_results.c
 
 
 class CaseFilter(NamedTuple):
@@ -26,40 +26,40 @@ class CaseFilter(NamedTuple):
     name: str = ""
 
     def conditions(self) -> Iterator[Any]:
-        yield from (_OWN.run_id == self.run_id, _OWN.arm == self.arm)
+        yield from (_COL.run_id == self.run_id, _COL.arm == self.arm)
         if self.show in ("queue", "waiting"):
-            yield _OWN.queued == sa.true()
+            yield _COL.queued == sa.true()
         if self.show in ("waiting", "reviewed"):
-            yield _OWN.decision.is_(None) if self.show == "waiting" else _OWN.decision.is_not(None)
+            yield _COL.decision.is_(None) if self.show == "waiting" else _COL.decision.is_not(None)
         elif self.show not in ("", "queue"):
-            yield _OWN.standing == self.show
+            yield _COL.standing == self.show
         if self.signal:
-            yield _OWN.signals.contains(self.signal, autoescape=True)
+            yield _COL.signals.contains(self.signal, autoescape=True)
         if self.stratum:
-            yield _OWN.stratum == self.stratum
+            yield _COL.stratum == self.stratum
         if self.name:
-            yield _OWN.name.icontains(self.name, autoescape=True)
+            yield _COL.name.icontains(self.name, autoescape=True)
 
 
 def replace_all(connection: Connection, run_id: int, results: Iterable[CaseResult]) -> None:
-    connection.execute(sa.delete(case_results).where(_OWN.run_id == run_id))
+    connection.execute(sa.delete(case_results).where(_COL.run_id == run_id))
     for chunk in chunked(results, 2000):
         connection.execute(sa.insert(case_results), [asdict(result) | {"run_id": run_id} for result in chunk])
 
 
 def page(connection: Connection, chosen: CaseFilter, size: int, after: int = -1) -> list[CaseResult]:
-    query = _ALL.where(*chosen.conditions(), _OWN.place > after).order_by(_OWN.place).limit(size)
+    query = _ALL.where(*chosen.conditions(), _COL.place > after).order_by(_COL.place).limit(size)
     return [CaseResult(*row) for row in connection.execute(query)]
 
 
 def before(connection: Connection, chosen: CaseFilter, size: int, place: int) -> list[CaseResult]:
     """List the chosen cases that come before a place, the nearest first."""
-    query = _ALL.where(*chosen.conditions(), _OWN.place < place).order_by(_OWN.place.desc()).limit(size)
+    query = _ALL.where(*chosen.conditions(), _COL.place < place).order_by(_COL.place.desc()).limit(size)
     return [CaseResult(*row) for row in connection.execute(query)]
 
 
 def every(connection: Connection, chosen: CaseFilter) -> Iterator[CaseResult]:
-    return (CaseResult(*row) for row in stream(connection, _ALL.where(*chosen.conditions()).order_by(_OWN.place)))
+    return (CaseResult(*row) for row in stream(connection, _ALL.where(*chosen.conditions()).order_by(_COL.place)))
 
 
 def count(connection: Connection, chosen: CaseFilter) -> int:
@@ -67,24 +67,24 @@ def count(connection: Connection, chosen: CaseFilter) -> int:
 
 
 def find(connection: Connection, run_id: int, arm: int, position: int) -> CaseResult | None:
-    row = connection.execute(_ALL.where(*CaseFilter(run_id, arm).conditions(), _OWN.position == position)).first()
+    row = connection.execute(_ALL.where(*CaseFilter(run_id, arm).conditions(), _COL.position == position)).first()
     return CaseResult(*row) if row else None
 
 
 def position_of(connection: Connection, run_id: int, name: str) -> int | None:
-    query = sa.select(_OWN.position).where(_OWN.run_id == run_id, _OWN.name == name).limit(1)
+    query = sa.select(_COL.position).where(_COL.run_id == run_id, _COL.name == name).limit(1)
     return next(map(int, connection.scalars(query)), None)
 
 
 def decide(connection: Connection, run_id: int, arm: int, place: int, decision: Decision) -> None:
-    where = *CaseFilter(run_id, arm).conditions(), _OWN.place == place
+    where = *CaseFilter(run_id, arm).conditions(), _COL.place == place
     connection.execute(sa.update(case_results).where(*where).values(decision=decision))
 
 
 def queues(connection: Connection, run_ids: Collection[int]) -> Counter[tuple[int, int, bool]]:
     """Count the cases queued for review, by run, arm and whether they still wait."""
-    keys = _OWN.run_id, _OWN.arm, _OWN.decision
-    query = sa.select(*keys, sa.func.count()).where(_OWN.run_id.in_(run_ids), _OWN.queued == sa.true()).group_by(*keys)
+    keys = _COL.run_id, _COL.arm, _COL.decision
+    query = sa.select(*keys, sa.func.count()).where(_COL.run_id.in_(run_ids), _COL.queued == sa.true()).group_by(*keys)
     counts: Counter[tuple[int, int, bool]] = Counter()
     for run_id, arm, decision, cases in connection.execute(query):
         counts[run_id, arm, decision is None] += cases
@@ -93,5 +93,5 @@ def queues(connection: Connection, run_ids: Collection[int]) -> Counter[tuple[in
 
 def in_strata(connection: Connection, run_id: int, arm: int, strata: Collection[str]) -> list[CaseResult]:
     """List the cases in some strata that are queued for review or were reviewed."""
-    query = _ALL.where(*CaseFilter(run_id, arm).conditions(), _OWN.stratum.in_(strata))
-    return [CaseResult(*row) for row in connection.execute(query.where(_OWN.queued | _OWN.decision.is_not(None)))]
+    query = _ALL.where(*CaseFilter(run_id, arm).conditions(), _COL.stratum.in_(strata))
+    return [CaseResult(*row) for row in connection.execute(query.where(_COL.queued | _COL.decision.is_not(None)))]

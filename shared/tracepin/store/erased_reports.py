@@ -45,33 +45,31 @@ def without_similar_cases(report: Report, names: set[str]) -> Report:
 def with_only_strata(report: Report, names: set[str]) -> Report:
     gone = {stratum.name for stratum in report.strata} - names
 
-    def signals(own: dict[str, SignalResult]) -> dict[str, SignalResult]:
-        return {name: replace(s, strata={k: v for k, v in s.strata.items() if k in names}) for name, s in own.items()}
+    def kept_signal(signal: SignalResult) -> SignalResult:
+        return replace(signal, strata={name: result for name, result in signal.strata.items() if name in names})
 
-    def findings(own: list[Finding]) -> list[Finding]:
-        return [finding for finding in own if finding.stratum not in gone]
+    def kept_findings(findings: list[Finding]) -> list[Finding]:
+        return [finding for finding in findings if finding.stratum not in gone]
 
-    def remarks(own: list[str]) -> list[str]:
-        return [remark for remark in own if not any(name in remark for name in gone)]
+    def is_kept(remark: str) -> bool:
+        return not any(name in remark for name in gone)
 
     candidates = [
         replace(
             each,
-            signals=signals(each.signals),
-            regressions=findings(each.regressions),
-            warnings=findings(each.warnings),
-            improvements=findings(each.improvements),
-            doubts=remarks(each.doubts),
+            signals={name: kept_signal(signal) for name, signal in each.signals.items()},
+            regressions=kept_findings(each.regressions),
+            warnings=kept_findings(each.warnings),
+            improvements=kept_findings(each.improvements),
+            doubts=list(filter(is_kept, each.doubts)),
         )
         for each in report.candidates
     ]
-    strata = [stratum for stratum in report.strata if stratum.name in names]
-    drift = next(iter(remarks([report.drift or ""])), "") or None
     return replace(
         report,
-        drift=drift,
-        strata=strata,
-        signals=signals(report.signals),
+        drift=report.drift if report.drift and is_kept(report.drift) else None,
+        strata=[stratum for stratum in report.strata if stratum.name in names],
+        signals={name: kept_signal(signal) for name, signal in report.signals.items()},
         candidates=candidates,
-        notes=remarks(report.notes),
+        notes=list(filter(is_kept, report.notes)),
     )

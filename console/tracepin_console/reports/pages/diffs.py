@@ -55,9 +55,9 @@ def aligned(
     placed = [_placed(flat, *arm) if arm else {} for arm in arms]
     rows: list[tuple[int | None, list[Slot | None]]] = []
     for number in range(len(flat) + 1):
-        rows += ((None, list(slots)) for slots in zip_longest(*(own.get((number, True), ()) for own in placed)))
+        rows += ((None, list(slots)) for slots in zip_longest(*(arm.get((number, True), ()) for arm in placed)))
         if number < len(flat):
-            rows.append((number, [own[number, False][0] if own else None for own in placed]))
+            rows.append((number, [arm[number, False][0] if arm else None for arm in placed]))
     return rows
 
 
