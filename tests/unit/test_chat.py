@@ -1,11 +1,11 @@
 import pytest
 
 from tests.support.chats import TOOLS, calls, chat, result, says, trace_of, user
+from tracepin.apis.openai_chat.adapter import CHAT
 from tracepin.model.chat import (
     ShapeError,
     ToolCall,
     Usage,
-    read_completion,
     read_messages,
     read_tools,
     read_usage,
@@ -91,7 +91,7 @@ def test_usage_is_read_or_else_unknown(logged, usage):
 @pytest.mark.parametrize("body", [None, {}, {"choices": []}, {"choices": [{"message": None}]}])
 def test_a_completion_without_a_message_is_refused(body):
     with pytest.raises(ShapeError):
-        read_completion(body)
+        CHAT.read_response(body)
 
 
 def test_a_number_logged_as_text_is_read_and_an_unreadable_one_is_noted():

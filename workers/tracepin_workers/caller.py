@@ -12,6 +12,7 @@ from tracepin.apis.embeddings import EMBEDDINGS
 from tracepin.model.chat import Reply, Request, Usage
 from tracepin.model.money import Price
 from tracepin_workers.budget import ShardBudget
+from tracepin_workers.providers.endpoint import Outgoing
 from tracepin_workers.providers.faults import (
     CallFault,
     CausedByArm,
@@ -24,7 +25,6 @@ from tracepin_workers.providers.faults import (
     Unavailable,
     Untranslatable,
 )
-from tracepin_workers.providers.outgoing import Outgoing
 from tracepin_workers.providers.provider import Provider
 from tracepin_workers.providers.translator import PreparedRequest
 from tracepin_workers.ratelimit.priority_queue import Urgency
@@ -81,27 +81,24 @@ class Caller:
     async def embed(self, topic: str, arm: int, provider: str, model: str, texts: list[str]) -> list[list[float]]:
         body = {"model": model, "input": texts}
         reply = await self._next(topic, arm, provider, body, PreparedRequest(body, body, EMBEDDINGS))
-        if reply.error or len(vectors := reply.message["vectors"]) != len(texts):
+        if reply.error or len(reply.message["vectors"]) != len(texts):
             raise Refused(f"the embedding model {model} could not take the texts: {reply.error or 'some were lost'}")
-        return list(vectors)
+        return list(reply.message["vectors"])
 
-    async def _next(
-        self, topic: str, arm: int, provider: str, request: Request, relayed: PreparedRequest | None
-    ) -> Reply:
+    async def _next(self, topic: str, arm: int, name: str, request: Request, relayed: PreparedRequest | None) -> Reply:
         """Get the next reply on a topic. It comes from the journal if an earlier attempt at the job paid for it."""
         replies = self.journal.setdefault(topic, [])
         self._asked[topic] += 1
         if len(replies) < self._asked[topic]:
             try:
-                draft = relayed or self._context.provider_named(provider).translator.draft(
-                    request, self._user_set_params
-                )
+                provider = self._context.provider_named(name)
+                draft = relayed or provider.translator.draft(request, self._user_set_params)
                 replies.append(await self._ask_with_retries(arm, provider, draft))
             except CausedByArm as fault:
                 has_overflowed = isinstance(fault, ContextOverflow)
                 replies.append(Reply({"role": "assistant"}, error=str(fault), has_overflowed=has_overflowed))
             except CallFault as fault:
-                raise type(fault)(f"provider {provider}, model {request['model']}: {fault}") from None
+                raise type(fault)(f"provider {name}, model {request['model']}: {fault}") from None
         reply = replies[self._asked[topic] - 1]
         self.served_model = reply.served_model
         return reply
@@ -113,19 +110,19 @@ class Caller:
         price = self._context.prices.get(f"{provider}:{model}")
         return price.of(usage.input_tokens, usage.output_tokens, usage.cached_tokens) if price and usage else None
 
-    async def _ask_with_retries(self, arm: int, name: str, draft: PreparedRequest) -> Reply:
+    async def _ask_with_retries(self, arm: int, provider: Provider, draft: PreparedRequest) -> Reply:
         """Send a request, and after a failure, ping the model to tell a bad request from an outage."""
-        provider, began = self._context.provider_named(name), time.monotonic()
+        began = time.monotonic()
         has_failed = failed_alone = False
         while True:
             try:
-                reply = await self._negotiate(arm, name, draft)
+                reply = await self._negotiate(arm, provider, draft)
                 reply.was_retried |= has_failed
                 return reply
             except (Refused, Misconfigured, OutOfQuota) as fault:
                 if self._context.is_probe:
                     raise
-                if await self._answers_others(arm, name, draft):
+                if await self._answers_others(arm, provider, draft):
                     # A ping may fit a nearly spent balance, so many such refusals must still stop the run.
                     kind = Refused if isinstance(fault, Refused) else RetriesExhausted
                     raise kind(f"it refuses this request, and not others: {fault}") from None
@@ -136,7 +133,7 @@ class Caller:
                 has_failed = True
                 if self._context.is_probe:
                     raise Unavailable(f"it does not answer ({fault}); check base_url, and that it is up") from None
-                if await self._answers_others(arm, name, draft):
+                if await self._answers_others(arm, provider, draft):
                     if failed_alone:
                         raise RetriesExhausted(
                             f"this request fails again and again, while others do not ({fault})"
@@ -146,22 +143,22 @@ class Caller:
                     lasted = f"{time.monotonic() - began:.0f} s"
                     raise Unavailable(f"it has not answered for {lasted} ({fault}); wait until it is back") from None
 
-    async def _answers_others(self, arm: int, name: str, failed: PreparedRequest) -> bool:
-        provider, model, asked_at = self._context.provider_named(name), failed.body["model"], time.monotonic()
+    async def _answers_others(self, arm: int, provider: Provider, failed: PreparedRequest) -> bool:
+        model, asked_at = failed.request["model"], time.monotonic()
         async with provider.health_check:
             if provider.answered_at[model] < asked_at and provider.checked_at[model] < asked_at:
                 sent_at = time.monotonic()
                 with suppress(CallFault):
-                    await self._negotiate(arm, name, _ping(provider, failed))
+                    await self._negotiate(arm, provider, _ping(provider, failed))
                 provider.checked_at[model] = sent_at
         return provider.answered_at[model] >= asked_at
 
-    async def _negotiate(self, arm: int, name: str, draft: PreparedRequest) -> Reply:
+    async def _negotiate(self, arm: int, provider: Provider, draft: PreparedRequest) -> Reply:
         """Revise the body for as long as the provider's refusals name something that can be adapted."""
-        translator, revisions = self._context.provider_named(name).translator, 0
+        translator, revisions = provider.translator, 0
         while True:
             try:
-                reply = await self._pay(arm, name, draft)
+                reply = await self._pay(arm, provider, draft)
             except Refused as fault:
                 revisions += 1
                 if revisions > MAX_REVISIONS or not (revised := translator.revise(draft, fault.objection)):
@@ -172,27 +169,25 @@ class Caller:
                 reply.adaptations = draft.adaptations
                 return reply
 
-    async def _pay(self, arm: int, name: str, draft: PreparedRequest) -> Reply:
+    async def _pay(self, arm: int, provider: Provider, draft: PreparedRequest) -> Reply:
         context = self._context
         if context.halted:
             raise ShardStopping
         urgency = Urgency(context.priority, is_first_call=self._latest is None)
-        call = self._latest = Outgoing.of(draft.body, urgency, draft.api)
-        call.is_relayed = draft.capabilities is None and isinstance(draft.api, ModelApi)
+        call = self._latest = Outgoing.of(draft, urgency)
         reserved = 0.0
         if context.caps_cost:
-            most = Usage(int(INPUT_MARGIN * call.input_tokens), call.output_cap or RESERVED_OUTPUT_TOKENS)
-            if (
-                reserved := self.cost_of(name, call.model, most) or 0
-            ) == 0 and f"{name}:{call.model}" not in context.prices:
+            price = context.prices.get(f"{provider.name}:{call.model}")
+            if price is None:
                 raise Unavailable("its price is unknown, so the cost cap cannot hold; start a run with --max-calls")
+            reserved = price.of(int(INPUT_MARGIN * call.input_tokens), call.output_cap or RESERVED_OUTPUT_TOKENS)
         await context.budget.reserve(reserved)
         try:
-            reply = await context.provider_named(name).complete(call)
+            reply = await provider.complete(call)
         except BaseException:
             context.budget.refund(1, reserved)
             raise
-        cost = self.cost_of(name, call.model, reply.usage)
+        cost = self.cost_of(provider.name, call.model, reply.usage)
         if cost is None and reserved:
             cost = reserved  # with no usage reported, a cap can hold only by assuming the worst
         context.budget.refund(0, reserved - (cost or 0))
@@ -203,5 +198,6 @@ class Caller:
 
 def _ping(provider: Provider, failed: PreparedRequest) -> PreparedRequest:
     if not isinstance(failed.api, ModelApi):
-        return PreparedRequest(body := failed.body | {"input": ["OK"]}, body, failed.api)
-    return provider.translator.draft({"model": failed.body["model"], "messages": PING})
+        body = failed.body | {"input": ["OK"]}
+        return PreparedRequest(body, body, failed.api)
+    return provider.translator.draft({"model": failed.request["model"], "messages": PING})

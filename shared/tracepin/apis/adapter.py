@@ -29,27 +29,28 @@ class Api(ABC):
     def read_response(self, body: Any) -> Reply:
         """Convert a response body to a reply. Raise ShapeError if it is not one."""
 
+    def output_cap(self, body: dict[str, Any]) -> Any:
+        """Give the most tokens that a body lets the model write, for the rate limit and the cost cap."""
+        return body.get("max_completion_tokens") or body.get("max_tokens") or body.get("max_output_tokens")
+
 
 class ModelApi(Api):
     """An API that continues a conversation. tracepin stores every one in the shape of Chat Completions."""
 
     response_key: str  # A response is recognised by the list that it holds under this key.
+    event_prefix: str  # A stream is recognised by an event whose type begins with this.
     app_tool_types: Collection[str] = ("function",)  # The provider runs every other type of tool itself.
     allows_optional_strict_arguments = False
     can_omit_tool_choice = False  # Some servers refuse the parameter altogether.
     has_two_output_caps = False  # A model may take only one of `max_tokens` and `max_completion_tokens`.
 
     @abstractmethod
-    def is_request(self, body: dict[str, Any]) -> bool: ...
-
-    def is_response(self, body: dict[str, Any]) -> bool:
-        return isinstance(body.get(self.response_key), list)
+    def is_request(self, body: dict[str, Any]) -> bool:
+        """Say whether a logged body shows signs of this API."""
 
     @abstractmethod
-    def is_stream(self, event_types: Collection[str]) -> bool: ...
-
-    @abstractmethod
-    def read_request(self, body: dict[str, Any]) -> Request: ...
+    def read_request(self, body: dict[str, Any]) -> Request:
+        """Convert a body to a stored request. It ends with `checked_request`, which raises ShapeError."""
 
     @abstractmethod
     def assemble_stream(self, events: list[Event]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ def api_of_response(body: Any) -> ModelApi | None:
     if not isinstance(body, dict):
         return None
     # A gateway may log other fields beside `choices`, so those decide first.
-    return next((api for api in (CHAT, *APIS.values()) if api.is_response(body)), None)
+    return next((api for api in (CHAT, *APIS.values()) if isinstance(body.get(api.response_key), list)), None)
 
 
 def read_request(body: Any) -> Request:
@@ -45,8 +45,9 @@ def assemble_stream(stream: str | list[Any]) -> dict[str, Any]:
         for event in events:
             if event.get("error") or event.get("type") == "error":
                 return {"error": event.get("error") or event}
-        event_types = {str(event.get("type")) for event in events}
-        return next(api for api in APIS.values() if api.is_stream(event_types)).assemble_stream(events)
+        kinds = {str(event.get("type")) for event in events}
+        claimants = (api for api in APIS.values() if any(kind.startswith(api.event_prefix) for kind in kinds))
+        return next(claimants, CHAT).assemble_stream(events)
 
 
 def gaps_of(request: Request) -> list[str]:

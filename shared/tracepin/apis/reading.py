@@ -1,4 +1,4 @@
-"""What the readers of all three APIs share."""
+"""What the readers of all APIs share."""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -31,9 +31,12 @@ def expecting(what: str) -> Iterator[None]:
         raise ShapeError(f"{what} holds a value of a kind that its API does not allow") from None
 
 
-def given(fields: Mapping[str, Any], *, but: Collection[str] = ()) -> dict[str, Any]:
+def non_null(fields: Mapping[str, Any], *, but: Collection[str] = ()) -> dict[str, Any]:
     """Copy the fields, except those in `but` and the nulls, which is how SDKs dump fields that were never set."""
     return {key: value for key, value in fields.items() if value is not None and key not in but}
+
+
+given = non_null  # The readers of plain logs and of tables import it under this name.
 
 
 def objects_in(value: Any) -> list[dict[str, Any]]:
@@ -51,6 +54,11 @@ def with_extras(value: dict[str, Any], key: str, extras: Mapping[str, Any]) -> d
 
 def text_part(text: str) -> Part:
     return {"type": "text", "text": text}
+
+
+def as_parts(content: Any) -> list[Part]:
+    """Give content as a list of parts. Every API takes a string in place of a lone text part."""
+    return [text_part(content)] if isinstance(content, str) else list(content or ())
 
 
 def content_of(parts: list[Part]) -> str | list[Part]:
@@ -75,7 +83,7 @@ def text_or_none(value: Any) -> str | None:
 
 
 def checked_request(fields: Request) -> Request:
-    request = given(fields, but=("tools",)) | {"messages": read_messages(fields.get("messages"))}
+    request = non_null(fields, but=("tools",)) | {"messages": read_messages(fields.get("messages"))}
     if not isinstance(request.get("model", ""), str):
         raise ShapeError("model must be text")
     for key in NUMERIC_PARAMETERS:
@@ -87,7 +95,7 @@ def checked_request(fields: Request) -> Request:
 
 
 def error_of(body: Any) -> str | None:
-    """Give the error that a body reports, if any. All three APIs put it under `error`, some even with status 200."""
+    """Give the error that a body reports, if any. Every API puts it under `error`, some even with status 200."""
     error = body.get("error") if isinstance(body, dict) else None
     if isinstance(error, dict) and error:
         kind = error.get("code") or error.get("type")

@@ -1,4 +1,4 @@
-"""What the writers of all three APIs share."""
+"""What the writers of all APIs share. Each begins with `fit`, which adapts a request to what its model accepts."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -6,8 +6,18 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from tracepin.apis.reading import Part, text_part
-from tracepin.model.chat import ANTHROPIC_EXTRAS, DECODING_PARAMETERS, RESPONSES_EXTRAS, Message, Request, ShapeError
+from tracepin import codec
+from tracepin.apis.reading import STORED_HISTORY, Part, as_parts, non_null, picked, text_part
+from tracepin.model.chat import (
+    ANTHROPIC_EXTRAS,
+    DECODING_PARAMETERS,
+    INSTRUCTION_ROLES,
+    PROVIDER_EXTRAS,
+    RESPONSES_EXTRAS,
+    Message,
+    Request,
+    ShapeError,
+)
 
 if TYPE_CHECKING:  # The recorder imports the adapters, and should not load pydantic for that.
     from tracepin.apis.capabilities import Capabilities
@@ -19,6 +29,10 @@ NINE_CHARACTERS = re.compile(r"[A-Za-z0-9]{9}")
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")  # as compatible servers add them
 REASONING_DROPPED = "reasoning in the history was dropped"
 PROVIDER_STEPS_DROPPED = "steps that the provider ran were dropped from the history"
+
+APP_TOOLS = ("function", "custom")  # the app runs these; the provider runs any other kind
+PROVIDER_TOOL_PARAMETERS = ("web_search_options", "mcp_servers", "plugins", "container")
+SERVER_STATE = (*STORED_HISTORY, "references", "prompt")
 
 
 class UnsupportedRequest(ShapeError):
@@ -56,9 +70,126 @@ class Adaptations:
         return caps[-1] if caps else None
 
 
+def fit(request: Request, adaptations: Adaptations, extras_key: str | None = None) -> Request:
+    """Adapt a request to the model's capabilities. The result is a copy, whose top level the caller may alter.
+
+    `extras_key` names the stored extras that the caller will send. Those of other APIs are noted as dropped.
+    """
+    _refuse_server_state(request)
+    request, can = dict(request), adaptations.capabilities
+    _drop_provider_tools(request, adaptations)
+    _fit_tools(request, adaptations)
+    if can.structured_output == "prompt" or "response_format" in can.rejects:
+        ask_for_format_in_prompt(request, adaptations)
+    adaptations.drop(request, *can.rejects)
+    if not can.earlier_reasoning:
+        request["messages"] = _without_earlier_reasoning(request["messages"], adaptations)
+    if can.instruction_role:
+        request["messages"] = [_in_role(each, can.instruction_role, adaptations) for each in request["messages"]]
+    if can.call_ids == "nine":
+        request["messages"] = with_fit_ids(request["messages"], NINE_CHARACTERS, adaptations)
+    for key, phrase in _extras_that_matter(request):
+        if key != extras_key:
+            adaptations.note(phrase)
+    return request
+
+
+def _extras_that_matter(request: Request) -> Iterator[tuple[str, str]]:
+    """List the stored extras that shape the answer, each as its key and the note for when it is dropped."""
+    for name in ("thinking", "top_k"):
+        if name in request.get(ANTHROPIC_EXTRAS, ()) and name not in request:
+            yield ANTHROPIC_EXTRAS, f"{name} was dropped"
+    if any("is_error" in message.get(ANTHROPIC_EXTRAS, ()) for message in request["messages"]):
+        yield ANTHROPIC_EXTRAS, "the error mark on tool results was dropped"
+    if request.get(RESPONSES_EXTRAS, {}).get("truncation") == "auto":
+        yield RESPONSES_EXTRAS, "truncation was dropped"
+
+
+def ask_for_format_in_prompt(request: Request, adaptations: Adaptations) -> None:
+    wanted = request.pop("response_format", None)
+    if not wanted or wanted["type"] == "text":
+        return
+    adaptations.alter("response_format", "was asked for in the prompt")
+    schema = wanted.get("json_schema", {}).get("schema")
+    demand = "Give your answer as one JSON object, with nothing around it."
+    if schema:
+        demand += f" It must follow this JSON Schema: {codec.encode_text(schema)}"
+    messages = request["messages"]
+    if messages and messages[0]["role"] in INSTRUCTION_ROLES:
+        old = messages[0].get("content")
+        content = f"{old}\n\n{demand}" if isinstance(old, str) else [*parts_of(messages[0]), text_part(demand)]
+        request["messages"] = [messages[0] | {"content": content}, *messages[1:]]
+    else:
+        request["messages"] = [{"role": "system", "content": demand}, *messages]
+
+
+def _refuse_server_state(request: Request) -> None:
+    if any(key in request or key in request.get(RESPONSES_EXTRAS, ()) for key in SERVER_STATE):
+        raise UnsupportedRequest("part of its history or prompt is stored at a provider; record the whole request")
+    for message in request["messages"]:
+        if "parts" in message.get(RESPONSES_EXTRAS, ()) or (
+            message["role"] != "assistant" and "blocks" in message.get(ANTHROPIC_EXTRAS, ())
+        ):
+            raise UnsupportedRequest("a message holds content that only the provider it was recorded on can read")
+
+
+def _drop_provider_tools(request: Request, adaptations: Adaptations) -> None:
+    offered = request.pop("tools", None) or []
+    app_tools = [tool for tool in offered if tool.get("type", "function") in APP_TOOLS]
+    switched_on = [request.pop(name) for name in PROVIDER_TOOL_PARAMETERS if name in request]
+    if switched_on or len(app_tools) < len(offered) or any("tools" in request.get(key, ()) for key in PROVIDER_EXTRAS):
+        adaptations.note("tools that run at the provider were dropped")
+    _offer(request, app_tools)
+
+
+def _offer(request: Request, tools: list[dict[str, Any]]) -> None:
+    request["tools"] = tools
+    if not tools:
+        for name in ("tools", "tool_choice", "parallel_tool_calls"):
+            request.pop(name, None)
+
+
+def _fit_tools(request: Request, adaptations: Adaptations) -> None:
+    can, choice = adaptations.capabilities, request.get("tool_choice")
+    if choice == "none" and "tool_choice" in can.rejects:
+        adaptations.note("tools were withheld in place of tool_choice none")
+        _offer(request, [])
+    elif choice not in (None, "auto", "none") and not can.forced_tools:
+        adaptations.alter("tool_choice", "no longer forces a tool")
+        request["tool_choice"] = "auto"
+    if not can.strict_tools and "tools" in request:
+        request["tools"] = [not_strict(tool, adaptations) for tool in request["tools"]]
+
+
+def not_strict(tool: dict[str, Any], adaptations: Adaptations) -> dict[str, Any]:
+    if not tool.get("function", {}).get("strict"):
+        return tool
+    adaptations.note("strict was dropped from tools")
+    return tool | {"function": non_null(tool["function"], but=("strict",))}
+
+
+def _in_role(message: Message, role: str, adaptations: Adaptations) -> Message:
+    if message["role"] == role or message["role"] not in INSTRUCTION_ROLES:
+        return message
+    adaptations.note(f"instructions were sent in the {role} role")
+    return message | {"role": role}
+
+
+def _without_earlier_reasoning(messages: list[Message], adaptations: Adaptations) -> list[Message]:
+    """Drop the reasoning from before the user's last message. What follows is the model's own, which it needs back."""
+    turn = max((number for number, message in enumerate(messages) if message["role"] == "user"), default=0)
+    earlier = []
+    for message in messages[:turn]:
+        kept_steps(message, adaptations)
+        if any(message.get(key) for key in REASONING_FIELDS):
+            adaptations.note(REASONING_DROPPED)
+        is_reply = message["role"] == "assistant"
+        earlier.append(non_null(message, but=(*REASONING_FIELDS, *PROVIDER_EXTRAS)) if is_reply else message)
+    return earlier + messages[turn:]
+
+
 def parts_of(message: Message) -> list[Part]:
-    content = message.get("content") or message.get("refusal") or []
-    parts = [text_part(content)] if isinstance(content, str) else content
+    parts = as_parts(message.get("content") or message.get("refusal") or None)
     return [text_part(part["refusal"]) if part["type"] == "refusal" else part for part in parts]
 
 
@@ -83,13 +214,16 @@ def with_fit_ids(messages: list[Message], allowed: re.Pattern[str], adaptations:
     fitted = []
     for message in messages:
         if calls := message.get("tool_calls"):
-            ids = list(_fit_ids(calls, allowed, taken, spare))
-            waiting = {}
-            for call, new in zip(calls, ids, strict=True):
-                waiting.setdefault(call["id"], []).append(new)
-                if new != call["id"]:
+            waiting, fitted_calls = {}, []
+            for call in calls:
+                call_id = call["id"]
+                if call_id in taken or not allowed.fullmatch(call_id):
+                    call_id = next(spare)
                     adaptations.note("tool-call ids were replaced")
-            fitted.append(message | {"tool_calls": [call | {"id": new} for call, new in zip(calls, ids, strict=True)]})
+                taken.add(call_id)
+                waiting.setdefault(call["id"], []).append(call_id)
+                fitted_calls.append(call | {"id": call_id})
+            fitted.append(message | {"tool_calls": fitted_calls})
         elif unanswered := waiting.get(message.get("tool_call_id", "")):
             fitted.append(message | {"tool_call_id": unanswered.pop(0)})
         else:
@@ -97,33 +231,28 @@ def with_fit_ids(messages: list[Message], allowed: re.Pattern[str], adaptations:
     return fitted
 
 
-def _fit_ids(calls: list[Part], allowed: re.Pattern[str], taken: set[str], spare: Iterator[str]) -> Iterator[str]:
-    for call in calls:
-        fit = call["id"] if allowed.fullmatch(call["id"]) and call["id"] not in taken else next(spare)
-        taken.add(fit)
-        yield fit
-
-
 def function_of(tool: dict[str, Any]) -> dict[str, Any]:
     if "function" not in tool:
         raise UnsupportedRequest("it offers a free-form tool, which is replayed only on Chat Completions")
-    return {"parameters": {"type": "object", "properties": {}}} | {
-        key: value for key, value in tool["function"].items() if value is not None
-    }
+    return {"parameters": {"type": "object", "properties": {}}} | non_null(tool["function"])
 
 
-def note_foreign_parameters(request: Request, adaptations: Adaptations, own: str | None = None) -> None:
-    """Note the dropped settings that only another API has, if they shape the answer."""
-    if own != ANTHROPIC_EXTRAS:
-        for name in ("thinking", "top_k"):
-            if name in request.get(ANTHROPIC_EXTRAS, ()) and name not in request:
-                adaptations.note(f"{name} was dropped")
-        if any("is_error" in message.get(ANTHROPIC_EXTRAS, ()) for message in request["messages"]):
-            adaptations.note("the error mark on tool results was dropped")
-    for message in request["messages"] if own else ():
+def drop_chat_only(request: Request, adaptations: Adaptations) -> None:
+    """Drop the parameters that only Chat Completions has, and note the fields of messages that only it can carry."""
+    for message in request["messages"]:
         if any(message.get(key) for key in REASONING_FIELDS):
             adaptations.note(REASONING_DROPPED)
         if message.get("name") and message["role"] != "tool":
             adaptations.note("speakers' names were dropped")
-    if own != RESPONSES_EXTRAS and request.get(RESPONSES_EXTRAS, {}).get("truncation") == "auto":
-        adaptations.note("truncation was dropped")
+    adaptations.drop(request, *CHAT_ONLY)
+
+
+def carried_parameters(request: Request) -> dict[str, Any]:
+    """Give the recorded parameters that are stored among a request's extras, and are sent again to their own API."""
+    return picked(request.get(ANTHROPIC_EXTRAS, {}), "thinking", "top_k", "cache_control", "speed")
+
+
+def parameters_of(request: Request) -> dict[str, Any]:
+    """Give all that a request sets beside its conversation and its tools, wherever that is stored."""
+    parameters = {key: value for key, value in request.items() if key not in ("messages", "tools", ANTHROPIC_EXTRAS)}
+    return parameters | non_null(carried_parameters(request), but=parameters)

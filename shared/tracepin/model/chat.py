@@ -1,4 +1,4 @@
-"""OpenAI Chat Completions, whose messages are also the shape that tracepin stores."""
+"""The shape in which tracepin stores requests and replies, which is that of OpenAI Chat Completions."""
 
 from collections.abc import Iterable
 from typing import Any, cast
@@ -17,7 +17,7 @@ ROLES = (*INSTRUCTION_ROLES, "user", "assistant", "tool")
 RESULT_PARTS = ("text", "image_url")
 ANTHROPIC_EXTRAS, RESPONSES_EXTRAS = PROVIDER_EXTRAS = ("x_anthropic", "x_responses")
 # Any other finish reason counts as a failure, since providers keep adding names for filters and failed calls.
-NORMAL_ENDINGS = (
+NORMAL_FINISH_REASONS = (
     *("stop", "length", "tool_calls", "function_call"),
     *("tool_call", "tool_use", "end_turn", "stop_sequence", "pause_turn"),
     *("eos", "eos_token", "end", "complete", "completed", "finished"),
@@ -95,7 +95,7 @@ def declined_as(message: Message, finish_reason: str | None) -> str | None:
     has_refusal_part = isinstance(content, list) and any(part.get("refusal") for part in content)
     if message.get("refusal") or has_refusal_part or reason == "content_filter":
         return REFUSAL
-    return None if reason in NORMAL_ENDINGS else reason[:60]
+    return None if reason in NORMAL_FINISH_REASONS else reason[:60]
 
 
 def tool_calls_of(message: Message) -> list[ToolCall]:
@@ -120,18 +120,6 @@ def instructions_of(messages: Iterable[Message]) -> Message | None:
     return next((message for message in messages if message["role"] in INSTRUCTION_ROLES), None)
 
 
-def without_provider_extras(request: Request) -> Request:
-    """Copy a request without the fields that other APIs added, so that a Chat Completions endpoint takes it."""
-    lists = {key: [_plain(each) for each in request[key]] for key in ("messages", "tools") if request.get(key)}
-    return _plain(request) | lists
-
-
-def _plain(fields: dict[str, Any]) -> dict[str, Any]:
-    if fields.keys().isdisjoint(PROVIDER_EXTRAS):
-        return fields
-    return {key: value for key, value in fields.items() if key not in PROVIDER_EXTRAS}
-
-
 def read_number(value: Any) -> float | None:
     """Read a finite number, even one that was logged as text, or give None. An integer stays an integer."""
     try:
@@ -148,13 +136,13 @@ def count(fields: Any, key: str) -> int:
 def read_usage(usage: Any) -> Usage | None:
     if not isinstance(usage, dict):
         return None
-    given = read_number(usage.get("prompt_tokens", usage.get("input_tokens")))
-    made = read_number(usage.get("completion_tokens", usage.get("output_tokens")))
-    if given is None or made is None or min(given, made) < 0:
+    prompt = read_number(usage.get("prompt_tokens", usage.get("input_tokens")))
+    completion = read_number(usage.get("completion_tokens", usage.get("output_tokens")))
+    if prompt is None or completion is None or min(prompt, completion) < 0:
         return None
     cached = count(usage.get("prompt_tokens_details"), "cached_tokens")
     reasoning = count(usage.get("completion_tokens_details"), "reasoning_tokens")
-    return with_hidden_reasoning(Usage(int(given), int(made), cached, reasoning), count(usage, "total_tokens"))
+    return with_hidden_reasoning(Usage(int(prompt), int(completion), cached, reasoning), count(usage, "total_tokens"))
 
 
 def with_hidden_reasoning(usage: Usage, total_tokens: int) -> Usage:
@@ -166,24 +154,14 @@ def with_hidden_reasoning(usage: Usage, total_tokens: int) -> Usage:
     return usage
 
 
-def read_completion(body: Any) -> Reply:
-    try:
-        choice = body["choices"][0]
-        message = read_message({"role": "assistant"} | choice["message"])
-    except (KeyError, IndexError, TypeError):
-        raise ShapeError("the response has no choices[0].message") from None
-    finish_reason, model = choice.get("finish_reason"), body.get("model")
-    return Reply(message, finish_reason and str(finish_reason), model and str(model), read_usage(body.get("usage")))
-
-
 def read_messages(messages: Any) -> list[Message]:
     if not isinstance(messages, list):
         raise ShapeError("messages must be a list")
     read: list[Message] = []
     waiting: list[str] = []
-    for number, given in enumerate(messages, 1):
+    for number, logged in enumerate(messages, 1):
         try:
-            message = read_message(given, number)
+            message = read_message(logged, number)
         except ShapeError as error:
             raise ShapeError(f"message {number} {error}") from None
         if message["role"] == "tool":

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.project import KEY
-from tracepin.apis.anthropic.limits import AnthropicTokenAccounting
+from tracepin.apis.anthropic.adapter import AnthropicTokenAccounting
 from tracepin.apis.limits import TokenAccounting
 from tracepin.apis.registry import APIS
 from tracepin.config.project import Config

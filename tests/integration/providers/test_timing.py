@@ -4,9 +4,10 @@ import time
 
 import pytest
 
+from tracepin.apis.openai_chat.adapter import CHAT
 from tracepin.config.providers import ProviderSettings
-from tracepin_workers.providers.endpoint import Endpoint
-from tracepin_workers.providers.outgoing import Outgoing
+from tracepin_workers.providers.endpoint import Endpoint, Outgoing
+from tracepin_workers.providers.translator import PreparedRequest
 from tracepin_workers.ratelimit.priority_queue import Urgency
 
 BUSY_S = 2
@@ -15,7 +16,8 @@ BUSY_S = 2
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux says when a reply arrived")
 def test_a_reply_that_waits_for_a_busy_process_is_timed_as_it_arrived(provider):
     provider.key, provider.models["desk"].latency_s, provider.models["desk"].latency_spread = None, 0.3, 0
-    call = Outgoing.of({"model": "desk", "messages": [{"role": "user", "content": "Hi"}]}, Urgency(1, True))
+    body = {"model": "desk", "messages": [{"role": "user", "content": "Hi"}]}
+    call = Outgoing.of(PreparedRequest(body, body, CHAT), Urgency(1, True))
 
     async def ask_while_busy():
         endpoint = Endpoint(ProviderSettings(base_url=provider.base_url))

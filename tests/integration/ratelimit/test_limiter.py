@@ -6,10 +6,12 @@ from itertools import pairwise
 
 import pytest
 
+from tracepin.apis.openai_chat.adapter import CHAT
 from tracepin.config import providers as provider_settings
 from tracepin_console.demo.provider import Bucket, error_response
-from tracepin_workers.providers.outgoing import Outgoing
+from tracepin_workers.providers.endpoint import Outgoing
 from tracepin_workers.providers.provider import Provider
+from tracepin_workers.providers.translator import PreparedRequest
 from tracepin_workers.ratelimit.pace import Pace
 from tracepin_workers.ratelimit.priority_queue import PrioritySemaphore, Urgency
 
@@ -28,7 +30,7 @@ def call(provider, with_schedule):
 
             async def one(worker, model, urgency):
                 request = {"model": model, "messages": [{"role": "user", "content": "Hello. " * 100}]}
-                await workers[worker].complete(Outgoing.of(request, urgency))
+                await workers[worker].complete(Outgoing.of(PreparedRequest(request, request, CHAT), urgency))
                 order.append((model, urgency))
 
             await one(0, calls[0][0], BULK)

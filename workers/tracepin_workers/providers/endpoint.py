@@ -5,6 +5,7 @@ Bytes go straight to aiohttp: the OpenAI SDK spends several times the CPU on a c
 
 import urllib.request
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
@@ -13,21 +14,47 @@ from yarl import URL
 
 from tracepin import codec
 from tracepin.apis import streams
-from tracepin.apis.adapter import Api
+from tracepin.apis.adapter import Api, ModelApi
 from tracepin.apis.exchange import assemble_stream
 from tracepin.config.providers import ProviderSettings
 from tracepin.model.chat import Reply, ShapeError
 from tracepin_workers.providers import addresses
 from tracepin_workers.providers.faults import TransientError, classify
-from tracepin_workers.providers.outgoing import Outgoing
 from tracepin_workers.providers.timing import TimedRequest, elapsed_ms
+from tracepin_workers.providers.translator import PreparedRequest
+from tracepin_workers.ratelimit.priority_queue import Urgency
 
+BYTES_A_TOKEN = 4
 CONNECT_TIMEOUT_S = 10
 DETAIL_CHARS = 300
 INNER_STATUSES = {
     **dict.fromkeys(("rate_limit_error", "rate_limit_exceeded"), 429),
     **dict.fromkeys(("invalid_request_error", "invalid_prompt", "invalid_image", "context_length_exceeded"), 400),
 }
+
+
+@dataclass(slots=True)
+class Outgoing:
+    """An encoded call that is ready to be sent."""
+
+    model: str
+    body: bytes
+    output_cap: int
+    urgency: Urgency
+    api: Api
+    is_relayed: bool
+    in_flight: bool = False
+
+    @classmethod
+    def of(cls, draft: PreparedRequest, urgency: Urgency) -> "Outgoing":
+        api, cap = draft.api, draft.api.output_cap(draft.body)
+        is_relayed = draft.capabilities is None and isinstance(api, ModelApi)
+        body = codec.encode(draft.body)
+        return cls(draft.request["model"], body, cap if isinstance(cap, int) else 0, urgency, api, is_relayed)
+
+    @property
+    def input_tokens(self) -> int:
+        return len(self.body) // BYTES_A_TOKEN
 
 
 class Endpoint:

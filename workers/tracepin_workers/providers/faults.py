@@ -68,24 +68,24 @@ def classify(status: int, detail: str, headers: Mapping[str, str]) -> CallFault:
 
     The provider's own words go in curly quotes, so that they can be left out wherever trace text must be.
     """
-    said, wait_s = f"HTTP {status} “{detail}”", retry_after_s(headers)
+    quoted, wait_s = f"HTTP {status} “{detail}”", retry_after_s(headers)
     if NO_QUOTA.search(detail) or (status == 402 and wait_s is None):
-        return OutOfQuota(f"its quota is exhausted ({said}); top the account up")
+        return OutOfQuota(f"its quota is exhausted ({quoted}); top the account up")
     if status in (402, 429):
-        return Refused(said) if OVER_WHOLE_LIMIT.search(detail) else Throttled(said, wait_s)
+        return Refused(quoted) if OVER_WHOLE_LIMIT.search(detail) else Throttled(quoted, wait_s)
     if status in (408, 409) or status >= 500:
-        return TransientError(said, wait_s)
+        return TransientError(quoted, wait_s)
     if status in (401, 403):
-        return Misconfigured(f"it does not accept the key ({said}); check the variable that api_key_env names")
+        return Misconfigured(f"it does not accept the key ({quoted}); check the variable that api_key_env names")
     if status in (404, 405) or status < 400 or NO_MODEL.search(detail):
-        return Misconfigured(f"it does not serve that model or address ({said}); check the model's name and base_url")
+        return Misconfigured(f"it does not serve that model or address ({quoted}); check the model's name and base_url")
     if "tool_use_failed" in detail:
         return CausedByArm("the provider could not parse the model's tool call")
     if OVERFLOW.search(detail):
         return ContextOverflow("the context overflowed")
     if FILTERED.search(detail):
         return CausedByArm("the provider's content filter stopped it")
-    refused = Refused(said)
+    refused = Refused(quoted)
     refused.objection = detail if status in (400, 422) else ""
     return refused
 

@@ -7,9 +7,8 @@ from collections import Counter, defaultdict
 
 from tracepin.config.providers import ProviderSettings
 from tracepin.model.chat import Reply
-from tracepin_workers.providers.endpoint import Endpoint
+from tracepin_workers.providers.endpoint import Endpoint, Outgoing
 from tracepin_workers.providers.faults import CallFault, Throttled, TransientError, Unavailable
-from tracepin_workers.providers.outgoing import Outgoing
 from tracepin_workers.providers.translator import Translator
 from tracepin_workers.ratelimit.limiter import Limiter
 from tracepin_workers.ratelimit.priority_queue import PrioritySemaphore
@@ -22,7 +21,7 @@ THROTTLE_PATIENCE = 5  # times `outage_s`, since a minute's wait is usual for a 
 
 class Provider:
     def __init__(self, name: str, settings: ProviderSettings, schedule: Schedule) -> None:
-        self.settings = settings
+        self.name, self.settings = name, settings
         # By model: when the latest call that it answered was sent, and when the latest ping was.
         self.answered_at: dict[str, float] = defaultdict(float)
         self.checked_at: dict[str, float] = defaultdict(float)

@@ -25,8 +25,8 @@ class _Stopwatch:
 
     def stop(self) -> None:
         if self.elapsed_ms is None:
-            own_ms, wire_ms = (time.perf_counter() - self._began) * 1000, self._on_the_wire_ms()
-            self.elapsed_ms = wire_ms if own_ms > wire_ms + TICK_MS else own_ms
+            clock_ms, wire_ms = (time.perf_counter() - self._began) * 1000, self._on_the_wire_ms()
+            self.elapsed_ms = wire_ms if clock_ms > wire_ms + TICK_MS else clock_ms
 
     def _on_the_wire_ms(self) -> float:
         """Give the time from the request's last packet to the reply's, by the kernel, however late they are read."""
@@ -50,5 +50,6 @@ class TimedRequest(aiohttp.ClientRequest):
 
 def elapsed_ms() -> float:
     """Give the latency of this task's latest request. Call it once the reply has been read."""
-    (stopwatch := _stopwatch.get()).stop()
+    stopwatch = _stopwatch.get()
+    stopwatch.stop()
     return stopwatch.elapsed_ms or 0.0

@@ -1,23 +1,47 @@
-"""Turns requests in chat shape into one provider's bodies, by what each model is known or found to take."""
+"""Turn requests in chat shape into one provider's bodies, by what each model is known or found to accept."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import urlsplit
 
 from tracepin import codec
-from tracepin.apis.adapter import Api
-from tracepin.apis.anthropic.write import CARRIED_OVER
+from tracepin.apis.adapter import Api, ModelApi
 from tracepin.apis.capabilities import Capabilities
-from tracepin.apis.reading import expecting, given, picked
-from tracepin.apis.writing import Adaptations
+from tracepin.apis.reading import expecting, non_null
+from tracepin.apis.writing import OUTPUT_CAPS, Adaptations, parameters_of
 from tracepin.config.providers import VENDORS, ProviderSettings
-from tracepin.model.chat import ANTHROPIC_EXTRAS, Request, ShapeError
-from tracepin_workers.providers.capability_fallbacks import capability_fallbacks
+from tracepin.model.chat import PROVIDER_EXTRAS, Request, ShapeError
 from tracepin_workers.providers.faults import Untranslatable
 
 UNRESTRICTED = Capabilities()
 MAX_REMEMBERED = 1000
+
+# Without these it would be another question.
+ESSENTIAL = ("model", "messages", "tools", "tool_choice", "response_format", *PROVIDER_EXTRAS)
+GIVEN_UP_LAST = ("temperature", "reasoning_effort", "thinking")  # when a refusal names two that clash
+ANY_CAP = "max_tokens|max_completion_tokens|max_output_tokens"
+SPELLINGS = {
+    "stop": "stop|stop_sequences",
+    "reasoning_effort": "reasoning_effort|effort",
+    "response_format": r"response_format|text\.format|output_config\.format|output.format|json_schema",
+    **dict.fromkeys(OUTPUT_CAPS, ANY_CAP),
+}
+UNKNOWN = re.compile(r"unsupported|not supported|unknown|unrecognized|not permitted|extra.forbidden", re.I)
+HIGHEST_CAP = re.compile(r"max_tokens: \d+ > ([1-9]\d*)")
+FORCING = re.compile(r"tool.choice", re.I)
+FOREIGN_REASONING = re.compile(
+    r"invalid.{1,3}signature|invalid_encrypted_content|of type .reasoning|reasoning_(content|details)", re.I
+)
+SIGNS: list[tuple[re.Pattern[str], dict[str, Any]]] = [
+    (re.compile(r"thought.signature", re.I), {"thought_signatures": True}),
+    (re.compile(r"tool.call.id|tool_calls\W+\d+\W+id\b", re.I), {"call_ids": "nine"}),
+    (re.compile(r"invalid schema for function|\bstrict\b", re.I), {"strict_tools": False}),
+    (re.compile(r"role.*\bdeveloper\b|\bdeveloper\b.*role", re.I), {"instruction_role": "system"}),
+    (re.compile(r"role.{0,30}support .system|system.{0,10}role.{0,10}not support", re.I), {"instruction_role": "user"}),
+]
 
 
 @dataclass(slots=True)
@@ -50,8 +74,8 @@ class Translator:
         """Give another body to try, or None if the refusal names nothing that can be adapted."""
         if draft.capabilities is None:
             return None
-        for can in capability_fallbacks(refusal, draft.request, self._api, draft.capabilities, draft.user_set_params):
-            revised = self._write(draft.request, can, draft.user_set_params)
+        for change in _fallbacks(refusal, draft, draft.capabilities, self._api):
+            revised = self._write(draft.request, draft.capabilities.model_copy(update=change), draft.user_set_params)
             if revised.body != draft.body:
                 revised.is_revised = True
                 return revised
@@ -68,11 +92,10 @@ class Translator:
         adaptations, api = Adaptations(can, user_set_params), self._api
         try:
             with expecting("the request"):
-                return PreparedRequest(
-                    request, api.write_request(request, adaptations), api, can, user_set_params, adaptations.made
-                )
+                body = api.write_request(request, adaptations)
         except ShapeError as error:
             raise Untranslatable(f"the request cannot be sent: {error}") from None
+        return PreparedRequest(request, body, api, can, user_set_params, adaptations.made)
 
     def _capabilities(self, model: str) -> Capabilities:
         if model not in self._configured:
@@ -97,6 +120,35 @@ def _fallback_key(request: Request, user_set_params: frozenset[str]) -> bytes:
 
     A fallback holds for one set of parameters: a model may refuse a temperature only while it reasons, say.
     """
-    parameters = given(request, but=("messages", "tools", "seed", ANTHROPIC_EXTRAS))
-    own = picked(request.get(ANTHROPIC_EXTRAS, {}), *CARRIED_OVER)
-    return codec.encode([parameters, own, "tools" in request, "seed" in request, sorted(user_set_params)])
+    parameters = non_null(parameters_of(request), but=("seed",))
+    return codec.encode([parameters, "tools" in request, "seed" in request, sorted(user_set_params)])
+
+
+def _fallbacks(refusal: str, draft: PreparedRequest, can: Capabilities, api: ModelApi) -> Iterator[dict[str, Any]]:
+    """Yield the changes to a model's capabilities that might avoid a refusal, the likeliest first."""
+    user_set_params = draft.user_set_params
+    if FOREIGN_REASONING.search(refusal):
+        yield {"earlier_reasoning": False}
+        return  # it names `thinking` too, but not as a parameter
+    yield from (change for sign, change in SIGNS if sign.search(refusal))
+    if FORCING.search(refusal) and "tool_choice" not in user_set_params:
+        yield {"forced_tools": False}
+        if api.can_omit_tool_choice:
+            yield {"rejects": (*can.rejects, "tool_choice")}
+    if _names(refusal, "response_format") and "response_format" not in user_set_params:
+        yield {"structured_output": "prompt"}
+    for name in api.parameters_to_drop(refusal):
+        yield {"rejects": (*can.rejects, name)}
+    if highest := HIGHEST_CAP.search(refusal):
+        yield {"default_output_cap": int(highest[1])}
+
+    optional = (name for name in parameters_of(draft.request) if name not in ESSENTIAL and name not in user_set_params)
+    named = [name for name in optional if _names(refusal, name)]
+    for name in sorted(named, key=lambda name: GIVEN_UP_LAST.index(name) if name in GIVEN_UP_LAST else -1):
+        if name in OUTPUT_CAPS and api.has_two_output_caps and can.output_cap is None and UNKNOWN.search(refusal):
+            yield {"output_cap": next(other for other in OUTPUT_CAPS if other != name)}
+        yield {"rejects": (*can.rejects, name)}
+
+
+def _names(refusal: str, parameter: str) -> bool:
+    return bool(re.search(rf"\b({SPELLINGS.get(parameter) or re.escape(parameter)})\b", refusal))

@@ -9,11 +9,12 @@ from typing import Any
 
 from tracepin.apis.reading import (
     Part,
+    as_parts,
     assistant_message,
     checked_request,
     content_of,
     expecting,
-    given,
+    non_null,
     objects_in,
     picked,
     text_or_none,
@@ -33,7 +34,7 @@ from tracepin.model.chat import (
     read_message,
 )
 
-OWN_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use")
+BLOCK_TYPES = ("tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use")
 OWN_PARAMETERS = ("thinking", "top_k", "cache_control", "container", "context_management", "speed")
 TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 FINISH_REASONS = {
@@ -55,7 +56,7 @@ def is_request(body: dict[str, Any]) -> bool:
         or any(body.get(key) for key in ("stop_sequences", "output_config", "thinking"))
         or (isinstance(choice, dict) and choice.get("type") in (*TOOL_CHOICES, "tool"))
         or any("input_schema" in tool or _is_dated(tool) for tool in objects_in(body.get("tools")))
-        or any(block.get("type") in OWN_BLOCKS or "source" in block or "cache_control" in block for block in blocks)
+        or any(block.get("type") in BLOCK_TYPES or "source" in block or "cache_control" in block for block in blocks)
     )
 
 
@@ -68,16 +69,16 @@ def read_request(body: Any) -> Request:
     with expecting("the Anthropic request"):
         messages, cache_marks = _history(body)
         tools, output = body.get("tools") or body.get("functions") or (), body.get("output_config") or {}
-        request = picked(body, "model", *(key for key in DECODING_PARAMETERS if key not in OWN_PARAMETERS)) | given(
-            {
-                "messages": messages,
-                "tools": [_tool(tool) for tool in tools if not _is_dated(tool)],
-                "stop": body.get("stop_sequences") or None,
-                "reasoning_effort": output.get("effort"),
-                "response_format": _response_format(output.get("format") or body.get("output_format")),
-                **_tool_choice(body.get("tool_choice")),
-            }
-        )
+        shared = (key for key in DECODING_PARAMETERS if key not in OWN_PARAMETERS)
+        converted = {
+            "messages": messages,
+            "tools": [_tool(tool) for tool in tools if not _is_dated(tool)],
+            "stop": body.get("stop_sequences") or None,
+            "reasoning_effort": output.get("effort"),
+            "response_format": _response_format(output.get("format") or body.get("output_format")),
+            **_tool_choice(body.get("tool_choice")),
+        }
+        request = picked(body, "model", *shared) | non_null(converted)
         servers = [picked(server, "type", "name") for server in body.get("mcp_servers") or ()]  # without their tokens
         extras = {"tools": [*filter(_is_dated, tools), *servers], "cache_marks": cache_marks}
         return checked_request(with_extras(request, ANTHROPIC_EXTRAS, picked(body, *OWN_PARAMETERS) | extras))
@@ -85,9 +86,9 @@ def read_request(body: Any) -> Request:
 
 def read_response(body: Any) -> Reply:
     with expecting("the Anthropic response"):
-        message = read_message(_assistant(_blocks(body["content"])))
+        message = read_message(_assistant(as_parts(body["content"])))
         reason = text_or_none(body.get("stop_reason"))
-        finish_reason = reason and FINISH_REASONS.get(reason, reason)
+        finish_reason = FINISH_REASONS.get(reason, reason) if reason else None
         return Reply(message, finish_reason, text_or_none(body.get("model")), read_usage(body.get("usage")))
 
 
@@ -112,7 +113,7 @@ def _history(body: dict[str, Any]) -> tuple[list[Message], list[dict[str, Any]]]
         if message["role"] == "tool" or message.get("tool_calls") or message.get("function_call"):
             messages.append(message)  # gateways take Anthropic's options on messages in chat shape
             continue
-        blocks = _blocks(message.get("content"))
+        blocks = as_parts(message.get("content"))
         messages += [_assistant(blocks)] if message["role"] == "assistant" else _inputs(message["role"], blocks)
         marks += [
             {"message": len(messages) - 1, "block": index, "cache_control": block["cache_control"]}
@@ -120,10 +121,6 @@ def _history(body: dict[str, Any]) -> tuple[list[Message], list[dict[str, Any]]]
             if block.get("cache_control")
         ]
     return messages, marks
-
-
-def _blocks(content: Any) -> list[Part]:
-    return [text_part(content)] if isinstance(content, str) else list(content or ())
 
 
 def _assistant(blocks: list[Part]) -> Message:
@@ -136,21 +133,21 @@ def _assistant(blocks: list[Part]) -> Message:
 
 
 def _placed(index: int, block: Part) -> dict[str, Any]:
-    return {"index": index, "block": given(block, but=("cache_control",))}
+    return {"index": index, "block": non_null(block, but=("cache_control",))}
 
 
 def _inputs(role: str, blocks: list[Part]) -> list[Message]:
     """Split one message into its batch of tool results, and whatever the user said after them."""
     results = [_result(block) for block in blocks if block["type"] == "tool_result"]
-    said = [block for block in blocks if block["type"] != "tool_result"]
-    return [*results, _message({"role": role}, said, {})] if said or not results else results
+    others = [block for block in blocks if block["type"] != "tool_result"]
+    return [*results, _message({"role": role}, others, {})] if others or not results else results
 
 
 def _result(block: Part) -> Message:
     head = {"role": "tool", "tool_call_id": block.get("tool_use_id")}
     extras, content = {"is_error": block.get("is_error") or None}, block.get("content")
     if isinstance(content, str | None) or (content and objects_in(content) == content and "type" in content[0]):
-        return _message(head, _blocks(content), extras)
+        return _message(head, as_parts(content), extras)
     return with_extras(head | {"content": content}, ANTHROPIC_EXTRAS, extras)  # logged as the tool's own JSON value
 
 
@@ -166,16 +163,14 @@ def _part(block: Part, *, takes_files: bool) -> Part | None:
         case {"type": "text"}:
             return text_part(block["text"])
         case {"type": "image_url" | "input_audio" | "file"}:
-            return given(block, but=("cache_control",))
+            return non_null(block, but=("cache_control",))
         case {"type": "image", "source": {"type": "base64" | "url"} as source}:
             return {"type": "image_url", "image_url": {"url": _url(source)}}
         case {"type": "document", "source": {"type": "text", "data": text}}:
             return text_part(text)
         case {"type": "document", "source": {"type": "base64"} as source} if takes_files:
-            return {
-                "type": "file",
-                "file": {"filename": block.get("title") or "document.pdf", "file_data": _url(source)},
-            }
+            filename = block.get("title") or "document.pdf"
+            return {"type": "file", "file": {"filename": filename, "file_data": _url(source)}}
     return None
 
 
@@ -187,7 +182,7 @@ def _tool(tool: dict[str, Any]) -> dict[str, Any]:
     if "input_schema" not in tool:
         return tool
     function = picked(tool, "name", "description", "strict") | {"parameters": tool["input_schema"]}
-    extras = given(tool, but=(*function, "input_schema", "type"))
+    extras = non_null(tool, but=(*function, "input_schema", "type"))
     return with_extras({"type": "function", "function": function}, ANTHROPIC_EXTRAS, extras)
 
 

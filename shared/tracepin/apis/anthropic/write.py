@@ -4,17 +4,19 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from tracepin import codec
 from tracepin.apis.anthropic.read import TOOL_CHOICES
-from tracepin.apis.anthropic.schema import OpenEnded, enforceable
-from tracepin.apis.fitting import ask_for_format_in_prompt, fit, not_strict
-from tracepin.apis.reading import Part, given, picked, text_part
+from tracepin.apis.reading import Part, non_null, picked, text_part
 from tracepin.apis.writing import (
-    CHAT_ONLY,
     Adaptations,
     UnsupportedRequest,
+    ask_for_format_in_prompt,
+    carried_parameters,
+    drop_chat_only,
+    fit,
     function_of,
     kept_steps,
-    note_foreign_parameters,
+    not_strict,
     parts_of,
     with_fit_ids,
 )
@@ -22,20 +24,26 @@ from tracepin.model.chat import ANTHROPIC_EXTRAS, INSTRUCTION_ROLES, PROVIDER_EX
 
 CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
 DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,")
-CARRIED_OVER = ("thinking", "top_k", "cache_control", "speed")
-CHOICES = {chat: own for own, chat in TOOL_CHOICES.items()}
+CHOICES = {in_chat: name for name, in_chat in TOOL_CHOICES.items()}
 NOTHING_SAID = "(empty)"
+
+BOUNDS = (
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties"),
+)
+SCHEMAS_BY_NAME = ("properties", "$defs", "definitions")
+SCHEMA_LISTS = ("anyOf", "allOf", "oneOf")
 
 
 def write(request: Request, adaptations: Adaptations) -> Request:
     extras = request.get(ANTHROPIC_EXTRAS, {})
-    rest = fit(picked(extras, *CARRIED_OVER) | request, adaptations)
-    note_foreign_parameters(rest, adaptations, ANTHROPIC_EXTRAS)
-    adaptations.drop(rest, *CHAT_ONLY, "verbosity", "user")
+    rest = fit(carried_parameters(request) | request, adaptations, ANTHROPIC_EXTRAS)
+    drop_chat_only(rest, adaptations)
+    adaptations.drop(rest, "verbosity", "user")
     if isinstance(rest.get("temperature"), int | float) and rest["temperature"] > 1:
         adaptations.alter("temperature", "was lowered to 1")
         rest["temperature"] = 1
-    output = given({"format": _format(rest, adaptations), "effort": _effort(rest, adaptations)})
+    output = non_null({"format": _format(rest, adaptations), "effort": _effort(rest, adaptations)})
     marks = {mark["message"]: mark["cache_control"] for mark in extras.get("cache_marks", ())}
     system, turns = _conversation(with_fit_ids(rest.pop("messages"), CALL_ID, adaptations), marks, adaptations)
     stop = rest.pop("stop", None)
@@ -48,7 +56,7 @@ def write(request: Request, adaptations: Adaptations) -> Request:
         "stop_sequences": [stop] if isinstance(stop, str) else stop,
         "output_config": output | rest.pop("output_config", {}) or None,
     }
-    return given(body) | given(rest, but=PROVIDER_EXTRAS)
+    return non_null(body) | non_null(rest, but=PROVIDER_EXTRAS)
 
 
 def _output_cap(request: Request, adaptations: Adaptations) -> Any:
@@ -69,8 +77,8 @@ def _effort(request: Request, adaptations: Adaptations) -> Any:
 
 def _format(request: Request, adaptations: Adaptations) -> dict[str, Any] | None:
     if schema := request.get("response_format", {}).get("json_schema", {}).get("schema"):
-        with suppress(OpenEnded):
-            if (enforced := enforceable(schema)) != schema:
+        with suppress(OpenEndedSchema):
+            if (enforced := _enforceable(schema)) != schema:
                 adaptations.note("the output schema was closed, and its bounds only described")
             del request["response_format"]
             return {"type": "json_schema", "schema": enforced}
@@ -89,8 +97,8 @@ def _tool(tool: dict[str, Any], adaptations: Adaptations) -> dict[str, Any]:
 
 
 def _is_enforceable(schema: Any) -> bool:
-    with suppress(OpenEnded):
-        return bool(enforceable(schema) == schema)
+    with suppress(OpenEndedSchema):
+        return bool(_enforceable(schema) == schema)
     return False
 
 
@@ -147,7 +155,7 @@ def _blocks(message: Message, adaptations: Adaptations) -> list[Part]:
     blocks = [_block(part) for part in parts_of(message) if part["type"] != "text" or part["text"].strip()]
     if message["role"] == "tool":
         result = {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": blocks or None}
-        return [given(result) | picked(message.get(ANTHROPIC_EXTRAS, {}), "is_error")]
+        return [non_null(result) | picked(message.get(ANTHROPIC_EXTRAS, {}), "is_error")]
     for written, call in zip(message.get("tool_calls") or (), tool_calls_of(message), strict=True):
         if not isinstance(arguments := call.arguments, dict):
             adaptations.note("broken tool arguments in the history were wrapped in an object")
@@ -159,9 +167,8 @@ def _blocks(message: Message, adaptations: Adaptations) -> list[Part]:
 
 
 def _is_signed_thinking(block: Part) -> bool:
-    return block.get("type") == "redacted_thinking" or (
-        block.get("type") == "thinking" and bool(block.get("signature"))
-    )
+    kind = block.get("type")
+    return kind == "redacted_thinking" or (kind == "thinking" and bool(block.get("signature")))
 
 
 def _block(part: Part) -> Part:
@@ -179,3 +186,29 @@ def _block(part: Part) -> Part:
 def _inline(url: str) -> dict[str, str] | None:
     head = DATA_URL.match(url)
     return {"type": "base64", "media_type": head[1], "data": url[head.end() :]} if head else None
+
+
+class OpenEndedSchema(Exception):
+    """The schema has an object with keys of the model's choosing, which closing it would forbid."""
+
+
+def _enforceable(schema: Any) -> Any:
+    """Reduce a schema to what Anthropic enforces: close its objects, and move its bounds into the description."""
+    if not isinstance(schema, dict):
+        return schema
+    kept = {key: _enforceable_under(key, value) for key, value in schema.items() if key not in BOUNDS}
+    if bounds := {key: schema[key] for key in BOUNDS if key in schema}:
+        kept["description"] = f"{schema.get('description', '')} {codec.encode_text(bounds)}".strip()
+    if "properties" in schema or schema.get("type") == "object":
+        if schema.get("additionalProperties", "properties" not in schema) is not False:
+            raise OpenEndedSchema
+        kept["additionalProperties"] = False
+    return kept
+
+
+def _enforceable_under(key: str, value: Any) -> Any:
+    if key in SCHEMAS_BY_NAME:
+        return {name: _enforceable(schema) for name, schema in value.items()}
+    if key in SCHEMA_LISTS:
+        return [_enforceable(schema) for schema in value]
+    return _enforceable(value) if key == "items" else value

@@ -12,12 +12,13 @@ from typing import Any
 from tracepin.apis.reading import (
     STORED_HISTORY,
     Part,
+    as_parts,
     assistant_message,
     checked_request,
     content_of,
     error_of,
     expecting,
-    given,
+    non_null,
     objects_in,
     picked,
     text_or_none,
@@ -39,9 +40,9 @@ from tracepin.model.chat import (
 
 Item = dict[str, Any]
 
-OWN_PARAMETERS = (*STORED_HISTORY, "prompt", "include", "truncation", "max_tool_calls", "context_management")
+EXTRA_PARAMETERS = (*STORED_HISTORY, "prompt", "include", "truncation", "max_tool_calls", "context_management")
 TEXT_PARTS = ("input_text", "output_text", "text")
-OWN_PARTS = ("input_text", "output_text", "input_image", "input_file")
+PART_TYPES = ("input_text", "output_text", "input_image", "input_file")
 TOOL_CREDENTIALS = ("authorization", "headers")
 INCOMPLETE_REASONS = {"max_output_tokens": "length"}
 
@@ -51,15 +52,10 @@ def is_request(body: dict[str, Any]) -> bool:
 
 
 def are_items(messages: Any) -> bool:
-    """Whether a list that was logged as messages holds this API's items."""
-    return any(
-        item.get("type") == "function_call"
-        or (
-            item.get("role") != "tool"
-            and any(part.get("type") in OWN_PARTS for part in objects_in(item.get("content")))
-        )
-        for item in objects_in(messages)
-    )
+    """Say whether a list that was logged as messages holds this API's items."""
+    items = objects_in(messages)
+    parts = (part for item in items if item.get("role") != "tool" for part in objects_in(item.get("content")))
+    return any(item.get("type") == "function_call" for item in items) or any(map(_is_part, parts))
 
 
 def read_request(body: Any) -> Request:
@@ -80,10 +76,10 @@ def read_request(body: Any) -> Request:
             "verbosity": text.get("verbosity"),
             "reasoning_effort": reasoning.get("effort"),
         }
-        extras = picked(body, *OWN_PARAMETERS) | {
-            "tools": [given(tool, but=TOOL_CREDENTIALS) for tool in tools if tool["type"] != "function"],
+        extras = picked(body, *EXTRA_PARAMETERS) | {
+            "tools": [non_null(tool, but=TOOL_CREDENTIALS) for tool in tools if tool["type"] != "function"],
             "tool_choice": None if chat_choice else choice,
-            "reasoning": given(reasoning, but=("effort",)),
+            "reasoning": non_null(reasoning, but=("effort",)),
             "references": [item["id"] for item in items if _kind(item) == "item_reference"],
         }
         return checked_request(with_extras(request, RESPONSES_EXTRAS, extras))
@@ -142,13 +138,9 @@ def _messages(items: list[Item]) -> list[Message]:
     return messages
 
 
-def _parts(content: Any) -> list[Part]:
-    return [text_part(content)] if isinstance(content, str) else list(content or ())
-
-
 def _assistant(items: list[Item]) -> Message:
-    said = [item for item in items if _kind(item) == "message"]
-    parts = [part for item in said for part in _parts(item["content"])]
+    text_items = [item for item in items if _kind(item) == "message"]
+    parts = [part for item in text_items for part in as_parts(item["content"])]
     calls = [
         tool_call(item.get("call_id"), item["name"], item.get("arguments"))
         for item in items
@@ -158,14 +150,13 @@ def _assistant(items: list[Item]) -> Message:
     if refusal := "".join(part["refusal"] for part in parts if part["type"] == "refusal"):
         message["refusal"] = refusal
     others = [
-        {"index": index, "item": given(item)}
+        {"index": index, "item": non_null(item)}
         for index, item in enumerate(items)
         if _kind(item) not in ("message", "function_call")
     ]
     ids = [item.get("id") for item in items] if others else None
-    return with_extras(
-        message, RESPONSES_EXTRAS, {"items": others, "item_ids": ids, "phase": said and said[-1].get("phase")}
-    )
+    phase = text_items[-1].get("phase") if text_items else None
+    return with_extras(message, RESPONSES_EXTRAS, {"items": others, "item_ids": ids, "phase": phase})
 
 
 def _input(item: Item) -> Message:
@@ -173,15 +164,15 @@ def _input(item: Item) -> Message:
         head, content = {"role": item["role"]}, item["content"]
     else:
         head, content = {"role": "tool", "tool_call_id": item.get("call_id")}, item["output"]
-        if not (isinstance(content, list) and content and all(map(_is_input_part, content))):
+        if not (isinstance(content, list) and content and all(map(_is_part, content))):
             return head | {"content": content}
-    parts = [(part, _part(part, takes_files=head["role"] != "tool")) for part in _parts(content)]
+    parts = [(part, _part(part, takes_files=head["role"] != "tool")) for part in as_parts(content)]
     message = head | {"content": content_of([read for _, read in parts if read])}
     return with_extras(message, RESPONSES_EXTRAS, {"parts": [part for part, read in parts if read is None]})
 
 
-def _is_input_part(value: Any) -> bool:
-    return isinstance(value, dict) and value.get("type") in OWN_PARTS
+def _is_part(value: Any) -> bool:
+    return isinstance(value, dict) and value.get("type") in PART_TYPES
 
 
 def _part(part: Part, *, takes_files: bool) -> Part | None:
@@ -201,9 +192,8 @@ def _tool(tool: dict[str, Any]) -> dict[str, Any]:
     if "function" in tool:
         return tool
     function = picked(tool, "name", "description", "parameters", "strict")
-    return with_extras(
-        {"type": "function", "function": function}, RESPONSES_EXTRAS, given(tool, but=(*function, "type"))
-    )
+    extras = non_null(tool, but=(*function, "type"))
+    return with_extras({"type": "function", "function": function}, RESPONSES_EXTRAS, extras)
 
 
 def _tool_choice(choice: Any) -> Any:
@@ -222,5 +212,5 @@ def _response_format(output: dict[str, Any] | None) -> dict[str, Any] | None:
     if not output or output["type"] == "text":
         return None
     if output["type"] == "json_schema":
-        return {"type": "json_schema", "json_schema": given(output, but=("type",))}
+        return {"type": "json_schema", "json_schema": non_null(output, but=("type",))}
     return output

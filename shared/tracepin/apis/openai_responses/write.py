@@ -3,16 +3,15 @@
 import re
 from typing import Any
 
-from tracepin.apis.fitting import fit
 from tracepin.apis.openai_responses.read import Item
-from tracepin.apis.reading import Part, given, picked
+from tracepin.apis.reading import Part, non_null, picked
 from tracepin.apis.writing import (
-    CHAT_ONLY,
     Adaptations,
     UnsupportedRequest,
+    drop_chat_only,
+    fit,
     function_of,
     kept_steps,
-    note_foreign_parameters,
     parts_of,
     with_fit_ids,
 )
@@ -23,12 +22,12 @@ MIN_OUTPUT_CAP = 16
 
 
 def write(request: Request, adaptations: Adaptations) -> Request:
-    rest, rejects = fit(request, adaptations), adaptations.capabilities.rejects
-    note_foreign_parameters(rest, adaptations, RESPONSES_EXTRAS)
-    adaptations.drop(rest, *CHAT_ONLY, "stop", "top_k")
-    extras = given(rest.get(RESPONSES_EXTRAS, {}), but=rejects)
+    rest, rejects = fit(request, adaptations, RESPONSES_EXTRAS), adaptations.capabilities.rejects
+    drop_chat_only(rest, adaptations)
+    adaptations.drop(rest, "stop", "top_k")
+    extras = non_null(rest.get(RESPONSES_EXTRAS, {}), but=rejects)
     messages = with_fit_ids(rest.pop("messages"), CALL_ID, adaptations)
-    reasoning = extras.get("reasoning", {}) | given({"effort": rest.pop("reasoning_effort", None)})
+    reasoning = extras.get("reasoning", {}) | non_null({"effort": rest.pop("reasoning_effort", None)})
     text = {"format": _format(rest.pop("response_format", None)), "verbosity": rest.pop("verbosity", None)}
     body = {
         "input": [item for message in messages for item in _items(message, adaptations)],
@@ -36,12 +35,12 @@ def write(request: Request, adaptations: Adaptations) -> Request:
         "tool_choice": _tool_choice(rest.pop("tool_choice", None)),
         "max_output_tokens": _output_cap(rest, adaptations),
         "reasoning": reasoning | rest.pop("reasoning", {}) or None,
-        "text": given(text) | rest.pop("text", {}) or None,
+        "text": non_null(text) | rest.pop("text", {}) or None,
         "truncation": extras.get("truncation"),
         # With nothing stored, this is the only way for a model to keep its reasoning between tool calls.
         "include": None if "include" in rejects else ["reasoning.encrypted_content"],
     }
-    return given(body) | given(rest, but=(*PROVIDER_EXTRAS, "background")) | {"store": False}
+    return non_null(body) | non_null(rest, but=(*PROVIDER_EXTRAS, "background")) | {"store": False}
 
 
 def _output_cap(request: Request, adaptations: Adaptations) -> Any:
@@ -69,16 +68,18 @@ def _reply_items(message: Message, adaptations: Adaptations) -> list[Item]:
         {"type": "function_call", "call_id": call["id"], **picked(call["function"], "name", "arguments")}
         for call in message.get("tool_calls") or ()
     ]
-    said: list[Item] = [{"role": "assistant", "content": text} | picked(extras, "phase")] if text or not calls else []
+    text_items: list[Item] = (
+        [{"role": "assistant", "content": text} | picked(extras, "phase")] if text or not calls else []
+    )
     reasoning = kept_steps(message, adaptations, _is_portable_reasoning)
     if reasoning:  # it is taken only along with the ids of the items that it led to
         ids = [name for name in extras.get("item_ids", ()) if name]
         for call, name in zip(calls, (name for name in ids if name.startswith("fc")), strict=False):
             call["id"] = name
-        for item, name in zip(said, (name for name in ids if name.startswith("msg")), strict=False):
+        for item, name in zip(text_items, (name for name in ids if name.startswith("msg")), strict=False):
             content = [{"type": "output_text", "text": text, "annotations": []}]
             item |= {"type": "message", "id": name, "status": "completed", "content": content}
-    items = said + calls
+    items = text_items + calls
     for index, item in reasoning:
         items.insert(min(index, len(items) - 1), {"summary": []} | item)
     return items
@@ -115,5 +116,5 @@ def _tool_choice(choice: Any) -> Any:
 
 def _format(wanted: dict[str, Any] | None) -> dict[str, Any] | None:
     if wanted and wanted["type"] == "json_schema":
-        return {"type": "json_schema", "name": "output"} | given(wanted["json_schema"])
+        return {"type": "json_schema", "name": "output"} | non_null(wanted["json_schema"])
     return wanted
