@@ -30,9 +30,11 @@ def answer_distance(expected: str, found: str, schema: Any = None) -> float:
     if old_form == "prose":
         return WORDING
     fields = list(differences(old, new))
-    if fields and not any(differences(_in_order(old), _in_order(new))):
+    if not fields:
+        return 0
+    if not any(differences(_in_order(old), _in_order(new))):
         return WORDING  # Only the judge can tell a ranking from a set.
-    return weight_of(field for field in fields if not _is_wording(field, schema)) or WORDING * bool(fields)
+    return weight_of(field for field in fields if not _is_wording(field, schema)) or WORDING
 
 
 def weight_of(fields: Iterable[FieldDifference]) -> float:
@@ -98,4 +100,4 @@ def _is_wording(field: FieldDifference, schema: Any) -> bool:
     is_in_list = bool(field.steps) and isinstance(field.steps[-1], int)
     values = [value for value in (field.expected, field.found) if not (is_in_list and value is ABSENT)]
     are_texts = all(isinstance(value, str) and is_free_text(value) for value in values)
-    return are_texts and not field.schema(schema).lists_its_values()
+    return are_texts and not field.is_enumerated(schema)

@@ -27,11 +27,6 @@ class CallComparer:
     def same(self, expected: ToolCall, found: ToolCall) -> bool:
         return expected.name == found.name and not any(self.differences(expected, found))
 
-    def first_difference(self, expected: ToolCall, found: ToolCall) -> tuple[str, str] | None:
-        """Give the path of the first field that differs, and say how it does."""
-        first = next(self.differences(expected, found), None)
-        return None if first is None else (first.path(expected.name), first.in_words())
-
     def differences(self, expected: ToolCall, found: ToolCall) -> Iterator[FieldDifference]:
         fields = differences(expected.arguments, found.arguments)
         return (field for field in fields if not self._is_allowed(expected.name, field))
@@ -43,14 +38,13 @@ class CallComparer:
             return True
         if expected is ABSENT or found is ABSENT:
             is_key = isinstance(difference.steps[-1], str)
-            given = found if expected is ABSENT else expected
-            return is_key and difference.schema(self.schemas.get(tool)).has_default(given)
+            return is_key and difference.is_default(self.schemas.get(tool))
         if isinstance(rule, NumericTolerance) and {type(expected), type(found)} <= {int, float}:
             return bool(abs(expected - found) <= rule.tolerance + ROUNDING)
         if rule == "exact" or not isinstance(expected, str) or not isinstance(found, str):
             return False
         if rule != "loose":
             is_prose = self.accepts_similar_text and is_free_text(expected) and is_free_text(found)
-            if not is_prose or difference.schema(self.schemas.get(tool)).lists_its_values():
+            if not is_prose or difference.is_enumerated(self.schemas.get(tool)):
                 return False
         return says_the_same(expected, found)

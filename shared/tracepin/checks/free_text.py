@@ -29,7 +29,7 @@ def is_free_text(text: str) -> bool:
 
 def says_the_same(expected: str, found: str) -> bool:
     expected, found = (unicodedata.normalize("NFKC", text) for text in (expected, found))
-    if _has_own_code(expected, found) and _has_own_code(found, expected):
+    if _has_unshared_code(expected, found) and _has_unshared_code(found, expected):
         return False
     expected, found = expected.casefold(), found.casefold()
     words = WORD.findall(expected), WORD.findall(found)
@@ -47,7 +47,7 @@ def says_the_same(expected: str, found: str) -> bool:
     return fuzz.token_set_ratio(*map(" ".join, words)) >= MIN_SIMILARITY
 
 
-def _has_own_code(text: str, other: str) -> bool:
+def _has_unshared_code(text: str, other: str) -> bool:
     """Say whether a text has a code such as JFK that the other lacks. Unless both do, it may be mere emphasis."""
     return any(code not in other.upper() for code in CODE.findall(text))
 

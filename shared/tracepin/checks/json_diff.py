@@ -26,52 +26,6 @@ class Shape(NamedTuple):
     parts: dict[Step, Any] | None = None
 
 
-class Schema(NamedTuple):
-    """What a JSON Schema allows at one place in a value."""
-
-    root: Any
-    options: list[Any]
-
-    @classmethod
-    def of(cls, schema: Any) -> "Schema":
-        return cls(schema, [schema])
-
-    def at(self, step: Step) -> "Schema":
-        if isinstance(step, int):
-            return Schema(self.root, [option.get("items") for option in self._resolved()])
-        return Schema(self.root, [_field_schema(option, step) for option in self._resolved()])
-
-    def lists_its_values(self) -> bool:
-        return any("enum" in option or "const" in option for option in self._resolved())
-
-    def has_default(self, value: Any) -> bool:
-        defaults = (option["default"] for option in self._resolved() if "default" in option)
-        return any(not any(differences(default, value)) for default in defaults)
-
-    def _resolved(self) -> list[dict[str, Any]]:
-        """List the options, with their unions and local references followed."""
-        resolved: list[dict[str, Any]] = []
-        pending = list(self.options)
-        while pending:
-            option = pending.pop()
-            if not isinstance(option, dict) or any(option is seen for seen in resolved):
-                continue
-            resolved.append(option)
-            for union in ("anyOf", "oneOf", "allOf"):
-                pending += option[union] if isinstance(option.get(union), list) else ()
-            if isinstance(pointer := option.get("$ref"), str):
-                target = self.root
-                for part in pointer.split("/")[1:]:
-                    target = target.get(part) if isinstance(target, dict) else None
-                pending.append(target)
-        return resolved
-
-
-def _field_schema(schema: dict[str, Any], key: str | None) -> Any:
-    named = schema.get("properties")
-    return named[key] if isinstance(named, dict) and key in named else schema.get("additionalProperties")
-
-
 class FieldDifference(NamedTuple):
     """One place at which two values differ. A side that has nothing there is ABSENT."""
 
@@ -97,11 +51,47 @@ class FieldDifference(NamedTuple):
             return f"was not expected, and is {_shown(self.found)}"
         return f"is {_shown(self.found)}, expected {_shown(self.expected)}"
 
-    def schema(self, root: Any) -> Schema:
-        schema = Schema.of(root)
+    def is_enumerated(self, schema: Any) -> bool:
+        """Say whether the whole value's JSON Schema lists the values that this place may have."""
+        return any("enum" in option or "const" in option for option in self._schemas(schema))
+
+    def is_default(self, schema: Any) -> bool:
+        """Say whether one side only spells out the default that the other leaves to the whole value's JSON Schema."""
+        value = self.found if self.expected is ABSENT else self.expected
+        defaults = (option["default"] for option in self._schemas(schema) if "default" in option)
+        return any(not any(differences(default, value)) for default in defaults)
+
+    def _schemas(self, root: Any) -> list[dict[str, Any]]:
+        options = _alternatives([root], root)
         for step in self.steps:
-            schema = schema.at(step)
-        return schema
+            options = _alternatives([_part_schema(option, step) for option in options], root)
+        return options
+
+
+def _alternatives(schemas: list[Any], root: Any) -> list[dict[str, Any]]:
+    """List JSON Schemas, with their unions and local references followed."""
+    resolved: list[dict[str, Any]] = []
+    pending = list(schemas)
+    while pending:
+        option = pending.pop()
+        if not isinstance(option, dict) or any(option is seen for seen in resolved):
+            continue
+        resolved.append(option)
+        for union in ("anyOf", "oneOf", "allOf"):
+            pending += option[union] if isinstance(option.get(union), list) else ()
+        if isinstance(pointer := option.get("$ref"), str):
+            target = root
+            for part in pointer.split("/")[1:]:
+                target = target.get(part) if isinstance(target, dict) else None
+            pending.append(target)
+    return resolved
+
+
+def _part_schema(schema: dict[str, Any], step: Step) -> Any:
+    if isinstance(step, int):
+        return schema.get("items")
+    named = schema.get("properties")
+    return named[step] if isinstance(named, dict) and step in named else schema.get("additionalProperties")
 
 
 def _shown(value: Any) -> str:

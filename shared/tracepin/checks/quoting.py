@@ -14,11 +14,8 @@ TEXTS_IN_THE_ROOM = 20  # older messages go before any text is cut to less than 
 ANSWERS_SHARE = 2 / 3
 
 
-def entries(messages: Iterable[Message]) -> list[dict[str, Any]]:
-    return [_entry(message) for message in messages]
-
-
-def _entry(message: Message) -> dict[str, Any]:
+def entry_of(message: Message) -> dict[str, Any]:
+    """Give a message as the judge reads it."""
     entry: dict[str, Any] = {"role": message["role"], "text": text_of(message)}
     if calls := message.get("tool_calls"):
         entry["tool_calls"] = [call["function"] for call in calls]

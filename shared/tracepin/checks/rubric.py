@@ -1,13 +1,17 @@
-"""What the judge is asked, and how its reply is read."""
+"""What the judge is asked, and how its reply is read. What it quotes from an answer never counts as its ruling."""
 
-from typing import Any, NamedTuple, get_args
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeVar, get_args
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.checks.own_reply import own_reply
-from tracepin.checks.quoting import around_the_difference, entries, quote, size
+from tracepin.apis.reading import non_null
+from tracepin.checks.quoting import around_the_difference, entry_of, quote, size
 from tracepin.model.case import Case, ToolSequence
 from tracepin.model.chat import Message, Request, text_of
 from tracepin.model.judge import Aspect, Judge, Judgement, Preference, Rubric, Ruling, Side, judgement_of
@@ -73,6 +77,12 @@ Go by the criterion alone, and by meaning, not by wording or language.
 Reply with a JSON object. "reason" is one or two sentences that name the deciding detail. "holds" is true if the turn \
 meets the criterion, and otherwise false."""
 
+T = TypeVar("T")
+
+FENCE = re.compile(r"\A```(?:json)?|```\Z", re.I)
+OPENING = re.compile(r'\{\s*"')
+ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])?")
+
 
 def _format(name: str, **decided: dict[str, Any]) -> dict[str, Any]:
     """Build the judge's response format. The reason comes first, so that the model thinks before it rules."""
@@ -99,11 +109,11 @@ class Question(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """Two answers, or two lists of tool calls, for the judge. A judgement says how `own` compares with `other`."""
+    """Two answers, or two lists of tool calls, for the judge. A judgement says how the candidate compares."""
 
     case: Case
-    own: str | ToolSequence
-    other: str | ToolSequence
+    candidate: str | ToolSequence
+    reference: str | ToolSequence
     context: dict[str, Any] | None = None  # More for the judge to read, the same whichever side comes first.
     stopped: tuple[bool, bool] = (False, False)  # Whether each list ends only because its replay was stopped.
 
@@ -111,7 +121,7 @@ class Pair(NamedTuple):
 def comparison_question(judge: Judge, pair: Pair, shown_as: Side, room_bytes: int) -> Question:
     """Build the question that compares a pair. The pair comes last, so that providers can cache the fixed prefix."""
     order = 1 if shown_as == "A" else -1
-    first, second = (pair.own, pair.other)[::order]
+    first, second = (pair.candidate, pair.reference)[::order]
     context, history = pair.context or {}, pair.case.request["messages"]
     judged: dict[str, Any]
     if isinstance(first, str) and isinstance(second, str):
@@ -127,7 +137,8 @@ def comparison_question(judge: Judge, pair: Pair, shown_as: Side, room_bytes: in
         known = _recorded_results(pair.case, first + second)
         stopped = [side for side, is_stopped in zip("AB", pair.stopped[::order], strict=True) if is_stopped]
         judged = ({"stopped": stopped} if stopped else {}) | _calls("a", first) | _calls("b", second)
-    data = quote({"conversation": entries((*history, *known)), **context}, judged, room_bytes - size(instructions))
+    conversation = [entry_of(message) for message in (*history, *known)]
+    data = quote({"conversation": conversation, **context}, judged, room_bytes - size(instructions))
     return _question(judge, instructions, data, judged, COMPARISON_FORMAT)
 
 
@@ -137,7 +148,7 @@ def criterion_question(
     made = [call for batch in tools for call in batch]
     calls = [{"name": call.name, "arguments": codec.encode_text(call.arguments)} for call in made]
     judged = {"tool_calls": calls, "answer": answer}
-    conversation = entries((*case.request["messages"], *_recorded_results(case, tools)))
+    conversation = [entry_of(message) for message in (*case.request["messages"], *_recorded_results(case, tools))]
     data = quote({"conversation": conversation}, judged, room_bytes - size([RULING, rule]))
     return _question(judge, RULING, data | {"criterion": rule}, judged, RULING_FORMAT)
 
@@ -148,7 +159,7 @@ def _question(
     messages = [{"role": "system", "content": instructions}, {"role": "user", "content": codec.encode_text(data)}]
     request = {"response_format": reply_format} | judge.parameters | {"model": judge.model, "messages": messages}
     is_partial = any(data[key] != whole for key, whole in judged.items())
-    return Question({key: value for key, value in request.items() if value is not None}, is_partial)
+    return Question(non_null(request), is_partial)
 
 
 def _recorded_results(case: Case, tools: ToolSequence) -> list[Message]:
@@ -177,12 +188,59 @@ class ComparisonReply(Struct):
 
 def read_judgement(reply: str, question: str, shown_as: Side) -> Judgement | None:
     """Read the judge's comparison, or give None if there is none. Some models wrap it in prose or a code fence."""
-    if (comparison := own_reply(reply, ComparisonReply, "verdict", question)) is None:
+    if (comparison := _read_reply(reply, ComparisonReply, "verdict", question)) is None:
         return None
-    return replace(
-        judgement_of(comparison.verdict, shown_as), reason=comparison.reason, aspect=comparison.aspect.lower()
-    )
+    judgement = judgement_of(comparison.verdict, shown_as)
+    return replace(judgement, reason=comparison.reason, aspect=comparison.aspect.lower())
 
 
 def read_ruling(reply: str, question: str) -> Ruling | None:
-    return own_reply(reply, Ruling, "holds", question)
+    return _read_reply(reply, Ruling, "holds", question)
+
+
+def _read_reply(reply: str, kind: type[T], key: str, question: str) -> T | None:
+    """Read the judge's ruling, which is under `key`. Give None if it made none of its own, or more than one."""
+    text = FENCE.sub("", reply.rpartition("</think>")[2].strip()).strip()
+    # Most questions neither name the key nor hold an escape that could spell it, and need no closer look.
+    quoted = _unescaped(question) if key in question.lower() or "\\u" in question else ""
+    rulings = {}
+    for fields, is_whole_reply in _objects(text):
+        if isinstance(fields.get(key), str):  # Without a strict schema, judges write "Equivalent" or "A better".
+            fields[key] = "_".join(re.findall(r"[^\W_]+", fields[key].lower()))
+        try:
+            ruling = msgspec.convert(fields, kind, strict=False)
+        except msgspec.ValidationError:
+            continue
+        spellings = str(fields[key]).replace("_", r"[\W_]+")
+        is_planted = quoted and re.search(rf"{key}\W+{spellings}\b", quoted, re.I)
+        if not is_planted or (is_whole_reply and _as_quoted(fields.get("reason", "")) not in quoted):
+            rulings[getattr(ruling, key)] = ruling
+    return rulings.popitem()[1] if len(rulings) == 1 else None
+
+
+def _objects(text: str) -> Iterator[tuple[dict[str, Any], bool]]:
+    end = 0
+    while opening := OPENING.search(text, end):
+        try:
+            fields, end = _decoder.raw_decode(text, opening.start())
+        except (ValueError, RecursionError):
+            end = opening.end()
+        else:
+            yield fields, (opening.start(), end) == (0, len(text))
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build a JSON object, or an empty one if a key repeats, as when a judge copies quotes into its reason."""
+    fields = {name.lower(): value for name, value in pairs}
+    return fields if len(fields) == len(pairs) else {}
+
+
+_decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
+
+
+def _as_quoted(reason: str) -> str:
+    return _unescaped(codec.encode_text(reason)[1:-1])
+
+
+def _unescaped(text: str) -> str:
+    return ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", text)

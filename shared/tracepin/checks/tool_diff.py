@@ -53,20 +53,20 @@ def match_calls(expected: Sequence[ToolCall], found: Sequence[ToolCall], compare
     Loose text can fit several calls, so taking the first fit could strand a later call.
     """
     fits = [[place for place, old in enumerate(expected) if comparer.same(old, new)] for new in found]
-    holder: dict[int, int] = {}
+    assigned: dict[int, int] = {}
 
-    def seat(new: int, tried: set[int]) -> bool:
-        for place in sorted(fits[new], key=lambda place: (place in holder, expected[place] != found[new])):
+    def assign(new: int, tried: set[int]) -> bool:
+        for place in sorted(fits[new], key=lambda place: (place in assigned, expected[place] != found[new])):
             if place not in tried:
                 tried.add(place)
-                if place not in holder or seat(holder[place], tried):
-                    holder[place] = new
+                if place not in assigned or assign(assigned[place], tried):
+                    assigned[place] = new
                     return True
         return False
 
     for new in range(len(found)):
-        seat(new, set())
-    return {new: place for place, new in holder.items()}
+        assign(new, set())
+    return {new: place for place, new in assigned.items()}
 
 
 def _diff_in_order(
@@ -100,8 +100,8 @@ def _describe(missing: list[NumberedCall], extra: list[NumberedCall], comparer: 
         return Difference(end, f"never called {missing[0][1].name}")
     step, made = extra[0]
     for _, wanted in missing:
-        if wanted.name == made.name and (difference := comparer.first_difference(wanted, made)):
-            return Difference(step, problem=difference[1], field=difference[0])
+        if wanted.name == made.name and (field := next(comparer.differences(wanted, made), None)):
+            return Difference(step, problem=field.in_words(), field=field.path(made.name))
     if missing:
         return Difference(step, f"called {made.name}, expected {missing[0][1].name}")
     return Difference(step, f"called {made.name}, which was not expected there")

@@ -26,10 +26,10 @@ class RubricFile(Settings):
 
 def read_rubric(path: Path) -> Rubric:
     try:
-        given = RubricFile.model_validate(read_yaml(path))
+        rubric = RubricFile.model_validate(read_yaml(path))
     except ValidationError as error:
         raise UsageError(f"{path}: {describe(error)}; a rubric has a name, a whole version and criteria") from None
-    if given.name == DEFAULT_RUBRIC.name:
-        raise UsageError(f"{path}: {given.name} is the name of tracepin's own rubric; choose another")
+    if rubric.name == DEFAULT_RUBRIC.name:
+        raise UsageError(f"{path}: {rubric.name} is the name of tracepin's own rubric; choose another")
     # Spaces that nobody can see are no change of rubric.
-    return Rubric(given.name, given.version, "\n".join(map(str.rstrip, given.criteria.strip().splitlines())))
+    return Rubric(rubric.name, rubric.version, "\n".join(map(str.rstrip, rubric.criteria.strip().splitlines())))

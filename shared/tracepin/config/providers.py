@@ -34,21 +34,21 @@ VENDORS = {
 }
 
 
-def with_address(given: Any, name: object) -> Any:
+def with_address(block: Any, name: object) -> Any:
     """Fill in a block that has no address. A vendor's key and address come together, or not at all."""
-    if not isinstance(given, dict) or "base_url" in given or switched(given.get("azure")) is not None:
-        return given
-    key_env = given.get("api_key_env")
+    if not isinstance(block, dict) or "base_url" in block or switched(block.get("azure")) is not None:
+        return block
+    key_env = block.get("api_key_env")
     if name == "azure" or str(key_env).startswith("AZURE"):
-        return given
+        return block
     by_key = next((vendor for vendor in VENDORS.values() if key_env and vendor.key_env == key_env), None)
     if key_env and not by_key and name not in VENDORS:
-        return given  # nothing says whose key it is, so `base_url` is required
-    by_api = VENDORS[APIS.get(str(given.get("api")), CHAT).vendor]
+        return block  # nothing says whose key it is, so `base_url` is required
+    by_api = VENDORS[APIS.get(str(block.get("api")), CHAT).vendor]
     vendor = by_key or VENDORS.get(str(name), by_api)
-    address = (vendor.url_env and os.environ.get(vendor.url_env)) or vendor.url
+    address = os.environ.get(vendor.url_env) if vendor.url_env else None
     usual = {"api": vendor.api, "api_key_env": vendor.key_env, "max_in_flight": vendor.max_in_flight}
-    return usual | {"base_url": address} | given
+    return usual | {"base_url": address or vendor.url} | block
 
 
 class Limits(Settings):

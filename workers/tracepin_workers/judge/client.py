@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from tracepin.checks.quoting import size
 from tracepin.checks.rubric import Pair, Question, comparison_question, criterion_question, read_judgement, read_ruling
 from tracepin.model.case import Case, ToolSequence
-from tracepin.model.chat import Reply, Request, text_of
+from tracepin.model.chat import text_of
 from tracepin.model.judge import Judge, Judgement, Ruling, Side, in_both_orders
 from tracepin.model.run import JUDGE
+from tracepin_workers.caller import Caller
 from tracepin_workers.providers.faults import Refused, RetriesExhausted
 
 T = TypeVar("T", Judgement, Ruling)
@@ -20,25 +21,18 @@ MIN_DATA_BYTES = 1000  # A ruling on less would mean nothing.
 PARTIAL = " (Part of the answer was cut to fit the judge's context.)"
 
 
-class Transport(Protocol):
-    """Sends requests. A topic names one question, so that a resumed job does not pay for it twice."""
-
-    served_model: str | None
-
-    async def ask(self, topic: str, arm: int, provider: str, request: Request) -> Reply: ...
-
-    def forget(self, topic: str) -> None: ...
-
-
 class JudgeClient:
-    """Asks the judge. Every method raises `Refused` if it will not take the question, or gives no readable reply."""
+    """Asks the judge. Every method raises `Refused` if it will not take the question, or gives no readable reply.
 
-    def __init__(self, judge: Judge, transport: Transport) -> None:
-        self._judge, self._transport = judge, transport
+    A topic names one question, so that a resumed job does not pay for it twice.
+    """
+
+    def __init__(self, judge: Judge, caller: Caller) -> None:
+        self._judge, self._caller = judge, caller
 
     @property
     def served_model(self) -> str | None:
-        return self._transport.served_model
+        return self._caller.served_model
 
     async def compare(self, pair: Pair, topic: str, shown_as: Side) -> Judgement:
         """Ask in one order. That is enough to flag a case, but not to count toward a regression."""
@@ -59,7 +53,7 @@ class JudgeClient:
         judge = self._judge
         question, unreadable = fit(judge.room_bytes), 0
         while unreadable < MAX_ATTEMPTS:
-            reply = await self._transport.ask(topic, JUDGE, judge.provider, question.request)
+            reply = await self._caller.ask(topic, JUDGE, judge.provider, question.request)
             if reply.error:
                 if not reply.has_overflowed or (halved := _halved(question, fit)) is None:
                     raise Refused(f"the judge {judge.model} could not take the case: {reply.error}")
@@ -68,7 +62,7 @@ class JudgeClient:
                 found.reason += PARTIAL if question.is_partial else ""
                 return found
             else:
-                self._transport.forget(topic)
+                self._caller.forget(topic)
                 unreadable += 1
         raise RetriesExhausted(
             f"the judge {judge.model} gave no readable judgement in {MAX_ATTEMPTS} attempts; "

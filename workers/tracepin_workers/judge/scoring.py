@@ -1,21 +1,121 @@
-"""Turn the transcripts of one job into outcomes, which are all that the verdict sees."""
+"""Compare the transcripts of one job, and turn them into outcomes, which are all that the verdict sees."""
 
 import random
 from collections.abc import Awaitable, Callable, Mapping
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from tracepin.checks.answers import is_prose_answer
+from msgspec.structs import replace
+
+from tracepin.checks.answers import WORDING, answer_distance, answer_schema, is_prose_answer
 from tracepin.checks.arguments import CallComparer
-from tracepin.checks.tool_diff import diff_tools
+from tracepin.checks.quoting import instruction_changes, tool_definitions
+from tracepin.checks.reply_faults import argument_fault
+from tracepin.checks.rubric import Pair
+from tracepin.checks.tool_diff import diff_tools, tool_distance
 from tracepin.model.case import Case
+from tracepin.model.chat import tool_schemas
 from tracepin.model.judge import Judgement
 from tracepin.model.run import BASELINE, PAIRED_PURPOSES, Evidence, Mode, Outcome, PairResult, ReplayJob, RunSpec
 from tracepin_workers.judge.client import JudgeClient
-from tracepin_workers.judge.turn_comparer import Comparison, Part, TurnComparer
 from tracepin_workers.providers.faults import Refused
 from tracepin_workers.replay.transcript import Transcript
 
+Part = Literal["answer", "tools"]
 ReplayBaseline = Callable[[], Awaitable[Transcript]]
+
+OTHER_CALLS = "the code made other calls from the same model replies"
+
+
+class Comparison(NamedTuple):
+    """How one turn compares with another. With no rank, no judge could say whether it is better or worse."""
+
+    rank: int | None  # It is -1 for better, and 1 for worse.
+    change: float = 0  # If neither is better and they are not equivalent, this says how far apart they are.
+    judgement: Judgement | None = None
+
+
+class TurnComparer:
+    """Compares two turns of one case: first by what is certain, and then by the judge."""
+
+    def __init__(self, case: Case, calls: CallComparer, judge: JudgeClient | None, rng: random.Random) -> None:
+        self._case, self._calls, self._judge, self._rng = case, calls, judge, rng
+        self._questions = 0
+
+    async def compare(self, part: Part, turn: Transcript, reference: Transcript, *, confirm: bool) -> Comparison:
+        """Compare the answers or the tool calls. To confirm a ruling is to ask again with the sides swapped."""
+        if part == "answer":
+            return await self._answers(turn, reference, confirm)
+        return await self._tools(turn, reference, confirm)
+
+    def distance(self, part: Part, turn: Transcript, reference: Transcript) -> float:
+        if part == "answer":
+            return answer_distance(reference.answer or "", turn.answer or "", answer_schema(self._case.request))
+        if reference.is_recording:
+            seen = [[call for call in batch if call.name not in turn.unseen_tools] for batch in reference.tools]
+            return tool_distance(seen, turn.tools, self._calls)
+        # Some of the user's rules allow a difference in one direction only, and they are about the recording.
+        recorded = self._case.reference.tool_sequence()
+        if not any(diff_tools(recorded, each.tools, self._calls) for each in (turn, reference)):
+            return 0
+        return max(tool_distance(a.tools, b.tools, self._calls) for a, b in ((turn, reference), (reference, turn)))
+
+    async def _answers(self, turn: Transcript, reference: Transcript, confirm: bool) -> Comparison:
+        distance = self.distance("answer", turn, reference)
+        if self._judge is None:
+            return Comparison(None, distance)
+        if not distance:
+            return Comparison(0)
+        pair = Pair(self._as_sent(reference), turn.answer or "", reference.answer or "", _edits(turn, reference))
+        comparison = _ruled(await self._ask(pair, confirm), distance)
+        # A label, a number or an id that changed is a change, whatever the judge makes of it.
+        return comparison._replace(change=distance) if distance > WORDING and not comparison.rank else comparison
+
+    async def _tools(self, turn: Transcript, reference: Transcript, confirm: bool) -> Comparison:
+        distance = self.distance("tools", turn, reference)
+        if not distance:
+            return Comparison(0)
+        fault, reference_fault = (argument_fault(each.tools, tool_schemas(each.request)) for each in (turn, reference))
+        if fault and not reference_fault:
+            return Comparison(1, judgement=Judgement("worse", fault))
+        if reference_fault and not fault:
+            return Comparison(-1, judgement=Judgement("better", f"on the other side, {reference_fault}"))
+        if self._judge is None:
+            return Comparison(0, distance)
+        context = _edits(turn, reference) | self._tool_context(turn, reference)
+        pair = Pair(self._as_sent(reference), turn.tools, reference.tools, context, (turn.stopped, reference.stopped))
+        return _ruled(await self._ask(pair, confirm), distance)
+
+    async def _ask(self, pair: Pair, confirm: bool) -> Judgement:
+        assert self._judge
+        self._questions += 1
+        ask = self._judge.confirm if confirm else self._judge.compare
+        return await ask(pair, f"judge {self._questions}", "A" if self._rng.getrandbits(1) else "B")
+
+    def _as_sent(self, turn: Transcript) -> Case:
+        """Give the case with the request that a turn was sent, since the prompt may have changed since the recording.
+
+        The recording and an agent's turn keep the case as it is: an agent's request is not the case's own.
+        """
+        return self._case if turn.is_recording or turn.steps else replace(self._case, request=turn.request)
+
+    def _tool_context(self, turn: Transcript, reference: Transcript) -> dict[str, Any]:
+        offered = [*reference.request.get("tools", ()), *turn.request.get("tools", ())]
+        called = {call.name for each in (turn, reference) for batch in each.tools for call in batch}
+        rules = self._calls.rules
+        ignored = [*rules.ignore, *(path for path, rule in rules.arguments.items() if rule == "ignored")]
+        return {"tools": tool_definitions(offered, called)} | ({"ignored": ignored} if ignored else {})
+
+
+def _ruled(judgement: Judgement, distance: float) -> Comparison:
+    if judgement.outcome == "different":
+        return Comparison(0, max(1, distance), judgement)
+    return Comparison(judgement.rank, 0, judgement)
+
+
+def _edits(turn: Transcript, reference: Transcript) -> dict[str, Any]:
+    if turn.steps and reference.is_recording:  # The prompt that an agent was recorded with is not part of its case.
+        return {}
+    return instruction_changes(reference.request["messages"], turn.request["messages"])
 
 
 class Scored(NamedTuple):
@@ -25,6 +125,8 @@ class Scored(NamedTuple):
 
 
 class Scorer:
+    """Measures a job's replays, and decides which of them to compare."""
+
     def __init__(
         self, spec: RunSpec, case: Case, calls: CallComparer, judge: JudgeClient | None, rng: random.Random
     ) -> None:
@@ -96,15 +198,16 @@ class Scorer:
     async def _with_recording(self, part: Part, replays: list[Scored]) -> None:
         # With no baseline there is no follow-up, so these rulings count as they stand.
         confirm = self._spec.mode is not Mode.PAIRED
-        done: list[tuple[Transcript, Comparison]] = []
+        done: list[tuple[object, Comparison]] = []  # Arms that did the same share one ruling.
         for transcript, outcome, evidence in (each for each in replays if each.transcript.has(part)):
-            found = next((own for other, own in done if getattr(other, part) == getattr(transcript, part)), None)
+            produced = transcript.answer if part == "answer" else transcript.tools
+            found = next((known for earlier, known in done if earlier == produced), None)
             try:
                 found = found or await self._turns.compare(part, transcript, self._recording, confirm=confirm)
             except Refused as refusal:
                 self._note(refusal, outcome)
                 continue
-            done.append((transcript, found))
+            done.append((produced, found))
             self._keep(part, found.judgement, outcome, evidence)
             if part == "answer":
                 outcome.rank = 1 if found.change and found.rank is not None else found.rank
@@ -115,25 +218,22 @@ class Scorer:
     async def _with_baseline(
         self, parts: list[Part], arm: int, candidate: Scored, baseline: Scored, replay_baseline: ReplayBaseline
     ) -> None:
-        own, other, result = candidate.transcript, baseline.transcript, candidate.outcome.pair
+        new, old, result = candidate.transcript, baseline.transcript, candidate.outcome.pair
         assert result
         has_new_code = self._has_new_code(arm)
-        result.is_critical = has_new_code and own.has_crashed != other.has_crashed
+        result.is_critical = has_new_code and new.has_crashed != old.has_crashed
         for part in parts:
             try:
-                if not (own.has(part) and other.has(part)):
-                    rank, moved, judgement = await self._with_one_missing(part, own, other)
-                elif has_new_code and part == "tools" and own.code_calls_otherwise(other, self._calls):
-                    rank, moved = (
-                        await self._further_from_recording(part, own, other, replay_baseline, by_judge=False),
-                        0,
-                    )
-                    judgement = Judgement("worse", "the code made other calls from the same model replies")
-                    judgement, result.is_critical = judgement if rank > 0 else None, True
+                if not (new.has(part) and old.has(part)):
+                    rank, moved, judgement = await self._with_one_missing(part, new, old)
+                elif has_new_code and part == "tools" and new.code_calls_otherwise(old, self._calls):
+                    rank = await self._further_from_recording(part, new, old, replay_baseline, by_judge=False)
+                    judgement = Judgement("worse", OTHER_CALLS) if rank > 0 else None
+                    moved, result.is_critical = 0, True
                 else:
-                    rank, change, judgement = await self._turns.compare(part, own, other, confirm=True)
-                    moved = await self._further_from_recording(part, own, other, replay_baseline) if change else 0
-                    result.is_critical |= bool(rank) and has_new_code and own.has_same_replies(other)
+                    rank, change, judgement = await self._turns.compare(part, new, old, confirm=True)
+                    moved = await self._further_from_recording(part, new, old, replay_baseline) if change else 0
+                    result.is_critical |= bool(rank) and has_new_code and new.has_same_replies(old)
             except Refused as refusal:
                 self._note(refusal, candidate.outcome, baseline.outcome)
                 continue
@@ -146,17 +246,19 @@ class Scorer:
                 result.is_critical |= bool(rank) and judgement.aspect == "safety"
 
     async def _with_one_missing(
-        self, part: Part, own: Transcript, other: Transcript
+        self, part: Part, new: Transcript, old: Transcript
     ) -> tuple[int | None, int | None, Judgement | None]:
         """Compare with the recording when one of two replays broke off, so that the other is still checked."""
-        if not (own.has(part) or other.has(part)):
+        if not (new.has(part) or old.has(part)):
             return None, None, None
-        whole, sign = (own, 1) if own.has(part) else (other, -1)
+        whole = new if new.has(part) else old
         rank, change, judgement = await self._turns.compare(part, whole, self._recording, confirm=True)
-        return rank and sign * rank, sign * bool(change), judgement if whole is own else None
+        if whole is new:
+            return rank, int(bool(change)), judgement
+        return None if rank is None else -rank, -bool(change), None
 
     async def _further_from_recording(
-        self, part: Part, own: Transcript, other: Transcript, replay_baseline: ReplayBaseline, *, by_judge: bool = True
+        self, part: Part, new: Transcript, old: Transcript, replay_baseline: ReplayBaseline, *, by_judge: bool = True
     ) -> int:
         """Give 1 if the candidate is further than the baseline from the recording, and -1 if it is nearer.
 
@@ -167,14 +269,17 @@ class Scorer:
             if not by_judge:
                 return self._turns.distance(part, turn, reference)
             found = await self._turns.compare(part, turn, reference, confirm=False)
-            return found.change or (max(1, self._turns.distance(part, turn, reference)) if found.rank else 0)
+            if found.rank and not found.change:
+                return max(1, self._turns.distance(part, turn, reference))
+            return found.change
 
-        ours, theirs = await distance(own, self._recording), await distance(other, self._recording)
-        if ours == theirs >= 1:
-            second = self._second_baseline = self._second_baseline or await replay_baseline()
+        new_distance, old_distance = await distance(new, self._recording), await distance(old, self._recording)
+        if new_distance == old_distance >= 1:
+            second = self._second_baseline or await replay_baseline()
+            self._second_baseline = second
             if second.has(part):
-                ours, theirs = await distance(own, second), await distance(other, second)
-        return (ours > theirs) - (ours < theirs)
+                new_distance, old_distance = await distance(new, second), await distance(old, second)
+        return (new_distance > old_distance) - (new_distance < old_distance)
 
     def _keep(self, part: Part, judgement: Judgement | None, outcome: Outcome, evidence: Evidence) -> None:
         if part == "tools":

@@ -29,7 +29,7 @@ class StandaloneJudge:
         self._judge, self._settings = judge, settings
         self._schedule: Schedule = RedisSchedule(config.broker) if config.broker else MemorySchedule()
         self._provider: Provider | None = None
-        self._account = ShardContext(
+        self._context = ShardContext(
             self._provider_named, Unlimited(), prices={}, caps_cost=False, priority=0, is_probe=True
         )
         self.served_model: str | None = None
@@ -54,7 +54,7 @@ class StandaloneJudge:
         try:
             return self._loop.submit(self._ask_all(ask, questions, most_unjudged)).result()
         except CallFault as fault:
-            is_set_up_wrongly = isinstance(fault, Misconfigured) or (type(fault) is Refused and self._account.is_probe)
+            is_set_up_wrongly = isinstance(fault, Misconfigured) or (type(fault) is Refused and self._context.is_probe)
             raise (UsageError if is_set_up_wrongly else OperationalError)(str(fault)) from None
 
     async def _ask_all(
@@ -65,13 +65,17 @@ class StandaloneJudge:
 
         async def work() -> None:
             while waiting:
-                number, question = waiting.popleft()
+                number, (pair, shown_as) = waiting.popleft()
+                client = JudgeClient(self._judge, Caller(self._context, {}))
                 try:
-                    judgements[number] = await self._ask(ask, *question)
+                    judgements[number] = await ask(client, pair, "pair", shown_as)
                 except Refused as fault:
                     refusals.append(fault)
                     if len(refusals) > most_unjudged:
                         raise
+                else:
+                    # Until the judge has answered once, a fault is taken for a wrong setting, and is not waited out.
+                    self._context.is_probe, self.served_model = False, client.served_model
 
         try:
             async with asyncio.TaskGroup() as group:
@@ -80,13 +84,6 @@ class StandaloneJudge:
         except ExceptionGroup as faults:
             raise faults.exceptions[0] from None
         return judgements
-
-    async def _ask(self, ask: Ask, pair: Pair, shown_as: Side) -> Judgement:
-        caller = Caller(self._account, {})
-        judgement = await ask(JudgeClient(self._judge, caller), pair, "pair", shown_as)
-        # Until the judge has answered once, a fault is taken for a wrong setting, and is not waited out.
-        self._account.is_probe, self.served_model = False, caller.served_model
-        return judgement
 
     def _provider_named(self, name: str) -> Provider:
         self._provider = self._provider or Provider(name, self._settings, self._schedule)

@@ -3,11 +3,17 @@
 import math
 from collections import deque
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from tracepin.apis.limits import Headroom
 from tracepin.cluster.lanes import LaneState
-from tracepin_workers.ratelimit.other_traffic import OtherTraffic, OwnUse
 from tracepin_workers.ratelimit.schedule import Booking
+
+# A bucket that is emptier than our own bursts explain is being drawn on by others.
+OWN_DEFICIT_S, FULL_YIELD_DEFICIT_S = 0.5, 0.9
+# In a window, what is used beyond our own calls is theirs.
+MEASURE_OVER_S, NOISE, HEADROOM_FOR_OTHERS = 3, 0.07, 1.15
+PLAIN_MISMATCH_S = 5
 
 MARGIN = 0.995
 BURST_S = 0.25  # some providers enforce a minute's limit second by second
@@ -24,6 +30,47 @@ CALLS_TO_MEASURE = 20
 
 MIN_ROOM, ROOM_REGAINED_A_S = 0.05, 0.25
 HISTORY_S, HISTORY_STEP_S = 60, 0.1
+
+
+class OwnUse(NamedTuple):
+    """What all our workers had sent when a call left, in requests or in tokens."""
+
+    at: float
+    total: float
+    last_minute: float
+    this_call: float
+
+
+class OtherTraffic:
+    """Estimates other traffic against one limit from the provider's headers, so that a run never starves production."""
+
+    def __init__(self) -> None:
+        self._counts_in_windows = False
+        self._earlier: tuple[OwnUse, float] | None = None
+        self._share = 0.0
+
+    def room_left(self, headroom: Headroom, ours: OwnUse) -> float:
+        """Give the share of the limit that the workers may take. At or below 0, they take as little as possible."""
+        limit, remaining, reset_s = headroom
+        if remaining is None:
+            return 1
+        per_s, used = limit / 60, limit - remaining
+        # A bucket refills as it goes, so it is full again in just the time that what is used takes to flow back.
+        if reset_s is not None and abs(reset_s - used / per_s) > PLAIN_MISMATCH_S + 2 * ours.this_call / per_s:
+            self._counts_in_windows = True
+        if reset_s is not None and not self._counts_in_windows:
+            deficit_s = (used - 2 * ours.this_call) / per_s
+            return 1 - (deficit_s - OWN_DEFICIT_S) / (FULL_YIELD_DEFICIT_S - OWN_DEFICIT_S)
+
+        self._earlier = self._earlier or (ours, used)
+        earlier, used_earlier = self._earlier
+        if ours.at - earlier.at >= MEASURE_OVER_S:
+            if used >= used_earlier:  # or else a new window has begun in between
+                theirs = (used - used_earlier) - (ours.total - earlier.total) - ours.this_call
+                self._share = theirs / (ours.at - earlier.at) / per_s
+            self._earlier = ours, used
+        share = max(self._share, (used - ours.last_minute - 2 * ours.this_call) / limit if (reset_s or 0) <= 61 else 0)
+        return 1 - HEADROOM_FOR_OTHERS * share if share > NOISE else 1
 
 
 class Pace:
@@ -103,8 +150,8 @@ class Pace:
             OwnUse(now.now, now.sent_tokens, now.sent_tokens - oldest.sent_tokens, call_tokens),
         )
 
-    def see_headroom(self, headrooms: Iterable[Headroom | None], own: Iterable[OwnUse]) -> None:
+    def see_headroom(self, headrooms: Iterable[Headroom | None], uses: Iterable[OwnUse]) -> None:
         """Slow down at once if the headers show other traffic. The rate then recovers gradually."""
-        for others, headroom, use in zip(self._others, headrooms, own, strict=True):
+        for others, headroom, use in zip(self._others, headrooms, uses, strict=True):
             if headroom:
                 self._room = max(MIN_ROOM, min(self._room, others.room_left(headroom, use)))
