@@ -50,7 +50,7 @@ class ModelApi(Api):
 
     @abstractmethod
     def read_request(self, body: dict[str, Any]) -> Request:
-        """Convert a body to a stored request. It ends with `checked_request`, which raises ShapeError."""
+        """Convert a body to a stored request. Use `expecting` and `checked_request`, so that faults are ShapeErrors."""
 
     @abstractmethod
     def assemble_stream(self, events: list[Event]) -> dict[str, Any]:
@@ -58,7 +58,10 @@ class ModelApi(Api):
 
     @abstractmethod
     def write_request(self, request: Request, adaptations: Adaptations) -> Request:
-        """Convert a stored request to this API's body, and note in `adaptations` whatever had to change."""
+        """Convert a stored request to this API's body, and note in `adaptations` whatever had to change.
+
+        Begin with `fit`, and unless the API is Chat Completions, with `drop_chat_only`.
+        """
 
     def takes_as_stored(self, request: Request) -> bool:
         """Say whether a stored request is a valid body already, which saves converting it."""

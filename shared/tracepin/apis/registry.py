@@ -9,5 +9,5 @@ from tracepin.apis.openai_responses.adapter import Responses
 
 ApiName = Literal["openai-chat", "openai-responses", "anthropic"]  # These are the values of `api` in the config.
 
-# Chat Completions claims every request, so it comes last.
+# Chat Completions claims every request, so it comes last. Add a new API at the front.
 APIS: dict[str, ModelApi] = {api.name: api for api in (Responses(), Messages(), CHAT)}

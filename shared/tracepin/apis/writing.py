@@ -127,9 +127,8 @@ def _refuse_server_state(request: Request) -> None:
     if any(key in request or key in request.get(RESPONSES_EXTRAS, ()) for key in SERVER_STATE):
         raise UnsupportedRequest("part of its history or prompt is stored at a provider; record the whole request")
     for message in request["messages"]:
-        if "parts" in message.get(RESPONSES_EXTRAS, ()) or (
-            message["role"] != "assistant" and "blocks" in message.get(ANTHROPIC_EXTRAS, ())
-        ):
+        has_blocks = message["role"] != "assistant" and "blocks" in message.get(ANTHROPIC_EXTRAS, ())
+        if has_blocks or "parts" in message.get(RESPONSES_EXTRAS, ()):
             raise UnsupportedRequest("a message holds content that only the provider it was recorded on can read")
 
 

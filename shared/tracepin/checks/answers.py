@@ -39,8 +39,15 @@ def answer_distance(expected: str, found: str, schema: Any = None) -> float:
 
 def weight_of(fields: Iterable[FieldDifference]) -> float:
     """Add up the weights of differences. Floats, such as scores, seldom repeat, so count only if nothing else does."""
-    weights = [STRUCTURE if each.is_structural else VALUE * (float not in map(type, each[1:])) for each in fields]
-    return sum(weights) or FRACTION * bool(weights)
+    weight, has_floats = 0, False
+    for field in fields:
+        if field.is_structural:
+            weight += STRUCTURE
+        elif isinstance(field.expected, float) or isinstance(field.found, float):
+            has_floats = True
+        else:
+            weight += VALUE
+    return FRACTION if has_floats and not weight else weight
 
 
 def answer_difference(expected: str, found: str) -> str:

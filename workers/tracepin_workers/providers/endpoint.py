@@ -98,7 +98,7 @@ class Endpoint:
             reply = call.api.read_response(payload)
             if reply.error:
                 raise ShapeError(reply.error)
-        except ValueError:
+        except (ValueError, LookupError, TypeError, AttributeError):  # An adapter may assume the documented shape.
             raise classify(_inner_status(payload), self._detail(payload, b"no completion"), response.headers) from None
         if reply.finish_reason == "error":
             raise TransientError("the completion broke off with an error")

@@ -30,7 +30,6 @@ from tracepin.model.chat import (
 )
 
 GROWING_TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
-
 NOT_PLAIN = frozenset((*PROVIDER_EXTRAS, *PROVIDER_TOOL_PARAMETERS, *SERVER_STATE))
 # What Gemini takes in place of a signature, on calls that another model made.
 UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
