@@ -114,14 +114,11 @@ class Case(Struct, omit_defaults=True):
     def for_agents(self) -> "Case":
         """Give the case as the app's own code sees it, rather than as the model calls that the code made."""
         if self.agent and self.agent.reference:
-            given = {"context": self.agent.context, "history": self.agent.history, "user": self.agent.input}
-            told = "\n".join(f"{name}: {as_text(value)}" for name, value in given.items() if value)
-            messages = [
-                {
-                    "role": "user",
-                    "content": told if self.agent.context or self.agent.history else as_text(self.agent.input),
-                }
-            ]
+            text = as_text(self.agent.input)
+            if self.agent.context or self.agent.history:
+                parts = {"context": self.agent.context, "history": self.agent.history, "user": self.agent.input}
+                text = "\n".join(f"{name}: {as_text(value)}" for name, value in parts.items() if value)
+            messages = [{"role": "user", "content": text}]
             return replace(self, request=self.request | {"messages": messages}, reference=self.agent.reference)
         said = [message for message in self.request["messages"] if message["role"] not in INSTRUCTION_ROLES]
         asked = max((place for place, message in enumerate(said) if message["role"] == "user"), default=0)
@@ -141,7 +138,7 @@ def case_from_turn(trace: Trace, turn: Turn) -> Case:
     for call, following in zip_longest(turn.calls, turn.calls[1:]):
         if following:
             message, *results = following.request["messages"][len(call.request["messages"]) :]
-            place = {made["id"]: index for index, made in enumerate(message["tool_calls"])}
+            place = {tool_call["id"]: index for index, tool_call in enumerate(message["tool_calls"])}
             results.sort(key=lambda result: place[result["tool_call_id"]])
             steps.append(Step(message, results, following.request.get("tool_choice")))
         elif call.response and call.response.get("tool_calls"):

@@ -63,8 +63,8 @@ class Policy(Settings):
 
     @model_validator(mode="after")
     def _shares_are_below_one(self) -> Self:
-        for signal, own in self.signals.items():
-            tolerances = (own.tolerance or 0, own.stratum_tolerance or 0, *own.strata.values())
+        for signal, rule in self.signals.items():
+            tolerances = (rule.tolerance or 0, rule.stratum_tolerance or 0, *rule.strata.values())
             if signal not in DEFAULT_TOLERANCE and max(tolerances) >= 1:
                 raise ValueError(f"a tolerance of {signal} is a share below 1, such as 0.05 for 5 points")
         return self
@@ -74,9 +74,9 @@ class Policy(Settings):
 
     def tolerance(self, signal: Signal, stratum: str | None) -> float:
         """Give the most specific tolerance that is set for a signal. A `stratum` of None means the suite."""
-        own = self.signals.get(signal) or SignalPolicy()
-        of_stratum = () if stratum is None else (own.strata.get(stratum), own.stratum_tolerance)
-        choices = (*of_stratum, own.tolerance)
+        rule = self.signals.get(signal) or SignalPolicy()
+        of_stratum = () if stratum is None else (rule.strata.get(stratum), rule.stratum_tolerance)
+        choices = (*of_stratum, rule.tolerance)
         return next((value for value in choices if value is not None), DEFAULT_TOLERANCE.get(signal, 0.0))
 
     def named_strata(self) -> set[str]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tracepin import codec
 from tracepin.errors import UsageError
+from tracepin.model.case import as_text
 
 DERIVED_AXES = ("tool_depth", "latency_band", "refusal", "error", "model")
 MISSING = "none"
@@ -129,4 +130,4 @@ def flattened(metadata: dict[str, Any], prefix: str = "") -> Iterator[tuple[str,
 def _label(value: Any) -> str:
     if value is None or value == "":
         return MISSING
-    return codec.as_name((value if isinstance(value, str) else codec.encode_text(value))[:MAX_VALUE_LENGTH])
+    return codec.as_name(as_text(value)[:MAX_VALUE_LENGTH])

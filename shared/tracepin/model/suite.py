@@ -1,6 +1,8 @@
 """A suite: a named, versioned, immutable set of cases."""
 
-from collections import Counter, defaultdict
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
@@ -98,61 +100,50 @@ class ContentsCollector:
     """Gathers a suite's `Contents` as its cases stream by."""
 
     def __init__(self) -> None:
+        self._contents = Contents(models=[], system_prompts=0, calls=0, redacted_with=[], unredacted=0, tools=[])
         self._models: dict[tuple[str | None, ...], RecordedModel] = {}
         # Counted apart for accepted cases, whose prompt may differ from the others' by just the accepted change.
         self._prompts: dict[bool, set[int]] = {False: set(), True: set()}
-        self._secrets: set[str] = set()
-        self._tools: set[str] = set()
-        self._calls = self._unredacted = self._written = self._asserted = self._accepted = 0
-        self._needs: set[str] = set()
-        self._offered_tools: set[str] = set()
-        self._asserted_tools: set[str] = set()
-        self._tags: dict[str, list[int]] = defaultdict(list)
         self._sizes: Counter[str] = Counter()
 
     def count(self, position: int, stratum: str, case: Case) -> None:
+        contents, needs = self._contents, needs_of(case.assertions)
         self._sizes[stratum] += 1
-        self._unredacted += case.redacted_with is None and (case.written is None or case.trace_id is not None)
-        self._written += case.written is not None
-        self._accepted += case.is_accepted
-        self._asserted += bool(case.assertions)
-        self._needs.update(needs := needs_of(case.assertions))
-        self._offered_tools.update(tool_schemas(case.request))
-        self._asserted_tools.update(pattern.tool for pattern in call_patterns(case.assertions))
+        contents.calls += case.expected_calls + len(needs)
+        contents.unredacted += case.redacted_with is None and (case.written is None or case.trace_id is not None)
+        contents.written += case.written is not None
+        contents.accepted += case.is_accepted
+        contents.asserted += bool(case.assertions)
         for tag in case.tags:
-            self._tags[tag].append(position)
+            contents.tags.setdefault(tag, []).append(position)
+
+        _add_names(contents.needs, needs)
+        _add_names(contents.offered_tools, tool_schemas(case.request))
+        _add_names(contents.asserted_tools, (pattern.tool for pattern in call_patterns(case.assertions)))
+        _add_names(contents.redacted_with, [case.redacted_with] if case.redacted_with else [])
+        for reference in filter(None, (case.reference, case.agent.reference if case.agent else None)):
+            calls = (call for step in reference.steps for call in step.message["tool_calls"])
+            _add_names(contents.tools, (call["function"]["name"] for call in calls))
+
         key = case.provider, case.request.get("model"), case.supersedes
         self._models.setdefault(key, RecordedModel(*key, 0, position)).cases += 1
-        self._calls += case.expected_calls + len(needs)
         if len(prompts := self._prompts[case.supersedes is not None]) < MAX_PROMPTS_COUNTED:
             prompts.add(hash(codec.encode(instructions_of(case.request["messages"]))))
-        for reference in filter(None, (case.reference, case.agent.reference if case.agent else None)):
-            self._tools.update(
-                call["function"]["name"] for step in reference.steps for call in step.message["tool_calls"]
-            )
-        if case.redacted_with:
-            self._secrets.add(case.redacted_with)
 
     def contents(self) -> Contents:
         commonest_first = sorted(self._models.values(), key=lambda model: -model.cases)
-        return Contents(
-            commonest_first,
-            max(map(len, self._prompts.values())),
-            self._calls,
-            sorted(self._secrets),
-            self._unredacted,
-            sorted(self._tools),
-            sorted(self._offered_tools),
-            sorted(self._asserted_tools),
-            self._written,
-            self._asserted,
-            sorted(self._needs),
-            dict(self._tags),
-            self._accepted,
-        )
+        return replace(self._contents, models=commonest_first, system_prompts=max(map(len, self._prompts.values())))
 
     def sized(self, plan: Plan) -> Plan:
         """Give the plan with only the strata that have cases, and their sizes, the busiest first."""
         traffic = {stratum.name: stratum.traffic for stratum in plan.strata}
         strata = [Stratum(name, size, traffic.get(name, 0)) for name, size in self._sizes.items()]
         return replace(plan, strata=sorted(strata, key=lambda stratum: (-stratum.traffic, stratum.name)))
+
+
+def _add_names(ordered: list[str], names: Iterable[str]) -> None:
+    """Add to a sorted list the names that it lacks."""
+    for name in names:
+        place = bisect_left(ordered, name)
+        if name not in ordered[place : place + 1]:
+            ordered.insert(place, name)

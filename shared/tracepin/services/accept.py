@@ -44,9 +44,10 @@ def accept(
     includes = spec.includes()
     in_run = (member for member in suites.members(connection, run.suite_id) if includes(member.position))
     chosen = {member.name: member.position for member in select(in_run, strata, cases)}
-    # On the latest version, so that several parts of one run can be accepted in turn.
-    if (as_run := suites.get(connection, run.suite_id)).is_written:
+    as_run = suites.get(connection, run.suite_id)
+    if as_run.is_written:
         raise UsageError("written cases have no reference to replace; change their assertions, or the prompt")
+    # On the latest version, so that several parts of one run can be accepted in turn.
     latest = suites.find(connection, as_run.plan.pinned or as_run.name)
     tally: Counter[str] = Counter()
     members = _members(connection, latest, run, spec.arms[arm], arm, chosen, tally)
@@ -90,9 +91,8 @@ def _members(
             if (position := chosen.get(member.name)) is not None:
                 before, case = case, _accepted(as_run[position], arm, usable[position])
                 if before not in (as_run[position], case):
-                    raise UsageError(
-                        f"{member.name} has changed since run {run.id}; run the change again, and accept that"
-                    )
+                    remedy = "run the change again, and accept that"
+                    raise UsageError(f"{member.name} has changed since run {run.id}; {remedy}")
                 tally.update(chosen=1, changed=int(before != case), without_replay=int(not usable[position]))
             yield member.stratum, case
 
@@ -101,12 +101,13 @@ def _accepted(case: Case, arm: Arm, usable: list[Replay]) -> Case:
     case = replace(case, is_accepted=True)
     if not arm.agent:  # an agent's baseline is whichever code a run names
         provider, request = arm.render(case)
-        own_provider = None if provider == arm.default_provider else provider
-        case = replace(case, request=request, provider=own_provider, supersedes=arm.production.identity)
+        named = None if provider == arm.default_provider else provider
+        case = replace(case, request=request, provider=named, supersedes=arm.production.identity)
     if not usable:
         return case
-    typical, own = _typical(usable), case.agent if arm.agent else None
-    outcome, old = typical.outcome, (own and own.reference) or case.reference
+    typical, agent = _typical(usable), case.agent if arm.agent else None
+    outcome = typical.outcome
+    old = agent.reference if agent and agent.reference else case.reference
     reference = replace(
         old,
         answer=old.answer if old.answer is None or outcome.stopped else typical.evidence.answer,
@@ -114,13 +115,15 @@ def _accepted(case: Case, arm: Arm, usable: list[Replay]) -> Case:
         usage=Usage(outcome.input_tokens, outcome.output_tokens or 0) if outcome.input_tokens else None,
         latency_ms=outcome.latency_ms,
     )
-    return replace(case, agent=replace(own, reference=reference)) if own else replace(case, reference=reference)
+    return replace(case, agent=replace(agent, reference=reference)) if agent else replace(case, reference=reference)
 
 
 def _typical(usable: list[Replay]) -> Replay:
     """Choose a replay with the commonest tool calls, and then judgement, so that a rare slip is not accepted."""
-    tools = Counter(codec.encode(replay.outcome.departure) for replay in usable)
-    rulings = [ranks_and_changes(replay.outcome)["answer"][0] for replay in usable]
-    ranks: Counter[float | None] = Counter(rank for rank in rulings if rank is not None)
-    rated = zip(usable, rulings, strict=True)
-    return max(rated, key=lambda each: (tools[codec.encode(each[0].outcome.departure)], ranks.get(each[1], 0)))[0]
+    calls = [codec.encode(replay.outcome.departure) for replay in usable]
+    ranks = [ranks_and_changes(replay.outcome)["answer"][0] for replay in usable]
+
+    def commonness(place: int) -> tuple[int, int]:
+        return calls.count(calls[place]), 0 if ranks[place] is None else ranks.count(ranks[place])
+
+    return usable[max(range(len(usable)), key=commonness)]

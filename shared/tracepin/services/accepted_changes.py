@@ -15,11 +15,8 @@ def adoption(suite: Suite, arm: Arm) -> Adoption:
     models = {}
     for recorded in suite.contents.models:
         provider, model = arm.target(recorded)
-        if (
-            recorded.model
-            and model
-            and (provider, model) != (recorded.provider or arm.default_provider, recorded.model)
-        ):
+        is_moved = (provider, model) != (recorded.provider or arm.default_provider, recorded.model)
+        if recorded.model and model and is_moved:
             models[recorded.model] = None if provider == arm.default_provider else provider, model
     change = replace(arm.change, provider=None, model=None)
     return Adoption(datetime.now(UTC), models, msgspec.to_builtins(change), arm.production.identity)

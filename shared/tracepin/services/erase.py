@@ -1,15 +1,14 @@
 """Choose stored traces by filter, and erase them."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import msgspec
 
-from tracepin import codec
-from tracepin.model.case import Case
+from tracepin.model.case import Case, as_text
 from tracepin.model.strata import flattened
 from tracepin.redaction.pseudonyms import PHONE_DIGITS, digits_of
 from tracepin.redaction.redactor import Redactor
@@ -35,7 +34,7 @@ class Filter:
     until: datetime | None = None
     where: str | None = None
     with_gaps: bool = False
-    spellings: Callable[[str, str], set[str]] = lambda text, _: {_folded(text)}
+    redactor: Redactor | None = None
 
     def __bool__(self) -> bool:
         return any((self.ids, self.metadata, self.contains, self.since, self.until, self.where, self.with_gaps))
@@ -44,15 +43,17 @@ class Filter:
         """Give a filter that matches pseudonyms too, so that an e-mail address finds its redacted traces."""
         if redactor is None:
             return self
-        ids = self.ids | {redactor.value(each) for each in self.ids}
-        return replace(
-            self, ids=ids, spellings=lambda text, key: set(map(_folded, (text, *redactor.value({key: text}).values())))
-        )
+        return replace(self, ids=self.ids | {redactor.value(each) for each in self.ids}, redactor=redactor)
+
+    def _spellings(self, text: str, key: str) -> set[str]:
+        """Give the forms in which a text may be stored under a key: as it is, and redacted."""
+        redacted = self.redactor.value({key: text}).values() if self.redactor else ()
+        return {_folded(each) for each in (text, *redacted)}
 
     def _fits_metadata(self, metadata: dict[str, Any]) -> bool:
         def fits(key: str, wanted: str, found: Any) -> bool:
-            texts = (each if isinstance(each, str) else codec.encode_text(each) for each in _as_list(found))
-            return not self.spellings(wanted, key.rpartition(".")[2]).isdisjoint(map(_folded, texts))
+            texts = {_folded(as_text(each)) for each in (found if isinstance(found, list) else [found])}
+            return not texts.isdisjoint(self._spellings(wanted, key.rpartition(".")[2]))
 
         flat = dict(flattened(metadata)) if self.metadata else {}
         return all(key in flat and fits(key, wanted, flat[key]) for key, wanted in self.metadata)
@@ -60,25 +61,19 @@ class Filter:
     def _fits_content(self, content: Any) -> bool:
         if not self.contains:
             return True
-        wanted = self.spellings(self.contains, "phone")
+        wanted = self._spellings(self.contains, "phone")
         return any(each in text for text in map(_folded, _texts(msgspec.to_builtins(content))) for each in wanted)
 
     def fits_case(self, case: Case) -> bool:
         """Say whether a case fits, even if its trace is gone. A filter on SQL or gaps needs traces, so fits none."""
+        if self.where or self.with_gaps or (self.ids and case.trace_id not in self.ids):
+            return False
         time = case.recorded_at
-        in_time = all(bound is None or (time and before(time, bound)) for bound, before in self._time_bounds())
-        named = not self.ids or case.trace_id in self.ids
-        return (
-            not (self.where or self.with_gaps)
-            and named
-            and in_time
-            and self._fits_metadata(case.metadata)
-            and self._fits_content(case)
-        )
-
-    def _time_bounds(self) -> Iterator[tuple[datetime | None, Callable[[datetime, datetime], bool]]]:
-        yield self.since, datetime.__ge__
-        yield self.until, datetime.__lt__
+        if self.since and (time is None or time < self.since):
+            return False
+        if self.until and (time is None or time >= self.until):
+            return False
+        return self._fits_metadata(case.metadata) and self._fits_content(case)
 
     def trace_ids(self, database: Database, connection: Connection) -> Iterator[str]:
         """Yield the ids of the traces that fit, newest first."""
@@ -112,10 +107,6 @@ def _texts(value: Any) -> Iterator[str]:
         yield from _texts(inner)
     elif isinstance(value, str) or type(value) is int:
         yield str(value)
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 class Erased(NamedTuple):

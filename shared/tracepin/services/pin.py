@@ -13,7 +13,7 @@ from tracepin.model.case import Case, case_name
 from tracepin.model.strata import MAX_STRATA
 from tracepin.model.suite import Plan, Stratum, Suite
 from tracepin.services.sampling import Pool, allocate
-from tracepin.services.traffic import Pick, Traffic
+from tracepin.services.traffic import Traffic
 from tracepin.store import suites, turns
 from tracepin.store.database import Connection, Database
 
@@ -44,11 +44,8 @@ def pin(
     """Pin `size` cases, or every replayable turn."""
     check_name(name)
     with database.write() as connection:
-        drawn_at, traffic, with_gaps = (
-            datetime.now(UTC),
-            Traffic(database, connection, where),
-            turns.count_with_gaps(connection),
-        )
+        drawn_at, with_gaps = datetime.now(UTC), turns.count_with_gaps(connection)
+        traffic = Traffic(database, connection, where)
         survey = traffic.survey
         if not survey.turns:
             raise UsageError(_why_no_turns(where, with_gaps))
@@ -61,17 +58,16 @@ def pin(
 
         pools: dict[str, Pool] = defaultdict(lambda: Pool(size, seed))
         for turn in traffic.turns():
-            pools[stratum := survey.stratum_of(turn, chosen)].offer(turn)
-            if kept and (own_name := case_name(turn.trace_id, turn.number)) in kept:
-                kept_strata[own_name] = stratum
+            stratum = survey.stratum_of(turn, chosen)
+            pools[stratum].offer(turn)
+            if kept and (turn_name := case_name(turn.trace_id, turn.number)) in kept:
+                kept_strata[turn_name] = stratum
             if len(pools) > MAX_STRATA:
                 raise UsageError(f"these axes give over {MAX_STRATA} strata; pin --by keys that have fewer values")
         if size < len(pools):
             raise UsageError(f"{size} cases cannot cover {len(pools)} strata; raise --size, or pin --by fewer axes")
         quota = allocate({stratum: pool.turns for stratum, pool in pools.items()}, size)
-        picks = [
-            Pick(e.trace_id, e.number, stratum) for stratum, pool in pools.items() for e in pool.draw(quota[stratum])
-        ]
+        picks = [pick for stratum, pool in pools.items() for pick in pool.draw(quota[stratum], stratum)]
         drawn = traffic.cases(pick for pick in picks if case_name(pick.trace_id, pick.number) not in kept)
 
         strata = [Stratum(stratum, 0, pool.turns) for stratum, pool in pools.items()]
@@ -102,8 +98,7 @@ def _accepted_cases(connection: Connection, earlier: Suite) -> dict[str, Case]:
 
 
 def _kept_cases(connection: Connection, earlier: Suite, strata: dict[str, str]) -> Iterator[tuple[str, Case]]:
-    positions = [
-        member.position for member in suites.members(connection, earlier.id) if member.name in earlier.plan.kept
-    ]
+    members = suites.members(connection, earlier.id)
+    positions = [member.position for member in members if member.name in earlier.plan.kept]
     for _, case in suites.load_cases(connection, earlier.id, positions):
         yield strata.get(case.name, KEPT_STRATUM), case

@@ -13,7 +13,7 @@ from tracepin.errors import UsageError
 from tracepin.model.case import Case, case_name
 from tracepin.model.suite import Plan, Suite
 from tracepin.services.sampling import Pool, allocate
-from tracepin.services.traffic import Pick, Traffic
+from tracepin.services.traffic import Traffic
 from tracepin.store import dataset, suites
 from tracepin.store.database import Connection, Database
 
@@ -42,21 +42,22 @@ def refresh(database: Database, name: str, share: float = REFRESHED_SHARE) -> Re
         counts: Counter[str] = Counter()
         gists: dict[str, set[int]] = defaultdict(set)
         for turn in traffic.turns():
-            counts[stratum := traffic.survey.stratum_of(turn, plan.axes)] += 1
+            stratum = traffic.survey.stratum_of(turn, plan.axes)
+            counts[stratum] += 1
             if case_name(turn.trace_id, turn.number) in names:
                 gists[stratum].add(turn.gist)
-        wanted = {stratum: math.ceil(share * len(own)) for stratum, own in ages.items()}
+        wanted = {stratum: math.ceil(share * len(cases)) for stratum, cases in ages.items()}
         pools = {stratum: Pool(count, plan.seed, gists[stratum]) for stratum, count in wanted.items()}
         for turn in traffic.turns(imported_after=plan.drawn_at):
             pool = pools.get(traffic.survey.stratum_of(turn, plan.axes))
             if pool and case_name(turn.trace_id, turn.number) not in names:
                 pool.offer(turn)
 
-        drawn = {stratum: pool.draw(wanted[stratum]) for stratum, pool in pools.items()}
+        drawn = {stratum: pool.draw(wanted[stratum], stratum) for stratum, pool in pools.items()}
         leaving = {position for stratum, new in drawn.items() for _, position in sorted(ages[stratum])[: len(new)]}
         if not leaving:
             return Revised(suite, 0)
-        picks = [Pick(entry.trace_id, entry.number, stratum) for stratum, new in drawn.items() for entry in new]
+        picks = [pick for new in drawn.values() for pick in new]
         strata = [replace(stratum, traffic=counts[stratum.name]) for stratum in plan.strata]
         revised = replace(plan, strata=strata, drawn_at=drawn_at)
         return Revised(revise(connection, suite, revised, leaving, traffic.cases(picks)), len(picks))
@@ -76,9 +77,9 @@ def revise(
     new: Iterator[tuple[str, Case]],
     reason: str | None = None,
 ) -> Suite:
-    staying = (
-        (m.stratum, case) for m, case in suites.members_with_cases(connection, suite.id) if m.position not in leaving
-    )
+    """Store a suite's next version, without the cases at the positions in `leaving`, and with the new ones."""
+    members = suites.members_with_cases(connection, suite.id)
+    staying = ((member.stratum, case) for member, case in members if member.position not in leaving)
     plan = replace(plan, accepted_run=None, reason=reason, file_digest=None)
     return suites.add(connection, suite.name, plan, chain(staying, new))
 
@@ -103,23 +104,18 @@ def drift(database: Database, connection: Connection, suite: Suite, days: float)
     recent = traffic.turns(since=newest - timedelta(days=days)) if newest else iter(())
     now = Counter(traffic.survey.stratum_of(turn, suite.plan.axes) for turn in recent)
     due = allocate(now, suite.size) if now else {}
-    cases, then = ({each.name: getattr(each, amount) for each in suite.plan.strata} for amount in ("cases", "traffic"))
+    cases = Counter({stratum.name: stratum.cases for stratum in suite.plan.strata})
+    then = Counter({stratum.name: stratum.traffic for stratum in suite.plan.strata})
 
     def remark(stratum: str) -> str:
         if stratum not in cases:
             return "new"
-        return (
-            "starved" if cases[stratum] < STARVED_BELOW * due.get(stratum, 0) else "" if now[stratum] else "no traffic"
-        )
+        if cases[stratum] < STARVED_BELOW * due.get(stratum, 0):
+            return "starved"
+        return "" if now[stratum] else "no traffic"
 
-    strata = [
-        StratumDrift(
-            name,
-            cases.get(name, 0),
-            then.get(name, 0) / max(1, sum(then.values())),
-            now[name] / max(1, now.total()),
-            remark(name),
-        )
-        for name in dict.fromkeys([*cases, *(name for name, _ in now.most_common())])
-    ]
+    strata = []
+    for name in dict.fromkeys([*cases, *(name for name, _ in now.most_common())]):
+        share_then, share_now = then[name] / max(1, then.total()), now[name] / max(1, now.total())
+        strata.append(StratumDrift(name, cases[name], share_then, share_now, remark(name)))
     return Drift(now.total(), sum(abs(each.share_now - each.share_then) for each in strata) / 2, strata)

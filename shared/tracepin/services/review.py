@@ -84,13 +84,15 @@ def _label(result: CaseResult, seen: Replay, decision: Decision) -> Preference |
 
 
 def labelled_pairs(connection: Connection, suite: str | None) -> Iterator[LabelledPair]:
-    for each in (each for each in reviews.latest(connection, suite=suite) if each.label):
+    for each in reviews.latest(connection, suite=suite):
+        if each.label is None:
+            continue
         run = runs.get(connection, each.run_id)
         [(_, case)] = suites.load_cases(connection, run.suite_id, [each.position])
         case = runs.spec(connection, run.id).view(case)
         stored = replays.of_cases(connection, run.id, [each.position])
         drawn = {replay.arm: replay for replay in stored if (replay.round, replay.slot) == (each.round, each.slot)}
-        if each.label and (seen := drawn.get(each.arm)):
+        if seen := drawn.get(each.arm):
             # The judge had the baseline's answer for the other side, if the arms were compared directly.
             other = drawn[BASELINE].evidence.answer if seen.outcome.pair else None
             yield LabelledPair(case, seen.evidence.answer or "", other or case.reference.answer or "", each.label)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tracepin.model.case import case_name
 from tracepin.model.strata import TurnFacts
+from tracepin.services.traffic import Pick
 
 FLOOR = 10
 DEEP_TOOL_USE = 4
@@ -68,9 +69,9 @@ class Pool:
         if len(self._entries) > 4 * self._most:
             self._entries = [entry for kind in self._distinct_and_alike() for entry in kind[: self._most]]
 
-    def draw(self, count: int) -> list[Entry]:
+    def draw(self, count: int, stratum: str) -> list[Pick]:
         distinct, alike = self._distinct_and_alike()
-        return (distinct + alike)[:count]
+        return [Pick(entry.trace_id, entry.number, stratum) for entry in (distinct + alike)[:count]]
 
     def _distinct_and_alike(self) -> tuple[list[Entry], list[Entry]]:
         seen = set(self._taken_gists)

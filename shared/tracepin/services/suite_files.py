@@ -94,22 +94,21 @@ def _follow_judge(connection: Connection, name: str, pin: JudgePin, file: str) -
         judge_pins.add(connection, name, pin, file)
 
 
-def _is_copy(stored: JudgePin, given: JudgePin) -> bool:
+def _is_copy(stored: JudgePin, in_file: JudgePin) -> bool:
     """Say whether two pins are the same, apart from served models that runs have added to the stored one."""
-    return replace(stored, served=given.served) == given and given.served.items() <= stored.served.items()
+    return replace(stored, served=in_file.served) == in_file and in_file.served.items() <= stored.served.items()
 
 
 def _read(path: Path) -> tuple[_File, list[tuple[str, Case]]]:
     try:
-        given = codec.decode(read_text(path))
-        if isinstance(given, dict) and given.get("format", FORMAT) != FORMAT:
-            raise UsageError(f"{path} has format {given['format']!r}, which needs a newer tracepin")
-        file = msgspec.convert(given, _File)
+        decoded = codec.decode(read_text(path))
+        if isinstance(decoded, dict) and decoded.get("format", FORMAT) != FORMAT:
+            raise UsageError(f"{path} has format {decoded['format']!r}, which needs a newer tracepin")
+        file = msgspec.convert(decoded, _File)
         return file, list(_members(file))
     except (ValueError, RecursionError) as error:
-        raise UsageError(
-            f"{path} is not a suite file ({error}); correct it, or write it with `tracepin suite export`"
-        ) from None
+        remedy = "correct it, or write it with `tracepin suite export`"
+        raise UsageError(f"{path} is not a suite file ({error}); {remedy}") from None
 
 
 def _as_text(value: Any) -> str:
@@ -128,19 +127,19 @@ def _write(path: Path, parts: Iterable[str]) -> None:
 def _members(file: _File) -> Iterator[tuple[str, Case]]:
     """Yield a file's cases with their strata. People edit these files, so each is checked as a trace would be."""
 
-    def part(given: Any) -> Any:
-        if isinstance(given, str) and given not in file.shared:
-            raise ShapeError(f"{given[:40]} is not under shared")
-        return file.shared[given] if isinstance(given, str) else given
+    def part(value: Any) -> Any:
+        if isinstance(value, str) and value not in file.shared:
+            raise ShapeError(f"{value[:40]} is not under shared")
+        return file.shared[value] if isinstance(value, str) else value
 
     if len({member.case.name for member in file.cases}) != len(file.cases) or not file.cases:
         raise ShapeError("it needs at least one case, and no two of one name")
     for member in file.cases:
-        case, messages = replace(member.case, name=codec.as_name(member.case.name)), member.case.request.get("messages")
+        case = replace(member.case, name=codec.as_name(member.case.name))
         try:
-            case.request = case.request | {
-                "messages": read_messages(list(map(part, messages)) if isinstance(messages, list) else None)
-            }
+            packed = case.request.get("messages")
+            messages = list(map(part, packed)) if isinstance(packed, list) else None
+            case.request = case.request | {"messages": read_messages(messages)}
             if "tools" in case.request:
                 case.request["tools"] = read_tools(part(case.request["tools"]))
             for step in case.reference.steps:

@@ -50,17 +50,13 @@ def prepend(
     here = suite_cases.c.suite_id == suite_id, suite_cases.c.position.in_(newest_first)
     cached = sa.and_(baselines.c.case_digest == suite_cases.c.digest, baselines.c.cache_key == cache_key)
     query = sa.select(suite_cases.c.position, suite_cases.c.digest, baselines.c.outcomes)
+    query = query.outerjoin_from(suite_cases, baselines, cached).where(*here)
     rows = {}
-    for position, digest, stored in connection.execute(
-        query.outerjoin_from(suite_cases, baselines, cached).where(*here)
-    ):
+    for position, digest, stored in connection.execute(query):
         new = newest_first[position]
         old = [each for each in codec.decode(stored or "[]", list[Outcome]) if each.served_model == new[0].served_model]
-        rows[digest] = {
-            "cache_key": cache_key,
-            "case_digest": digest,
-            "outcomes": codec.encode_text((new + old)[:depth]),
-        }
+        outcomes = codec.encode_text((new + old)[:depth])
+        rows[digest] = {"cache_key": cache_key, "case_digest": digest, "outcomes": outcomes}
     insert = upsert(connection, baselines)
     replaced = {"outcomes": insert.excluded.outcomes}
     statement = insert.on_conflict_do_update(index_elements=["cache_key", "case_digest"], set_=replaced)

@@ -75,9 +75,8 @@ class Database:
             if isinstance(error, sa.exc.OperationalError | InterfaceError) or error.connection_invalidated:
                 remedy = "check that it is up, and the database setting or TRACEPIN_DATABASE"
                 raise DatabaseUnavailable(f"cannot use the database {self} ({cause}); {remedy}") from None
-            raise OperationalError(
-                f"the database {self} refused a statement ({cause}); check that it is tracepin's"
-            ) from None
+            remedy = "check that it is tracepin's"
+            raise OperationalError(f"the database {self} refused a statement ({cause}); {remedy}") from None
 
     def _migrate(self) -> None:
         with self.read() as connection:

@@ -80,19 +80,16 @@ class StoreSummary(NamedTuple):
 def coverage(connection: Connection) -> StoreSummary:
     count = sa.func.count
     gapless = sa.select(turns.c.trace_id).group_by(turns.c.trace_id).having(count(turns.c.gaps) == 0).subquery()
-    stored, whole = (
-        connection.execute(sa.select(count()).select_from(each)).scalar_one() for each in (traces, gapless)
-    )
-    of_turns = sa.select(
-        count(), count(turns.c.gaps), count() - count(turns.c.model), count() - count(turns.c.latency_ms)
-    )
+    stored = connection.execute(sa.select(count()).select_from(traces)).scalar_one()
+    whole = connection.execute(sa.select(count()).select_from(gapless)).scalar_one()
+    without_model, without_latency = count() - count(turns.c.model), count() - count(turns.c.latency_ms)
+    of_turns = sa.select(count(), count(turns.c.gaps), without_model, without_latency)
     return StoreSummary(stored, whole, *connection.execute(of_turns).one())
 
 
 def gap_counts(connection: Connection) -> Iterator[tuple[str | None, list[str], int, str]]:
     """List each source and set of gaps, with its number of turns and an example trace."""
     grouped = sa.select(turns.c.source, turns.c.gaps, sa.func.count(), sa.func.min(turns.c.trace_id))
-    for source, gaps, count, example in connection.execute(
-        grouped.where(turns.c.gaps.is_not(None)).group_by("source", "gaps")
-    ):
+    grouped = grouped.where(turns.c.gaps.is_not(None)).group_by("source", "gaps")
+    for source, gaps, count, example in connection.execute(grouped):
         yield source, codec.decode(gaps), count, example

@@ -2,9 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime
-from functools import partial
 
 import sqlalchemy as sa
 from msgspec.structs import replace
@@ -20,6 +19,7 @@ from tracepin.store.packing import Unpacker
 from tracepin.store.tables import cases, replays, shards, shared_parts, suite_cases, traces
 
 DIGEST = re.compile(r'"([0-9a-f]{32})"')
+ReportChange = Callable[[Report, set[str]], Report]
 
 
 def all_cases(connection: Connection) -> Iterator[tuple[str, Case]]:
@@ -49,8 +49,7 @@ def _erase_similar_turns(connection: Connection) -> None:
         by_run[turn.run_id][turn.position] = turn.name
     for run_id, names in by_run.items():
         _erase_replays(connection, run_id, names, "because traces that it replays were deleted")
-        if report := runs.report(connection, run_id):
-            runs.revise_report(connection, erased_reports.without_similar_cases(report, set(names.values())))
+        _change_report(connection, run_id, erased_reports.without_similar_cases, set(names.values()))
 
 
 def delete_cases(connection: Connection, digests: Collection[str]) -> None:
@@ -60,9 +59,10 @@ def delete_cases(connection: Connection, digests: Collection[str]) -> None:
         gone = sa.delete(suite_cases).where(suite_cases.c.digest.in_(chunk))
         members = connection.execute(gone.returning(*suite_cases.c["suite_id", "position", "name"])).all()
         for suite_id in {member.suite_id for member in members}:
-            _erase_results(
-                connection, suite_id, {own.position: own.name for own in members if own.suite_id == suite_id}
-            )
+            names = {member.position: member.name for member in members if member.suite_id == suite_id}
+            for run_id in _runs_of(connection, suite_id):
+                _erase_replays(connection, run_id, names, "because cases of its suite were erased")
+                _change_report(connection, run_id, erased_reports.without_cases, set(names.values()))
             touched.add(suite_id)
         connection.execute(sa.delete(tables.baselines).where(tables.baselines.c.case_digest.in_(chunk)))
         connection.execute(sa.delete(cases).where(cases.c.digest.in_(chunk)))
@@ -70,23 +70,17 @@ def delete_cases(connection: Connection, digests: Collection[str]) -> None:
         suites.recount(connection, suite_id)
         remaining = {stratum.name for stratum in suites.get(connection, suite_id).plan.strata}
         # A stratum is named by metadata, which may be what had to go.
-        _change_reports(connection, suite_id, partial(erased_reports.with_only_strata, names=remaining))
+        for run_id in _runs_of(connection, suite_id):
+            _change_report(connection, run_id, erased_reports.with_only_strata, remaining)
 
 
-def _change_reports(connection: Connection, suite_id: int, change: Callable[[Report], Report]) -> None:
-    own = tables.runs.c
-    for run_id, stored in connection.execute(
-        sa.select(own.id, own.report).where(own.suite_id == suite_id, own.report.is_not(None))
-    ).all():
-        report = codec.encode_text(change(codec.decode(stored, Report)))
-        connection.execute(sa.update(tables.runs).where(own.id == run_id).values(report=report))
+def _runs_of(connection: Connection, suite_id: int) -> Sequence[int]:
+    return connection.scalars(sa.select(tables.runs.c.id).where(tables.runs.c.suite_id == suite_id)).all()
 
 
-def _erase_results(connection: Connection, suite_id: int, names: dict[int, str]) -> None:
-    of_suite = sa.select(tables.runs.c.id).where(tables.runs.c.suite_id == suite_id)
-    for run_id in connection.scalars(of_suite).all():
-        _erase_replays(connection, run_id, names, "because cases of its suite were erased")
-    _change_reports(connection, suite_id, partial(erased_reports.without_cases, names=set(names.values())))
+def _change_report(connection: Connection, run_id: int, change: ReportChange, names: set[str]) -> None:
+    if report := runs.report(connection, run_id):
+        runs.revise_report(connection, change(report, names))
 
 
 def _erase_replays(connection: Connection, run_id: int, positions: Collection[int], reason: str) -> None:
@@ -105,10 +99,9 @@ def delete_unused_parts(connection: Connection) -> None:
         connection.exec_driver_sql("LOCK TABLE shared_parts IN EXCLUSIVE MODE")
     unused = set(connection.scalars(sa.select(shared_parts.c.digest)))
     for table in tables.metadata.tables.values():
-        for (body,) in (
-            stream(connection, sa.select(table.c.body)) if "body" in table.c and table is not shared_parts else ()
-        ):
-            unused.difference_update(DIGEST.findall(body))
+        if "body" in table.c and table is not shared_parts:
+            for (body,) in stream(connection, sa.select(table.c.body)):
+                unused.difference_update(DIGEST.findall(body))
     for chunk in chunked(unused):
         connection.execute(sa.delete(shared_parts).where(shared_parts.c.digest.in_(chunk)))
 

@@ -13,19 +13,10 @@ from tracepin.store.tables import replays, spend
 
 def add(connection: Connection, run_id: int, finished: Iterable[Replay]) -> None:
     """Store replays. One that is already stored stays as it is, so it is safe to repeat this."""
-    rows = [
-        {
-            "run_id": run_id,
-            "round": replay.round,
-            "slot": replay.slot,
-            "arm": replay.arm,
-            "position": replay.position,
-            "purpose": replay.purpose,
-            "outcome": codec.encode_text(replay.outcome),
-            "evidence": codec.encode_text(replay.evidence),
-        }
-        for replay in finished
-    ]
+    rows = []
+    for replay in finished:
+        texts = {"outcome": codec.encode_text(replay.outcome), "evidence": codec.encode_text(replay.evidence)}
+        rows.append({"run_id": run_id, **asdict(replay), **texts})
     insert_new(connection, replays, rows)
 
 
@@ -44,12 +35,10 @@ def outcomes(connection: Connection, run_id: int, number: int) -> Iterator[tuple
 
 def cacheable(connection: Connection, run_id: int) -> Iterator[tuple[int, Outcome]]:
     """Yield the baseline's fully checked outcomes against the recording, by position and then newest first."""
-    query = sa.select(*replays.c["position", "outcome"]).where(
-        replays.c.run_id == run_id, replays.c.arm == BASELINE, replays.c.purpose.in_(("screen", "refill", "store"))
-    )
-    for position, stored in stream(
-        connection, query.order_by(replays.c.position, replays.c.round.desc(), replays.c.slot)
-    ):
+    query = sa.select(*replays.c["position", "outcome"]).where(replays.c.run_id == run_id, replays.c.arm == BASELINE)
+    query = query.where(replays.c.purpose.in_(("screen", "refill", "store")))
+    query = query.order_by(replays.c.position, replays.c.round.desc(), replays.c.slot)
+    for position, stored in stream(connection, query):
         outcome = codec.decode(stored, Outcome)
         if not (outcome.unchecked or outcome.unjudged or outcome.unasserted):
             yield position, outcome

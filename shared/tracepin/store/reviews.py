@@ -18,8 +18,8 @@ def add(connection: Connection, review: Review) -> None:
 
 
 def of_case(connection: Connection, run_id: int, arm: int, position: int) -> list[Review]:
-    own = reviews.c.run_id == run_id, reviews.c.arm == arm, reviews.c.position == position
-    return [_review(row) for row in connection.execute(_ALL.where(*own))]
+    where = reviews.c.run_id == run_id, reviews.c.arm == arm, reviews.c.position == position
+    return [_review(row) for row in connection.execute(_ALL.where(*where))]
 
 
 def latest(connection: Connection, *, run_id: int | None = None, suite: str | None = None) -> list[Review]:

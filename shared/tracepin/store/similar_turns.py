@@ -35,8 +35,8 @@ def of_run(connection: Connection, run_id: int) -> list[SimilarTurn]:
 
 def forget_deleted(connection: Connection) -> list[SimilarTurn]:
     """Drop the references to traces that are gone, and give them as they were."""
-    own = similar_turns.c
-    is_gone = own.trace_id.is_not(None), ~sa.exists().where(traces.c.id == own.trace_id)
+    trace_id = similar_turns.c.trace_id
+    is_gone = trace_id.is_not(None), ~sa.exists().where(traces.c.id == trace_id)
     gone = [SimilarTurn(*row) for row in connection.execute(sa.select(similar_turns).where(*is_gone))]
     connection.execute(sa.update(similar_turns).where(*is_gone).values(trace_id=None))
     return gone

@@ -28,34 +28,32 @@ def add(connection: Connection, name: str, plan: Plan, members: Iterable[tuple[s
     version = 1 + (connection.scalar(sa.select(sa.func.max(suites.c.version)).where(suites.c.name == name)) or 0)
     values = {"name": name, "version": version, "created_at": datetime.now(UTC), "plan": codec.encode_text(plan)}
     suite_id = connection.execute(sa.insert(suites).values(**values, contents="").returning(suites.c.id)).scalar_one()
-    census = ContentsCollector()
+    collector = ContentsCollector()
     for chunk in chunked(enumerate(members)):
         packer, case_rows, member_rows = Packer(), [], []
         for position, (stratum, case) in chunk:
-            census.count(position, stratum, case)
+            collector.count(position, stratum, case)
             body = codec.encode(replace(case, request=packer.pack(case.request)))
             digest = codec.digest(body)
             case_rows.append({"digest": digest, "trace_id": case.trace_id, "body": body.decode()})
-            member_rows.append(
-                {"suite_id": suite_id, "position": position, "name": case.name, "stratum": stratum, "digest": digest}
-            )
+            member_rows.append({"position": position, "name": case.name, "stratum": stratum, "digest": digest})
         packer.save(connection)
         insert_new(connection, cases, case_rows)
-        connection.execute(sa.insert(suite_cases), member_rows)
-    return _describe(connection, suite_id, plan, census)
+        connection.execute(sa.insert(suite_cases).values(suite_id=suite_id), member_rows)
+    return _describe(connection, suite_id, plan, collector)
 
 
 def recount(connection: Connection, suite_id: int) -> None:
     """Count a version's contents again after an erasure, which is the only thing that changes a version."""
-    census, plan, names = ContentsCollector(), get(connection, suite_id).plan, set()
+    collector, plan, names = ContentsCollector(), get(connection, suite_id).plan, set()
     for member, case in members_with_cases(connection, suite_id):
-        census.count(member.position, member.stratum, case)
+        collector.count(member.position, member.stratum, case)
         names.add(member.name)
-    _describe(connection, suite_id, replace(plan, kept=[name for name in plan.kept if name in names]), census)
+    _describe(connection, suite_id, replace(plan, kept=[name for name in plan.kept if name in names]), collector)
 
 
-def _describe(connection: Connection, suite_id: int, plan: Plan, census: ContentsCollector) -> Suite:
-    texts = {"plan": codec.encode_text(census.sized(plan)), "contents": codec.encode_text(census.contents())}
+def _describe(connection: Connection, suite_id: int, plan: Plan, collector: ContentsCollector) -> Suite:
+    texts = {"plan": codec.encode_text(collector.sized(plan)), "contents": codec.encode_text(collector.contents())}
     connection.execute(sa.update(suites).where(suites.c.id == suite_id).values(**texts))
     return get(connection, suite_id)
 
@@ -85,9 +83,8 @@ def get(connection: Connection, suite_id: int) -> Suite:
 
 def latest(connection: Connection) -> list[Suite]:
     newest = sa.select(sa.func.max(suites.c.id)).group_by(suites.c.name)
-    return [
-        _suite(row) for row in connection.execute(sa.select(suites).where(suites.c.id.in_(newest)).order_by("name"))
-    ]
+    query = sa.select(suites).where(suites.c.id.in_(newest)).order_by("name")
+    return [_suite(row) for row in connection.execute(query)]
 
 
 def _suite(row: Any) -> Suite:

@@ -1,261 +1,248 @@
 """The schema. JSON is kept as text, the one form in which both databases hold any string whole."""
 
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    DateTime,
-    Double,
-    ForeignKey,
-    Index,
-    Integer,
-    MetaData,
-    Table,
-    Text,
-    UniqueConstraint,
-)
+import sqlalchemy as sa
 
-metadata = MetaData()
+metadata = sa.MetaData()
 
 # System prompts and tool lists, each stored once and named by its digest.
-shared_parts = Table(
+shared_parts = sa.Table(
     "shared_parts",
     metadata,
-    Column("digest", Text, primary_key=True),
-    Column("body", Text, nullable=False),
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("body", sa.Text, nullable=False),
 )
 
-traces = Table(
+traces = sa.Table(
     "traces",
     metadata,
-    Column("id", Text, primary_key=True),
-    Column("digest", Text, nullable=False),
-    Column("started_at", DateTime(timezone=True)),
-    Column("imported_at", DateTime(timezone=True), nullable=False),
-    Column("metadata", Text, nullable=False),
-    Column("body", Text, nullable=False),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("started_at", sa.DateTime(timezone=True)),
+    sa.Column("imported_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("metadata", sa.Text, nullable=False),
+    sa.Column("body", sa.Text, nullable=False),
 )
 
 # What `pin` needs of each turn, so that it opens only the traces that it picks.
-turns = Table(
+turns = sa.Table(
     "turns",
     metadata,
-    Column("trace_id", Text, ForeignKey("traces.id", ondelete="CASCADE"), primary_key=True),
-    Column("number", Integer, primary_key=True),
-    Column("model", Text),
-    Column("tool_depth", Integer, nullable=False),
-    Column("latency_ms", Double),
-    Column("refused", Boolean, nullable=False),
-    Column("erred", Boolean, nullable=False),
-    Column("repaired", Boolean, nullable=False),
-    Column("pushback", Boolean, nullable=False),
-    Column("bad_feedback", Boolean, nullable=False),
-    Column("gist", BigInteger, nullable=False),
-    Column("source", Text),
-    Column("gaps", Text),  # null if it can be replayed
+    sa.Column("trace_id", sa.Text, sa.ForeignKey("traces.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("model", sa.Text),
+    sa.Column("tool_depth", sa.Integer, nullable=False),
+    sa.Column("latency_ms", sa.Double),
+    sa.Column("refused", sa.Boolean, nullable=False),
+    sa.Column("erred", sa.Boolean, nullable=False),
+    sa.Column("repaired", sa.Boolean, nullable=False),
+    sa.Column("pushback", sa.Boolean, nullable=False),
+    sa.Column("bad_feedback", sa.Boolean, nullable=False),
+    sa.Column("gist", sa.BigInteger, nullable=False),
+    sa.Column("source", sa.Text),
+    sa.Column("gaps", sa.Text),  # null if it can be replayed
 )
 
 # A case is named by its content, so suite versions share it and a baseline replay stays true to it.
-cases = Table(
+cases = sa.Table(
     "cases",
     metadata,
-    Column("digest", Text, primary_key=True),
-    Column("trace_id", Text, index=True),
-    Column("body", Text, nullable=False),
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("trace_id", sa.Text, index=True),
+    sa.Column("body", sa.Text, nullable=False),
 )
 
-suites = Table(
+suites = sa.Table(
     "suites",
     metadata,
-    Column("id", Integer, primary_key=True),
-    Column("name", Text, nullable=False),
-    Column("version", Integer, nullable=False),
-    Column("created_at", DateTime(timezone=True), nullable=False),
-    Column("plan", Text, nullable=False),
-    Column("contents", Text, nullable=False),
-    UniqueConstraint("name", "version", name="uq_suites_name_version"),
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("version", sa.Integer, nullable=False),
+    sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("plan", sa.Text, nullable=False),
+    sa.Column("contents", sa.Text, nullable=False),
+    sa.UniqueConstraint("name", "version", name="uq_suites_name_version"),
 )
 
-suite_cases = Table(
+suite_cases = sa.Table(
     "suite_cases",
     metadata,
-    Column("suite_id", Integer, ForeignKey("suites.id"), primary_key=True),
-    Column("position", Integer, primary_key=True),
-    Column("name", Text, nullable=False),
-    Column("stratum", Text, nullable=False),
-    Column("digest", Text, ForeignKey("cases.digest"), nullable=False),
+    sa.Column("suite_id", sa.Integer, sa.ForeignKey("suites.id"), primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("stratum", sa.Text, nullable=False),
+    sa.Column("digest", sa.Text, sa.ForeignKey("cases.digest"), nullable=False),
 )
 
-runs = Table(
+runs = sa.Table(
     "runs",
     metadata,
-    Column("id", Integer, primary_key=True),
-    Column("suite_id", Integer, ForeignKey("suites.id"), nullable=False),
-    Column("status", Text, nullable=False, index=True),
-    Column("round", Integer),
-    Column("priority", Integer, nullable=False),
-    Column("on_cluster", Boolean, nullable=False),
-    Column("max_calls", BigInteger, nullable=False),
-    Column("max_cost", Double),
-    Column("verdict", Text),
-    Column("reason", Text),
-    Column("created_at", DateTime(timezone=True), nullable=False),
-    Column("spec", Text, nullable=False),
-    Column("report", Text),
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("suite_id", sa.Integer, sa.ForeignKey("suites.id"), nullable=False),
+    sa.Column("status", sa.Text, nullable=False, index=True),
+    sa.Column("round", sa.Integer),
+    sa.Column("priority", sa.Integer, nullable=False),
+    sa.Column("on_cluster", sa.Boolean, nullable=False),
+    sa.Column("max_calls", sa.BigInteger, nullable=False),
+    sa.Column("max_cost", sa.Double),
+    sa.Column("verdict", sa.Text),
+    sa.Column("reason", sa.Text),
+    sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("spec", sa.Text, nullable=False),
+    sa.Column("report", sa.Text),
 )
 
-shards = Table(
+shards = sa.Table(
     "shards",
     metadata,
-    Column("id", Integer, primary_key=True),
-    Column("run_id", Integer, ForeignKey("runs.id"), nullable=False),
-    Column("round", Integer, nullable=False),
-    Column("provider", Text, nullable=False),
-    Column("state", Text, nullable=False),
-    Column("size", Integer, nullable=False),
-    Column("finished", Integer, nullable=False),
-    Column("epoch", Integer, nullable=False),
-    Column("crashes", Integer, nullable=False),
-    Column("lease_ends_s", Double),
-    Column("published_s", Double),
-    Column("calls_held", Integer, nullable=False),
-    Column("cost_held", Double, nullable=False),
-    Column("draws", Text, nullable=False),
-    Column("journal", Text),
-    Index("ix_shards_run_round", "run_id", "round"),
-    Index("ix_shards_state", "state"),
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("run_id", sa.Integer, sa.ForeignKey("runs.id"), nullable=False),
+    sa.Column("round", sa.Integer, nullable=False),
+    sa.Column("provider", sa.Text, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("size", sa.Integer, nullable=False),
+    sa.Column("finished", sa.Integer, nullable=False),
+    sa.Column("epoch", sa.Integer, nullable=False),
+    sa.Column("crashes", sa.Integer, nullable=False),
+    sa.Column("lease_ends_s", sa.Double),
+    sa.Column("published_s", sa.Double),
+    sa.Column("calls_held", sa.Integer, nullable=False),
+    sa.Column("cost_held", sa.Double, nullable=False),
+    sa.Column("draws", sa.Text, nullable=False),
+    sa.Column("journal", sa.Text),
+    sa.Index("ix_shards_run_round", "run_id", "round"),
+    sa.Index("ix_shards_state", "state"),
 )
 
-replays = Table(
+replays = sa.Table(
     "replays",
     metadata,
-    Column("run_id", Integer, ForeignKey("runs.id"), primary_key=True),
-    Column("round", Integer, primary_key=True),
-    Column("slot", Integer, primary_key=True),
-    Column("arm", Integer, primary_key=True),
-    Column("position", Integer, nullable=False),
-    Column("purpose", Text, nullable=False),
-    Column("outcome", Text, nullable=False),
-    Column("evidence", Text, nullable=False),
-    Index("ix_replays_run_position", "run_id", "position"),
+    sa.Column("run_id", sa.Integer, sa.ForeignKey("runs.id"), primary_key=True),
+    sa.Column("round", sa.Integer, primary_key=True),
+    sa.Column("slot", sa.Integer, primary_key=True),
+    sa.Column("arm", sa.Integer, primary_key=True),
+    sa.Column("position", sa.Integer, nullable=False),
+    sa.Column("purpose", sa.Text, nullable=False),
+    sa.Column("outcome", sa.Text, nullable=False),
+    sa.Column("evidence", sa.Text, nullable=False),
+    sa.Index("ix_replays_run_position", "run_id", "position"),
 )
 
 # Unpinned turns that a run replays beside a broken case.
-similar_turns = Table(
+similar_turns = sa.Table(
     "similar_turns",
     metadata,
-    Column("run_id", Integer, ForeignKey("runs.id"), primary_key=True),
-    Column("position", Integer, primary_key=True),
-    Column("like_position", Integer, nullable=False),
-    Column("trace_id", Text),
-    Column("number", Integer, nullable=False),
+    sa.Column("run_id", sa.Integer, sa.ForeignKey("runs.id"), primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("like_position", sa.Integer, nullable=False),
+    sa.Column("trace_id", sa.Text),
+    sa.Column("number", sa.Integer, nullable=False),
 )
 
-case_results = Table(
+case_results = sa.Table(
     "case_results",
     metadata,
-    Column("run_id", Integer, ForeignKey("runs.id"), primary_key=True),
-    Column("arm", Integer, primary_key=True),
-    Column("place", Integer, primary_key=True),
-    Column("position", Integer, nullable=False),
-    Column("name", Text, nullable=False),
-    Column("stratum", Text, nullable=False),
-    Column("standing", Text, nullable=False),
-    Column("signals", Text, nullable=False),
-    Column("queued", Boolean, nullable=False),
-    Column("decision", Text),
-    Index("ix_case_results_queue", "run_id", "queued", "arm", "decision"),
+    sa.Column("run_id", sa.Integer, sa.ForeignKey("runs.id"), primary_key=True),
+    sa.Column("arm", sa.Integer, primary_key=True),
+    sa.Column("place", sa.Integer, primary_key=True),
+    sa.Column("position", sa.Integer, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("stratum", sa.Text, nullable=False),
+    sa.Column("standing", sa.Text, nullable=False),
+    sa.Column("signals", sa.Text, nullable=False),
+    sa.Column("queued", sa.Boolean, nullable=False),
+    sa.Column("decision", sa.Text),
+    sa.Index("ix_case_results_queue", "run_id", "queued", "arm", "decision"),
     sqlite_with_rowid=False,
 )
 
-reviews = Table(
+reviews = sa.Table(
     "reviews",
     metadata,
-    Column("id", Integer, primary_key=True),
-    Column("run_id", Integer, ForeignKey("runs.id"), nullable=False, index=True),
-    Column("arm", Integer, nullable=False),
-    Column("position", Integer, nullable=False),
-    Column("round", Integer, nullable=False),
-    Column("slot", Integer, nullable=False),
-    Column("decision", Text, nullable=False),
-    Column("reviewer", Text, nullable=False),
-    Column("note", Text, nullable=False),
-    Column("label", Text),
-    Column("created_at", DateTime(timezone=True), nullable=False),
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("run_id", sa.Integer, sa.ForeignKey("runs.id"), nullable=False, index=True),
+    sa.Column("arm", sa.Integer, nullable=False),
+    sa.Column("position", sa.Integer, nullable=False),
+    sa.Column("round", sa.Integer, nullable=False),
+    sa.Column("slot", sa.Integer, nullable=False),
+    sa.Column("decision", sa.Text, nullable=False),
+    sa.Column("reviewer", sa.Text, nullable=False),
+    sa.Column("note", sa.Text, nullable=False),
+    sa.Column("label", sa.Text),
+    sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
 )
 
-spend = Table(
+spend = sa.Table(
     "spend",
     metadata,
-    Column("run_id", Integer, ForeignKey("runs.id"), primary_key=True),
-    Column("arm", Integer, primary_key=True),
-    Column("calls", BigInteger, nullable=False),
-    Column("unpriced_calls", BigInteger, nullable=False),
-    Column("input_tokens", BigInteger, nullable=False),
-    Column("output_tokens", BigInteger, nullable=False),
-    Column("cost", Double, nullable=False),
+    sa.Column("run_id", sa.Integer, sa.ForeignKey("runs.id"), primary_key=True),
+    sa.Column("arm", sa.Integer, primary_key=True),
+    sa.Column("calls", sa.BigInteger, nullable=False),
+    sa.Column("unpriced_calls", sa.BigInteger, nullable=False),
+    sa.Column("input_tokens", sa.BigInteger, nullable=False),
+    sa.Column("output_tokens", sa.BigInteger, nullable=False),
+    sa.Column("cost", sa.Double, nullable=False),
 )
 
 # Each case's latest baseline outcomes, newest first.
-baselines = Table(
+baselines = sa.Table(
     "baselines",
     metadata,
-    Column("cache_key", Text, primary_key=True),
-    Column("case_digest", Text, ForeignKey("cases.digest"), primary_key=True),
-    Column("outcomes", Text, nullable=False),
+    sa.Column("cache_key", sa.Text, primary_key=True),
+    sa.Column("case_digest", sa.Text, sa.ForeignKey("cases.digest"), primary_key=True),
+    sa.Column("outcomes", sa.Text, nullable=False),
 )
 
 # The same as an unfinished run found them, so that another run's end cannot change its course.
-run_baselines = Table(
+run_baselines = sa.Table(
     "run_baselines",
     metadata,
-    Column("run_id", Integer, ForeignKey("runs.id"), primary_key=True),
-    Column("position", Integer, primary_key=True),
-    Column("outcomes", Text, nullable=False),
+    sa.Column("run_id", sa.Integer, sa.ForeignKey("runs.id"), primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("outcomes", sa.Text, nullable=False),
 )
 
 # Runs that CI asked for through Redis.
-triggers = Table(
+triggers = sa.Table(
     "triggers",
     metadata,
-    Column("key", Text, primary_key=True),
-    Column("run_id", Integer, ForeignKey("runs.id"), nullable=False),
-    Column("request_digest", Text, nullable=False),
-    Column("pull_request", Text, index=True),
-    Column("commit", Text),
-    Column("answered", Boolean, nullable=False, index=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("run_id", sa.Integer, sa.ForeignKey("runs.id"), nullable=False),
+    sa.Column("request_digest", sa.Text, nullable=False),
+    sa.Column("pull_request", sa.Text, index=True),
+    sa.Column("commit", sa.Text),
+    sa.Column("answered", sa.Boolean, nullable=False, index=True),
 )
 
-installation = Table(
+installation = sa.Table(
     "installation",
     metadata,
-    Column("name", Text, primary_key=True),
-    Column("value", Text, nullable=False),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("value", sa.Text, nullable=False),
 )
 
-periodic_jobs = Table(
+periodic_jobs = sa.Table(
     "periodic_jobs",
     metadata,
-    Column("name", Text, primary_key=True),
-    Column("done_s", Double, nullable=False),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("done_s", sa.Double, nullable=False),
 )
 
 # The newest row of a suite's name is the judge that it is held to.
-judge_pins = Table(
+judge_pins = sa.Table(
     "judge_pins",
     metadata,
-    Column("id", Integer, primary_key=True),
-    Column("suite", Text, nullable=False, index=True),
-    Column("file", Text),
-    Column("pin", Text, nullable=False),
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("suite", sa.Text, nullable=False, index=True),
+    sa.Column("file", sa.Text),
+    sa.Column("pin", sa.Text, nullable=False),
 )
 
 # How judges did on labelled pairs. The pairs' text is not kept.
-calibrations = Table(
+calibrations = sa.Table(
     "calibrations",
     metadata,
-    Column("id", Integer, primary_key=True),
-    Column("pairs_digest", Text, nullable=False, index=True),
-    Column("result", Text, nullable=False),
-    Column("verdicts", Text, nullable=False),
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("pairs_digest", sa.Text, nullable=False, index=True),
+    sa.Column("result", sa.Text, nullable=False),
+    sa.Column("verdicts", sa.Text, nullable=False),
 )
