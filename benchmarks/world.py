@@ -25,8 +25,8 @@ from tracepin.model.judge import Judge
 from tracepin.model.policy import Policy
 from tracepin.model.run import BASELINE, Mode, ReplayJob, RunSpec
 from tracepin.model.tool_rules import ToolRules
+from tracepin.verdict.cohorts import SimilarityIndex, cohorts_of, terms_of
 from tracepin.verdict.gate import CACHE_DEPTH, Cases
-from tracepin.verdict.groups import SimilarityIndex, groups_of, terms_of
 from tracepin.verdict.paired import PairedGate
 from tracepin.verdict.results import Results
 from tracepin.verdict.rows import Floats, Ints, RowMaker, no_replays
@@ -209,7 +209,7 @@ class World:
         self._client = JudgeClient(judge, self.judge) if judge and self.judge else None
         self._comparer = CallComparer(self._spec.tool_rules, {})
         cases = Cases(
-            self.stratum, groups=cache(lambda: groups_of(map(self.case, range(self.size)))), similar=self._similar
+            self.stratum, cohorts=cache(lambda: cohorts_of(map(self.case, range(self.size)))), similar=self._similar
         )
         gate = PairedGate(cases, self._cached(), Rules(policy, names, early_stop=early_stop), self.rng)
         calls, rounds = Counter[str](), 0

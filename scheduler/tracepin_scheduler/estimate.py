@@ -65,10 +65,8 @@ class _Ledger:
 
     def add(self, arm: int, provider: str, model: str, work: _Work, times: float) -> None:
         label = {BASELINE: "baseline", JUDGE: "judge"}.get(arm) or self._spec.arms[arm].label
-        price, lines = (
-            self._spec.prices.get(f"{provider}:{model}"),
-            (self.lines.setdefault(arm, Line(label)), self.total),
-        )
+        price = self._spec.prices.get(f"{provider}:{model}")
+        lines = self.lines.setdefault(arm, Line(label)), self.total
         for sums in (*lines, self.by_provider[provider]):
             sums.calls += times * work.calls
             sums.input_tokens += times * work.input_tokens
@@ -80,19 +78,31 @@ class _Ledger:
             else:
                 line.cost += times * price.of(work.input_tokens, work.output_tokens)
 
+    def seconds_by_limit(self, config: Config) -> dict[str, float]:
+        """Give the time that the work takes under each of the providers' limits."""
+        times = {}
+        for name, work in self.by_provider.items():
+            if (settings := config.provider(name)) is None:
+                continue
+            times[f"{name}'s max_in_flight"] = work.seconds / settings.max_in_flight
+            tokens = work.input_tokens + work.output_tokens
+            for unit, amount, limit in (("rpm", work.calls, settings.rpm), ("tpm", tokens, settings.tpm)):
+                if limit:
+                    times[f"{name}'s {unit}"] = amount / (limit * settings.share) * 60
+        return times
+
 
 def estimate(connection: Connection, config: Config, suite: Suite, spec: RunSpec, max_calls: int) -> Estimate:
     case_index, ledger, paired = CaseIndex(connection, suite, spec), _Ledger(spec), spec.mode is Mode.PAIRED
     screens = _screen_replays(connection, suite, spec, case_index)
     follow_up = min(FOLLOW_UP_PAIRS / len(case_index) + FOLLOW_UP_PAIRS_A_CASE, MAX_FOLLOW_UP_A_CASE) if paired else 0
     repeated = set(case_index.cases_at(spec.repeated))
-    first_round_calls = longest_s = 0.0
+    first_calls = longest_s = 0.0
 
     read = np.unique(np.linspace(0, len(case_index) - 1, min(len(case_index), MAX_CASES_READ)).astype(int))
     scale = len(case_index) / len(read)
-    for number, (_, case) in zip(
-        read, suites.load_cases(connection, suite.id, case_index.positions[read].tolist()), strict=True
-    ):
+    cases = suites.load_cases(connection, suite.id, case_index.positions[read].tolist())
+    for number, (_, case) in zip(read, cases, strict=True):
         judging = _judging(spec, case, case_index.stratum_names[case_index.stratum[number]])
         for arm, screen in screens.items():
             provider, request = spec.arms[arm].render(case)
@@ -101,37 +111,27 @@ def estimate(connection: Connection, config: Config, suite: Suite, spec: RunSpec
             repeats = scale * max(0, spec.policy.repeats - float(screen[number])) if arm and number in repeated else 0
             ledger.add(arm, provider, request.get("model", ""), replaying, first + repeats + later)
             if spec.judge and judging:
-                ledger.add(
-                    JUDGE, spec.judge.provider, spec.judge.model, judging, first + repeats + FOLLOW_UP_JUDGED * later
-                )
-            first_round_calls += first * (replaying.calls + (judging.calls if judging else 0))
+                judged = first + repeats + FOLLOW_UP_JUDGED * later
+                ledger.add(JUDGE, spec.judge.provider, spec.judge.model, judging, judged)
+            first_calls += first * (replaying.calls + (judging.calls if judging else 0))
             longest_s = max(longest_s, replaying.seconds)
 
     times = {"the slowest replays of each round": longest_s * (2 * USUAL_ROUNDS if paired else 1)}
-    for name, work in ledger.by_provider.items():
-        if (settings := config.provider(name)) is None:
-            continue
-        times[f"{name}'s max_in_flight"] = work.seconds / settings.max_in_flight
-        tokens = work.input_tokens + work.output_tokens
-        for unit, amount, limit in (("rpm", work.calls, settings.rpm), ("tpm", tokens, settings.tpm)):
-            if limit:
-                times[f"{name}'s {unit}"] = amount / (limit * settings.share) * 60
+    times |= ledger.seconds_by_limit(config)
     timed_by = max(times, key=times.__getitem__)
-    lines = sorted(ledger.lines.values(), key=lambda line: line.label == "judge")
-    return Estimate(
-        len(case_index), lines, ledger.total, round(first_round_calls), times[timed_by], timed_by, max_calls
-    )
+    lines = [ledger.lines[arm] for arm in sorted(ledger.lines, key=lambda arm: arm == JUDGE)]
+    return Estimate(len(case_index), lines, ledger.total, round(first_calls), times[timed_by], timed_by, max_calls)
 
 
 def _screen_replays(connection: Connection, suite: Suite, spec: RunSpec, case_index: CaseIndex) -> dict[int, Floats]:
     """Count how often each arm would replay each case, if the screen did not stop early."""
-    if spec.mode is not Mode.PAIRED:
-        return {arm: np.ones(len(case_index)) for arm in spec.candidates} or {
-            BASELINE: np.full(len(case_index), float(CACHE_DEPTH))
-        }
+    if spec.mode is Mode.STORE_BASELINE:
+        return {BASELINE: np.full(len(case_index), float(CACHE_DEPTH))}
+    if spec.mode is Mode.NO_BASELINE:
+        return {arm: np.ones(len(case_index)) for arm in spec.candidates}
     cached = no_replays(len(case_index), CACHE_DEPTH)
     cached[np.isin(case_index.positions, list(baselines.cached_positions(connection, suite.id, spec.cache_key)))] = 0
-    rules = case_index.rules(spec)
+    rules = case_index.rules()
     rules.early_stop = False  # where it would stop cannot be known, so this is the most that it screens
     batches = PairedGate(Cases(case_index.stratum), cached, rules, np.random.default_rng(spec.seed)).next_round()
 
@@ -146,13 +146,14 @@ def _replaying(case: Case, request_bytes: int) -> _Work:
     reference = case.reference
     calls = case.expected_calls
     step_bytes = [len(codec.encode([step.message, step.results])) for step in reference.steps]
-    given = sum(request_bytes + sum(step_bytes[:call]) for call in range(calls)) / CHARACTERS_A_TOKEN
-    made = len(codec.encode([[step.message for step in reference.steps], reference.answer])) / CHARACTERS_A_TOKEN
-    made += WRITTEN_ANSWER_TOKENS if case.written else 0
+    input_tokens = sum(request_bytes + sum(step_bytes[:call]) for call in range(calls)) / CHARACTERS_A_TOKEN
+    output_tokens = _tokens([[step.message for step in reference.steps], reference.answer])
+    output_tokens += WRITTEN_ANSWER_TOKENS if case.written else 0
     if reference.usage:
         change = calls * (request_bytes - len(codec.encode(case.request))) / CHARACTERS_A_TOKEN
-        given, made = reference.usage.input_tokens + change, reference.usage.output_tokens
-    return _Work(calls, given, made, reference.latency_ms / 1000 if reference.latency_ms else calls * ASSUMED_CALL_S)
+        input_tokens, output_tokens = reference.usage.input_tokens + change, reference.usage.output_tokens
+    seconds = reference.latency_ms / 1000 if reference.latency_ms else calls * ASSUMED_CALL_S
+    return _Work(calls, input_tokens, output_tokens, seconds)
 
 
 def _judging(spec: RunSpec, case: Case, stratum: str) -> _Work | None:
@@ -160,14 +161,9 @@ def _judging(spec: RunSpec, case: Case, stratum: str) -> _Work | None:
     calls = (answer is not None) + needs_of(spec.assertions_of(case, stratum)).count("judge")
     if spec.judge is None or not calls:
         return None
-    given = (
-        len(
-            codec.encode(
-                comparison_question(
-                    spec.judge, Pair(case, answer or "", answer or ""), "A", spec.judge.room_bytes
-                ).request
-            )
-        )
-        / CHARACTERS_A_TOKEN
-    )
-    return _Work(calls, calls * given, calls * JUDGEMENT_TOKENS, calls * ASSUMED_CALL_S)
+    question = comparison_question(spec.judge, Pair(case, answer or "", answer or ""), "A", spec.judge.room_bytes)
+    return _Work(calls, calls * _tokens(question.request), calls * JUDGEMENT_TOKENS, calls * ASSUMED_CALL_S)
+
+
+def _tokens(value: object) -> float:
+    return len(codec.encode(value)) / CHARACTERS_A_TOKEN

@@ -18,7 +18,8 @@ def judge_for(
 ) -> Judge | None:
     """Give the configured judge, or refuse it if another is pinned. `default` gives the baseline's model."""
     history, now = judge_pins.history(connection, suite.name), configured_pin(config)
-    if history and now and now.fingerprint != (pinned := history[0]).pin.fingerprint:
+    if history and now and now.fingerprint != history[0].pin.fingerprint:
+        pinned = history[0]
         check_rubric_version((each.pin for each in history), now)
         raise UsageError(
             f"the judge is not the one pinned with {pinned.place} ({'; '.join(differences(pinned.pin, now))}); "
@@ -55,9 +56,8 @@ def pin_judge(connection: Connection, run_state: RunState) -> None:
     """Pin the run's judge if its suite has none, or add the model that served it. Call this with the verdict."""
     if (judge := run_state.spec.judge) is None:
         return
-    used = JudgePin.of(
-        judge, follows_baseline=run_state.spec.judge_is_default, reason=f"first used in run {run_state.run.id}"
-    )
+    reason = f"first used in run {run_state.run.id}"
+    used = JudgePin.of(judge, follows_baseline=run_state.spec.judge_is_default, reason=reason)
     used.served = {judge.model: run_state.served_judge} if run_state.served_judge else {}
     if (pinned := judge_pins.current(connection, run_state.suite.name)) is None:
         judge_pins.add(connection, run_state.suite.name, used)

@@ -57,11 +57,8 @@ def resume(connection: Connection, config: Config, run_id: int | None, asked: Bu
     max_calls, max_cost = asked.max_calls or run.max_calls, asked.max_cost or run.max_cost
     if run.status is Status.CAPPED and max_calls <= run.max_calls and (max_cost or 0) <= (run.max_cost or 0):
         raise UsageError(f"run {run.id} has spent its budget; raise it with `{raise_budget_command(connection, run)}`")
-    if (
-        max_cost
-        and not run.max_cost
-        and any(each.unpriced_calls for each in replays.spent(connection, run.id).values())
-    ):
+    spent = replays.spent(connection, run.id).values()
+    if max_cost and not run.max_cost and any(each.unpriced_calls for each in spent):
         raise UsageError(f"run {run.id} calls a model whose price is unknown; cap it with --max-calls")
     runs.reopen(connection, run.id, on_cluster=bool(config.broker), max_calls=max_calls, max_cost=max_cost)
     shards.requeue_for_resume(connection, run.id)
@@ -70,12 +67,9 @@ def resume(connection: Connection, config: Config, run_id: int | None, asked: Bu
 
 def raise_budget_command(connection: Connection, run: Run) -> str:
     calls = sum(each.calls for each in replays.spent(connection, run.id).values())
-    option = (
-        f"--max-cost {2 * run.max_cost:g}"
-        if run.max_cost and calls < run.max_calls
-        else f"--max-calls {2 * run.max_calls}"
-    )
-    return f"tracepin resume {run.id} {option}"
+    if run.max_cost and calls < run.max_calls:
+        return f"tracepin resume {run.id} --max-cost {2 * run.max_cost:g}"
+    return f"tracepin resume {run.id} --max-calls {2 * run.max_calls}"
 
 
 def cancel(connection: Connection, run_id: int, reason: str) -> bool:
@@ -98,9 +92,8 @@ def result_of(connection: Connection, run: Run) -> RunResult:
                 return RunResult(Exit.INCONCLUSIVE, f"{summary}; `tracepin runs show {run.id} --case NAME` says why.")
             return RunResult(Exit.PASS, f"{summary}; `run --no-baseline` now compares with them.")
         case Status.CAPPED:
-            return RunResult(
-                Exit.INCONCLUSIVE, f"The budget is spent; go on with `{raise_budget_command(connection, run)}`."
-            )
+            command = raise_budget_command(connection, run)
+            return RunResult(Exit.INCONCLUSIVE, f"The budget is spent; go on with `{command}`.")
         case Status.REJECTED:
             return RunResult(Exit.USAGE, str(run.reason))
         case Status.CANCELLED:

@@ -1,21 +1,25 @@
-"""Restores from the database what Celery or Redis has lost. Several may run at once, as each step is conditional."""
+"""Sends queued shards to the workers, and restores from the database what Celery or Redis has lost.
+
+Several reconcilers may run at once, as each step is conditional.
+"""
 
 import logging
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 import redis
-from celery import Celery
+from celery import Celery, chord
+from celery.canvas import Signature
 
 from tracepin.cluster import queues
 from tracepin.errors import OperationalError
 from tracepin.model.run import Status
 from tracepin.store import runs, shards
 from tracepin.store.database import Database, DatabaseUnavailable, drop_if_frozen
-from tracepin.store.shards import ShardState
-from tracepin_scheduler.dispatch import publish
+from tracepin.store.shards import Queued, ShardState
 from tracepin_scheduler.lifecycle import PRIORITIES
 from tracepin_scheduler.rounds import advance
 
@@ -41,8 +45,9 @@ class Reconciler:
         with self._database.write() as connection:
             drop_if_frozen(connection)
             back_at = back_at or time.monotonic()
-            for shard_id in shards.requeue_expired(connection) if time.monotonic() - back_at > RENEWAL_GRACE_S else ():
-                log.warning("a lease ran out, so its shard is queued again", extra={"shard": shard_id})
+            if time.monotonic() - back_at > RENEWAL_GRACE_S:
+                for shard_id in shards.requeue_expired(connection):
+                    log.warning("a lease ran out, so its shard is queued again", extra={"shard": shard_id})
             if emptied:
                 shards.unpublish(connection)
             for provider, state in shards.unfinished_by_provider(connection):
@@ -52,7 +57,7 @@ class Reconciler:
         self._database_back_at = back_at
         if emptied:
             self._client.set(MARKER, 1)
-        publish(self._app, self._database)
+        self._publish()
         for run_id in running:
             self.advance(run_id)
 
@@ -71,15 +76,31 @@ class Reconciler:
             raise
         except Exception as error:  # it would fail again at every tick, and hold up the other runs
             log.exception("the run cannot go on", extra={"run": run_id})
-            reason = (
-                str(error)
-                if isinstance(error, OperationalError)
-                else "the scheduler failed on it; see the scheduler's log"
-            )
+            is_explained = isinstance(error, OperationalError)
+            reason = str(error) if is_explained else "the scheduler failed on it; see the scheduler's log"
             with self._database.write() as connection:
                 return runs.halt(connection, run_id, Status.STOPPED, reason)
         finally:
             self._advancing.discard(run_id)
         if moved:
-            publish(self._app, self._database, run_id)
+            self._publish(run_id)
         return moved
+
+    def _publish(self, run_id: int | None = None) -> None:
+        """Send each run's unpublished shards as one chord, whose body closes the round."""
+        with self._database.write() as connection:
+            drop_if_frozen(connection)
+            taken = shards.take_unpublished(connection, run_id)
+        # Should this process die here, a reconciler finds shards that are queued with no message.
+        for run in dict.fromkeys(shard.run_id for shard in taken):
+            header = [self._shard_task(shard) for shard in taken if shard.run_id == run]
+            body = self._app.signature(queues.ADVANCE, (), {"run": run}, queue=queues.SCHEDULER_QUEUE, immutable=True)
+            chord(header, body, app=self._app).apply_async()
+
+    def _shard_task(self, shard: Queued) -> "Signature[Any]":
+        return self._app.signature(
+            queues.RUN_SHARD,
+            kwargs={"run": shard.run_id, "round": shard.round, "shard": shard.id},
+            queue=queues.replay_queue(shard.provider),
+            priority=shard.priority - (shard.epoch > 0),  # one that was begun goes ahead of its run's backlog
+        )

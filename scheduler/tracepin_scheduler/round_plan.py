@@ -18,7 +18,7 @@ class Round:
     def __init__(self, batches: Mapping[int, Sequence[Batch]]) -> None:
         """Merge `batches`, which maps each candidate's arm to the batches that its gate asked for."""
         self.batches = batches
-        wanted = [(arm, batch) for arm, own in batches.items() for batch in own]
+        wanted = [(arm, batch) for arm in batches for batch in batches[arm]]
         keys = np.concatenate([_keys(batch) for _, batch in wanted])
         merged, slots = np.unique(keys, return_inverse=True)
         self.case, self._purpose = np.divmod(merged >> 32, len(PURPOSES))
@@ -26,10 +26,10 @@ class Round:
         self._paid_checks = np.zeros((len(merged), len(PAID_SIGNALS)), bool)
         self._slots: dict[int, list[Ints]] = {arm: [] for arm in batches}
         ends = np.cumsum([len(batch.cases) for _, batch in wanted])
-        for (arm, batch), own in zip(wanted, np.split(slots, ends[:-1]), strict=True):
-            self._arms[own] |= sum(1 << _arm_of(side, arm) for side in batch.sides)
-            self._paid_checks[own] |= [signal in batch.paid_checks for signal in PAID_SIGNALS]
-            self._slots[arm].append(own)
+        for (arm, batch), of_batch in zip(wanted, np.split(slots, ends[:-1]), strict=True):
+            self._arms[of_batch] |= sum(1 << _arm_of(side, arm) for side in batch.sides)
+            self._paid_checks[of_batch] |= [signal in batch.paid_checks for signal in PAID_SIGNALS]
+            self._slots[arm].append(of_batch)
 
     def __len__(self) -> int:
         return len(self.case)
@@ -44,8 +44,8 @@ class Round:
 
     def results(self, arm: int, replays: Floats) -> list[list[Floats]]:
         """Pick the rows that one gate asked for from the round's `replays`, which are indexed by arm and slot."""
-        own = zip(self.batches[arm], self._slots[arm], strict=True)
-        return [[replays[_arm_of(side, arm), slots] for side in batch.sides] for batch, slots in own]
+        asked = zip(self.batches[arm], self._slots[arm], strict=True)
+        return [[replays[_arm_of(side, arm), slots] for side in batch.sides] for batch, slots in asked]
 
 
 def _arm_of(side: Side, candidate: int) -> int:

@@ -50,15 +50,14 @@ def _advance(database: Database, run_id: int) -> bool:
             if moved and spec.mode is not Mode.STORE_BASELINE:
                 baselines.snapshot_for_run(connection, run_id, suite.id, spec.cache_key)
         elif run_state.next_round and not is_over:
-            moved = _open(
-                connection, run, spec, run_state.rounds_done + 1, run_state.next_round.jobs(run_state.positions)
-            )
+            jobs = run_state.next_round.jobs(run_state.positions)
+            moved = _open(connection, run, spec, run_state.rounds_done + 1, jobs)
             if moved:
                 similar_turns.add(connection, run_state.similar.turns)
         else:
             moved = runs.conclude(connection, run, Status.CAPPED if capped else Status.FINISHED, report)
             if moved:
-                case_results.replace_all(connection, run_id, (r for own in statuses for r in own.results(connection)))
+                case_results.replace_all(connection, run_id, (r for arm in statuses for r in arm.results(connection)))
             if moved and not capped:
                 _keep_baselines(connection, run_state)
                 pin_judge(connection, run_state)
@@ -107,5 +106,5 @@ def _keep_baselines(connection: Connection, run_state: RunState) -> None:
     if any(gate.has_discarded_cache for gate in run_state.gates.values()):
         baselines.forget(connection, suite_id, key)
     by_case = groupby(replays.cacheable(connection, run_id), key=itemgetter(0))
-    for chunk in chunked((position, [outcome for _, outcome in own]) for position, own in by_case):
+    for chunk in chunked((position, [outcome for _, outcome in rows]) for position, rows in by_case):
         baselines.prepend(connection, suite_id, key, dict(chunk), CACHE_DEPTH)

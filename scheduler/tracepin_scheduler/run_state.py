@@ -1,9 +1,10 @@
 """A run's state so far, rebuilt from its stored replays."""
 
 import shlex
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,15 +13,15 @@ from tracepin.model.suite import Suite
 from tracepin.services.similar_traffic import SimilarTraffic
 from tracepin.store import baselines, replays, suites
 from tracepin.store.database import Connection, Database, chunked
-from tracepin.verdict.balance import Group, Harm
+from tracepin.verdict.balance import Cohort, Harm
+from tracepin.verdict.cohorts import cohorts_of
 from tracepin.verdict.gate import CACHE_DEPTH, Batch, Cases, Gate, Side
-from tracepin.verdict.groups import groups_of
+from tracepin.verdict.musts import Musts
 from tracepin.verdict.paired import PairedGate
-from tracepin.verdict.rows import Floats, RowMaker, no_replays, recorded_outcome, tokenizers_differ, was_replayed
+from tracepin.verdict.rows import Floats, Ints, RowMaker, no_replays, recorded_outcome, tokenizers_differ, was_replayed
 from tracepin.verdict.rules import ALPHA, MIN_PAIRS, Rules
 from tracepin.verdict.unpaired import UnpairedGate, WrittenGate
 from tracepin_scheduler.round_plan import Round
-from tracepin_scheduler.tally import Tally
 
 
 class PlanMismatch(Exception):
@@ -31,11 +32,13 @@ class CaseIndex:
     """A run's cases, numbered from 0, with their positions in the suite and their strata."""
 
     def __init__(self, connection: Connection, suite: Suite, spec: RunSpec) -> None:
+        self._connection, self._suite, self._spec = connection, suite, spec
         number_of = {stratum.name: number for number, stratum in enumerate(suite.plan.strata)}
         includes = spec.includes()
         members = (each for each in suites.members(connection, suite.id) if includes(each.position))
         pairs = np.fromiter(((each.position, number_of[each.stratum]) for each in members), np.dtype((np.int64, 2)))
         self.positions = pairs[:, 0].astype(np.int64)
+        self.all_positions = self.positions  # Those of similar traffic are added after the suite's own.
         present, self.stratum = np.unique(pairs[:, 1], return_inverse=True)
         self.strata = [suite.plan.strata[number] for number in present]
         self.stratum_names = [stratum.name for stratum in self.strata]
@@ -50,20 +53,92 @@ class CaseIndex:
     def cases_at(self, positions: Iterable[int]) -> list[int]:
         return [case for case in map(self.case_at, positions) if case is not None]
 
-    def rules(self, spec: RunSpec) -> Rules:
+    def similar_cases(self, traffic: SimilarTraffic, case: int, broken: list[int]) -> list[int]:
+        """Search for traffic that is like a case, and give each turn that is found a case number."""
+        known = self.all_positions
+        found = traffic.search(int(known[case]), known[broken].tolist())
+        self.all_positions = np.append(known, [each for each in found if each not in known]).astype(int)
+        return [int(np.flatnonzero(self.all_positions == position)[0]) for position in found]
+
+    @cached_property
+    def cohorts(self) -> list[Cohort]:
+        cases = suites.load_cases(self._connection, self._suite.id, self.positions.tolist())
+        return cohorts_of(self._spec.view(case) for _, case in cases)
+
+    def rules(self) -> Rules:
+        spec = self._spec
         alpha = ALPHA / max(1, len(spec.candidates))  # so that the guarantee holds for the run as a whole
         min_pairs = 1 if spec.subset else MIN_PAIRS  # the short loop is meant to be cheap
         return Rules(spec.policy, self.stratum_names, early_stop=spec.early_stop, alpha=alpha, min_pairs=min_pairs)
 
 
+@dataclass
+class Tally:
+    """One arm's counts. Assertions and unchecked cases are counted in every round, and the rest only in the screen."""
+
+    replays: int = 0
+    rejoined: int = 0
+    without_token_count: int = 0  # replays with no count of tokens
+    adaptations: Counter[str] = field(default_factory=Counter)
+    costs: dict[int, float] = field(default_factory=dict)  # by case
+    served_models: set[str] = field(default_factory=set)
+    unchecked: set[int] = field(default_factory=set)
+    similar_checked: set[int] = field(default_factory=set)
+    similar_unchecked: set[int] = field(default_factory=set)
+    musts: Musts = field(default_factory=Musts)
+    missed: set[int] = field(default_factory=set)  # the cases that failed a `should`
+    unbound: set[int] = field(default_factory=set)  # the cases with an assertion that is for another model
+    _fully_checked: set[int] = field(default_factory=set)
+    _why_unchecked: dict[int, str] = field(default_factory=dict)
+
+    @property
+    def unasserted(self) -> dict[int, str]:
+        """Give the cases in which no replay had all its assertions checked, each with a reason."""
+        return {case: why for case, why in self._why_unchecked.items() if case not in self._fully_checked}
+
+    def count_cost(self, case: int, outcome: Outcome) -> None:
+        if outcome.cost is not None:
+            self.costs[case] = outcome.cost
+
+    def count_assertions(self, case: int, outcome: Outcome) -> None:
+        self.musts.count(case, outcome.failed_must)
+        if outcome.failed_should:
+            self.missed.add(case)
+        if outcome.unbound:
+            self.unbound.add(case)
+        if outcome.unasserted:
+            self._why_unchecked.setdefault(case, outcome.unasserted)
+        elif outcome.failed_must is not None or outcome.failed_should is not None:
+            self._fully_checked.add(case)
+
+    def count_similar(self, case: int, outcome: Outcome) -> None:
+        (self.similar_unchecked if outcome.unchecked or outcome.unjudged else self.similar_checked).add(case)
+
+    def count(self, case: int, outcome: Outcome, in_screen: bool) -> None:
+        self.count_assertions(case, outcome)
+        if outcome.unchecked or outcome.unjudged:
+            self.unchecked.add(case)
+        if outcome.unchecked or not in_screen:
+            return
+        self.replays += 1
+        self.rejoined += outcome.rejoined
+        self.without_token_count += outcome.output_tokens is None and not (outcome.erred or outcome.stopped)
+        for adaptation in outcome.adaptations:
+            self.adaptations[adaptation] += 1
+        self.count_cost(case, outcome)
+        if outcome.served_model:
+            self.served_models.add(outcome.served_model)
+
+
 class RunState:
+    """A run's gates and tallies after some rounds, and the round that comes next."""
+
     def __init__(
         self, database: Database, connection: Connection, run: Run, suite: Suite, spec: RunSpec, rounds_done: int
     ) -> None:
         self._connection, self.run, self.suite, self.spec = connection, run, suite, spec
         self.case_index = CaseIndex(connection, suite, spec)
         self.similar = SimilarTraffic(database, connection, run.id, suite, spec)
-        self.positions = self.case_index.positions  # by case; those of similar traffic follow the suite's own
         self.tallies: dict[int, Tally] = defaultdict(Tally)
         self.rounds_done = 0
         self._probes = [(arm, outcome) for _, arm, _, outcome in replays.outcomes(connection, run.id, PROBE_ROUND)]
@@ -75,10 +150,16 @@ class RunState:
         if spec.mode is Mode.NO_BASELINE and rounds_done:
             self._fill_with_recordings(cached)
         self.gates = {arm: self._gate(cached) for arm in spec.candidates}
+        del cached  # The gates have taken what they need, and it is large.
         self.next_round = self._plan()
         while self.next_round and self.rounds_done < rounds_done:
             self._read(self.next_round)
             self.next_round = self._plan()
+
+    @property
+    def positions(self) -> Ints:
+        """The position of each case, those of similar traffic included."""
+        return self.case_index.all_positions
 
     def names(self, cases: list[int]) -> list[str]:
         positions = self.case_index.positions[cases].tolist()
@@ -95,16 +176,6 @@ class RunState:
         """Estimate the share of traffic that a harm touches, for a harm that was found by replaying similar traffic."""
         broken = {int(self.positions[flip.case]) for flip in harm.similar}
         return self.similar.share_of_traffic(int(self.positions[harm.flips[0].case]), broken)
-
-    def _similar_cases(self, case: int, broken: list[int]) -> list[int]:
-        found = self.similar.search(int(self.positions[case]), self.positions[broken].tolist())
-        self.positions = np.append(self.positions, [each for each in found if each not in self.positions]).astype(int)
-        return [int(np.flatnonzero(self.positions == position)[0]) for position in found]
-
-    @cached_property
-    def _groups(self) -> list[Group]:
-        cases = suites.load_cases(self._connection, self.suite.id, self.case_index.positions.tolist())
-        return groups_of(self.spec.view(case) for _, case in cases)
 
     def _load_cache(self) -> Floats:
         """Load the cached baseline replays. A paired run keeps only those from the models that are served today."""
@@ -130,9 +201,11 @@ class RunState:
             controls[number, 0] = self._rows.row(number, outcome)
 
     def _gate(self, cached: Floats) -> Gate:
-        case_index, spec, rules = self.case_index, self.spec, self.case_index.rules(self.spec)
+        case_index, spec, rules = self.case_index, self.spec, self.case_index.rules()
         repeated, incidents = case_index.cases_at(spec.repeated), set(case_index.cases_at(spec.incidents))
-        cases = Cases(case_index.stratum, repeated, incidents, lambda: self._groups, self._similar_cases)
+        # A gate must not refer back to this object: in a cycle, each round's state would outlive the next one's.
+        similar = partial(case_index.similar_cases, self.similar)
+        cases = Cases(case_index.stratum, repeated, incidents, lambda: case_index.cohorts, similar)
         if spec.mode is not Mode.NO_BASELINE:
             # Each candidate gets the same seed, so that their screens coincide.
             return PairedGate(cases, cached, rules, np.random.default_rng(spec.seed))
@@ -141,9 +214,8 @@ class RunState:
         return UnpairedGate(cases, cached, rules, is_stored=self.cached_cases > 0)
 
     def _plan(self) -> Round | None:
-        wanted: dict[int, Sequence[Batch]] = {
-            arm: own for arm, gate in self.gates.items() if (own := gate.next_round())
-        }
+        asked = {arm: gate.next_round() for arm, gate in self.gates.items()}
+        wanted = {arm: batches for arm, batches in asked.items() if batches}
         if self.spec.mode is Mode.STORE_BASELINE and not self.rounds_done:
             cases = np.repeat(np.arange(len(self.case_index)), CACHE_DEPTH)
             wanted[BASELINE] = [Batch("store", cases, (Side.BASELINE,), read=lambda _: None)]
@@ -152,9 +224,11 @@ class RunState:
     def _read(self, planned: Round) -> None:
         self.rounds_done += 1
         rows = no_replays(len(self.spec.arms), len(planned))
+        positions = self.positions[planned.case]
         for slot, arm, position, outcome in replays.outcomes(self._connection, self.run.id, self.rounds_done):
-            if slot >= len(planned) or self.positions[case := int(planned.case[slot])] != position:
+            if slot >= len(planned) or positions[slot] != position:
                 raise PlanMismatch
+            case = int(planned.case[slot])
             rows[arm, slot] = self._rows.row(case, outcome)
             if case < len(self.case_index):
                 self.tallies[arm].count(case, outcome, in_screen=planned.purpose(slot) in ("screen", "refill"))

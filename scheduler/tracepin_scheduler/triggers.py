@@ -13,7 +13,7 @@ from tracepin.config.project import Config
 from tracepin.errors import Exit, UsageError
 from tracepin.model.money import Budget
 from tracepin.model.report import RunResult
-from tracepin.model.run import Status
+from tracepin.model.run import Run, Status
 from tracepin.model.settings import describe
 from tracepin.store import runs, shards, suites, triggers
 from tracepin.store.database import TRIGGER_LOCK, Connection, Database, DatabaseUnavailable, drop_if_frozen, lock
@@ -54,8 +54,8 @@ class TriggerConsumer:
             self._take(*entry)
         self._answer()
 
-    def _take(self, entry_id: bytes, given_key: bytes, body: bytes) -> None:
-        key = given_key.decode(errors="replace")
+    def _take(self, entry_id: bytes, raw_key: bytes, body: bytes) -> None:
+        key = raw_key.decode(errors="replace")
         try:
             if not re.fullmatch(KEY_PATTERN, key):
                 key = entry_id.decode()
@@ -72,10 +72,8 @@ class TriggerConsumer:
             raise
         except Exception:  # left on the stream, it would block every later request
             log.exception("a request could not be handled", extra={"trigger": key})
-            self._reply(
-                key,
-                TriggerReply(ending=RunResult(Exit.UNFINISHED, "the scheduler failed on this request; see its log")),
-            )
+            failure = RunResult(Exit.UNFINISHED, "the scheduler failed on this request; see its log")
+            self._reply(key, TriggerReply(ending=failure))
         self._client.xdel(REQUESTS, entry_id)
 
     def _start_or_attach(self, connection: Connection, key: str, request: TriggerRequest) -> None:
@@ -83,14 +81,8 @@ class TriggerConsumer:
         if known := triggers.find(connection, key):
             if known.request_digest != digest:
                 raise UsageError(f"the key {key} belongs to run {known.run_id}, which differs; give this one its own")
-            if runs.get(connection, known.run_id).status is Status.STOPPED:
-                lifecycle.resume(connection, self._config, known.run_id, Budget())
-            suite = suites.get(connection, runs.get(connection, known.run_id).suite_id)
-            notice = (
-                f"This key has run {known.run_id} already, on {suite.name}@{suite.version}; a new run needs a new key."
-            )
-            self._reply(key, TriggerReply(known.run_id, notice=notice))
-            return triggers.mark(connection, key, answered=False)
+            self._attach(connection, key, runs.get(connection, known.run_id))
+            return
 
         suite, spec = plan_run(connection, self._config, request)
         # CI may lower the operator's caps, and never raise them.
@@ -100,21 +92,27 @@ class TriggerConsumer:
             max_cost=min(filter(None, (most_cost, request.max_cost)), default=None),
         )
         run_id = lifecycle.start(connection, self._config, suite, spec, budget)
-        trigger = Trigger(
-            key, run_id, digest, request.pull_request and codec.as_name(request.pull_request), spec.commit
-        )
+        pull_request = codec.as_name(request.pull_request) if request.pull_request else None
+        trigger = Trigger(key, run_id, digest, pull_request, spec.commit)
         _cancel_older_commits(connection, trigger)
         log.info("a request became a run", extra={"trigger": key, "run": run_id})
-        return triggers.add(connection, trigger)
+        triggers.add(connection, trigger)
+
+    def _attach(self, connection: Connection, key: str, run: Run) -> None:
+        """Answer a repeated request from the run that it started before, which is resumed if it had stopped."""
+        if run.status is Status.STOPPED:
+            lifecycle.resume(connection, self._config, run.id, Budget())
+        suite = suites.get(connection, run.suite_id)
+        notice = f"This key has run {run.id} already, on {suite.name}@{suite.version}; a new run needs a new key."
+        self._reply(key, TriggerReply(run.id, notice=notice))
+        triggers.mark(connection, key, answered=False)
 
     def _answer(self) -> None:
         report_progress = time.monotonic() - self._reported_at >= REPLY_EVERY_S
         with self._database.read() as connection:
-            answers = [
-                (each.key, self._news(connection, each.run_id, report_progress))
-                for each in triggers.unanswered(connection)
-            ]
-        for key, reply in answers:
+            waiting = triggers.unanswered(connection)
+            answers = {each.key: self._news(connection, each.run_id, report_progress) for each in waiting}
+        for key, reply in answers.items():
             if reply:
                 self._reply(key, reply)
             if reply and reply.ending:
@@ -126,10 +124,10 @@ class TriggerConsumer:
     def _news(self, connection: Connection, run_id: int, report_progress: bool) -> TriggerReply | None:
         run = runs.get(connection, run_id)
         if run.status is not Status.RUNNING:
-            ending = lifecycle.result_of(connection, run)
-            return TriggerReply(
-                run_id, ending=ending if self._config.cluster.trace_text_in_replies else ending.without_trace_text()
-            )
+            result = lifecycle.result_of(connection, run)
+            if not self._config.cluster.trace_text_in_replies:
+                result = result.without_trace_text()
+            return TriggerReply(run_id, ending=result)
         if not report_progress:
             return None
         progress = None if run.round is None else shards.progress(connection, run_id, run.round)

@@ -19,10 +19,10 @@ class Address(NamedTuple):
 def family(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
     """Build a Prometheus counter or gauge. `values` is keyed by tuples of the labels' values."""
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    made = kind(f"tracepin_{name}", meaning, labels=labels)
+    metric = kind(f"tracepin_{name}", meaning, labels=labels)
     for label_values, value in values.items():
-        made.add_metric(label_values, value)
-    return made
+        metric.add_metric(label_values, value)
+    return metric
 
 
 @dataclass(eq=False)
@@ -34,11 +34,11 @@ class _OnDemand(Collector):
 
 
 def expose(address: Address | None, gather: Callable[[], Iterable[Metric]]) -> None:
-    if address:
-        REGISTRY.register(_OnDemand(gather))
-        try:
-            start_http_server(address.port, address.host)
-        except OSError as error:
-            raise UsageError(
-                f"cannot listen on {address.host}:{address.port} ({error}); give another --metrics-port"
-            ) from None
+    if address is None:
+        return
+    REGISTRY.register(_OnDemand(gather))
+    try:
+        start_http_server(address.port, address.host)
+    except OSError as error:
+        where = f"{address.host}:{address.port}"
+        raise UsageError(f"cannot listen on {where} ({error}); give another --metrics-port") from None

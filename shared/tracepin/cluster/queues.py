@@ -135,11 +135,6 @@ def serve(app: Celery, client: redis.Redis, queue: str, threads: int, on_shutdow
     signals.worker_ready.connect(ready, weak=False)
     signals.worker_shutting_down.connect(shutting_down, weak=False)
     app.conf.task_queues = [Queue(queue, routing_key=queue)]
-    options = [
-        "--pool=threads",
-        f"--concurrency={threads}",
-        f"--hostname={name}",
-        "--without-mingle",
-        "--without-gossip",
-    ]
-    app.worker_main(["--quiet", "worker", f"--queues={queue}", *options])
+    pool = "--pool=threads", f"--concurrency={threads}"
+    alone = "--without-mingle", "--without-gossip"
+    app.worker_main(["--quiet", "worker", f"--queues={queue}", f"--hostname={name}", *pool, *alone])

@@ -13,7 +13,7 @@ from tracepin.services.traffic import Pick, Traffic, load_turns
 from tracepin.store import similar_turns, suites
 from tracepin.store.database import Connection, Database
 from tracepin.store.similar_turns import SimilarTurn
-from tracepin.verdict.groups import SIMILAR_CASES, SimilarityIndex, Terms, terms_of
+from tracepin.verdict.cohorts import SIMILAR_CASES, SimilarityIndex, Terms, terms_of
 
 MAX_TURNS_SEARCHED = 10_000  # The newest are taken.
 
@@ -53,9 +53,10 @@ class SimilarTraffic:
     def _terms(self, position: int, broken: Collection[int]) -> tuple[list[Terms], list[Terms]]:
         """Give two lists of terms: of a pinned case and the similar turns that broke, and of those that did not."""
         turns = [turn for turn in self.turns if turn.like_position == position]
-        terms = {own: terms_of(case) for own, case in load_similar(self._connection, self._suite, turns).items()}
-        sound = [terms[own] for own in terms if own not in broken]
-        return [terms_of(self._pinned(position)), *(terms[own] for own in terms if own in broken)], sound
+        worse, sound = [terms_of(self._pinned(position))], list[Terms]()
+        for similar, case in load_similar(self._connection, self._suite, turns).items():
+            (worse if similar in broken else sound).append(terms_of(case))
+        return worse, sound
 
     def _nearest(self, position: int, broken: Collection[int]) -> list[Pick]:
         case = self._pinned(position)

@@ -72,9 +72,10 @@ def _run(row: Any) -> Run:
     return run
 
 
-def count_by_status(connection: Connection) -> dict[tuple[str, str | None], int]:
+def count_by_status(connection: Connection) -> dict[tuple[str, str], int]:
+    """Count the runs by status and verdict. A run with no verdict has the empty string."""
     query = sa.select(runs.c.status, runs.c.verdict, sa.func.count()).group_by(runs.c.status, runs.c.verdict)
-    return {(status, verdict): count for status, verdict, count in connection.execute(query)}
+    return {(status, verdict or ""): count for status, verdict, count in connection.execute(query)}
 
 
 def spec(connection: Connection, run_id: int) -> RunSpec:

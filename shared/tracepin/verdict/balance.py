@@ -6,7 +6,7 @@ and falls anywhere in the suite. These rules ask whether the flips are too one-s
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -40,10 +40,12 @@ class Flip(NamedTuple):
 
     @property
     def effect(self) -> Effect:
-        return "changed" if self.metric.kind is Kind.CHANGE else "broken" if self.direction > 0 else "fixed"
+        if self.metric.kind is Kind.CHANGE:
+            return "changed"
+        return "broken" if self.direction > 0 else "fixed"
 
 
-class Group(NamedTuple):
+class Cohort(NamedTuple):
     """The cases whose recordings call one tool, or have one label in a field of their answer."""
 
     cases: frozenset[int]
@@ -61,8 +63,8 @@ class Harm:
     metrics: Sequence[Metric]
     flips: Sequence[Flip]  # These are the cases that show it, the clearest first.
     fixed: int = 0  # So many cases of the same group were fixed.
-    group: Group | None = None
-    similar: Sequence[Flip] = field(default_factory=list)  # These are on unpinned traffic like the case.
+    cohort: Cohort | None = None
+    similar: Sequence[Flip] = ()  # These are on unpinned traffic like the case.
     grounds: str = ""
 
     @classmethod
@@ -71,8 +73,10 @@ class Harm:
 
     @property
     def identity(self) -> object:
-        subject = self.metrics if self.reason in ("trial", "threshold") else self.similar and self.cases
-        return self.reason, self.stratum, self.group, subject
+        """What two harms share when one is a later form of the other."""
+        if self.reason in ("trial", "threshold"):
+            return self.reason, self.stratum, self.metrics
+        return self.reason, self.stratum, self.cohort, self.cases if self.similar else None
 
     @property
     def cases(self) -> set[int]:
@@ -116,21 +120,22 @@ class Balance:
         self._by_stratum: list[list[Flip]] = [[] for _ in self._sizes]
         for flip in self._pinned:
             self._by_stratum[stratum[flip.case]].append(flip)
-        self._by_stratum = [self._untolerated(own, number) for number, own in enumerate(self._by_stratum)]
-        self._untolerated_flips = [flip for own in self._by_stratum for flip in own]
+        self._by_stratum = [self._untolerated(of_stratum, number) for number, of_stratum in enumerate(self._by_stratum)]
+        self._untolerated_flips = [flip for of_stratum in self._by_stratum for flip in of_stratum]
+        self._never_tolerated = [flip for flip in self._untolerated_flips if not self._tolerance(flip, SUITE)]
         self._broken, self._fixed, self._changed = _counts(self._pinned)
 
-    def harms(self, incidents: Collection[int], groups: Callable[[], Sequence[Group]]) -> list[Harm]:
+    def harms(self, incidents: Collection[int], cohorts: Callable[[], Sequence[Cohort]]) -> list[Harm]:
         found = list(self._critical(incidents))
         for number, flips in enumerate(self._by_stratum):
             found += self._in_group(flips, int(self._sizes[number]), STRATA_CHANCE, len(self._sizes), number)
         in_suite = list(self._in_suite())
-        for harm in (
-            in_suite if any(harm.reason == "balance" for harm in in_suite) else [*in_suite, *self._in_one_metric()]
-        ):
+        if not any(harm.reason == "balance" for harm in in_suite):
+            in_suite += self._in_one_metric()
+        for harm in in_suite:
             found += self._with_strata(harm, found)
         if max(self._broken, self._changed) >= MIN_CASES:
-            found += self._in_other_groups(groups(), found)
+            found += self._in_cohorts(cohorts(), found)
         return found
 
     def unsettled_strata(self) -> list[int]:
@@ -140,8 +145,8 @@ class Balance:
 
     def isolated(self) -> list[int]:
         """List the broken cases, and then the changed ones, that the policy does not tolerate outright."""
-        flips = [flip for flip in self._untolerated_flips if not self._tolerance(flip, SUITE)]
-        return list(dict.fromkeys(flip.case for effect in ("broken", "changed") for flip in _with(flips, effect)))
+        flips = _with(self._never_tolerated, "broken") + _with(self._never_tolerated, "changed")
+        return list(dict.fromkeys(flip.case for flip in flips))
 
     def alike(self, case: int, others: list[int]) -> list[int]:
         """Pick out the cases that have the same effect as a broken or changed one."""
@@ -152,12 +157,13 @@ class Balance:
         """Give a harm where similar cases break as a pinned one did, more often than the suite's churn explains."""
         for case, others in similar.items():
             effect = self._effects.get(case, "fixed")
-            own, around = ([flip for flip in self._flips if flip.case in some] for some in ([case], others))
+            pinned = [flip for flip in self._flips if flip.case == case]
+            around = [flip for flip in self._flips if flip.case in others]
             count, fixed = len(self.alike(case, others)), _count(around, "fixed")
             usual = self._changed if effect == "changed" else (self._broken + self._fixed) / 2
             chance = chance_of_at_least(count, len(others), (usual + 1) / (self._size + 2 * len(others)))
             if count >= max(MIN_CASES, MIN_RATIO * fixed) and chance <= OTHER_CHANCE / len(similar):
-                yield replace(Harm.of("similar", int(self._stratum[case]), own), similar=_with(around, effect))
+                yield replace(Harm.of("similar", int(self._stratum[case]), pinned), similar=_with(around, effect))
 
     def _critical(self, incidents: Collection[int]) -> Iterator[Harm]:
         """Find where one case is enough: a fault of safety or of agent code, an incident, or the prompt-edit preset."""
@@ -220,16 +226,17 @@ class Balance:
         if changed >= MIN_CASES and changed > TOLERATED_CHANGE * size and stands_out:
             yield Harm.of("changed", stratum, _with(flips, "changed"))
 
-    def _in_other_groups(self, groups: Sequence[Group], found: list[Harm]) -> list[Harm]:
-        groups = list({group.cases: group for group in groups if len(group.cases) >= MIN_CASES}.values())
-        flips = [flip for flip in self._untolerated_flips if not self._tolerance(flip, SUITE)]
+    def _in_cohorts(self, cohorts: Sequence[Cohort], found: list[Harm]) -> list[Harm]:
+        cohorts = list({cohort.cases: cohort for cohort in cohorts if len(cohort.cases) >= MIN_CASES}.values())
         harms: list[Harm] = []
-        for group in sorted(groups, key=lambda group: len(group.cases)):
-            own = [flip for flip in flips if flip.case in group.cases]
-            for harm in self._in_group(own, len(group.cases), OTHER_CHANCE, len(groups), SUITE) if own else ():
-                named = (other for other in (*found, *harms) if other.stratum != SUITE or other.group)
+        for cohort in sorted(cohorts, key=lambda cohort: len(cohort.cases)):
+            in_cohort = [flip for flip in self._never_tolerated if flip.case in cohort.cases]
+            if not in_cohort:
+                continue
+            for harm in self._in_group(in_cohort, len(cohort.cases), OTHER_CHANCE, len(cohorts), SUITE):
+                named = (other for other in (*found, *harms) if other.stratum != SUITE or other.cohort)
                 if not _is_covered(harm, named):
-                    harms.append(replace(harm, group=group))
+                    harms.append(replace(harm, cohort=cohort))
         return harms
 
     def _untolerated(self, flips: list[Flip], group: int) -> list[Flip]:
@@ -238,7 +245,7 @@ class Balance:
         net: dict[Metric, set[tuple[int, int]]] = {}
         for flip in flips:
             net.setdefault(flip.metric, set()).add((flip.case, flip.direction))
-        share = {metric: sum(direction for _, direction in own) / size for metric, own in net.items()}
+        share = {metric: sum(direction for _, direction in cases) / size for metric, cases in net.items()}
         tolerance = self._rules.user_tolerance[group]
         return [f for f in flips if f.direction < 0 or not tolerance[f.metric] or share[f.metric] > tolerance[f.metric]]
 

@@ -26,22 +26,22 @@ def breaches(bounds: Sequence[Bound], sample: Sample, strata: Sequence[str]) -> 
         if bound.stratum is not None and bound.stratum not in strata:
             continue
         group = SUITE if bound.stratum is None else strata.index(bound.stratum)
-        own = sample.of_group(group)
-        rows = own.candidate
+        of_group = sample.of_group(group)
+        rows = of_group.candidate
 
         p95 = figure(rows[:, Metric.LATENCY_P95], Metric.LATENCY_P95)
         if (limit := bound.p95_latency_ms) and (p95 is None or p95 > limit):
             summary = f"p95 latency is {Metric.LATENCY_P95.show(p95)}, over the bound of {limit:,.0f} ms"
             yield Breach(group, Metric.LATENCY_P95, p95, summary)
 
-        given, made = (figure(rows[:, metric], metric) for metric in TOKENS)
+        input_tokens, output_tokens = (figure(rows[:, metric], metric) for metric in TOKENS)
         if limit := bound.tokens_per_case:
             is_counted = np.isnan(rows[:, Metric.INPUT_TOKENS]).sum() <= np.isnan(rows[:, INPUT_LENGTH]).sum()
-            if given is None or not is_counted:
+            if input_tokens is None or not is_counted:
                 yield Breach(group, Metric.INPUT_TOKENS)
-            elif (tokens := given + (made or 0)) > limit:
+            elif (tokens := input_tokens + (output_tokens or 0)) > limit:
                 summary = f"a case takes {tokens:,.0f} tokens, over the bound of {limit:,.0f}"
-                metric = max(TOKENS, key=lambda each: _gain(own, each))
+                metric = max(TOKENS, key=lambda each: _gain(of_group, each))
                 yield Breach(group, metric, figure(rows[:, metric], metric), summary)
 
         quality = good_share(rows, Metric.ANSWER)

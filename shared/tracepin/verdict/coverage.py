@@ -44,7 +44,7 @@ class Coverage:
     def read(self, cases: Ints, candidate: Floats, scores: Floats, optional: Bools | bool = False) -> None:
         """Note what some pairs checked. `optional` marks each pair's metrics that need no baseline figure."""
         pinned = cases < len(self._stratum)
-        scored = (~np.isnan(scores) | optional) & ~np.isnan(_own_figures(candidate))
+        scored = (~np.isnan(scores) | optional) & ~np.isnan(_figures_of(candidate))
         unfinished = is_marked(candidate, Mark.UNFINISHED)
         scored[:, [*EVIDENCE["answer"], *EVIDENCE["tokens"]]] &= ~unfinished[:, None]
         scored[candidate[:, Metric.ERRORS] > 0, Metric.TOOLS] = False
@@ -90,10 +90,8 @@ class Coverage:
             cases = [case for case in undecided if self._stratum[case] == stratum]
             tried = int(((self._stratum == stratum) & self._tried).sum())
             usual = USUAL_UNDECIDED_SHARE * tried
-            if (
-                len(cases) > usual + UNDECIDED_Z * np.sqrt(usual * (1 - USUAL_UNDECIDED_SHARE))
-                or len(undecided) == self._tried.sum()
-            ):
+            margin = UNDECIDED_Z * np.sqrt(usual * (1 - USUAL_UNDECIDED_SHARE))
+            if len(cases) > usual + margin or len(undecided) == self._tried.sum():
                 yield Gap(stratum, "answer", cases, tried)
 
     def _unchecked(self, rules: Rules) -> Bools:
@@ -101,7 +99,7 @@ class Coverage:
         return np.asarray(~self._checked & wanted & self._tried[:, None])
 
 
-def _own_figures(candidate: Floats) -> Floats:
+def _figures_of(candidate: Floats) -> Floats:
     figures = candidate[:, :METRICS].copy()
     figures[:, Metric.OUTPUT_TOKENS] = candidate[:, OUTPUT_LENGTH]
     return figures

@@ -17,9 +17,9 @@ def drift(sample: Sample, strata: Sequence[str]) -> str | None:
     """Say where the baseline has drifted far, if it has."""
     groups = {SUITE: "cases"} | {number: f"cases in {name}" for number, name in enumerate(strata)}
     for group, where in groups.items():
-        own = sample.of_group(group)
-        _, first = np.unique(own.case, return_index=True)
-        rows = own.baseline[first][was_replayed(own.baseline[first])]
+        of_group = sample.of_group(group)
+        _, first = np.unique(of_group.case, return_index=True)
+        rows = of_group.baseline[first][was_replayed(of_group.baseline[first])]
         unlike = is_bad(rows)
         worse = int((rows[:, [Metric.ANSWER, Metric.TOOLS, Metric.ERRORS]] > 0).any(axis=1).sum())
         better = int(((rows[:, [Metric.ANSWER, Metric.TOOLS]] < 0).any(axis=1) & ~unlike).sum())

@@ -34,12 +34,12 @@ def badness(replay: Replay, metric: Metric) -> float:
 
 def partner(stored: Sequence[Replay], replay: Replay) -> Replay | None:
     """Find the baseline's replay in the same pair, or else its first."""
-    own = [each for each in stored if each.arm == BASELINE]
-    return min(own, key=lambda each: (each.round, each.slot) != (replay.round, replay.slot), default=None)
+    baselines = [each for each in stored if each.arm == BASELINE]
+    return min(baselines, key=lambda each: (each.round, each.slot) != (replay.round, replay.slot), default=None)
 
 
 def clearest(stored: Sequence[Replay], arm: int, metric: Metric) -> Replay:
     """Find the arm's worst replay on a metric. Among equals, take the one whose paired baseline did best."""
     paired = {(each.round, each.slot): badness(each, metric) for each in stored if each.arm == BASELINE}
-    own = (each for each in stored if each.arm == arm)
-    return max(own, key=lambda each: (badness(each, metric), -paired.get((each.round, each.slot), float("inf"))))
+    of_arm = (each for each in stored if each.arm == arm)
+    return max(of_arm, key=lambda each: (badness(each, metric), -paired.get((each.round, each.slot), float("inf"))))

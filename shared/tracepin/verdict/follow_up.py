@@ -56,7 +56,7 @@ def claims_shown(candidate: Floats, baseline: Floats, scores: Floats, least: flo
             yield place, Claim(Metric.ASSERTIONS, 1 if missed[place] & rule else -1, rule)
 
 
-@dataclass
+@dataclass(slots=True)
 class _Record:
     """The tally of one case's fresh pairs, and the claims that they support."""
 
@@ -90,7 +90,14 @@ class _Record:
         points = max(self.live[claim] for claim in self.open_claims())
         if points < PROMISING_POINTS:
             return FIRST_PAIRS + self.rounds
-        return max(1, needed - points) + 2 * self.rounds - 1 if self.rounds else FIRST_PAIRS
+        if not self.rounds:
+            return FIRST_PAIRS
+        return max(1, needed - points) + 2 * self.rounds - 1
+
+    def flips(self, case: int) -> Iterator[Flip]:
+        for claim in (claim for claim in self.live if claim in self.confirmed):
+            shown, measured = self.shown[claim], self.measured[claim.metric]
+            yield Flip(case, claim.metric, claim.direction, shown, measured, claim.rule, 2 * self.critical > shown)
 
     def is_unmeasured(self, claim: Claim) -> bool:
         return self.pairs >= MAX_UNMEASURED_PAIRS and not self.measured[claim.metric]
@@ -135,24 +142,11 @@ class FollowUps:
 
     def flips(self) -> list[Flip]:
         self._confirm()
-        return [
-            Flip(
-                case,
-                claim.metric,
-                claim.direction,
-                record.shown[claim],
-                record.measured[claim.metric],
-                claim.rule,
-                2 * record.critical > record.shown[claim],
-            )
-            for case, record in sorted(self._records.items())
-            for claim in record.live
-            if claim in record.confirmed
-        ]
+        return [flip for case, record in sorted(self._records.items()) for flip in record.flips(case)]
 
     def promising(self) -> list[int]:
         """List the cases that have flipped, or look as if they will turn out to have."""
-        return [case for case, own in self._records.items() if max(own.live.values(), default=0) >= PROMISING_POINTS]
+        return [case for case, each in self._records.items() if max(each.live.values(), default=0) >= PROMISING_POINTS]
 
     def unsettled(self) -> Iterator[tuple[int, Metric]]:
         """List the claims of harm that are still open, as they are when a run is cut short, or that went unmeasured."""

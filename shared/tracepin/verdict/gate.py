@@ -8,14 +8,14 @@ The same seed and results always give the same rounds, so a gate is rebuilt from
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, IntEnum
 
 import numpy as np
 
 from tracepin.model.metrics import Metric
 from tracepin.model.run import PAID_SIGNALS, Purpose
-from tracepin.verdict.balance import Flip, Group, Harm
+from tracepin.verdict.balance import Cohort, Flip, Harm
 from tracepin.verdict.coverage import Coverage
 from tracepin.verdict.rows import Floats, Ints
 from tracepin.verdict.rules import SUITE, Rules
@@ -51,10 +51,10 @@ class Cases:
     stratum: Ints  # Each case's stratum, also numbered from 0.
     repeated: Collection[int] = ()  # These have a `must` of their own.
     incidents: Collection[int] = ()
-    groups: Callable[[], Sequence[Group]] = list  # It reads every case, so it is called only when that matters.
+    cohorts: Callable[[], Sequence[Cohort]] = list  # It reads every case, so it is called only when that matters.
     # This finds more unpinned traffic like a case, and like those similar cases that broke too. It numbers them
     # after the suite's own cases.
-    similar: Callable[[int, list[int]], list[int]] = field(default=lambda *_: [])
+    similar: Callable[[int, list[int]], list[int]] = lambda *_: []
 
 
 class State(IntEnum):
@@ -76,10 +76,10 @@ class Gate(ABC):
         self.cases, self.rules = cases, rules
         shape = rules.resolution.shape
         self.state = np.where(np.broadcast_to(rules.checked, shape), State.OPEN, State.UNCHECKED)
-        # Each cell's harm beyond its tolerance, by the screen or else by its trial.
-        self.harm = MeanScores(np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape))
+        # These estimate each cell's harm beyond its tolerance, by the screen or else by its trial.
+        self.estimates = MeanScores(np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape))
         self.coverage = Coverage(cases.stratum)
-        self.harms: list[Harm] = []
+        self.harms: list[Harm] = []  # These are the regressions that have been declared.
         self.similar: dict[int, list[int]] = {}  # The traffic that was replayed beside each case.
 
     @property

@@ -17,12 +17,12 @@ from tracepin.model.metrics import Kind, Metric
 from tracepin.verdict.balance import Balance, Flip, Harm
 from tracepin.verdict.follow_up import FollowUps
 from tracepin.verdict.gate import Batch, Cases, Gate, State
-from tracepin.verdict.rows import Bools, Floats, Ints
+from tracepin.verdict.rows import Floats, Ints
 from tracepin.verdict.rules import SUITE, Rules
 from tracepin.verdict.sample import Sample
 from tracepin.verdict.scores import BY_CASE, PRIOR_SQUARES, TOTALS, MeanScores, sums_by
 from tracepin.verdict.screen import UNCACHED, Screen
-from tracepin.verdict.trials import STRATUM_CAP, FlipTrial, GroupTrial, TotalTrial, Trial, threshold
+from tracepin.verdict.trials import STRATUM_CAP, FlipTrial, GroupTrial, TotalTrial, threshold
 
 # A cell must stand out this far to be tried. A trial costs calls, but adds no false alarms.
 TRIAL_Z, TRIAL_Z_OF_QUALITY, TRIAL_Z_OF_SUITE, TRIAL_Z_OF_SUITE_IN_WAVES = 2.5, 1.5, 2.0, 1.5
@@ -42,7 +42,7 @@ class PairedGate(Gate):
         ]
         self._screen = Screen(self._members, cached, rules, rng)
         self._follow_ups = FollowUps(rules, self.coverage)
-        self._trials: list[Trial] = []
+        self._trials: list[FlipTrial | GroupTrial] = []
         self._started: Counter[tuple[bool, bool]] = Counter()
         self._has_unweighed_wave = self._has_repeated = False
         self._is_tried = np.zeros(self.state.shape, bool)
@@ -68,7 +68,7 @@ class PairedGate(Gate):
 
     def read(self, batches: Sequence[Batch], results: Sequence[Sequence[Floats]]) -> None:
         super().read(batches, results)
-        self._trials = [trial for trial in self._trials if self._goes_on(trial)]
+        self._trials = [trial for trial in self._trials if self._apply_trial(trial)]
         if self._has_unweighed_wave:  # By now, its flagged cases have had their first fresh pairs.
             self._start_group_trials()
         if self._screen.is_busy and len(wave := self._screen.finish_wave(self.coverage)):
@@ -94,7 +94,7 @@ class PairedGate(Gate):
         """Give each cell's last state. In a run cut short, one with a case that still looks worse has not passed."""
         states = self.state.copy()
         if self._has_unweighed_wave:
-            states[(self.harm.mean > 0) & np.isin(states, (State.PASS, State.COARSE))] = State.OPEN
+            states[(self.estimates.mean > 0) & np.isin(states, (State.PASS, State.COARSE))] = State.OPEN
         tried = (flip for trial in self._trials if isinstance(trial, FlipTrial) for flip in trial.flips)
         for case, metric in (*self._follow_ups.unsettled(), *(flip[:2] for flip in (*tried, *self._unproven))):
             group = self.cases.stratum[case] if case < len(self.cases.stratum) else SUITE
@@ -115,9 +115,9 @@ class PairedGate(Gate):
 
     def _pass_settled_cells(self) -> None:
         """Pass the cells in which the screen rules out harm or has run out of cases. A trial may yet reopen one."""
-        harm, state = self._screen.harm(), self.state
+        harm, state = self._screen.estimates(), self.state
         untried = self.rules.checked & ~self._is_tried & (state != State.REGRESSION)
-        self._record(untried, MeanScores(harm.mean[untried], harm.error[untried], harm.count[untried]))
+        self.estimates.store(untried, MeanScores(harm.mean[untried], harm.error[untried], harm.count[untried]))
         is_open = untried & (harm.count > 0) & (state != State.PASS)
         state[untried & (harm.count == 0)] = State.UNCHECKED
         state[is_open] = np.where(self._screen.spent(), State.COARSE, State.OPEN)[is_open]
@@ -128,7 +128,7 @@ class PairedGate(Gate):
         z = self._z_scores()
         stands_out = z >= self._trial_z()
         stands_out[:, TOTALS] = True  # A few cases can carry a total, so it need not stand out.
-        to_try = ((self.harm.mean > 0) & stands_out) | (self.rules.strict & (self.state == State.COARSE))
+        to_try = ((self.estimates.mean > 0) & stands_out) | (self.rules.strict & (self.state == State.COARSE))
         to_try &= ~self._is_tried & np.isin(self.state, (State.PASS, State.COARSE, State.OPEN))
         self._is_tried |= to_try
         for group, metric in sorted(np.argwhere(to_try).tolist(), key=lambda cell: -z[tuple(cell)]):
@@ -173,20 +173,26 @@ class PairedGate(Gate):
         self._started[ledger] += 1
         return threshold(self._started[ledger], self.rules.alpha)
 
-    def _goes_on(self, trial: Trial) -> bool:
-        if isinstance(trial, FlipTrial):
-            if trial.is_real():
-                self._proven.update(flip[:2] for flip in trial.flips)
-            elif trial.is_refuted():
-                self._refuted.update(flip.case for flip in trial.flips)
-            elif trial.is_over():
-                self._unproven += trial.flips
-            return not (trial.is_real() or trial.is_over())
-        assert isinstance(trial, GroupTrial)
+    def _apply_trial(self, trial: FlipTrial | GroupTrial) -> bool:
+        """Take in what a trial has shown so far, and say whether it goes on."""
+        if isinstance(trial, GroupTrial):
+            return self._apply_group_trial(trial)
+        if trial.is_real():
+            self._proven.update(flip[:2] for flip in trial.flips)
+        elif trial.is_refuted():
+            self._refuted.update(flip.case for flip in trial.flips)
+        elif trial.is_over():
+            self._unproven += trial.flips
+        else:
+            return True
+        return False
+
+    def _apply_group_trial(self, trial: GroupTrial) -> bool:
         cell, state = (trial.group, trial.metric), trial.state()
-        self._record(cell, trial.harm)
+        self.estimates.store(cell, trial.mean_harm)
         if state is not State.ON_TRIAL and trial.metric.is_by_case and trial.is_real():
-            self._intermittent += (flips := trial.intermittent_flips())
+            flips = trial.intermittent_flips()
+            self._intermittent += flips
             self._proven.update(flip[:2] for flip in flips)
         if state is State.REGRESSION:
             self._declare(harm := self._harm_of(trial))
@@ -206,9 +212,10 @@ class PairedGate(Gate):
         if metric.is_by_case:
             parts.append((self._follow_ups.cases, self._follow_ups.scores[:, metric]))
         cases, scores = map(np.concatenate, zip(*parts, strict=True))
-        own = ~np.isnan(scores) & (cases < size)
-        own[own] = (trial.group == SUITE) | (self.cases.stratum[cases[own]] == trial.group)
-        pairs, total, worse = (np.bincount(cases[own], each, size) for each in (None, scores[own], scores[own] > 0))
+        in_group = ~np.isnan(scores) & (cases < size)
+        in_group[in_group] = (trial.group == SUITE) | (self.cases.stratum[cases[in_group]] == trial.group)
+        cases, scores = cases[in_group], scores[in_group]
+        pairs, total, worse = (np.bincount(cases, weights, size) for weights in (None, scores, scores > 0))
         shown = np.flatnonzero(total > (0.5 * pairs if metric.is_amount else 0))
         shown = shown[np.argsort(-total[shown] / np.sqrt(pairs[shown] + 1), kind="stable")]
         flips = [Flip(case, metric, 1, int(worse[case]), int(pairs[case])) for case in shown.tolist()]
@@ -218,9 +225,9 @@ class PairedGate(Gate):
         """Declare the harms whose cases have been through a trial, and start a trial of the others."""
         if any(isinstance(trial, FlipTrial) for trial in self._trials):
             return
-        self._settle(self._balance(blocks=False))
+        self._declare_or_try(self._balance(blocks=False))
         blocking = self._balance(blocks=True)
-        if not self._settle(blocking) and not self._has_regressed():
+        if not self._declare_or_try(blocking) and not self._has_regressed():
             self._look_further(blocking)
 
     def _balance(self, *, blocks: bool) -> Balance:
@@ -228,12 +235,10 @@ class PairedGate(Gate):
         flips = [flip for flip in self.flips() if self.rules.blocks[flip.metric] == blocks]
         return Balance(flips, self.cases.stratum, self.rules)
 
-    def _settle(self, balance: Balance) -> bool:
+    def _declare_or_try(self, balance: Balance) -> bool:
         """Declare the balance's proven harms, start a trial of the untried ones, and say whether it has any."""
-        harms = [
-            *balance.harms(self.cases.incidents, self.cases.groups),
-            *balance.in_similar_traffic(self.similar),
-        ]
+        harms = balance.harms(self.cases.incidents, self.cases.cohorts)
+        harms += balance.in_similar_traffic(self.similar)
         untried: list[Flip] = []
         for harm in harms:
             if not self._proven.isdisjoint(flip[:2] for flip in harm.flips):
@@ -262,6 +267,3 @@ class PairedGate(Gate):
         for case, broken in searches.items():
             self._follow_ups.look_at(found := self.cases.similar(case, broken))
             self.similar[case] = self.similar.get(case, []) + found
-
-    def _record(self, where: Bools | tuple[int, int], harm: MeanScores) -> None:
-        self.harm.mean[where], self.harm.error[where], self.harm.count[where] = harm.mean, harm.error, harm.count

@@ -8,11 +8,20 @@ import numpy as np
 
 from tracepin.model.metrics import SIGNALS, Kind, Metric, Signal
 from tracepin.model.policy import Policy
-from tracepin.model.report import Cell, Finding, GroupResult, SignalResult, Verdict, worst
+from tracepin.model.report import (
+    NOT_SHOWN_WORSE,
+    Cell,
+    Finding,
+    GroupResult,
+    SignalResult,
+    Verdict,
+    counted,
+    were_fixed,
+    worst,
+)
 from tracepin.verdict.balance import Effect, Flip, Harm, effects
 from tracepin.verdict.bounds import breaches
 from tracepin.verdict.coverage import EVIDENCE, Gap
-from tracepin.verdict.findings import finding_of, improvement_in_words
 from tracepin.verdict.gate import Gate, State
 from tracepin.verdict.musts import Musts, must_cells, must_findings
 from tracepin.verdict.rules import SUITE
@@ -55,7 +64,7 @@ class Results:
         self.undecided = gate.coverage.undecided(self.effects)
         self.undecided_gaps = list(gate.coverage.undecided_gaps(self.undecided))
         signals = {signal: self._signal(signal, policy) for signal in SIGNALS}
-        self.signals: dict[str, SignalResult] = {signal: own for signal, own in signals.items() if own.measures}
+        self.signals: dict[str, SignalResult] = {signal: each for signal, each in signals.items() if each.measures}
 
     @property
     def verdict(self) -> Verdict:
@@ -98,7 +107,7 @@ class Results:
             yield (group, metric), cell
 
     def _say_how_coarse(self, cell: Cell, group: int, metric: Metric) -> None:
-        rules, harm, at = self._gate.rules, self._gate.harm, (group, metric)
+        rules, harm, at = self._gate.rules, self._gate.estimates, (group, metric)
         bound, count = min(1.0, float(harm.bound[at])), float(harm.count[at])
         if metric.is_growth:
             left_open = math.expm1(float(rules.log_limit[at]) + LOG_RATIO_SCALE * bound)
@@ -124,13 +133,30 @@ class Results:
             said = {"critical": set(), "trial": counted}.get(harm.reason, critical)
             share = traffic_share(harm) if harm.similar else None
             for metric in harm.metrics:
-                own = {flip[:2] for flip in harm.flips if flip.metric is metric}
-                if not (own and own <= said):
-                    cell = self._cells[harm.stratum, metric]
-                    yield finding_of(harm, metric, cell, self._stratum_name(harm.stratum), self._gate, share)
+                shown = {flip[:2] for flip in harm.flips if flip.metric is metric}
+                if not (shown and shown <= said):
+                    yield self._finding(harm, metric, share)
+
+    def _finding(self, harm: Harm, metric: Metric, share: float | None) -> Finding:
+        if harm.reason in ("trial", "threshold"):
+            summary = _change_in_words(metric, self._cells[harm.stratum, metric])
+            summary += f"; {harm.grounds}" if harm.grounds else ""
+        else:
+            summary = _cases_in_words(harm, metric, self._gate)
+        if share:
+            summary += f", which is about {share:.1%} of traffic"
+        if metric.kind is Kind.CHANGE:
+            summary += f": {NOT_SHOWN_WORSE}"
+        tool, field, label = harm.cohort[1:] if harm.cohort else (None, None, None)
+        return Finding(metric.signal, metric.key, self._stratum_name(harm.stratum), summary, tool, field, label)
 
     def _improvement(self, group: int, metric: Metric) -> Finding:
-        summary = improvement_in_words(metric, self._cells[group, metric])
+        """Describe an improvement. Quality uses the net effect, as the arms' figures hide a fix to the recording."""
+        cell = self._cells[group, metric]
+        if metric.kind is Kind.QUALITY and cell.effect:
+            summary = f"{metric.signal} improved in about {-cell.effect[0]:.0%} of cases, net of those that got worse"
+        else:
+            summary = _change_in_words(metric, cell)
         return Finding(metric.signal, metric.key, self._stratum_name(group), summary)
 
     def _breaches(self, policy: Policy) -> Iterator[Finding]:
@@ -164,9 +190,10 @@ class Results:
             cells = {m.key: self._cells[group, m] for m in Metric if m.signal == signal and (group, m) in self._cells}
             return GroupResult(worst(cell.verdict for cell in cells.values()), cells)
 
-        strata = {name: own for group, name in enumerate(self._strata) if (own := result(group)).measures}
+        results = {name: result(group) for group, name in enumerate(self._strata)}
+        strata = {name: each for name, each in results.items() if each.measures}
         suite = result(SUITE)
-        verdict = worst([suite.verdict, *(own.verdict for own in strata.values())])
+        verdict = worst([suite.verdict, *(each.verdict for each in strata.values())])
         return SignalResult(verdict, suite.measures, "warn" if policy.action(signal) == "warn" else "block", strata)
 
 
@@ -175,3 +202,24 @@ def _says_nothing(metric: Metric, cell: Cell, is_judged: bool) -> bool:
     if metric is Metric.ANSWER_CHANGED and not is_judged:
         return (cell.baseline or 0) > 0.5  # With no judge, nothing is known of a model that rewords its answers.
     return metric.kind in (Kind.CHANGE, Kind.RATE) and not (cell.baseline or cell.candidate)
+
+
+def _change_in_words(metric: Metric, cell: Cell) -> str:
+    if cell.baseline is None:
+        return f"{metric.label}: {metric.show(cell.candidate)}"
+    return f"{metric.label} {metric.show(cell.baseline)} → {metric.show(cell.candidate)}"
+
+
+def _cases_in_words(harm: Harm, metric: Metric, gate: Gate) -> str:
+    cases = {flip.case for flip in harm.flips if flip.metric is metric}
+    summary = f"{counted(len(cases), 'case')} {metric.harm}"
+    if harm.reason == "similar":
+        tried = len(gate.similar[harm.flips[0].case])
+        return f"{summary}, and so did {len({flip.case for flip in harm.similar})} of {tried} similar traces"
+    if harm.reason == "critical":
+        if gate.rules.one_case_blocks:
+            return f"{summary}, and under the prompt-edit preset one is enough"
+        if cases.isdisjoint(gate.cases.incidents):
+            return f"{summary} by a fault of safety or of the agent's code, where one is enough"
+        return f"{summary} in a pinned incident, where one is enough"
+    return summary if metric.kind is Kind.CHANGE else f"{summary}, and {were_fixed(harm.fixed)}"

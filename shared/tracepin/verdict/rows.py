@@ -88,24 +88,22 @@ class RowMaker:
         if outcome.stopped:
             return row
         row[Metric.LATENCY_P95] = row[Metric.LATENCY_P50] = _log(outcome.latency_ms)
-        given, made = ((length or 0) / CHARACTERS_A_TOKEN for length in (outcome.input_length, outcome.output_length))
-        row[INPUT_LENGTH], row[OUTPUT_LENGTH] = _log(given), _log(made - outcome.reasoning_tokens)
-        row[Metric.INPUT_TOKENS] = row[Metric.TOTAL_INPUT_TOKENS] = _log(
-            given if self._by_length else outcome.input_tokens
-        )
-        row[Metric.OUTPUT_TOKENS] = row[Metric.TOTAL_OUTPUT_TOKENS] = _log(
-            made if self._by_length else outcome.output_tokens
-        )
+        input_size = (outcome.input_length or 0) / CHARACTERS_A_TOKEN
+        output_size = (outcome.output_length or 0) / CHARACTERS_A_TOKEN
+        row[INPUT_LENGTH], row[OUTPUT_LENGTH] = _log(input_size), _log(output_size - outcome.reasoning_tokens)
+        tokens = (input_size, output_size) if self._by_length else (outcome.input_tokens, outcome.output_tokens)
+        row[Metric.INPUT_TOKENS] = row[Metric.TOTAL_INPUT_TOKENS] = _log(tokens[0])
+        row[Metric.OUTPUT_TOKENS] = row[Metric.TOTAL_OUTPUT_TOKENS] = _log(tokens[1])
         return row
 
     def _bit(self, case: int, rule: str) -> int:
         """Give a rule the same bit in every case, unless another of that case's rules has it already."""
-        own = self._bits[case]
-        if rule not in own:
+        bit_of = self._bits[case]
+        if rule not in bit_of:
             number = self._numbers.setdefault(rule, len(self._numbers))
             choices = [1 << (number + step) % RULE_BITS for step in range(RULE_BITS)]
-            own[rule] = next((bit for bit in choices if bit not in own.values()), choices[0])
-        return own[rule]
+            bit_of[rule] = next((bit for bit in choices if bit not in bit_of.values()), choices[0])
+        return bit_of[rule]
 
 
 def ranks_and_changes(outcome: Outcome) -> dict[str, tuple[float | None, ...]]:

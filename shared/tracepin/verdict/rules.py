@@ -8,6 +8,7 @@ from tracepin.model.metrics import Kind, Metric, metrics_of
 from tracepin.model.policy import Policy
 
 SUITE = -1  # Groups are numbered by stratum, and the suite comes last.
+IS_AMOUNT = np.array([metric.is_amount for metric in Metric])
 
 ALPHA = 0.01  # This is the most that an unchanged candidate's chance of a regression can be.
 MIN_PAIRS = 50
@@ -35,9 +36,8 @@ class Rules:
         self.checked[Metric.MUST] = False  # It needs no statistics; see `musts.py`.
 
         allowed = np.array([[policy.tolerance(m.signal, group) for m in Metric] for group in (*strata, None)])
-        is_amount = np.array([metric.is_amount for metric in Metric])
-        self.log_limit = np.where(is_amount, np.log1p(allowed), 0).astype(np.float32)
-        self.user_tolerance = np.where(is_amount, 0, allowed).astype(np.float32)
+        self.log_limit = np.where(IS_AMOUNT, np.log1p(allowed), 0).astype(np.float32)
+        self.user_tolerance = np.where(IS_AMOUNT, 0, allowed).astype(np.float32)
         least = np.zeros(len(Metric), np.float32)
         least[metrics_of(Kind.RATE)] = TOLERATED_RETRIES
         least[metrics_of(Kind.CHANGE)] = 0 if self.one_case_blocks else TOLERATED_CHANGE

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tracepin.model.metrics import Kind, Metric, metrics_of
-from tracepin.verdict.rows import INPUT_LENGTH, METRICS, OUTPUT_LENGTH, Floats, Ints, Mark, bits, is_marked
+from tracepin.verdict.rows import INPUT_LENGTH, METRICS, OUTPUT_LENGTH, Bools, Floats, Ints, Mark, bits, is_marked
 
 LOG_RATIO_SCALE = 0.25
 BOUND_Z = 2.5
@@ -58,12 +58,12 @@ def score(candidate: Floats, baseline: Floats, slow: Floats | float = 0.0, log_l
     return scores
 
 
-def mean_score(candidate: Floats, controls: Floats, *frame: Any) -> Floats:
+def mean_score(candidate: Floats, controls: Floats, slow: Floats | float = 0, log_limit: Floats | float = 0) -> Floats:
     """Average `score` over the several baseline replays that each case may have."""
     total, count = np.zeros((2, len(candidate), METRICS), np.float32)
     for baseline in controls.swapaxes(0, 1):
         if not np.isnan(baseline[:, Metric.ERRORS]).all():
-            scores = score(candidate, baseline, *frame)
+            scores = score(candidate, baseline, slow, log_limit)
             scored = ~np.isnan(scores)
             total += np.where(scored, scores, 0)
             count += scored
@@ -89,6 +89,9 @@ class MeanScores:
     def bound(self) -> Floats:
         """The upper confidence bound: the most harm that the scores leave plausible."""
         return self.mean + BOUND_Z * self.error
+
+    def store(self, where: Bools | tuple[int, int], new: "MeanScores") -> None:
+        self.mean[where], self.error[where], self.count[where] = new.mean, new.error, new.count
 
 
 def estimate(scores: Floats) -> MeanScores:

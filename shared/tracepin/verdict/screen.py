@@ -22,6 +22,7 @@ FRESH_SHARE, MIN_FRESH = 0.1, 20  # This much of each stratum is replayed on the
 DISCARD_Z = 3
 FIRST_WAVE, FIRST_WAVE_OF_STRATUM, WAVE_GROWTH = 100, 10, 1.25
 FLAG_SCORE = 0.5
+SLOTS_SCORED_AT_ONCE = 4096  # Scoring copies its rows several times, so a large screen is scored in parts.
 # Only a pair says anything about these, since they change from one minute to the next.
 UNCACHED = [Metric.LATENCY_P95, Metric.LATENCY_P50, Metric.FAILED_ATTEMPTS]
 RANKS_AND_CHANGES = ([Metric.ANSWER, Metric.ANSWER_CHANGED], [Metric.TOOLS, Metric.TOOLS_CHANGED])
@@ -117,7 +118,7 @@ class Screen:
         baseline = self._controls[slots, 0]
         return Sample(self.case[slots], self.stratum[slots], self.candidate[slots], baseline, self.scores[slots])
 
-    def harm(self) -> MeanScores:
+    def estimates(self) -> MeanScores:
         """Estimate how much worse the candidate is in each cell, beyond its tolerance or its limit."""
         slots, rules = np.flatnonzero(self.seen), self._rules
         stratum = self.stratum[slots]
@@ -146,7 +147,14 @@ class Screen:
         return spent
 
     def _scores(self, slots: Ints, log_limit: Floats | float = 0.0) -> Floats:
-        return mean_score(self.candidate[slots], self._controls[slots], self.slow[self.stratum[slots]], log_limit)
+        scores = np.empty((len(slots), METRICS), np.float32)
+        limits = np.broadcast_to(np.asarray(log_limit, np.float32), scores.shape)
+        for start in range(0, len(slots), SLOTS_SCORED_AT_ONCE):
+            part = slice(start, start + SLOTS_SCORED_AT_ONCE)
+            some = slots[part]
+            slow = self.slow[self.stratum[some]]
+            scores[part] = mean_score(self.candidate[some], self._controls[some], slow, limits[part])
+        return scores
 
     def _lacking_controls(self, slots: Ints) -> Ints:
         unscored = np.isnan(self._scores(slots)[:, BY_CASE]) & ~np.isnan(self.candidate[slots][:, BY_CASE])

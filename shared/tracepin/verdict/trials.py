@@ -46,17 +46,17 @@ class Trial(ABC):
     def plan(self, rng: np.random.Generator) -> Batch: ...
 
     @property
-    def harms(self) -> Floats:
+    def net_scores(self) -> Floats:
         """The scores that are bet on."""
         return self.scores
 
     @property
-    def harm(self) -> MeanScores:
-        return estimate(self.harms)
+    def mean_harm(self) -> MeanScores:
+        return estimate(self.net_scores)
 
     def is_real(self) -> bool:
         """Whether the harm is more than the model's randomness."""
-        log_wealth = np.log1p(BETS * np.nan_to_num(self.harms)).cumsum(axis=1)
+        log_wealth = np.log1p(BETS * np.nan_to_num(self.net_scores)).cumsum(axis=1)
         return bool((np.exp(log_wealth.clip(max=MAX_LOG_WEALTH)).mean(axis=0) >= self._wealth_needed).any())
 
     def _add(self, cases: Ints, scores: Floats) -> None:
@@ -80,7 +80,7 @@ class FlipTrial(Trial):
         return len(self.scores) >= FLIP_CAP or self.is_refuted()
 
     def is_refuted(self) -> bool:
-        return bool(self.harm.count >= FLIP_BATCH / 2 and self.harm.mean < FLIP_GIVE_UP_SCORE)
+        return bool(self.mean_harm.count >= FLIP_BATCH / 2 and self.mean_harm.mean < FLIP_GIVE_UP_SCORE)
 
     def _read(self, cases: Ints, flips: list[Flip], candidate: Floats, baseline: Floats) -> None:
         only = np.array([flip.rule or -1 for flip in flips])
@@ -100,11 +100,11 @@ class GroupTrial(Trial):
         super().__init__(wealth_needed)
         self.group, self.metric, self._pool, self._slow, self._rules = group, metric, pool, slow, rules
         self._first_batch = min(MAX_FIRST_GROUP_BATCH, max(GROUP_BATCH, screened // 2))
-        least_cap = MAX_PAIRS if rules.strict else SUITE_CAP if group == SUITE else STRATUM_CAP
-        self._cap = min(MAX_PAIRS, max(least_cap, CAP_A_CASE * len(pool)))
+        usual_cap = max(SUITE_CAP if group == SUITE else STRATUM_CAP, CAP_A_CASE * len(pool))
+        self._cap = MAX_PAIRS if rules.strict else min(MAX_PAIRS, usual_cap)
 
     @property
-    def harms(self) -> Floats:
+    def net_scores(self) -> Floats:
         return beyond(self.scores, self._rules.tolerance[self.group, self.metric])
 
     @property
@@ -119,12 +119,13 @@ class GroupTrial(Trial):
         return Batch("trial", cases, PAIR, partial(self._read, cases), [self.metric.signal])
 
     def state(self) -> State:
-        harm, is_real, spread_z = self.harm, self.is_real(), self._z_by_case()
+        harm, is_real, spread_z = self.mean_harm, self.is_real(), self._z_by_case()
         if is_real and (spread_z >= SPREAD_Z or not self.metric.is_by_case or self._rules.one_case_blocks):
             return State.REGRESSION
         resolution = self._rules.resolution[self.group, self.metric]
         resolved = harm.count > 0 and harm.bound < resolution
-        is_quiet = harm.z < (LEANING_Z if self.group == SUITE else 1) if np.isfinite(resolution) else harm.mean <= 0
+        quiet_z = LEANING_Z if self.group == SUITE else 1
+        is_quiet = harm.z < quiet_z if np.isfinite(resolution) else harm.mean <= 0
         if resolved and is_quiet:
             return State.PASS
         # Real harm that a few cases carry is for the balance to weigh.
@@ -151,19 +152,19 @@ class GroupTrial(Trial):
         """List the cases that this trial shows to be worse, or better, though not in every pair."""
         flips = []
         for case in np.unique(self.cases).tolist():
-            own = self.scores[(self.cases == case) & ~np.isnan(self.scores)]
-            direction, net = int(np.sign(own.sum())), abs(own.sum())
-            is_clear = net >= max(1, INTERMITTENT_Z * np.sqrt(abs(own).sum()), INTERMITTENT_SCORE * len(own))
+            scores = self.scores[(self.cases == case) & ~np.isnan(self.scores)]
+            direction, net = int(np.sign(scores.sum())), abs(scores.sum())
+            is_clear = net >= max(1, INTERMITTENT_Z * np.sqrt(abs(scores).sum()), INTERMITTENT_SCORE * len(scores))
             if is_clear and (direction > 0 or self.metric.kind is Kind.QUALITY):
-                flips.append(Flip(case, self.metric, direction, int((own * direction > 0).sum()), len(own)))
+                flips.append(Flip(case, self.metric, direction, int((scores * direction > 0).sum()), len(scores)))
         return flips
 
     def _z_by_case(self) -> float:
         if not self.metric.is_by_case or self._rules.one_case_blocks:
-            return float(self.harm.z)
+            return float(self.mean_harm.z)
         scored = ~np.isnan(self.scores)
         _, case = np.unique(self.cases[scored], return_inverse=True)
-        means = np.bincount(case, self.harms[scored]) / np.bincount(case)
+        means = np.bincount(case, self.net_scores[scored]) / np.bincount(case)
         return float(means.sum() / np.sqrt((means**2).sum())) if means.any() else 0
 
     def _draw(self, count: int, rng: np.random.Generator) -> Ints:
@@ -192,7 +193,7 @@ class TotalTrial(GroupTrial):
         self._first_batch = GROUP_BATCH
 
     @property
-    def harm(self) -> MeanScores:
+    def mean_harm(self) -> MeanScores:
         """The estimated harm. It includes the screen, whose rare long replies a short trial may well miss."""
         return estimate(self._estimates / self._unit)
 

@@ -7,13 +7,12 @@ from tracepin.verdict.balance import Flip, Harm
 from tracepin.verdict.follow_up import claims_shown
 from tracepin.verdict.gate import Batch, Cases, Gate, Side, State
 from tracepin.verdict.rows import RULE_BITS, Bools, Floats, Ints, bits, no_replays, was_replayed
-from tracepin.verdict.rules import SUITE, Rules
+from tracepin.verdict.rules import IS_AMOUNT, SUITE, Rules
 from tracepin.verdict.sample import Sample
 from tracepin.verdict.scores import BY_CASE, in_one_unit, mean_score
 
 # A written case that misses a `should` half of the time gets this far about once in 170 runs.
 MIN_REPLAYS_AFTER_A_MISS, MISSED_SHARE = 11, 0.9
-IS_AMOUNT = np.array([metric.is_amount for metric in Metric])
 
 
 class UnpairedGate(Gate):
@@ -72,14 +71,13 @@ class UnpairedGate(Gate):
         # A stratum alone is too few cases for these thresholds, so it is blamed only if the suite fails too.
         has_failed = scored.any() and self._is_over(SUITE, metric, scored)
         for group in (SUITE, *range(len(self.state) - 1)):
-            own = scored & ((stratum == group) | (group == SUITE))
-            self.state[group, metric] = State.PASS if own.any() else State.UNCHECKED
-            if has_failed and own.any() and self._is_over(group, metric, own):
-                worse = np.flatnonzero(own & (self._scores[:, metric] > 0.5 * metric.is_amount))
+            in_group = scored & ((stratum == group) | (group == SUITE))
+            self.state[group, metric] = State.PASS if in_group.any() else State.UNCHECKED
+            if has_failed and in_group.any() and self._is_over(group, metric, in_group):
+                worse = np.flatnonzero(in_group & (self._scores[:, metric] > 0.5 * metric.is_amount))
                 worse = worse[np.argsort(-self._scores[worse, metric], kind="stable")]
-                self._declare(
-                    Harm("threshold", group, [metric], [Flip(case, metric, 1, 1, 1) for case in worse.tolist()])
-                )
+                flips = [Flip(case, metric, 1, 1, 1) for case in worse.tolist()]
+                self._declare(Harm("threshold", group, [metric], flips))
 
     def _is_over(self, group: int, metric: Metric, cases: Bools) -> bool:
         if metric.is_amount:
@@ -106,9 +104,9 @@ class UnpairedGate(Gate):
         unscored = np.isnan(new - old)
         new[unscored] = old[unscored] = np.nan
         new, old = np.nanmean(new, axis=0), np.nanmean(old, axis=0)
-        return float(
-            np.log(np.exp(new).sum() / np.exp(old).sum()) if metric.kind is Kind.TOTAL else np.median(new - old)
-        )
+        if metric.kind is Kind.TOTAL:
+            return float(np.log(np.exp(new).sum() / np.exp(old).sum()))
+        return float(np.median(new - old))
 
 
 class WrittenGate(UnpairedGate):
@@ -149,9 +147,9 @@ class WrittenGate(UnpairedGate):
         self._broken = [Flip(c, metric, 1, int(misses[c]), int(checked[c])) for c in np.flatnonzero(is_broken).tolist()]
         self.state[:, metric] = State.UNCHECKED
         for group in np.unique(stratum[checked > 0]).tolist():
-            own = (stratum == group) & (checked > 0)
-            allowed = self.rules.tolerance[group, metric] * own.sum()
-            self.state[group, metric] = if_too_few if is_missed[own].sum() > allowed else State.PASS
-            if is_broken[own].sum() > allowed:
-                self._declare(Harm.of("threshold", group, [flip for flip in self._broken if own[flip.case]]))
+            in_group = (stratum == group) & (checked > 0)
+            allowed = self.rules.tolerance[group, metric] * in_group.sum()
+            self.state[group, metric] = if_too_few if is_missed[in_group].sum() > allowed else State.PASS
+            if is_broken[in_group].sum() > allowed:
+                self._declare(Harm.of("threshold", group, [flip for flip in self._broken if in_group[flip.case]]))
         self.state[SUITE, metric] = self.state[:, metric].max()

@@ -1,4 +1,4 @@
-"""Groups of cases beside the strata, and the search for similar traffic. Neither needs a model."""
+"""Cohorts, which group the cases beside the strata, and the search for similar traffic. Neither needs a model."""
 
 import math
 from collections import defaultdict
@@ -9,7 +9,7 @@ import numpy as np
 from tracepin.checks.answers import labels_of
 from tracepin.checks.free_text import WORD
 from tracepin.model.case import Case
-from tracepin.verdict.balance import Group
+from tracepin.verdict.balance import Cohort
 
 SIMILAR_CASES = 20  # One search finds so many.
 MAX_QUESTION_CHARS = 2000
@@ -18,7 +18,7 @@ MIN_SIMILARITY, TERM_DECAY = 0.1, 0.6
 Terms = frozenset[str]
 
 
-def groups_of(cases: Iterable[Case]) -> list[Group]:
+def cohorts_of(cases: Iterable[Case]) -> list[Cohort]:
     """Group the cases by each tool that their recordings call, and by each label in their recorded answers."""
     members: dict[tuple[str | None, str | None, str | None], set[int]] = defaultdict(set)
     for number, case in enumerate(cases):
@@ -26,7 +26,7 @@ def groups_of(cases: Iterable[Case]) -> list[Group]:
             members[tool, None, None].add(number)
         for field, label in sorted(labels_of(case.reference.answer or "")):
             members[None, field, label].add(number)
-    return [Group(frozenset(own), *key) for key, own in members.items()]
+    return [Cohort(frozenset(numbers), *key) for key, numbers in members.items()]
 
 
 def terms_of(case: Case) -> Terms:
@@ -45,7 +45,7 @@ class SimilarityIndex:
         for number, terms in enumerate(turns):
             for term in terms:
                 self._having[term].append(number)
-        self._weight = {term: math.log(1 + len(turns) / len(own)) ** 2 for term, own in self._having.items()}
+        self._weight = {term: math.log(1 + len(turns) / len(having)) ** 2 for term, having in self._having.items()}
         self._norms = np.sqrt([math.fsum(map(self._weight.__getitem__, terms)) or 1 for terms in turns])
 
     def nearest(self, broken: Sequence[Terms], taken: Collection[int]) -> list[int]:
