@@ -21,6 +21,17 @@ PLAIN_SCALARS = {
 }
 
 
+class FileError(UsageError):
+    """A problem in a user's file. Its parts are kept apart, so that `lint` can place it."""
+
+    def __init__(self, file: Path | str, problem: str, line: int | None = None) -> None:
+        super().__init__(file, problem, line)
+        self.file, self.problem, self.line = str(file), problem, line
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}: {self.problem}" if self.line else f"{self.file}: {self.problem}"
+
+
 class _Loader(yaml.SafeLoader):
     """A stricter loader: it refuses repeated keys, and reads `no`, `007` and `12:30` as text, unlike PyYAML's own."""
 
@@ -53,7 +64,7 @@ def read_bytes(path: Path) -> bytes:
             raise UsageError(f"{path} is over the limit of 16 MiB; split it")
         return path.read_bytes()
     except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}; check the path") from None
+        raise FileError(path, f"{error.strerror}; check the path") from None
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -65,7 +76,7 @@ def parse_yaml(data: bytes | str, name: str) -> dict[str, Any]:
         given = yaml.load(data, _Loader) or {}
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UsageError(f"{name}, line {line}: {error.problem}; correct the YAML there") from None
+        raise FileError(name, f"{error.problem}; correct the YAML there", line) from None
     except (yaml.YAMLError, ValueError, RecursionError):
         raise UsageError(f"{name} is not readable as YAML; save it as UTF-8 text") from None
     if not isinstance(given, dict):
@@ -85,11 +96,30 @@ def _expands_too_far(value: Any) -> bool:
     return values > MAX_YAML_VALUES
 
 
+def yaml_layout(text: str) -> Any:
+    """Load YAML for its positions, which each mapping and list has as `lc`. Give None if it is not YAML.
+
+    This is slower than `parse_yaml`, and does not read scalars as that does, so take no values from it.
+    """
+    from ruamel.yaml import YAML, error
+    from ruamel.yaml.resolver import VersionedResolver
+
+    class AllText(VersionedResolver):
+        versioned_resolver: Any = {}  # noqa: RUF012 (so that a key such as 007 keeps its spelling)
+
+    loader = YAML()
+    loader.Resolver, loader.version, loader.allow_duplicate_keys = AllText, (1, 1), True
+    try:
+        return loader.load(text.replace("\t", " "))  # JSON is YAML too, but for its tabs
+    except (error.YAMLError, ValueError, RecursionError):
+        return None
+
+
 def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}; check the path") from None
+        raise FileError(path, f"{error.strerror}; check the path") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except ValueError:

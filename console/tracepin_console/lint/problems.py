@@ -1,18 +1,83 @@
-"""The problems found so far. One that many cases share is kept once."""
+"""The problems that lint has found, and where they are. One that many cases share is kept once."""
 
-import re
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from tracepin import codec
+from tracepin.config.written_cases import describe_at
 from tracepin.errors import UsageError
+from tracepin.files import FileError, read_text, yaml_layout
+from tracepin.model.settings import Settings
 from tracepin.redaction.keys import with_keys_replaced
-from tracepin_console.lint.locations import Location
+
+Block = TypeVar("Block", bound=Settings)
+Place = tuple[str | int, ...]  # the keys and positions that lead to a value
 
 NAMED_CASES = 3
 HIDDEN = "[hidden]"
+
+
+class SourceFile:
+    """A file that is checked. Its lines and layout are read only once there is a problem to place."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = os.path.relpath(path) if path.resolve().is_relative_to(Path.cwd()) else str(path)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        try:
+            return read_text(self.path).split("\n")
+        except UsageError:
+            return []
+
+    @cached_property
+    def _layout(self) -> Any:
+        return yaml_layout("\n".join(self.lines))
+
+    def line_of(self, place: Place, lines_in: int) -> int:
+        """Give the line of the value at `place`. A step that the file lacks, as in a short form, is skipped."""
+        node = self._layout
+        line: int = node.lc.line if hasattr(node, "lc") else 0
+        for step in place:
+            key = step if isinstance(node, list) else str(step)
+            positions = node.lc.data if hasattr(node, "lc") else None
+            if positions and key in positions:
+                line, node = positions[key][0], node[key]
+        if getattr(node, "style", None) == "|":  # such a text starts on the next line
+            line += 1 + lines_in
+        return line + 1
+
+
+@dataclass(frozen=True)
+class Location:
+    """The place of a value in a YAML or JSON file or, with `row`, of a line in a prompt or a sheet."""
+
+    source: SourceFile
+    place: Place = ()
+    row: int | None = None
+    lines_in: int = 0
+    case: str | None = None
+
+    def at(self, *steps: str | int) -> "Location":
+        return Location(self.source, (*self.place, *steps), self.row, case=self.case)
+
+    def inside(self, text: str, offset: int) -> "Location":
+        return Location(self.source, self.place, self.row, text.count("\n", 0, offset), self.case)
+
+    @property
+    def line(self) -> int:
+        if self.row is None:
+            return self.source.line_of(self.place, self.lines_in)
+        return self.row + (0 if self.case else self.lines_in)
 
 
 @dataclass
@@ -43,25 +108,25 @@ class Problems:
         self.secrets: set[str] = set()
         self._found: dict[tuple[str, int | None, str, str], Problem] = {}
 
-    def add(self, spot: Location, message: str, *, is_error: bool = True, about: str = "") -> None:
+    def add(self, where: Location, message: str, *, is_error: bool = True, about: str = "") -> None:
         """Add a problem. Cases with the same message share one line, unless they are `about` different things."""
-        key = (spot.source.name, None if spot.case else spot.line, message, about)
+        key = (where.source.name, None if where.case else where.line, message, about)
         if key not in self._found:
-            self._found[key] = Problem(spot.source.name, spot.line, message, is_error)
+            self._found[key] = Problem(where.source.name, where.line, message, is_error)
         self._found[key].is_error |= is_error
-        if spot.case:
-            self._found[key].cases[spot.case] = None
+        if where.case:
+            self._found[key].cases[where.case] = None
 
     @contextmanager
-    def catching(self, spot: Location) -> Iterator[None]:
-        """Turn a `UsageError` in the block into a problem at `spot`, without the place that starts its message."""
+    def catching(self, where: Location) -> Iterator[None]:
+        """Turn a `UsageError` in the block into a problem at `where`, or at the line of that file which it names."""
         try:
             yield
         except UsageError as error:
-            path, case = re.escape(str(spot.source.path)), re.escape(spot.case or "")
-            start = re.match(rf".+?: case {case}:? |{path}(?:, line (\d+))?: ", str(error))
-            spot = Location(spot.source, row=int(start[1])) if start and start[1] else spot
-            self.add(spot, str(error)[start.end() if start else 0 :])
+            if isinstance(error, FileError) and error.file == str(where.source.path):
+                self.add(Location(where.source, row=error.line) if error.line else where, error.problem)
+            else:
+                self.add(where, str(error))
 
     @property
     def errors(self) -> int:
@@ -79,3 +144,36 @@ class Problems:
         for secret in sorted((each for each in self.secrets if each in text), key=len, reverse=True):
             text = text.replace(secret, HIDDEN)
         return with_keys_replaced(text, lambda _: HIDDEN)
+
+
+def valid_part(
+    problems: Problems, where: Location, kind: type[Block], given: dict[str, Any], spare: dict[str, Any]
+) -> tuple[Block, set[str | int]]:
+    """Report every fault of a block of settings. Give the block without its faulty keys, and those keys.
+
+    `spare` has values for the keys that are required.
+    """
+    try:
+        return kind.model_validate(given), set()
+    except ValidationError as error:
+        faults = error.errors()
+    for fault in faults:
+        if not _follows_from_another(fault, faults):
+            # pydantic names the members of a union in brackets.
+            message = describe_at(fault, (step for step in fault["loc"] if "[" not in str(step)))
+            remedy = "add it" if fault["type"] == "missing" else "correct it"
+            problems.add(where.at(*fault["loc"]), message if ";" in message else f"{message}; {remedy}")
+    faulty = {key for fault in faults for key in fault["loc"][:1]}
+    try:
+        return kind.model_validate(spare | {key: value for key, value in given.items() if key not in faulty}), faulty
+    except ValidationError:
+        return kind.model_validate(spare), {*given}
+
+
+def _follows_from_another(fault: ErrorDetails, faults: list[ErrorDetails]) -> bool:
+    place = fault["loc"]
+    if fault["type"] == "path_type":  # where a file's name or the value itself may stand, a faulty value is no name
+        return any(other["type"] != "path_type" and other["loc"][:1] == place[:1] for other in faults)
+    if fault["type"] == "too_short":  # as a list is, once its faulty items are left out
+        return any(other is not fault and other["loc"][: len(place)] == place for other in faults)
+    return False

@@ -12,12 +12,9 @@ from tracepin.errors import UsageError
 from tracepin.files import read_yaml
 from tracepin.sheets import SHEET_SUFFIXES
 from tracepin_console.lint import contents
-from tracepin_console.lint.case_files import allows_optional, check_case_file
-from tracepin_console.lint.locations import Location, SourceFile
-from tracepin_console.lint.problems import Problems
+from tracepin_console.lint.case_files import check_case_file
+from tracepin_console.lint.problems import Location, Problems, SourceFile, valid_part
 from tracepin_console.lint.prompt_text import estimated_tokens
-from tracepin_console.lint.rules import check_rules
-from tracepin_console.lint.salvage import salvaged
 
 CASE_FILES = (".cases.yaml", ".cases.yml")
 INSTALLED = ("node_modules", "site-packages")
@@ -71,7 +68,7 @@ def _config(problems: Problems, top: Location) -> Config:
     except UsageError as error:
         config = Config()
         with problems.catching(top):
-            config, _ = salvaged(problems, top, Config, read_yaml(top.source.path), {})
+            config, _ = valid_part(problems, top, Config, read_yaml(top.source.path), {})
         if not problems.errors:  # the fault is in the environment's overrides
             raise error from None
         return config
@@ -80,7 +77,7 @@ def _config(problems: Problems, top: Location) -> Config:
 def _check_config(problems: Problems, config: Config, top: Location) -> None:
     for number, entry in enumerate(config.assertions):
         problems.files.add(top.source.path.resolve())
-        check_rules(problems, config, top.at("assertions", number), entry, Path())
+        contents.check_rules(problems, config, top.at("assertions", number), entry, Path())
     with problems.catching(top.at("judge", "rubric")):
         configured_pin(config)
     _check_arm(problems, config, top.at("baseline"), config.baseline)
@@ -89,33 +86,29 @@ def _check_config(problems: Problems, config: Config, top: Location) -> None:
             _check_arm(problems, config, top.at(key, name), arm)
 
 
-def _check_arm(problems: Problems, config: Config, spot: Location, arm: ArmSettings) -> None:
+def _check_arm(problems: Problems, config: Config, where: Location, arm: ArmSettings) -> None:
     texts = []
     for key, path, check in (
         ("system_prompt", arm.system_prompt, contents.check_plain_prompt),
         ("template", arm.template, contents.check_template),
     ):
-        if path and (text := contents.read_named(problems, spot.at(key), path)) is not None:
+        if path and (text := contents.read_named(problems, where.at(key), path)) is not None:
             check(problems, Location(SourceFile(path), row=1), text)
             texts.append(text)
     if arm.append_prompt:
-        problems.files.add(spot.source.path.resolve())
-        contents.check_plain_prompt(problems, spot.at("append_prompt"), arm.append_prompt)
+        problems.files.add(where.source.path.resolve())
+        contents.check_plain_prompt(problems, where.at("append_prompt"), arm.append_prompt)
         texts.append(arm.append_prompt)
     if arm.tools:
-        is_lenient = allows_optional(config, arm.model)
-        tools = contents.check_tools_file(problems, spot.at("tools"), arm.tools, allows_optional=is_lenient)
+        is_lenient = contents.allows_optional(config, arm.model)
+        tools = contents.check_tools_file(problems, where.at("tools"), arm.tools, allows_optional=is_lenient)
         texts.append(codec.encode_text(tools or []))
-    contents.check_length(problems, spot, sum(map(estimated_tokens, texts)))
+    contents.check_length(problems, where, sum(map(estimated_tokens, texts)))
 
 
 def _check_file(problems: Problems, config: Config, path: Path) -> None:
-    spot = Location(SourceFile(path), row=1)
     if is_case_file(path.name):
         check_case_file(problems, config, path)
-    elif path.suffix.lower() == ".json":
-        tools = contents.check_tools_file(problems, spot, path, allows_optional=allows_optional(config, None))
-        contents.check_length(problems, spot, estimated_tokens(codec.encode_text(tools or [])))
-    elif (text := contents.read_named(problems, spot, path)) is not None:
-        contents.check_template(problems, spot, text)
-        contents.check_length(problems, spot, estimated_tokens(text))
+    else:
+        arm = ArmSettings(tools=path) if path.suffix.lower() == ".json" else ArmSettings(template=path)
+        _check_arm(problems, config, Location(SourceFile(path), row=1), arm)

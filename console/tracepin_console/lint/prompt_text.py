@@ -9,8 +9,7 @@ from tracepin import codec
 from tracepin.model import templates
 from tracepin.model.chat import CHARACTERS_A_TOKEN, Request, text_of
 from tracepin.redaction.detect import Found, find
-
-Place = tuple[str | int, ...]  # the keys and positions that lead to a value
+from tracepin_console.lint.problems import Place
 
 SPELLINGS = {"single": "{%s}", "double": "{{ %s }}", "dollar": "${%s}", "percent": "%%(%s)s"}
 WORD = r"[^\W\d][\w.-]{0,60}"
@@ -21,7 +20,7 @@ LOOKALIKE = re.compile(
 )
 OPENED = re.compile(rf"\{{{{1,3}} ?({WORD})(?![\w:])")
 CLOSED = re.compile(rf"({WORD}|\0) ?\}}\Z")
-MAX_NAME_LENGTH, MAX_STRAYS = 64, 100
+MAX_NAME_LENGTH, MAX_MISTYPED = 64, 100
 STANDS_FOR_A_SECRET = re.compile(r"[{<]|^\$[A-Z_]+$|^%\(")
 TOKENS_A_MESSAGE, OTHER_BYTES_A_TOKEN = 4, 2
 
@@ -34,11 +33,11 @@ class MistypedPlaceholder(NamedTuple):
     name: str
 
 
-def strays(text: str, style: str | None) -> list[MistypedPlaceholder]:
+def find_mistyped(text: str, style: str | None) -> list[MistypedPlaceholder]:
     """Find the mistyped placeholders. With no `style` the text is never filled in, so any placeholder counts."""
     rest = templates.STYLES[style].sub(_blank, text) if style else text
     whole = [MistypedPlaceholder(each.start(), each[0], each[each.lastindex or 0]) for each in LOOKALIKE.finditer(rest)]
-    return sorted([*whole, *_half_open(LOOKALIKE.sub(_blank, rest))])[:MAX_STRAYS]
+    return sorted([*whole, *_half_open(LOOKALIKE.sub(_blank, rest))])[:MAX_MISTYPED]
 
 
 def _blank(found: re.Match[str]) -> str:

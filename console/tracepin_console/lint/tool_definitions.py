@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tracepin.checks.assertions.json_text import schema_fault
-from tracepin_console.lint.prompt_text import Place
+from tracepin_console.lint.problems import Place
 
 LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 MISPLACED = ("input_schema", "inputSchema", "params", "parameter", "arguments", "properties")

@@ -1,7 +1,6 @@
 """Written cases as CSV: a row a case, and a column for each variable and each assertion."""
 
 import io
-import json
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -12,7 +11,7 @@ from pydantic import ValidationError
 from tracepin.config.case_file import MAX_CASES, WrittenCase
 from tracepin.config.expectations import CEILINGS, OPTIONS, SWITCHES, Rule
 from tracepin.errors import UsageError
-from tracepin.files import read_bytes
+from tracepin.files import FileError, read_bytes
 from tracepin.model.chat import ShapeError
 from tracepin.model.settings import describe
 from tracepin.sheets import Sheet, column_name
@@ -39,22 +38,26 @@ Column = tuple[str, str]  # a field, `variables`, `must` or `should`; and which
 
 def read_sheet(path: Path, placeholders: Collection[str]) -> Iterator[tuple[int, WrittenCase]]:
     """Read a sheet's cases, each with its line number."""
-    data = read_bytes(path)
-    text = io.StringIO(data.decode(json.detect_encoding(data), "surrogateescape"), newline="")
+    try:
+        text = io.StringIO(read_bytes(path).decode("utf-8-sig"), newline=None)
+    except UnicodeDecodeError:
+        raise FileError(path, "the text is not UTF-8; save the file as CSV UTF-8") from None
     known = {*FIELDS, *map(column_name, placeholders)}
     sheet = Sheet(text, lambda names: any(name in known or _is_check(name) for name in names))
     if not sheet.headings:
-        raise UsageError(f"{path}: no row names the columns; head them name, input and such as `must contain`")
+        raise FileError(path, "no row names the columns; head them name, input and such as `must contain`")
     line, number = sheet.header_line, 0
     try:
         columns = _columns(sheet.headings, placeholders)
         for number, (line, row) in enumerate(sheet.rows(), 1):
-            if isinstance(row, str) or number > MAX_CASES:
-                raise ShapeError(row if isinstance(row, str) else f"it has over {MAX_CASES:,} cases; split it")
+            if isinstance(row, str):
+                raise ShapeError(row)
+            if number > MAX_CASES:
+                raise ShapeError(f"it has over {MAX_CASES:,} cases; split it")
             yield line, WrittenCase.model_validate({"name": f"case {number}"} | _case(columns, row, sheet.delimiter))
     except ValueError as error:
-        problem = describe(error) if isinstance(error, ValidationError) else error
-        raise UsageError(f"{path}, line {line}: {problem}") from None
+        problem = describe(error) if isinstance(error, ValidationError) else str(error)
+        raise FileError(path, problem, line) from None
     if not number:
         raise UsageError(f"{path} has no case under its header; add a row")
 
@@ -94,7 +97,6 @@ def _case(columns: list[Column | None], row: list[str], delimiter: str) -> dict[
         if column is None or not cell:
             continue
         part, key = column
-        cell = cell.replace("\r\n", "\n")
         if not part:
             raise ShapeError(f"{cell[:40]!r} is in a column with no heading; give it one")
         if part == "variables":

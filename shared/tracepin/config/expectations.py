@@ -13,7 +13,6 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, Validati
 from tracepin import codec
 from tracepin.checks.assertions.excerpts import excerpt
 from tracepin.checks.assertions.json_text import schema_fault
-from tracepin.checks.assertions.leaks import USUAL_LEAKS
 from tracepin.errors import UsageError
 from tracepin.files import parse_yaml, read_json_object
 from tracepin.model import assertions as checks
@@ -65,7 +64,7 @@ Calls = Annotated[tuple[Call, ...], one_or_more(Call), Field(min_length=1)]
 
 
 class LeakSettings(Settings):
-    kinds: tuple[Leak, ...] = USUAL_LEAKS
+    kinds: tuple[Leak, ...] = ("keys", "addresses")
     names: tuple[Filled, ...] = ()
     allow: tuple[Filled, ...] = ()
 

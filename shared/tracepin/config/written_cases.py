@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails, PydanticCustomError
 
 from tracepin import codec
 from tracepin.config.case_file import CaseFile, WrittenCase
@@ -26,6 +27,7 @@ from tracepin.sheets import SHEET_SUFFIXES
 
 SUFFIXES = (".yaml", ".yml", *SHEET_SUFFIXES)
 DEFAULT_STRATUM = "written"
+NO_ASSERTION = "has no assertion, so it would check nothing; give it a `must` or a `should`"
 
 
 def is_case_file(name: str) -> bool:
@@ -36,12 +38,23 @@ def case_settings(given: dict[str, Any], name: str) -> CaseFile:
     try:
         return CaseFile.model_validate(given)
     except ValidationError as error:
-        problem = describe(error)
-        match error.errors()[0]["loc"]:
-            case ("cases", int(place), *_):
-                own = given["cases"][place].get("name") if isinstance(given["cases"][place], dict) else None
-                problem = f"case {own or place + 1}: " + problem.removeprefix(f"cases.{place}").lstrip(".: ")
+        fault, problem = error.errors()[0], describe(error)
+        match fault["loc"]:
+            case ("cases", int(number), *inside):
+                problem = f"case {case_label(given['cases'][number], number)}: {describe_at(fault, inside)}"
         raise UsageError(f"{name}: {problem}") from None
+
+
+def case_label(given: Any, number: int) -> str:
+    """Name a case that may not be valid, by its `name` or else by its place in the list."""
+    name = given.get("name") if isinstance(given, dict) else None
+    return str(name or number + 1)
+
+
+def describe_at(fault: ErrorDetails, place: Iterable[str | int]) -> str:
+    """Describe one of pydantic's faults as if it were at `place`."""
+    kind = PydanticCustomError(fault["type"], fault["msg"])
+    return describe(ValidationError.from_exception_data("", [{"type": kind, "loc": tuple(place), "input": None}]))
 
 
 @dataclass(frozen=True)
@@ -63,9 +76,13 @@ class WrittenFile:
         tools = read_tools_file(folder / settings.tools) if isinstance(settings.tools, Path) else settings.tools
         return cls(path, settings, prompt, tools)
 
-    @property
+    @cached_property
     def template(self) -> templates.Parsed | None:
         return None if self.prompt is None else templates.parse(self.prompt, templates.style_of([self.prompt]))
+
+    @property
+    def placeholders(self) -> list[str]:
+        return list(dict.fromkeys(self.template.names)) if self.template else []
 
     @property
     def suite_name(self) -> str:
@@ -81,8 +98,7 @@ class WrittenFile:
 
     @cached_property
     def cases(self) -> list[WrittenCase]:
-        sheet, placeholders = self.settings.sheet, self.template.names if self.template else ()
-        rows = read_sheet(self.path.parent / sheet, placeholders) if sheet else ()
+        rows = read_sheet(self.path.parent / self.settings.sheet, self.placeholders) if self.settings.sheet else ()
         cases = [*self.settings.cases, *(case for _, case in rows)]
         for name, count in Counter(codec.as_name(case.name) for case in cases).most_common(1):
             if count > 1:
@@ -103,26 +119,33 @@ class WrittenFile:
                 raise UsageError(f"{self.path}: case {case.name}: {error}") from None
 
     def case(self, case: WrittenCase) -> Case:
-        is_filled_in = self.template is not None and "input" in self.template.names and case.input is not None
-        own = case.variables | ({"input": case.input or ""} if is_filled_in else {})
+        own = self.own_variables(case)
         variables = self.settings.variables | own
-        asked = [] if case.input is None or is_filled_in else [{"role": "user", "content": case.input}]
-        request: dict[str, Any] = {"messages": self._with_prompt([*case.history, *asked], case, variables)}
-        if not any(message["role"] == "user" for message in request["messages"]):
-            raise UsageError("it asks nothing; give it an `input`")
-        if case.tools is not None:
-            request["tools"] = case.tools
         inherited = (stub for stub in self.settings.stubs if all(stub.pattern != each.pattern for each in case.stubs))
         stubs = [Stub(stub.pattern, stub.result) for stub in (*case.stubs, *inherited)]
         return Case(
             codec.as_name(case.name),
-            request,
+            self.request(case, variables),
             Reference([], None),
-            metadata=dict(variables),
+            metadata=variables,
             written=Written(stubs, own, self.settings.variables, is_prompted=self.prompt is not None),
             assertions=case.assertions(self.path.parent),
             tags=[*map(codec.as_name, tags_of(case))],
         )
+
+    def own_variables(self, case: WrittenCase) -> dict[str, str]:
+        """Give the variables that a case sets. Its input is one of them if the prompt has that placeholder."""
+        is_filled_in = case.input is not None and "input" in self.placeholders
+        return case.variables | ({"input": case.input or ""} if is_filled_in else {})
+
+    def request(self, case: WrittenCase, variables: dict[str, str]) -> dict[str, Any]:
+        messages = list(case.history)
+        if case.input is not None and "input" not in self.placeholders:
+            messages.append({"role": "user", "content": case.input})
+        messages = self._with_prompt(messages, case, variables)
+        if not any(message["role"] == "user" for message in messages):
+            raise UsageError("it asks nothing; give it an `input`")
+        return {"messages": messages} if case.tools is None else {"messages": messages, "tools": case.tools}
 
     def _with_prompt(self, messages: list[Message], case: WrittenCase, variables: dict[str, str]) -> list[Message]:
         if (template := self.template) is None:
@@ -147,7 +170,7 @@ def stratum_of(case: WrittenCase) -> str:
     return codec.as_name(case.stratum or next((tag for tag in case.tags if tag != SMOKE_TAG), DEFAULT_STRATUM))
 
 
-def undefined_tools(case: Case, patterns: list[CallPattern]) -> list[str]:
-    """List the patterns' tools that a case is not offered, since a rule or stub for one could never apply."""
-    offered = tool_schemas(case.request)
+def undefined_tools(tools: list[dict[str, Any]] | None, patterns: list[CallPattern]) -> list[str]:
+    """List the patterns' tools that are not among those offered, since a rule or stub for one could never apply."""
+    offered = tool_schemas({"tools": tools})
     return [pattern.tool for pattern in patterns if not any(map(pattern.names, offered))]

@@ -2,10 +2,12 @@
 
 import textwrap
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from tracepin import codec
@@ -13,7 +15,7 @@ from tracepin.config.expectations import Expectations
 from tracepin.config.project import Config
 from tracepin.config.written_cases import WrittenFile, case_settings, undefined_tools
 from tracepin.errors import UsageError
-from tracepin.files import parse_yaml, read_text
+from tracepin.files import parse_yaml, read_text, yaml_layout
 from tracepin.model import templates
 from tracepin.model.assertions import CallPattern, call_patterns
 from tracepin.model.case import Case, Reference, Stub, Written, case_name
@@ -98,7 +100,7 @@ def _picks(
 def _check_tools(cases: list[Case], rules: Rules) -> None:
     patterns = call_patterns(Expectations.model_validate(rules).assertions(Path()))
     for case in (case for case in cases if not case.agent):  # an agent may have tools that no model is offered
-        if unknown := undefined_tools(case, patterns):
+        if unknown := undefined_tools(case.request.get("tools"), patterns):
             raise UsageError(f"{case.name} is offered no tool {unknown[0]}; check its name")
 
 
@@ -107,15 +109,11 @@ def _without_reference(case: Case) -> Case:
     steps = (case.agent.reference if case.agent and case.agent.reference else case.reference).steps
     made = [pair for step in steps for pair in zip(tool_calls_of(step.message), step.results, strict=False)]
     names = [call.name for call, _ in made]
-    stubs = [
-        Stub(
-            CallPattern(
-                call.name, call.arguments if names.count(call.name) > 1 and isinstance(call.arguments, dict) else {}
-            ),
-            result.get("value", text_of(result)),
-        )
-        for call, result in made
-    ]
+    stubs = []
+    for call, result in made:
+        # Only the calls of a tool that was called several times need telling apart.
+        arguments = call.arguments if names.count(call.name) > 1 and isinstance(call.arguments, dict) else {}
+        stubs.append(Stub(CallPattern(call.name, arguments), result.get("value", text_of(result))))
     agent = case.agent and replace(case.agent, reference=Reference([], None))
     return replace(case, reference=Reference([], None), agent=agent, written=Written(stubs))
 
@@ -137,10 +135,7 @@ def _entry(case: Case, file: WrittenFile | None) -> dict[str, Any]:
         "history": messages[:-1] if asks else messages,
         "input": messages[-1]["content"] if asks else None,
         "tools": None if file and file.tools else case.request.get("tools"),
-        "stubs": [
-            {"tool": call.tool, **({"arguments": call.arguments} if call.arguments else {}), "result": result}
-            for call, result in ((stub.call, stub.result) for stub in stubs)
-        ],
+        "stubs": [to_builtins(stub.call) | {"result": stub.result} for stub in stubs],
     }
     return {key: value for key, value in entry.items() if value}
 
@@ -160,14 +155,13 @@ def _appended(text: str, entries: list[dict[str, Any]], path: Path) -> str:
     before = parse_yaml(text, str(path))
     intended = before | {"cases": [*(before.get("cases") or ()), *entries]}
     case_settings(intended, str(path))
-    opening = text.rstrip("\n") + "\n" if text else ""
+    text, indent = text.rstrip("\n") + "\n" if text else "", 2
     if "cases" not in before:
-        opening += "cases:\n"
-    for indent in ("  ", "", "    "):
-        attempt = opening + textwrap.indent(_dump(entries), indent)
-        try:
-            if parse_yaml(attempt, str(path)) == intended:
-                return attempt
-        except UsageError:
-            continue
+        text += "cases:\n"
+    elif layout := yaml_layout(text):
+        indent = layout["cases"].lc.col
+    text += textwrap.indent(_dump(entries), " " * indent)
+    with suppress(UsageError):
+        if parse_yaml(text, str(path)) == intended:
+            return text
     raise UsageError(f"cannot append to {path}; make `cases`, as a list with one `- ` an item, its last key")

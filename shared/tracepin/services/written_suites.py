@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from tracepin import codec
 from tracepin.config.project import Config
-from tracepin.config.written_cases import WrittenFile, undefined_tools
+from tracepin.config.written_cases import NO_ASSERTION, WrittenFile, undefined_tools
 from tracepin.errors import UsageError
 from tracepin.model.assertions import ScopedAssertions, Similar, call_patterns
 from tracepin.model.case import Case
@@ -69,7 +68,7 @@ def pinned_suite(connection: Connection, file: WrittenFile) -> Suite | None:
     if (name := file.settings.pinned) is None:
         return None
     if name.endswith(".json"):
-        return suite_files.load(connection, file.path.parent / Path(name), under_own_name=False)
+        return suite_files.load(connection, file.path.parent / name, under_own_name=False)
     return suites.find(connection, name)
 
 
@@ -81,11 +80,11 @@ def checked_members(
         where = f"{file.path}: case {case.name}"
         inherited = [each for scoped in shared if scoped.covers(stratum, case.name) for each in scoped.assertions]
         if not (case.assertions or inherited or has_other_assertions):
-            raise UsageError(f"{where} has no assertion, so it would check nothing; give it a `must` or a `should`")
+            raise UsageError(f"{where} {NO_ASSERTION}")
         if any(isinstance(each.check, Similar) and not each.check.to for each in case.assertions):
             raise UsageError(f"{where} has no recording to be similar to; write `similar: {{to: TEXT}}`")
-        offered = replace(case, request={"tools": file.tools} | case.request)
-        if offered.request["tools"] and (unknown := undefined_tools(offered, call_patterns(case.assertions))):
+        tools = case.request.get("tools", file.tools)
+        if tools and (unknown := undefined_tools(tools, call_patterns(case.assertions))):
             raise UsageError(f"{where} asserts on the tool {unknown[0]}, which is not under `tools`; check its name")
         yield stratum, case
 

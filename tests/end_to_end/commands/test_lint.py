@@ -10,7 +10,7 @@ from tracepin.errors import UsageError
 from tracepin.model.chat import read_tools
 from tracepin.services.written_suites import checked_members
 from tracepin_console.cli import main
-from tracepin_console.lint.prompt_text import estimated_tokens, strays
+from tracepin_console.lint.prompt_text import estimated_tokens, find_mistyped
 from tracepin_console.lint.tool_definitions import tool_faults
 
 KEY = "sk-proj-" + "a1B2c3D4" * 4
@@ -88,6 +88,11 @@ cases:
 """
     write("a.cases.yaml", saved(text))
     assert places(lint(expect=1)) == [*(f"a.cases.yaml:{line}" for line in (3, 8, 9, 10, 13, 15, 16)), "p.txt:2"]
+
+
+def test_a_key_that_looks_like_a_number_or_a_date_has_its_own_line():
+    write_cases(variables={"a": "x", "007": "x", "2027-13-45": "x"})
+    assert places(lint(expect=0)) == ["a.cases.yaml:4", "a.cases.yaml:5", "a.cases.yaml:6"]
 
 
 def test_one_problem_of_many_cases_is_one_line():
@@ -175,7 +180,7 @@ def test_warnings_alone_pass():
     ],
 )
 def test_lookalikes_are_found_and_json_is_left(text, style, found):
-    assert [stray.text for stray in strays(text, style)] == found
+    assert [typo.text for typo in find_mistyped(text, style)] == found
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,17 @@ def test_a_bad_trace_is_appended_to_a_case_file(desk, existing):
     assert "already" in desk.tracepin("suite", "add", path.name, "incident", "--must", ORDER, expect=2).output
 
 
+@pytest.mark.parametrize("indent", ["", "   "])
+def test_an_added_case_is_indented_like_the_others(desk, indent):
+    desk.project.pin([bad_trace()])
+    written = f"model: desk  # ours\ncases:\n\n{indent}# The first.\n{indent}-   {{name: a, input: no}}\n"
+    desk.write("x.cases.yaml", written)
+    desk.tracepin("suite", "add", "x.cases.yaml", "incident", "--must", ORDER)
+    assert (desk.path / "x.cases.yaml").read_text().startswith(f"{written}{indent}- name: incident\n")
+    desk.write("x.cases.yaml", written + "must: no_leaks\n")
+    assert "last key" in desk.tracepin("suite", "add", "x.cases.yaml", "incident", "--must", ORDER, expect=2).output
+
+
 def test_a_rule_is_for_one_turn_and_for_a_tool_that_it_has(desk):
     desk.project.pin([bad_trace(turns=2)])
     assert "no tool pya" in desk.tracepin("suite", "add", "desk", "incident#2", "--must", "calls: pya", expect=2).output
