@@ -39,7 +39,8 @@ def examine() -> Iterator[Diagnosis]:
         return
     yield Diagnosis("config", "ok", f"providers: {', '.join(settings.providers)}")
     yield _check("database", partial(_database, settings))
-    yield (broker := _check("broker", partial(_broker, settings)))
+    broker = _check("broker", partial(_broker, settings))
+    yield broker
     if settings.broker and broker.result != "FAIL":
         yield _check("scheduler", partial(_served, settings.broker, queues.SCHEDULER_QUEUE, "scheduler"))
         for name in settings.providers:
@@ -102,9 +103,8 @@ def _provider(settings: Config, name: str, provider: ProviderSettings) -> str:
     except CallFault as fault:
         if isinstance(fault, KeyMissing) and settings.broker:
             raise _Note(f"{provider.api_key_env} is not set here; run doctor beside a worker to check it") from None
-        raise (UsageError if isinstance(fault, Misconfigured) else OperationalError)(
-            f"{provider.base_url}: {fault}"
-        ) from None
+        kind = UsageError if isinstance(fault, Misconfigured) else OperationalError
+        raise kind(f"{provider.base_url}: {fault}") from None
     if models is None:
         raise _Note(f"{provider.base_url} answers but lists no models, so only a run's probe can check the key")
     named = [] if provider.azure else _named_models(settings)  # Azure lists models, and is asked for deployments

@@ -10,8 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from tracepin.checks.snapshots.diff import Comparer
-from tracepin.checks.snapshots.prose import is_prose
+from tracepin.checks.snapshots.diff import Comparer, is_prose
 from tracepin.checks.snapshots.values import plain
 from tracepin.errors import UsageError
 

@@ -1,19 +1,30 @@
 """Try a judge on labelled pairs, from any source, and keep the result."""
 
+from collections import Counter
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
+from tracepin import codec
 from tracepin.checks.rubric import Pair
 from tracepin.config.configured_judge import configured_judge
 from tracepin.config.judge import JudgeSettings
 from tracepin.config.project import Config
 from tracepin.errors import UsageError
-from tracepin.model.calibration import Calibration, LabelledPair, TriedJudge, Verdicts, preference
+from tracepin.model.calibration import (
+    Calibration,
+    JudgeComparison,
+    LabelledPair,
+    StoredCalibration,
+    TriedJudge,
+    Verdicts,
+    preference,
+)
 from tracepin.model.judge import Judge, Side
 from tracepin.model.judge_pin import JudgePin
 from tracepin.services.review import labelled_pairs
 from tracepin.store import calibrations
 from tracepin.store.database import Database
-from tracepin_console.calibration.result import calibrate, pairs_digest
+from tracepin_console.calibration import agreement
 from tracepin_workers.judge.standalone import StandaloneJudge
 
 MAX_UNJUDGED_SHARE = 0.1  # more is trouble, and no measure of the judge
@@ -54,9 +65,48 @@ def ask_in_both_orders(
 def keep(
     database: Database, judge: TriedJudge, source: str, pairs: Sequence[LabelledPair], verdicts: Sequence[Verdicts]
 ) -> Calibration:
-    digest = pairs_digest(pairs)
+    digest = codec.fingerprint(sorted(pair.digest for pair in pairs))
     with database.read() as connection:
-        stored = calibrate(judge, source, pairs, verdicts, calibrations.on_pairs(connection, digest))
+        stored = _calibrate(judge, source, pairs, verdicts, calibrations.on_pairs(connection, digest))
     with database.write() as connection:
         calibrations.add(connection, digest, stored)
     return stored.result
+
+
+def _calibrate(
+    judge: TriedJudge,
+    source: str,
+    pairs: Sequence[LabelledPair],
+    given: Sequence[Verdicts],
+    earlier: Sequence[StoredCalibration],
+) -> StoredCalibration:
+    """Score a judge's verdicts, and compare them with the latest other judge's, or else with its own last ones.
+
+    `earlier` holds the calibrations on the same pairs, newest first.
+    """
+    ordered = sorted(zip(pairs, given, strict=True), key=lambda each: each[0].digest)
+    labels, verdicts = [pair.label for pair, _ in ordered], [both for _, both in ordered]
+    counts: dict[str, Counter[str]] = {label: Counter() for label in sorted(labels)}
+    for label, both in zip(labels, verdicts, strict=True):
+        counts[label].update(verdict or "none" for verdict in both)
+    change = None
+    if last := min(earlier, key=lambda each: each.result.judge == judge, default=None):
+        change = JudgeComparison(
+            last.result.judge,
+            last.result.calibrated_at,
+            agreement.agreement_gain(labels, verdicts, last.verdicts),
+            agreement.consistency_gain(verdicts, last.verdicts),
+        )
+    result = Calibration(
+        judge=judge,
+        source=source,
+        calibrated_at=datetime.now(UTC).replace(microsecond=0),
+        pairs=len(pairs),
+        agreement=agreement.agreement(labels, verdicts),
+        kappa=agreement.kappa(labels, verdicts),
+        consistency=agreement.consistency(verdicts),
+        verdicts_by_label={label: dict(sorted(own.items())) for label, own in counts.items()},
+        change=change,
+    )
+    result.right_rulings, result.wrong_rulings = agreement.rulings(labels, verdicts)
+    return StoredCalibration(result, verdicts)

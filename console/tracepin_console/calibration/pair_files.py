@@ -1,16 +1,23 @@
-"""Read labelled pairs from a file, with any judges' verdicts that the file records."""
+"""Read labelled pairs from JSON or CSV, plain or gzip, with any judges' verdicts that the file records."""
 
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tracepin import codec
-from tracepin.codec import unwrapped
 from tracepin.errors import UsageError
 from tracepin.model.calibration import LabelledPair, Verdicts
 from tracepin.model.case import Case, Reference
 from tracepin.model.chat import Message, ShapeError, read_messages
 from tracepin.model.judge import Preference
-from tracepin_console.calibration.rows import Fields, plain_name, read_rows
+from tracepin.sheets import SHEET_SUFFIXES, Sheet
+from tracepin.traces.formats.table import NO_HEADER
+from tracepin.traces.records import INFLATES, NOT_UTF8, Unreadable, read_records
+from tracepin.traces.sources import InflatesTooFar, Source, unpacked
 
 MAX_PAIRS = 50_000
 SPELLINGS = {
@@ -33,22 +40,25 @@ LABEL_SPELLINGS: dict[Preference, str] = {
 }
 LABELS = {spelling: label for label, spellings in LABEL_SPELLINGS.items() for spelling in spellings.split("|")}
 ORDERS = ("winner", "winner_swapped")
+Fields = list[tuple[str, Any]]
 
 
 def read_pairs(path: Path, recorded: str | None = None) -> tuple[list[LabelledPair], list[Verdicts]]:
     """Read the pairs, and the verdicts of the judge `recorded`. A bad row would skew them, so it refuses the file."""
     pairs: list[LabelledPair] = []
     verdicts, lines = [], dict[str, int]()
-    for line, fields in read_rows(path, _is_header):
+    for line, fields in _rows(path):
         if len(pairs) == MAX_PAIRS:
             raise UsageError(f"{path} is over the limit of {MAX_PAIRS:,} pairs; take a sample")
         try:
             row = _known(fields)
-            pairs.append(pair := _pair(row, line))
-            if (earlier := lines.get(digest := pair.digest)) is not None:
-                raise ShapeError(f"it repeats the pair on line {earlier}, which would count twice; remove one")
+            pairs.append(_pair(row, line))
+            digest = pairs[-1].digest
+            if digest in lines:
+                raise ShapeError(f"it repeats the pair on line {lines[digest]}, which would count twice; remove one")
             lines[digest] = line
-            verdicts += [_recorded(row, fields, recorded)] if recorded is not None else []
+            if recorded is not None:
+                verdicts.append(_recorded(row, fields, recorded))
         except ShapeError as error:
             raise UsageError(f"{path}, line {line}: {error}") from None
     if not pairs:
@@ -57,14 +67,14 @@ def read_pairs(path: Path, recorded: str | None = None) -> tuple[list[LabelledPa
 
 
 def _is_header(headings: set[str]) -> bool:
-    return {"output_1", "output_2"} <= {FIELDS.get(plain_name(heading)) for heading in headings}
+    return {"output_1", "output_2"} <= {FIELDS.get(_plain_name(heading)) for heading in headings}
 
 
 def _known(fields: Fields) -> dict[str, Any]:
     row: dict[str, Any] = {}
     headings: dict[str, str] = {}
     for heading, value in fields:
-        if (field := FIELDS.get(plain_name(heading))) and value is not None:
+        if (field := FIELDS.get(_plain_name(heading))) and value is not None:
             if field in row:
                 raise ShapeError(f"{headings[field]!r} and {heading!r} could each be the {field}; rename one")
             row[field], headings[field] = value, heading
@@ -89,7 +99,7 @@ def _messages(row: dict[str, Any]) -> list[Message]:
     if isinstance(row.get("input"), list) and "messages" not in row:
         row = row | {"messages": row["input"], "input": ""}
     try:
-        said = read_messages(unwrapped(row.get("messages") or []))
+        said = read_messages(codec.unwrapped(row.get("messages") or []))
     except ShapeError as error:
         raise ShapeError(f"{error}; write the conversation as a JSON list of chat messages") from None
     if asked := _text(row, "input"):
@@ -109,17 +119,58 @@ def _label(given: Any, field: str) -> Preference:
 
 def _recorded(row: dict[str, Any], fields: Fields, judge: str) -> Verdicts:
     """Read a judge's verdicts from `recorded_judges`, or from the columns `NAME winner` and `NAME winner_swapped`."""
-    judges = unwrapped(row.get("recorded_judges"))
+    judges = codec.unwrapped(row.get("recorded_judges"))
     judges = judges if isinstance(judges, dict) else {}
     if not isinstance(own := judges.get(judge), dict):
         own = {
             order: value
             for heading, value in fields
             for order in ORDERS
-            if plain_name(heading).removeprefix("recordedjudges") == plain_name(judge + order)
+            if _plain_name(heading).removeprefix("recordedjudges") == _plain_name(judge + order)
         }
     if not own.keys() >= set(ORDERS):
         others = ", ".join(sorted(judges.keys() - {judge})[:20])
         remedy = f"the others are {others}" if others else "add both under recorded_judges"
         raise ShapeError(f"it has no winner and winner_swapped of {judge!r}; {remedy}")
     return Verdicts(*(None if own[order] in (None, "") else _label(own[order], order) for order in ORDERS))
+
+
+def _plain_name(heading: str) -> str:
+    """Normalise a heading, so that `Output 1`, `output_1` and `output1` are one name."""
+    return re.sub(r"[\W_]+", "", heading).lower()
+
+
+def _rows(path: Path) -> Iterator[tuple[int, Fields]]:
+    """Give each row's first line number, and its fields with their names."""
+    if not path.name.lower().removesuffix(".gz").endswith(SHEET_SUFFIXES):
+        yield from _json_rows(path)
+        return
+    try:
+        with path.open("rb") as file:
+            yield from _csv_rows(path, Sheet(io.TextIOWrapper(unpacked(file), "utf-8-sig"), _is_header))
+    except UnicodeError:
+        raise UsageError(f"{path}: {NOT_UTF8}") from None
+    except InflatesTooFar:
+        raise UsageError(f"{path}: {INFLATES}") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise UsageError(f"{path}: {getattr(error, 'strerror', None) or error}; check the file") from None
+
+
+def _json_rows(path: Path) -> Iterator[tuple[int, Fields]]:
+    for record in read_records(Source(str(path), partial(io.FileIO, path))):
+        if isinstance(record, Unreadable) and record.problem == NO_HEADER:
+            raise UsageError(f"{path} is not JSON; if it is CSV, give it a name that ends in .csv")
+        if isinstance(record, Unreadable):
+            raise UsageError(f"{path}, line {record.line}: {record.problem}")
+        if not isinstance(record.value, dict):
+            raise UsageError(f"{path}, line {record.line}: it is no JSON object; write one pair a line")
+        yield record.line, list(record.value.items())
+
+
+def _csv_rows(path: Path, sheet: Sheet) -> Iterator[tuple[int, Fields]]:
+    if not sheet.headings:
+        raise UsageError(f"{path}: no row names the columns; head them input, output_1, output_2 and label")
+    for line, row in sheet.rows():
+        if isinstance(row, str):
+            raise UsageError(f"{path}, line {line}: {row}")
+        yield line, list(zip(sheet.headings, row, strict=False))

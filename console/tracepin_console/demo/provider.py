@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from tracepin import codec
 from tracepin.model.chat import CHARACTERS_A_TOKEN, Message, Request
@@ -77,7 +78,7 @@ class SimulatedProvider:
 
     def __enter__(self) -> Self:
         self._rng, self._loop = random.Random(self.seed), asyncio.new_event_loop()
-        app = web.Application(client_max_size=2**26)
+        app = web.Application(middlewares=[self._check_key], client_max_size=2**26)
         app.router.add_post("/v1/chat/completions", self._complete)
         app.router.add_post("/v1/embeddings", self._embed)
         app.router.add_get("/v1/models", self._list_models)
@@ -95,19 +96,18 @@ class SimulatedProvider:
         self._thread.join()
         self._loop.close()
 
-    def _refuse_key(self, incoming: web.Request) -> web.Response | None:
-        given = incoming.headers.get("Authorization", "").removeprefix("Bearer ")
-        wrong = self.key and given != self.key
-        return error_response(401, "invalid_api_key", f"Incorrect API key provided: {given}") if wrong else None
+    @web.middleware
+    async def _check_key(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        given = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if self.key and given != self.key:
+            return error_response(401, "invalid_api_key", f"Incorrect API key provided: {given}")
+        return await handler(request)
 
     async def _list_models(self, incoming: web.Request) -> web.Response:
-        refusal = self._refuse_key(incoming)
-        return web.json_response({"data": [{"id": name} for name in self.models]}) if refusal is None else refusal
+        return web.json_response({"data": [{"id": name} for name in self.models]})
 
     async def _embed(self, incoming: web.Request) -> web.Response:
         request = await incoming.json()
-        if (refusal := self._refuse_key(incoming)) is not None:
-            return refusal
         if (embed := self.embedders.get(request.get("model"))) is None:
             return error_response(404, "model_not_found", f"There is no model {request.get('model')}.")
         self.served[request["model"]] += 1
@@ -121,8 +121,6 @@ class SimulatedProvider:
         except ConnectionError:
             return web.Response(status=400)
         request = codec.decode(body)
-        if (refusal := self._refuse_key(incoming)) is not None:
-            return refusal
         if (model := self.models.get(request.get("model"))) is None:
             return error_response(404, "model_not_found", f"There is no model {request.get('model')}.")
         if not _results_follow_calls(request["messages"]):

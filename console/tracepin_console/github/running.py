@@ -1,19 +1,43 @@
-"""The second step: reach a verdict, and leave it in the reports, the outputs and an annotation."""
+"""The Action's second step: run tracepin, and leave the verdict in the reports, the outputs and an annotation."""
 
 import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
 import traceback
 from collections.abc import Sequence
 
+from tracepin import codec
 from tracepin.config.project import OVERRIDES, load_config
 from tracepin.errors import TracepinError, UsageError
-from tracepin_console.github import baseline, command, results, workflow
-from tracepin_console.github.gate import GateInputs, current
-from tracepin_console.github.results import Result
+from tracepin.model.report import Report
+from tracepin_console.github import baseline, workflow
+from tracepin_console.github.gate import (
+    BY_EXIT_CODE,
+    MISCONFIGURED,
+    PASS,
+    REGRESSION,
+    SKIPPED,
+    UNFINISHED,
+    GateInputs,
+    Result,
+    current,
+)
 from tracepin_console.github.workflow import PullRequest
 
 MAX_DEPTH = 2**31 - 1
 # On the reader's machine, the report's run number would name some other run.
 RUN_IS_GONE = "The job's database ended with it. For a command that takes a run's number, first run it on your machine."
+REPORTS = {"--json": "report.json", "--junit": "junit.xml", "--markdown": "report.md", "--html": "report.html"}
+REFUSED = {
+    **dict.fromkeys(REPORTS, "the output reports names the folder with every report"),
+    **dict.fromkeys(("--trace-text", "--no-trace-text"), "use the input trace-text"),
+    **dict.fromkeys(("--dry-run", "--help", "-h"), "it checks nothing"),
+    "--baseline-ref": "use the input baseline-ref, which also fetches it",
+}
+COMPLAINT = re.compile(r"(?:tracepin|Error): (.+)")
 
 
 def main() -> None:
@@ -21,10 +45,10 @@ def main() -> None:
     try:
         result = _run(gate, pull)
     except TracepinError as error:
-        result = Result(results.BY_EXIT_CODE[error.exit_code], str(error))
+        result = Result(BY_EXIT_CODE[error.exit_code], str(error))
     except Exception:  # left to Python, it would end with 1, as a regression does
         traceback.print_exc()
-        result = Result(results.UNFINISHED, "the Action itself failed; see the log")
+        result = Result(UNFINISHED, "the Action itself failed; see the log")
     if not gate.markdown.exists():
         gate.markdown.write_text(result.as_markdown(), encoding="utf-8")
     _announce(gate, result, pull)
@@ -33,7 +57,7 @@ def main() -> None:
 def _announce(gate: GateInputs, result: Result, pull: PullRequest | None) -> None:
     kind = result.kind
     lines = [f"{gate.label}: {result.detail}" if result.detail else gate.label, kind.advice]
-    if kind is results.MISCONFIGURED and pull and pull.is_from_fork:
+    if kind is MISCONFIGURED and pull and pull.is_from_fork:
         lines.append("A pull request from a fork gets no secrets, so it has no provider key and no broker.")
     workflow.annotate(kind.level, f"tracepin: {kind.title}", "\n".join(lines))
     workflow.set_outputs({"verdict": kind.verdict, "exit-code": int(kind.exit_code), "reports": gate.reports})
@@ -41,14 +65,15 @@ def _announce(gate: GateInputs, result: Result, pull: PullRequest | None) -> Non
 
 def _run(gate: GateInputs, pull: PullRequest | None) -> Result:
     switches = {name: workflow.switch_input(name) for name in ("trace-text", "cache", "upload", "comment")}
-    args = command.split_args(workflow.text_input("args"))
+    args = split_args(workflow.text_input("args"))
     _enter(gate)
     ref = workflow.text_input("baseline-ref")
     paths = [line.strip() for line in workflow.text_input("paths").splitlines() if line.strip()]
-    if compared := ref or (pull.base_branch if pull and paths else ""):
+    compared = pull.base_branch if pull and paths and not ref else ref
+    if compared:
         commit = baseline.fetch(compared, _depth() if ref else 1, pull)
         if paths and not baseline.differs(commit, paths):
-            return Result(results.SKIPPED, f"no change to {', '.join(paths)} against {compared}")
+            return Result(SKIPPED, f"no change to {', '.join(paths)} against {compared}")
         args = ["--baseline-ref", commit, *args] if ref else args
     return _replay(gate, pull, args, trace_text=switches["trace-text"], cache=switches["cache"])
 
@@ -60,14 +85,14 @@ def _replay(
         os.environ[OVERRIDES["broker"]] = broker
     config = load_config()
     if config.broker:
-        words = ["trigger", *command.trigger_options(gate, args, pull), *args]
-        return command.execute(gate, words, trace_text=trace_text)
+        words = ["trigger", *trigger_options(gate, args, pull), *args]
+        return _execute(gate, words, trace_text=trace_text)
     is_own_database = config.database.startswith("sqlite")
     if is_own_database and cache:
         result = _run_cached(gate, config.database, args, trace_text=trace_text)
     else:
-        result = command.execute(gate, ["run", *args], trace_text=trace_text)
-    if is_own_database and result.kind not in (results.PASS, results.MISCONFIGURED) and gate.markdown.exists():
+        result = _execute(gate, ["run", *args], trace_text=trace_text)
+    if is_own_database and result.kind not in (PASS, MISCONFIGURED) and gate.markdown.exists():
         with gate.markdown.open("a", encoding="utf-8") as report:
             report.write(f"\n{RUN_IS_GONE}\n")
     return result
@@ -79,8 +104,8 @@ def _run_cached(gate: GateInputs, database_url: str, args: Sequence[str], *, tra
 
     with Database(database_url) as database:
         caching.restore(gate, database)
-        result = command.execute(gate, ["run", *args], trace_text=trace_text)
-        if result.kind not in (results.MISCONFIGURED, results.UNFINISHED):
+        result = _execute(gate, ["run", *args], trace_text=trace_text)
+        if result.kind not in (MISCONFIGURED, UNFINISHED):
             workflow.set_outputs({"cache-key": caching.save(gate, database)})
     return result
 
@@ -101,3 +126,64 @@ def _depth() -> int:
     if not (depth.isdecimal() and 0 < int(depth) <= MAX_DEPTH):
         raise UsageError(f"the input baseline-depth is {depth!r}; give a number of commits, such as 500")
     return int(depth)
+
+
+def split_args(text: str) -> list[str]:
+    try:
+        words = shlex.split(text.replace("\\\n", ""))
+    except ValueError as error:
+        raise UsageError(f"the input args cannot be split into words ({error}); check its quotes") from None
+    for word in words:
+        if (option := word.partition("=")[0]) in REFUSED:
+            raise UsageError(f"take {option} out of the input args: {REFUSED[option]}")
+    return words
+
+
+def trigger_options(gate: GateInputs, args: Sequence[str], pull: PullRequest | None) -> list[str]:
+    """Give the options of `trigger`. A re-run job keeps its key, and attaches to its run unless its inputs differ."""
+    repository = os.environ["GITHUB_REPOSITORY"]
+    key = f"{repository}/{os.environ['GITHUB_RUN_ID']}/{codec.fingerprint([gate.id, args])[:16]}"
+    if not pull:
+        return ["--key", key, "--commit", os.environ["GITHUB_SHA"]]
+    return ["--key", key, "--commit", pull.head, "--pull-request", f"{repository}#{pull.number}"]
+
+
+def _execute(gate: GateInputs, words: Sequence[str], *, trace_text: bool) -> Result:
+    verb, *options = words
+    reports = [f"{option}={gate.reports / name}" for option, name in REPORTS.items()]
+    env = {name: value for name, value in os.environ.items() if trace_text or name != "TRACEPIN_AGENT_OUTPUT"}
+    privacy = "--trace-text" if trace_text else "--no-trace-text"
+    exit_code, complaint = _follow([verb, privacy, *reports, *options, "--", gate.suite], env)
+    kind = BY_EXIT_CODE.get(exit_code, UNFINISHED)
+    if (report := gate.reports / REPORTS["--json"]).exists() and kind is not UNFINISHED:
+        return Result(kind, _regressed(codec.decode(report.read_bytes(), Report)))
+    if kind in (PASS, REGRESSION):  # Python itself exits with 1 when it cannot start
+        kind = UNFINISHED
+    return Result(kind, complaint or f"tracepin ended with {exit_code} and no verdict; see the log")
+
+
+def _follow(words: Sequence[str], env: dict[str, str]) -> tuple[int, str]:
+    """Run tracepin, and copy its output to the log. Give the exit code and the last error message."""
+    command, complaint = [sys.executable, "-P", "-m", "tracepin_console", *words], ""
+    with (
+        workflow.commands_ignored(),
+        subprocess.Popen(
+            command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace"
+        ) as process,
+    ):
+        for number in (signal.SIGINT, signal.SIGTERM):  # a cancelled job signals only this process
+            signal.signal(number, lambda received, _: process.send_signal(received))
+        for line in process.stdout or ():
+            print(line, end="", flush=True)
+            if found := COMPLAINT.match(line):
+                complaint = found[1]
+    return process.returncode, complaint
+
+
+def _regressed(report: Report) -> str:
+    places = (
+        f"{finding.signal} in {finding.stratum or 'the whole suite'}"
+        for candidate in report.candidates
+        for finding in candidate.regressions
+    )
+    return ", ".join(dict.fromkeys(places))

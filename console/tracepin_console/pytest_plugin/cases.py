@@ -24,6 +24,6 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not file_path.name.endswith(ENDINGS):
         return None
-    from tracepin_console.pytest_plugin.case_tests.items import SuiteFile
+    from tracepin_console.pytest_plugin.case_tests import SuiteFile
 
     return SuiteFile.from_parent(parent, path=file_path)

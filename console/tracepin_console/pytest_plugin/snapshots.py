@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from tracepin_console.pytest_plugin.snapshot_fixture import UPDATE_FLAG, WRITTEN
+from tracepin_console.pytest_plugin import UPDATE_FLAG, WRITTEN
 
 if TYPE_CHECKING:
-    from tracepin_console.pytest_plugin.snapshot_fixture.check import Snapshot
+    from tracepin_console.pytest_plugin.snapshot_fixture import Snapshot
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -38,7 +38,7 @@ def _is_free(fixture: str, session: pytest.Session) -> bool:
 @pytest.fixture
 def tracepin_snapshot(request: pytest.FixtureRequest) -> "Snapshot":
     """`tracepin_snapshot.check(result)` compares a result with its stored one, and model text by meaning."""
-    from tracepin_console.pytest_plugin.snapshot_fixture.check import Snapshot
+    from tracepin_console.pytest_plugin.snapshot_fixture import Snapshot
 
     return Snapshot(request.node)
 

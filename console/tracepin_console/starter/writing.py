@@ -1,18 +1,28 @@
-"""Write the starter files into the working directory."""
+"""Write the starter files, and JSON Schemas for editors, into the working directory."""
 
 import json
 import os
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
-from tracepin.config.project import FILE_NAME
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from tracepin.config.case_file import CaseFile
+from tracepin.config.project import FILE_NAME, Config
 from tracepin.errors import UsageError
-from tracepin_console.starter.schemas import cases_schema, config_schema
 
 SCHEMA_FOLDER = Path("tracepin-schemas")
-SCHEMAS = {"config.json": config_schema, "cases.json": cases_schema}
+SCHEMAS = ("config.json", "cases.json")
 EXAMPLE = ("example.cases.yaml", "example.prompt.txt")  # of no use without each other
+Schema = dict[str, Any]
+
+# YAML 1.2 reads these as text.
+SWITCH_WORDS = [spell(word) for word in ("yes", "no", "on", "off") for spell in (str.lower, str.title, str.upper)]
+SWITCH: Schema = {"anyOf": [{"type": "boolean"}, {"enum": SWITCH_WORDS}]}
+EMPTY: Schema = {"type": "null"}
 
 
 def start_project() -> Iterator[str]:
@@ -56,5 +66,41 @@ def _copy(name: str) -> str:
 
 def _write_schemas() -> None:
     SCHEMA_FOLDER.mkdir(exist_ok=True)
-    for name, schema in SCHEMAS.items():
-        (SCHEMA_FOLDER / name).write_text(json.dumps(schema(), indent=2) + "\n", encoding="utf-8")
+    for name, schema in zip(SCHEMAS, (config_schema(), cases_schema()), strict=True):
+        (SCHEMA_FOLDER / name).write_text(json.dumps(schema, indent=2) + "\n", encoding="utf-8")
+
+
+class _ForEditors(GenerateJsonSchema):
+    def bool_schema(self, schema: core_schema.BoolSchema) -> JsonSchemaValue:
+        return dict(SWITCH)
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def cases_schema() -> Schema:
+    generated = CaseFile.model_json_schema(schema_generator=_ForEditors)
+    return {"$schema": _ForEditors.schema_dialect} | generated | {"title": "tracepin case file"}
+
+
+def config_schema() -> Schema:
+    """Give pydantic's schema of the config, widened by the short forms that its validators accept."""
+    schema = Config.model_json_schema(schema_generator=_ForEditors)
+    keys, blocks = schema["properties"], schema["$defs"]
+    provider, signal = blocks["ProviderSettings"], blocks["SignalPolicy"]
+    del provider["required"]  # a vendor's address is known
+    provider["type"] = ["object", "null"]
+    keys["providers"]["additionalProperties"] = False
+    _widen(provider["properties"], "azure", SWITCH)
+    _widen(signal["properties"], "action", {"const": False})
+    _widen(blocks, "SignalPolicy", signal["properties"]["action"])
+    for key in keys:
+        others = (EMPTY, SWITCH) if key in ("judge", "redact") else (EMPTY,)
+        _widen(keys, key, *others)
+    own = {"title": "tracepin.yaml", "type": ["object", "null"]}
+    return {"$schema": _ForEditors.schema_dialect} | schema | own
+
+
+def _widen(holder: Schema, key: str, *forms: Schema) -> None:
+    usual = holder[key].get("anyOf") or [holder[key]]
+    holder[key] = {"anyOf": [*usual, *(form for form in forms if form not in usual)]}

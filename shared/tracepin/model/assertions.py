@@ -94,17 +94,23 @@ class CallsInOrder(Check):
 
 
 class Similar(Check):
+    need: ClassVar[str] = "embeddings"
     at_least: float
     to: str | None = None  # by default, the recorded answer
 
 
 class Criterion(Check):
+    need: ClassVar[str] = "judge"
     text: str
 
 
 class Function(Check):
     reads_text = False
     location: str  # `path.py:name`, below the working directory
+
+    @property
+    def need(self) -> str:
+        return self.location
 
 
 PureCheck = (
@@ -161,10 +167,7 @@ class AssertionResult(Struct, omit_defaults=True):
 
 def needs_of(assertions: list[Assertion]) -> list[str]:
     """List what the assertions need beyond the answer: for each, `judge`, `embeddings` or a function's location."""
-    checks = (each.check for each in assertions if not isinstance(each.check, PureCheck))
-    return [
-        c.location if isinstance(c, Function) else "judge" if isinstance(c, Criterion) else "embeddings" for c in checks
-    ]
+    return [each.check.need for each in assertions if not isinstance(each.check, PureCheck)]
 
 
 def call_patterns(assertions: list[Assertion]) -> list[CallPattern]:

@@ -17,7 +17,7 @@ from tracepin.files import parse_yaml, read_yaml
 from tracepin_console.cli import main
 from tracepin_console.demo import rail_desk
 from tracepin_console.demo.provider import Model, SimulatedProvider
-from tracepin_console.starter.schemas import cases_schema, config_schema
+from tracepin_console.starter.writing import cases_schema, config_schema
 
 DOCS = Path(__file__).parents[3] / "docs"
 HOLDS = {"role": "assistant", "content": json.dumps({"reason": "It offers none.", "holds": True})}

@@ -21,7 +21,7 @@ from tracepin.model.case import Case
 from tracepin.model.trace import SCHEMA_VERSION, Call, Trace
 from tracepin.services import suite_files
 from tracepin.traces.formats import exported
-from tracepin_console.pytest_plugin.snapshot_fixture import files as snapshot_files
+from tracepin_console.pytest_plugin import snapshot_files
 
 PACKAGES = ["console/tracepin_console", "scheduler/tracepin_scheduler", "workers/tracepin_workers", "shared/tracepin"]
 

@@ -5,7 +5,7 @@ import pytest
 from tests.end_to_end.github.repository import Repository, git
 from tests.end_to_end.github.runner import ACTION, github_env, take_outputs
 from tracepin_console.github import baseline, gate, running
-from tracepin_console.github.command import split_args, trigger_options
+from tracepin_console.github.running import split_args, trigger_options
 from tracepin_console.github.workflow import PullRequest
 
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from tracepin import codec
+from tracepin.checks.json_diff import shape_of
 
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
@@ -56,7 +57,7 @@ def _validator(encoded: bytes) -> "Validator":
 def _references(part: Any) -> Iterator[str]:
     if isinstance(part, dict) and isinstance(target := part.get("$ref"), str):
         yield target
-    for inner in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
+    for inner in (shape_of(part).parts or {}).values():
         yield from _references(inner)
 
 

@@ -9,12 +9,11 @@ from tracepin.checks.rubric import Pair
 from tracepin.checks.snapshots.diff import SnapshotDifference
 from tracepin.config.configured_judge import configured_judge
 from tracepin.config.project import FILE_NAME, Config, load_config
-from tracepin.errors import OperationalError, UsageError
+from tracepin.errors import UsageError
 from tracepin.model.case import Case, Reference
 from tracepin.model.judge import Judge, Judgement
 from tracepin_console.pytest_plugin.folders import project_folder
-from tracepin_console.pytest_plugin.snapshot_fixture.failures import headline
-from tracepin_console.pytest_plugin.snapshot_fixture.secrets import Secrets
+from tracepin_console.pytest_plugin.snapshot_files import Secrets
 from tracepin_workers.judge.standalone import StandaloneJudge
 
 UNKNOWN_QUESTION = "(The request is not known. Each answer is a text that an application gave for the same input.)"
@@ -28,13 +27,8 @@ def changed_meanings(
     messages = [{"role": role, "content": secrets.hidden_in(text)} for role, text in said.items() if text]
     case = Case("snapshot", {"messages": messages}, Reference([], None))
     pairs = {(text.found, text.stored): Pair(case, text.found, text.stored) for text in texts}
-    try:
-        with StandaloneJudge(*_config_and_judge(project_folder(test.path, test.config))) as judge:
-            rulings = dict(zip(pairs, judge.confirm(list(pairs.values())), strict=True))
-    except UsageError as error:
-        raise UsageError(f"the text at {headline(texts)} is new, and needs the judge: {error}") from None
-    except OperationalError as error:
-        raise OperationalError(f"the judge could not be asked about {headline(texts)}, so try again: {error}") from None
+    with StandaloneJudge(*_config_and_judge(project_folder(test.path, test.config))) as judge:
+        rulings = dict(zip(pairs, judge.confirm(list(pairs.values())), strict=True))
     changed = {key: judgement for key, judgement in rulings.items() if judgement.outcome != "equivalent"}
     for judgement in changed.values():
         judgement.reason = secrets.hidden_in(judgement.reason)

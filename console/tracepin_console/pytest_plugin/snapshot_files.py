@@ -1,4 +1,4 @@
-"""Name, read and write snapshot files."""
+"""Name, read and write snapshot files, and keep secrets out of them."""
 
 import json
 import os
@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from tracepin import codec
-from tracepin.checks.snapshots.values import MAX_DEPTH
+from tracepin.checks.json_diff import shape_of
+from tracepin.checks.snapshots.values import MAX_DEPTH, SECRET, tag_of
 from tracepin.errors import UsageError
 from tracepin.files import read_text
+from tracepin.redaction.detect import find, is_secret_field
 
 FOLDER = "__tracepin_snapshots__"  # not `__snapshots__`, from which syrupy deletes what it does not know
 FORMAT_KEY, FORMAT = "tracepin_snapshot", 1
 MAX_NAME_CHARS, DIGEST_CHARS = 60, 10
 PLAIN_NAME = re.compile(rf"[a-z][a-z0-9_]{{0,{MAX_NAME_CHARS}}}")
 CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |$)", re.MULTILINE)
+KEY_LIKE = re.compile(r"(?=\S*\d)\S{16,}")
 
 
 class Damaged(UsageError):
@@ -68,5 +71,39 @@ def write_snapshot(path: Path, test: str, value: Any) -> None:
 
 
 def _is_deeper(node: Any, levels: int) -> bool:
-    parts = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
-    return levels < 0 or any(_is_deeper(part, levels - 1) for part in parts)
+    parts = shape_of(node).parts or {}
+    return levels < 0 or any(_is_deeper(part, levels - 1) for part in parts.values())
+
+
+class Secrets:
+    """Hides the secrets that redaction knows by their shape or their field, and the keys in the environment."""
+
+    def __init__(self) -> None:
+        held = (value for name, value in os.environ.items() if is_secret_field(name) or name.endswith("_KEY"))
+        self._keys = sorted(filter(KEY_LIKE.fullmatch, held), key=len, reverse=True)
+
+    def hidden(self, node: Any, field: str = "") -> Any:
+        if isinstance(node, str):
+            return self.hidden_in(node, field)
+        if isinstance(node, list):
+            return [self.hidden(item, field) for item in node]
+        if tag := tag_of(node):
+            return {tag: self.hidden(node[tag], field)}
+        if not isinstance(node, dict):
+            return node
+        made: dict[str, Any] = {}
+        for key, value in node.items():
+            name = self.hidden_in(key)
+            made[f"{name} {len(made)}" if name in made else name] = self.hidden(value, key)
+        return made
+
+    def hidden_in(self, text: str, field: str = "") -> str:
+        for key in self._keys:
+            text = text.replace(key, SECRET)
+        pieces: list[str] = []
+        position = 0
+        for start, end, kind in sorted(find(text, field)):
+            if kind in ("key", "secret"):
+                pieces += (text[position:start], SECRET) if start >= position else ()
+                position = max(position, end)
+        return "".join((*pieces, text[position:]))
