@@ -75,7 +75,42 @@ def test_cut_gzip_keeps_the_lines_before_the_cut(read):
     assert fault.startswith(f"{len(values) + 1}: the gzip data is cut short")
 
 
-def test_the_size_limit_is_for_a_line_or_for_a_whole_array(read, monkeypatch):
+def test_the_size_limit_is_for_a_record_or_for_objects_spread_over_lines(read, monkeypatch):
     monkeypatch.setattr(records, "MAX_RECORD_CHARS", 2 * len(LINES[0]))
-    assert read(LAYOUTS["lines"]) == (CHATS, [])
-    assert read(LAYOUTS["an array of lines"]) == ([], [f"1: {records.TOO_LARGE}"])
+    assert read(LAYOUTS["lines"]) == read(LAYOUTS["an array of lines"]) == (CHATS, [])
+    assert read(LAYOUTS["indented objects"]) == ([], [f"1: {records.TOO_LARGE}"])
+    values, [fault] = read(f"[{LINES[0]},\n{json.dumps({'text': 'x' * 10_000})},\n{LINES[1]}]")
+    assert values == CHATS[:1]
+    assert fault.startswith(f"2: {records.RECORD_TOO_LARGE}")
+
+
+@pytest.fixture
+def large_array(monkeypatch):
+    """Records that are over the size limit together."""
+    monkeypatch.setattr(records, "MAX_RECORD_CHARS", 2**17)
+    return [chat(user("cut \ud83d…"), says(), id=f"t{n}", temperature=0.7, seed=2**70) for n in range(1000)]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_array_over_the_limit_is_streamed(read, large_array, indent, encoding):
+    text = json.dumps(large_array, indent=indent).replace("\n", "\r\n")
+    assert read(text.encode(encoding)) == (large_array, [])
+
+
+@pytest.mark.parametrize(
+    ("damage", "said", "kept"),
+    [(b"t900", "not valid JSON", 900), (b'"caf\xe9"', "not UTF-8", 900), (b"[" * 300 + b"]" * 300, "too deeply", 999)],
+    ids=["syntax", "encoding", "depth"],
+)
+def test_a_fault_in_a_streamed_array_is_named_by_its_line(read, large_array, damage, said, kept):
+    text = "[" + ",\n".join(map(json.dumps, large_array)) + "]"
+    values, [fault] = read(text.encode().replace(b'"t900"', damage))
+    assert (len(values), fault.partition(":")[0]) == (kept, "901")
+    assert said in fault
+
+
+def test_a_streamed_array_that_is_cut_says_so(read, large_array):
+    values, [fault] = read(json.dumps(large_array)[:-1])
+    assert values == large_array
+    assert "cut short" in fault

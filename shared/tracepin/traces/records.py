@@ -5,9 +5,13 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import IO, Any, TextIO
+
+import ijson
 
 from tracepin import codec
 from tracepin.model.chat import ShapeError
@@ -19,10 +23,15 @@ MAX_RECORD_CHARS = 64 * 2**20
 MAX_VALUES = 4_000_000  # a value of two characters takes some sixty bytes once it is parsed
 MAX_DEPTH = 200
 OPENS_DOCUMENT = re.compile(r"\s*(?:\[\s*\{|[\[{]\s*$)")
+OPENS_ARRAY = re.compile(r"\s*\[")
 OPENS_RECORD = re.compile(r"[^\s,\[\]]")
+PIECE_OF_LINE = re.compile(r"[^\n]{1,65536}\n?|\n")
+DEPTH_CHANGES = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+NOTHING_AFTER = "nothing after it was read, so correct it and import again"
 ONE_A_LINE = "write one conversation a line, as `jq -c '.[]'` does for an array"
 TOO_LARGE = f"the JSON is over the limit of 64 MiB; {ONE_A_LINE}"
 TOO_MANY = f"the JSON is over the limit of {MAX_VALUES:,} values; {ONE_A_LINE}"
+RECORD_TOO_LARGE = f"the record is over the limit of 64 MiB or {MAX_VALUES:,} values"
 TOO_DEEP = f"the JSON is nested too deeply, over the limit of {MAX_DEPTH} levels; flatten the record"
 INFLATES = f"the gzip data grows over {MAX_INFLATION} times, which is the limit; if it is sound, unpack it first"
 NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8"
@@ -86,23 +95,86 @@ def _read_table(text: TextIO) -> Iterator[Record | Unreadable]:
 
 
 def _read_json(text: TextIO) -> Iterator[Record | Unreadable]:
-    """Read JSON Lines as a stream. An array, or objects spread over lines, must fit the limits as a whole."""
+    """Read JSON Lines, or a document that its first line shows to be an array or objects spread over lines."""
     line, is_first = 0, True
     while raw := text.readline(MAX_RECORD_CHARS + 1):
         line += 1
         if raw.isspace():
             continue
-        is_document, is_first = is_first and OPENS_DOCUMENT.match(raw), False
-        if is_document:
-            raw += text.read(MAX_RECORD_CHARS + 1 - len(raw))
-        if len(raw) > MAX_RECORD_CHARS:
-            yield Unreadable(line, TOO_LARGE)
-            if is_document:
-                return
-            while raw and not raw.endswith("\n"):
-                raw = text.readline(2**20)
-        else:
-            yield from _parse_document(line, raw) if is_document else [read_value(raw, line)]
+        if is_first and OPENS_DOCUMENT.match(raw):
+            yield from _read_document(line, raw, text)
+            return
+        is_first = False
+        if len(raw) <= MAX_RECORD_CHARS:
+            yield read_value(raw, line)
+            continue
+        yield Unreadable(line, TOO_LARGE)
+        while raw and not raw.endswith("\n"):
+            raw = text.readline(2**20)
+
+
+def _read_document(line: int, head: str, rest: TextIO) -> Iterator[Record | Unreadable]:
+    """Parse a document whole if it fits the limits, since only that can skip a broken record. Else stream it."""
+    head += rest.read(MAX_RECORD_CHARS + 1 - len(head))
+    if len(head) <= MAX_RECORD_CHARS and not _has_too_many_values(head):
+        return _parse_document(line, head)
+    if OPENS_ARRAY.match(head):
+        return _ArrayStream(line, chain([head], iter(lambda: rest.read(2**20), ""))).records()
+    return iter([Unreadable(line, TOO_LARGE if len(head) > MAX_RECORD_CHARS else TOO_MANY)])
+
+
+class _ArrayStream:
+    """Reads an array of any length with ijson, and holds each of its records to the limits."""
+
+    def __init__(self, line: int, texts: Iterable[str]) -> None:
+        self._line, self._texts = line, texts
+        self._chars = self._values = 0  # since the last record
+
+    def records(self) -> Iterator[Record | Unreadable]:
+        try:
+            yield from self._records()
+        except ShapeError as error:
+            yield Unreadable(self._line, f"{error}; {NOTHING_AFTER}")
+        except UnicodeError:
+            yield Unreadable(self._line, f"{NOT_UTF8}; {NOTHING_AFTER}")
+        except (ijson.JSONError, ValueError):  # ijson's own message may quote a text that is not yet redacted
+            yield Unreadable(self._line, f"the array is cut short, or is not valid JSON; {NOTHING_AFTER}")
+
+    def _records(self) -> Iterator[Record | Unreadable]:
+        depth = 0
+        for event, value in islice(self._events(), 1, None):  # The first event opens the array.
+            if depth == 0:
+                builder, line, is_too_deep = ijson.ObjectBuilder(), self._line, False
+            depth += DEPTH_CHANGES.get(event, 0)
+            is_too_deep = is_too_deep or depth > MAX_DEPTH
+            if depth >= 0 and not is_too_deep:
+                builder.event(event, value)
+            if depth == 0:
+                yield Unreadable(line, TOO_DEEP) if is_too_deep else Record(line, builder.value, self._chars)
+                self._chars = self._values = 0
+
+    def _events(self) -> Iterator[tuple[str, Any]]:
+        """Feed ijson no more than a line at a time, since it does not say where a record or a fault is."""
+        events = ijson.sendable_list()
+        # The C backend is faster, but it turns half an emoji, which real logs hold, into another character.
+        parser = ijson.get_backend("python").basic_parse_coro(events, use_float=True)
+        pieces = (found[0] for text in self._texts for found in PIECE_OF_LINE.finditer(text))
+        try:
+            for piece in chain(pieces, " "):  # The space ends the last token.
+                self._chars += len(piece)
+                self._values += sum(map(piece.count, ",[{"))
+                if self._chars > MAX_RECORD_CHARS or self._values > MAX_VALUES:
+                    raise ShapeError(RECORD_TOO_LARGE)
+                try:
+                    parser.send(piece.encode())
+                finally:
+                    yield from events  # even those before a fault
+                events.clear()
+                self._line += piece.endswith("\n")
+            parser.close()
+        finally:
+            with suppress(ijson.JSONError, ValueError):  # An unfinished parser would complain when it is collected.
+                parser.close()
 
 
 def _has_too_many_values(text: str) -> bool:
@@ -145,11 +217,11 @@ def _parse_document(line: int, text: str) -> Iterator[Record | Unreadable]:
         except (ValueError, RecursionError) as error:
             faulty_line = line + text.count("\n", start, getattr(error, "pos", start))
             if (following := _next_record(text, start)) is None:
-                yield _explain(faulty_line, error, "nothing after it was read, so correct it and import again")
+                yield _explain(faulty_line, error, NOTHING_AFTER)
                 return
             yield _explain(faulty_line, error, "correct or remove the record")
             end = following
-    if text.lstrip().startswith("[") and "]" not in text[end:]:
+    if OPENS_ARRAY.match(text) and "]" not in text[end:]:
         yield Unreadable(line, "the array is cut short after this record; check that the export finished")
 
 
