@@ -2,7 +2,9 @@
 
 import re
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
+
+from dateutil.parser import parse
 
 from tracepin.model.chat import ShapeError, read_number
 from tracepin.times import in_utc
@@ -10,9 +12,14 @@ from tracepin.traces.formats.fields import start_of
 
 GROUPING = re.compile(r"(?<=\d)[\s'’](?=\d{3})")
 GROUPED = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,])\d{3}(?P<more>(?:(?P=mark)\d{3})*)(?P<fraction>(?!(?P=mark))[.,]\d+)?")
-DAY_AND_MONTH = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d\d)\b")
-DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%Y", "%d-%b-%y")
-CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S %z")
+HAS_YEAR = re.compile(r"\b(?:19|20)\d\d\b|^(?:[0-2]?\d|3[01])([/.-])\w+\1\d\d\b")
+YEAR_FIRST = re.compile(r"\d{4}\b")
+DOTTED = re.compile(r"\d\d?\.\d\d?\.")  # wherever dates are written so, the day comes first
+NAMED_OFFSET = re.compile(r":\d.*[A-Za-z](?<![AaPp][Mm])[+-]")  # dateutil would read `GMT+2` as two hours behind
+# dateutil fills what a date lacks from a default, so only a whole date reads the same under both of these.
+DEFAULT_DATES = (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 20, tzinfo=UTC))
+MAX_TIME_CHARS = 100
+TIME_REMEDY = "format the column as 2026-12-31 09:30"
 
 
 def number_in(cell: str, *, is_count: bool, delimiter: str) -> float:
@@ -32,13 +39,23 @@ def time_in(cell: str) -> str:
     text = cell.removesuffix(" UTC")
     if time := start_of({"timestamp": text})[1]:
         return time.isoformat()
-    if found := DAY_AND_MONTH.match(text):
-        day, month, year = int(found[1]), int(found[3]), found[4].rjust(4, "x").replace("xx", "20")
-        if found[2] != "." and day != month and max(day, month) <= 12:
-            raise ShapeError("could be day first or month first; format the column as 2026-12-31 09:30")
-        day, month = (month, day) if month > 12 else (day, month)
-        text = f"{year}-{month}-{day}{text[found.end() :]}"
-    for layout in (date + clock for date in DATES for clock in CLOCKS):
-        with suppress(ValueError, OverflowError):
-            return in_utc(datetime.strptime(text.replace(",", ""), layout)).isoformat()  # noqa: DTZ007
-    raise ShapeError("is not a time; format the column as 2026-12-31 09:30")
+    time = _whole_time(text, day_first=not YEAR_FIRST.match(text))
+    if not DOTTED.match(text) and time != _whole_time(text, day_first=False):
+        raise ShapeError(f"could be day first or month first; {TIME_REMEDY}")
+    return time.isoformat()
+
+
+def _whole_time(text: str, *, day_first: bool) -> datetime:
+    """Parse a time with dateutil, and refuse it if dateutil would have to guess any of its date or its zone."""
+    if len(text) <= MAX_TIME_CHARS and HAS_YEAR.search(text) and not NAMED_OFFSET.search(text):
+        with suppress(ValueError, ArithmeticError):
+            one, other = (parse(text, default=date, dayfirst=day_first, tzinfos=_offset) for date in DEFAULT_DATES)
+            if one == other:
+                return in_utc(one)
+    raise ShapeError(f"is not a time; {TIME_REMEDY}")
+
+
+def _offset(zone_name: str | None, seconds: int | None) -> int:
+    if zone_name and seconds is None:
+        raise ValueError("a zone's name, such as CST, may stand for several offsets")
+    return seconds or 0
