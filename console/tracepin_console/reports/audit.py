@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 
-from tracepin.store import dataset
+from tracepin.model.gaps import split_gap
+from tracepin.store import dataset, traces
 from tracepin.store.database import Connection
-from tracepin.traces.remedies import remedy
+from tracepin.traces.audit import remedy
 from tracepin_console.reports.text import in_full, terminal
 from tracepin_console.reports.wording import counted
 
@@ -23,9 +24,13 @@ def show_audit(connection: Connection) -> None:
     )
     by_remedy: dict[str, Counter[str]] = defaultdict(Counter)
     examples: dict[str, str] = {}
-    for source, gaps, count, example in dataset.gap_counts(connection):
-        for gap in gaps:
-            by_remedy[fix := remedy(gap, source)][f"{gap} ({source})" if source else gap] += count
+    for source, sentences, count, example in list(dataset.gap_counts(connection)):
+        # The index of turns has only the sentences, so their kinds come from the example.
+        gaps = (gap for trace in traces.load(connection, [example]) for call in trace.calls for gap in call.gaps)
+        kinds = {sentence: kind for kind, sentence in map(split_gap, gaps)}
+        for sentence in sentences:
+            fix = remedy(kinds.get(sentence), source)
+            by_remedy[fix][f"{sentence} ({source})" if source else sentence] += count
             examples.setdefault(fix, example)
     for fix, turns in sorted(by_remedy.items(), key=lambda each: -each[1].total()):
         lines = [f"{counted(count, 'turn')}: {gap}" for gap, count in turns.most_common(MAX_GAPS)]

@@ -1,10 +1,14 @@
-"""The kinds of gap. A gap is something that a recording lacks, and without which it cannot be replayed faithfully."""
+"""Gaps. A gap is something that a recording lacks, and without which it cannot be replayed faithfully.
 
-from enum import StrEnum
+A call holds each gap as `KIND: sentence`. Code reads only the kind, and people see only the sentence.
+"""
+
+from collections.abc import Iterable
+from enum import Enum
 
 
-class GapKind(StrEnum):
-    """A trace stores each gap as one of these sentences, so they are part of its schema. `{}` stands for a name."""
+class GapKind(Enum):
+    """The names are stored and exported, so they must stay. The sentences may change; `{}` stands for a name."""
 
     NO_HISTORY = "the history is missing"
     NO_RESPONSE = "the response is missing"
@@ -23,13 +27,16 @@ class GapKind(StrEnum):
     PROVIDER_CONTENT = "a message holds a file or other content that only its provider can read"
 
     def sentence(self, name: object = "") -> str:
-        return self.value.format(name)
+        """Make a gap of this kind."""
+        return f"{self.name}: {self.value.format(name)}"
 
-    @classmethod
-    def of(cls, sentence: str) -> "GapKind | None":
-        """Give the kind of a stored gap, or None for a sentence that tracepin did not write."""
-        for kind in cls:
-            start, _, end = kind.value.partition("{}")
-            if sentence.startswith(start) and sentence.endswith(end):
-                return kind
-        return None
+
+def split_gap(gap: str) -> tuple[GapKind | None, str]:
+    """Give a gap's kind and its sentence. A gap that another program wrote may have no kind."""
+    name, _, sentence = gap.partition(": ")
+    return (GapKind[name], sentence) if name in GapKind.__members__ else (None, gap)
+
+
+def sentences_of(gaps: Iterable[str]) -> list[str]:
+    """Give the distinct sentences of some gaps, in order."""
+    return list(dict.fromkeys(split_gap(gap)[1] for gap in gaps))

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from tracepin.model.chat import Message, Request, Usage
+from tracepin.model.gaps import sentences_of
 
 SCHEMA_VERSION = 1
 
@@ -40,7 +41,7 @@ class Call(Struct, omit_defaults=True):
     finish_reason: str | None = None
     usage: Usage | None = None
     latency_ms: float | None = None
-    gaps: list[str] = []
+    gaps: list[str] = []  # each with its kind; see `model/gaps.py`
     inner: bool = False  # made inside an agent run
     agent_run: AgentRun | None = None  # on the last call of one
 
@@ -61,4 +62,4 @@ class Trace(Struct, omit_defaults=True):
 
     @property
     def gaps(self) -> list[str]:
-        return list(dict.fromkeys(gap for call in self.calls for gap in call.gaps))
+        return sentences_of(gap for call in self.calls for gap in call.gaps)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tracepin.model.chat import Message, Usage, text_of
+from tracepin.model.gaps import sentences_of
 from tracepin.model.trace import Call, Trace
 
 
@@ -20,7 +21,7 @@ class Turn:
 
     @property
     def gaps(self) -> list[str]:
-        return list(dict.fromkeys(gap for call in self.calls for gap in call.gaps))
+        return sentences_of(gap for call in self.calls for gap in call.gaps)
 
 
 def turns_of(trace: Trace) -> list[Turn]:

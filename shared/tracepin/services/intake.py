@@ -7,6 +7,8 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from msgspec.structs import replace
+
 from tracepin import codec
 from tracepin.model.trace import Trace
 from tracepin.redaction.redactor import KnownValues, Redactor
@@ -17,6 +19,7 @@ from tracepin.store.staging import Groups
 from tracepin.traces.audit import mark_gaps
 from tracepin.traces.formats import read_trace
 from tracepin.traces.records import TOO_DEEP
+from tracepin.traces.released_gaps import as_released
 from tracepin.traces.spans.envelopes import spans_in
 from tracepin.traces.spans.reading import read_span
 from tracepin.traces.spans.span_record import SpanRecord
@@ -66,8 +69,7 @@ class Intake:
             return assembled + list(map(AssembledTrace, whole, traces.add(connection, whole) if whole else ()))
 
     def _add_trace(self, trace: Trace) -> None:
-        is_line = trace.partial and len(trace.calls) == 1
-        group_id = codec.fingerprint([trace.id, trace.started_at, trace.calls]) if is_line else None
+        group_id = _line_id(trace) if trace.partial and len(trace.calls) == 1 else None
         mark_gaps(trace)
         learnt = self._redactor.trace(trace) if self._redactor else KnownValues()
         if group_id:
@@ -86,6 +88,12 @@ def _change(seen: SpanRecord, change: Callable[[Trace], None]) -> None:
     change(trace := Trace(seen.trace_id, [seen.as_call()], metadata=seen.metadata, redacted=seen.redacted))
     seen.take_content(trace.calls[0])
     seen.trace_id, seen.metadata, seen.redacted = trace.id, trace.metadata, trace.redacted
+
+
+def _line_id(line: Trace) -> str:
+    """Digest a line of a request log. It must get the same id whenever it is imported, by any version."""
+    calls = [replace(call, gaps=list(map(as_released, call.gaps))) for call in line.calls]
+    return codec.fingerprint([line.id, line.started_at, calls])
 
 
 def _as_span_record(line: Trace, key: str) -> SpanRecord:

@@ -18,6 +18,7 @@ from tracepin.model.trace import Trace
 from tracepin.store import traces as stored_traces
 from tracepin.store.database import Connection, chunked, insert_new
 from tracepin.store.tables import cases, metadata, traces
+from tracepin.traces.released_gaps import with_kind
 from tracepin.traces.spans.span_record import SpanRecord
 
 # The span records that share a producer's trace id. Until they show a model call, they belong to no trace.
@@ -138,7 +139,10 @@ def _unpack(body: bytes, parts: list[Any]) -> list[SpanRecord]:
     def unpack(part: Any) -> Any:
         return parts[part[PLACE]] if list(part) == [PLACE] else part
 
-    return [_with_parts(seen, unpack) for seen in codec.decode(zlib.decompress(body), list[SpanRecord])]
+    span_records = codec.decode(zlib.decompress(body), list[SpanRecord])
+    for seen in span_records:
+        seen.gaps = list(map(with_kind, seen.gaps))
+    return [_with_parts(seen, unpack) for seen in span_records]
 
 
 def _with_parts(seen: SpanRecord, change: Callable[[Any], Any]) -> SpanRecord:

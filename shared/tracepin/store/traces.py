@@ -16,6 +16,7 @@ from tracepin.store.database import CHUNK, Connection, chunked, insert_new
 from tracepin.store.packing import Packer, Unpacker
 from tracepin.store.tables import traces, turns
 from tracepin.store.turns import turn_rows
+from tracepin.traces.released_gaps import with_kind
 
 MAX_ID_LENGTH = 200
 
@@ -50,7 +51,8 @@ def add(connection: Connection, batch: Sequence[Trace]) -> list[SaveResult]:
         while digests.get(trace.id, row["digest"]) != row["digest"]:
             [old] = [pending[trace.id][0]] if trace.id in pending else load(connection, [trace.id])
             if (parting := _parting_call(old, trace)) is None:
-                outcome = SaveResult.EXTENDED if len(trace.calls) >= len(old.calls) else SaveResult.KNOWN
+                is_same = old.gaps and old == trace  # version 0.1.0 digested gaps without their kinds
+                outcome = SaveResult.KNOWN if is_same or len(trace.calls) < len(old.calls) else SaveResult.EXTENDED
                 break
             # Named for where it parts from the other, a conversation finds itself again once it has grown.
             mark = codec.fingerprint([trace.id, parting.request, parting.response])[:8]
@@ -122,7 +124,7 @@ def load(connection: Connection, ids: Collection[str]) -> list[Trace]:
         body = codec.decode(row.body, _Body)
         before: list[Message] = []
         for call, kept in zip(body.trace.calls, body.kept, strict=True):
-            call.request = unpacker.unpack(call.request)
+            call.request, call.gaps = unpacker.unpack(call.request), list(map(with_kind, call.gaps))
             call.request["messages"] = before[:kept] + call.request["messages"]
             before = _with_response(call.request["messages"], call)
         loaded.append(replace(body.trace, id=row.id, metadata=codec.decode(row.metadata)))

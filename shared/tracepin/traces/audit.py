@@ -1,8 +1,27 @@
-"""Find a trace's gaps, which are the losses that stop a faithful replay."""
+"""Find a trace's gaps, and say what to change in an app's instrumentation so that each stops happening."""
 
 from tracepin.model.chat import Message, tool_schemas
 from tracepin.model.gaps import GapKind
 from tracepin.model.trace import Call, Trace
+
+RECORDER = "wrap the client in tracepin's recorder"
+LIMITS = (
+    "raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT and OTEL_SPAN_EVENT_COUNT_LIMIT, and unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
+)
+CONTENT = {
+    "openinference": "unset the OPENINFERENCE_HIDE_* variables",
+    "openllmetry": "set TRACELOOP_TRACE_CONTENT=true",
+    "genai": (
+        "set OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental and "
+        "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY; if messages go out as logs, export the logs too"
+    ),
+    "langfuse": "leave capture_input and capture_output on, and export whole observations",
+    "langsmith": "unset LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS",
+    "vercel": "leave recordInputs and recordOutputs on in experimental_telemetry",
+    "adk": "leave ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS on",
+    "mlflow": "use MLflow's autologging for the model's SDK, with no span processor that masks inputs",
+}
+OVER_OTLP = ("openinference", "openllmetry", "genai", "vercel", "adk")
 
 
 def mark_gaps(trace: Trace) -> None:
@@ -41,3 +60,25 @@ def _unpaired(history: list[Message]) -> list[str]:
         elif made := message.get("tool_calls"):
             waiting = [tool_call["id"] for tool_call in made]
     return [GapKind.CALL_WITHOUT_RESULT.sentence()] if waiting else []
+
+
+def remedy(kind: GapKind | None, source: str | None) -> str:
+    """Say how to prevent a kind of gap. `source` is the format or the instrumentation that its trace came from."""
+    if kind in (GapKind.PROVIDER_HISTORY, GapKind.PROVIDER_PROMPT):
+        return f"send the whole prompt and history with each request, or {RECORDER} and use its sessions"
+    if kind in (GapKind.PROVIDER_TOOL, GapKind.PROVIDER_CONTENT):
+        return "only that provider can serve this; pin other turns, or send the content inline"
+    if kind is GapKind.LOST_ATTACHMENT:
+        return f"send images inline, or {RECORDER}"
+    lacks_definition = kind in (GapKind.UNDEFINED_TOOL, GapKind.TOOL_WITHOUT_PARAMETERS)
+    if source not in CONTENT:
+        if lacks_definition:
+            return 'log each request\'s "tools" beside its messages'
+        return "log every message whole, with the ids of tool calls and their results"
+    if lacks_definition and source == "genai":
+        return f"upgrade to a release that sets gen_ai.tool.definitions whole, or {RECORDER}"
+    if source not in OVER_OTLP:
+        return f"{CONTENT[source]}, or {RECORDER}"
+    if kind in (GapKind.NO_HISTORY, GapKind.NO_RESPONSE):
+        return f"{CONTENT[source]}; also {LIMITS}"
+    return f"{LIMITS}; also {CONTENT[source]}"

@@ -88,7 +88,7 @@ def test_the_api_page_has_every_attribute_of_an_answer():
     ("page", "heading", "keys"),
     [
         ("formats", "A trace", {"schema", "gaps", *Trace.__struct_fields__}),
-        ("formats", "A call", Call.__struct_fields__),
+        ("formats", "A call", {"gap_kinds", *Call.__struct_fields__}),
         ("formats", "The file", suite_files._File.__struct_fields__),
         ("formats", "A case", Case.__struct_fields__),
         ("formats", "Snapshots", TAGS),

@@ -8,11 +8,13 @@ from hypothesis import strategies as st
 
 from tests.support.chats import calls, chat, result, says, system, trace_of, user
 from tests.support.stored_traces import all_traces
+from tracepin.model.gaps import GapKind
 from tracepin.services.import_traces import import_files
 from tracepin.services.pin import pin
 from tracepin.store import suites, tables, traces
 from tracepin.store.traces import SaveResult
 from tracepin.traces.formats import exported
+from tracepin.traces.released_gaps import RELEASED_SENTENCES
 
 AWKWARD = "你好 🚆 \0 \ud83d \\u0000 \u2028 '%s"
 RICH = chat(
@@ -143,3 +145,16 @@ def test_a_record_with_any_value_anywhere_is_skipped_or_else_pinned_and_exported
     assert pinned_cases(database)
     stored = export(database)
     assert store(*stored).total() == len(stored) == len(export(database))
+
+
+@pytest.mark.parametrize("is_request_log", [False, True])
+def test_a_gap_that_was_stored_as_a_sentence_gets_its_kind(database, store, monkeypatch, is_request_log):
+    answered = {"request": {"model": "desk", "messages": [user()]}, "response": '{"choices": [{"mess'}
+    record = answered if is_request_log else chat(user(), calls("ship"), result("ship"), says())
+    kind = GapKind.CUT_LOGGED_RESPONSE if is_request_log else GapKind.UNDEFINED_TOOL
+    with monkeypatch.context() as released:
+        released.setattr(GapKind, "sentence", lambda kind, name="": RELEASED_SENTENCES[kind].format(name))
+        store(record)
+    [stored] = export(database)
+    assert stored["calls"][0]["gap_kinds"][0] == kind.name
+    assert store(record) == {SaveResult.KNOWN: 1}

@@ -21,7 +21,6 @@ LATENCY_KEYS = ("latency_ms", "duration_ms", "elapsed_ms", "response_time_ms")
 READ_KEYS = {*REQUEST_KEYS, *RESPONSE_KEYS, *STREAM_KEYS, *STATUS_KEYS, *LATENCY_KEYS, "error", "id"}
 MAY_HOLD_A_KEY = re.compile(r"header|authorization|api[_-]?key|cookie|^ur[li]$", re.IGNORECASE)
 ERROR_CHARS = 1000
-CUT_RESPONSE = GapKind.CUT_LOGGED_RESPONSE.sentence()
 
 
 def is_exchange(record: dict[str, Any]) -> bool:
@@ -103,14 +102,14 @@ def call_of(body: Any, response: Any, error: str | None) -> Call:
         try:
             response = exchange.assemble_stream(response)
         except streams.StreamCutShort:
-            return Call(request, None, gaps=[*gaps, CUT_RESPONSE])
+            return Call(request, None, gaps=[*gaps, GapKind.CUT_LOGGED_RESPONSE.sentence()])
         error = error_of(response)
     if error:
         return Call(request, None, error[:ERROR_CHARS], gaps=gaps)
     if not response:
         return Call(request, None, gaps=gaps)
     if isinstance(response, str) and response.lstrip().startswith(("{", "[")):
-        return Call(request, None, gaps=[*gaps, CUT_RESPONSE])
+        return Call(request, None, gaps=[*gaps, GapKind.CUT_LOGGED_RESPONSE.sentence()])
     if isinstance(response, str):
         return Call(request, {"role": "assistant", "content": response}, gaps=gaps)
     reply = exchange.read_response(response)
