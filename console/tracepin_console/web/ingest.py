@@ -3,6 +3,7 @@
 import asyncio
 import io
 import logging
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -12,12 +13,11 @@ from aiohttp import web
 from tracepin.codec import as_name
 from tracepin.errors import OperationalError
 from tracepin.redaction.redactor import Redactor
-from tracepin.services.import_traces import import_sources
-from tracepin.services.intake import Intake
+from tracepin.services.import_traces import Intake, import_sources
 from tracepin.store.database import Database
 from tracepin.traces.sources import GZIP_MAGIC, Source
-from tracepin.traces.spans.envelopes.protobuf import Signal
-from tracepin_console.web import bodies, otlp
+from tracepin.traces.spans.otlp import Signal
+from tracepin_console.web import otlp
 from tracepin_console.web.guard import Refusal, admit
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,22 @@ MAX_PROBLEMS_SHOWN = 10
 LANGFUSE_PATH = "/api/public/otel/v1/traces"
 
 Store = Callable[[bytes, str], web.Response]  # takes the body and its content type
+MAX_BODY_BYTES = 64 * 2**20
+GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+SLICE_BYTES = 2**14
+TOO_LARGE = "the body is over the limit of 64 MiB, unpacked; send smaller batches"
+DAMAGED = "the compressed body is cut short or damaged; send it again"
+
+
+async def _receive(request: web.Request) -> bytes:
+    if (request.content_length or 0) > MAX_BODY_BYTES:
+        raise Refusal(413, TOO_LARGE)
+    body = bytearray()
+    async for chunk in request.content.iter_any():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            raise Refusal(413, TOO_LARGE)
+    return bytes(body)
 
 
 class Ingest:
@@ -52,8 +68,8 @@ class Ingest:
         try:
             admit(request, self._token)
             async with self._room:
-                body = await asyncio.wait_for(bodies.receive(request), RECEIVE_TIMEOUT_S)
-                work = self._writer.submit(lambda: store(bodies.unpack(body, encoding), content_type))
+                body = await asyncio.wait_for(_receive(request), RECEIVE_TIMEOUT_S)
+                work = self._writer.submit(lambda: store(_unpack(body, encoding), content_type))
                 return await asyncio.wrap_future(work)
         except Refusal as error:
             refusal = error
@@ -78,7 +94,7 @@ class Ingest:
 
     def _store_records(self, body: bytes, _: str) -> web.Response:
         if body.startswith(GZIP_MAGIC):  # a file that was posted as it is; the limit holds for it too
-            body = bodies.unpack(body, "gzip")
+            body = _unpack(body, "gzip")
             if body.startswith(GZIP_MAGIC):
                 raise Refusal(400, "the body is compressed several times; compress it once")
         problems: list[str] = []
@@ -93,3 +109,26 @@ class Ingest:
         return web.json_response(
             {"traces": imported.stored.total(), "rejected": imported.skipped, "problems": problems}
         )
+
+
+def _unpack(body: bytes, encoding: str) -> bytes:
+    """Decompress a body, and hold it to the size limit once more."""
+    if encoding in ("", "identity") or not body:
+        return body
+    if encoding not in ("gzip", "deflate"):
+        raise Refusal(415, "the Content-Encoding is not supported; use gzip or none")
+    unpacked, stream = bytearray(), zlib.decompressobj(GZIP_OR_ZLIB)
+    for start in range(0, len(body), SLICE_BYTES):
+        rest = body[start : start + SLICE_BYTES]
+        while rest:
+            stream = zlib.decompressobj(GZIP_OR_ZLIB) if stream.eof else stream  # gzip may come in several members
+            try:
+                unpacked += stream.decompress(rest)
+            except zlib.error:
+                raise Refusal(400, DAMAGED) from None
+            if len(unpacked) > MAX_BODY_BYTES:
+                raise Refusal(413, TOO_LARGE)
+            rest = stream.unused_data
+    if not stream.eof:
+        raise Refusal(400, DAMAGED)
+    return bytes(unpacked)

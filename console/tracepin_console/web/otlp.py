@@ -12,8 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from tracepin import codec
 from tracepin.model.chat import ShapeError
 from tracepin.traces.records import Unreadable, read_value
-from tracepin.traces.spans.envelopes import protobuf
-from tracepin.traces.spans.envelopes.protobuf import Signal
+from tracepin.traces.spans.otlp import Signal, decode_protobuf
 from tracepin_console.web.guard import Refusal
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
@@ -23,7 +22,7 @@ KEYS = {"traces": ("resourceSpans", "resource_spans"), "logs": ("resourceLogs", 
 def read_request(body: bytes, content_type: str, signal: Signal) -> dict[str, Any]:
     if content_type == PROTOBUF:
         try:
-            return protobuf.decode(body, signal)
+            return decode_protobuf(body, signal)
         except ShapeError as error:
             raise Refusal(400, f"{error}; send {signal} only, in batches of the usual size") from None
     if content_type != JSON:
@@ -32,7 +31,9 @@ def read_request(body: bytes, content_type: str, signal: Signal) -> dict[str, An
     if isinstance(record, Unreadable):
         raise Refusal(400, record.problem)
     key, other_spelling = KEYS[signal]
-    batches = record.value.get(key) or record.value.get(other_spelling) or [] if type(record.value) is dict else None
+    batches = None
+    if isinstance(record.value, dict):
+        batches = record.value.get(key) or record.value.get(other_spelling) or []
     if not isinstance(batches, list):
         raise Refusal(400, f"the body is not an OTLP request; send an object with a list in {key}")
     return {key: batches}

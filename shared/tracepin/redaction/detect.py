@@ -103,9 +103,9 @@ def is_secret_field(field: str) -> bool:
 def _secret_start(text: str, field: str) -> int | None:
     """Find where a secret field's secret starts. Give None for a sentence or a status, whose meaning must stay."""
     if HEADER_FIELD.fullmatch(field):
-        return (
-            text.find(" ") + 1 if text.startswith(("Bearer ", "Basic ")) else 0 if re.search(r"[\d=]", text) else None
-        )
+        if text.startswith(("Bearer ", "Basic ")):
+            return text.find(" ") + 1
+        return 0 if re.search(r"[\d=]", text) else None
     is_word = field.lower().endswith("token") and len(text) < SHORTEST_TOKEN  # a coin's name, or a model's token
     return None if is_word or not text or NO_SECRET.fullmatch(text) else 0
 

@@ -14,6 +14,10 @@ class Pseudonyms:
     def __init__(self, secret: bytes) -> None:
         self._key = hashlib.sha256(secret).digest()
 
+    def of(self, text: str, kind: str) -> str:
+        makers = {"email": self.email, "phone": self.phone, "card": self.card, "key": self.key}
+        return makers.get(kind, self.scrambled)(text)
+
     def scrambled(self, text: str, identity: str | None = None) -> str:
         """Replace letters with letters and digits with digits, and keep the punctuation."""
         seed = (text if identity is None else identity).encode(errors="surrogatepass")
@@ -33,13 +37,13 @@ class Pseudonyms:
         return f"{self.scrambled(name, address.lower())}@{self.scrambled(host, domain.lower())}.{ending}"
 
     def phone(self, number: str) -> str:
-        own = digits_of(number)
-        return _with_digits(number, own[:-PHONE_DIGITS] + self.scrambled(own[-PHONE_DIGITS:]))
+        real = digits_of(number)
+        return _with_digits(number, real[:-PHONE_DIGITS] + self.scrambled(real[-PHONE_DIGITS:]))
 
     def card(self, number: str) -> str:
-        own = digits_of(number)
-        first, last = own[:CARD_KEEPS_FIRST], own[-CARD_KEEPS_LAST:]
-        middle = self.scrambled(own[CARD_KEEPS_FIRST + 1 : -CARD_KEEPS_LAST], own)
+        real = digits_of(number)
+        first, last = real[:CARD_KEEPS_FIRST], real[-CARD_KEEPS_LAST:]
+        middle = self.scrambled(real[CARD_KEEPS_FIRST + 1 : -CARD_KEEPS_LAST], real)
         return _with_digits(number, next(new for d in digits if passes_luhn(new := first + d + middle + last)))
 
 

@@ -5,17 +5,15 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from tracepin import codec
+from tracepin.model.trace import Trace
 from tracepin.redaction.detect import BARE_PHONE, Found, find, is_secret_field, may_hold_something
 from tracepin.redaction.pseudonyms import PHONE_DIGITS, Pseudonyms, digits_of
 from tracepin.redaction.walk import inner_json, mapped
-
-if TYPE_CHECKING:
-    from tracepin.model.trace import Trace
 
 Detector = Callable[[str], Iterable[str]]  # a text in; the names, addresses or other strings to replace out
 
@@ -48,13 +46,13 @@ class Redactor:
     ) -> None:
         self._pseudonyms, self._keep, self._detector = Pseudonyms(secret), {each.lower() for each in keep}, detector
         self._patterns = [re.compile(pattern) for pattern in patterns]
-        self._own_rules = bool(patterns or detector)
+        self._has_user_rules = bool(patterns or detector)
         self._remembered = lru_cache(maxsize=TEXTS_REMEMBERED)(self._text_alone)  # prompts and tools repeat
         rules = codec.fingerprint([RULES_VERSION, patterns, getattr(detector, "__qualname__", None)])[:8]
         self.secret_id = self._pseudonyms.scrambled("a" * 10, "which secret this is")
         self.mark = f"{rules}/{self.secret_id}"
 
-    def trace(self, trace: "Trace") -> KnownValues:
+    def trace(self, trace: Trace) -> KnownValues:
         """Redact a trace in place, unless the same rules have already redacted it, under any secret."""
         learnt = KnownValues()
         if not trace.redacted or trace.redacted.partition("/")[0] != self.mark.partition("/")[0]:
@@ -63,7 +61,7 @@ class Redactor:
             trace.redacted = self.mark
         return learnt
 
-    def spread(self, trace: "Trace", learnt: KnownValues) -> None:
+    def spread(self, trace: Trace, learnt: KnownValues) -> None:
         """Replace what was learnt from this trace, or from another part of its conversation."""
         if learnt:
             self._change_trace(trace, lambda text, _: self._spread(text, learnt), lambda _: False, tools_too=False)
@@ -75,13 +73,13 @@ class Redactor:
 
     def _is_clean(self, part: Any) -> bool:
         """Say whether a part surely has nothing to redact. Scanning its JSON is far quicker than walking it."""
-        if self._own_rules or not part:
+        if self._has_user_rules or not part:
             return not part
         text = codec.encode_text(part)
         return not (_may_hold_remembered if len(text) >= LONG_TEXT else may_hold_something)(text)
 
     def _change_trace(
-        self, trace: "Trace", change: Callable[[str, str], str], skip: Callable[[Any], bool], tools_too: bool = True
+        self, trace: Trace, change: Callable[[str, str], str], skip: Callable[[Any], bool], tools_too: bool = True
     ) -> None:
         done: dict[int, tuple[Any, Any]] = {}  # calls share their messages, and must go on sharing them
 
@@ -104,22 +102,22 @@ class Redactor:
                 if key not in ("model", "messages", "tools") and not isinstance(value, int | float)
             }
             request = call.request | message(rest) | {"messages": [once(m, message) for m in call.request["messages"]]}
-            call.request = (
-                request | {"tools": once(request["tools"], tools)} if tools_too and "tools" in request else request
-            )
+            if tools_too and "tools" in request:
+                request["tools"] = once(request["tools"], tools)
+            call.request = request
             call.response, call.error = call.response and once(call.response, message), message(call.error)
             if call.agent_run:
                 call.agent_run = msgspec.convert(message(msgspec.to_builtins(call.agent_run)), type(call.agent_run))
         trace.id, trace.metadata = change(trace.id, "id"), message(trace.metadata)
 
     def _text(self, text: str, field: str, learnt: KnownValues) -> str:
-        changed, own = self._remembered(text, field) if len(text) >= LONG_TEXT else self._text_alone(text, field)
-        learnt.update(own)
+        changed, found = self._remembered(text, field) if len(text) >= LONG_TEXT else self._text_alone(text, field)
+        learnt.update(found)
         return changed
 
     def _text_alone(self, text: str, field: str) -> tuple[str, KnownValues]:
         learnt = KnownValues()
-        if not (self._own_rules or may_hold_something(text) or is_secret_field(field)):
+        if not (self._has_user_rules or may_hold_something(text) or is_secret_field(field)):
             return text, learnt
         if text.startswith("data:") and ";base64," in text[:100]:
             return text, learnt
@@ -130,7 +128,8 @@ class Redactor:
         position = 0
         for start, end, kind in sorted(self._finds(text, field), key=lambda found: (found.start, -found.end)):
             if start >= position and (original := text[start:end]).lower() not in self._keep:
-                pieces += text[position:start], (pseudonym := self._pseudonym(original, kind))
+                pseudonym = self._pseudonyms.of(original, kind)
+                pieces += text[position:start], pseudonym
                 position = end
                 if kind == "phone":
                     learnt.phones.add(digits_of(original)[-PHONE_DIGITS:])
@@ -145,12 +144,6 @@ class Redactor:
             yield from (Found(start, end, "other") for start, end in spans if end > start)
         for part in filter(None, self._detector(text)) if self._detector else ():
             yield from (Found(*found.span(), "other") for found in _whole(part).finditer(text))
-
-    def _pseudonym(self, original: str, kind: str) -> str:
-        made = self._pseudonyms
-        return {"email": made.email, "phone": made.phone, "card": made.card, "key": made.key}.get(kind, made.scrambled)(
-            original
-        )
 
     def _spread(self, text: str, learnt: KnownValues) -> str:
         """Replace known values in any text, so that "415-555-0100" still matches "4155550100" in a tool call."""

@@ -1,27 +1,46 @@
-"""Joins span records into stored traces, though they come late, out of order, twice, and under several trace ids.
+"""Join span records into stored traces, though they come late, out of order, twice, and under several trace ids.
 
 Each batch is added to what is staged, and the traces that it touches are built again from all their span records.
+Two traces become one where their ends meet: one stops at a tool call, and the other starts from its results.
 """
 
+import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tracepin import codec
+from tracepin.model.chat import Message, text_of
 from tracepin.model.trace import Trace
 from tracepin.store import staging
 from tracepin.store.database import ASSEMBLY_LOCK, Connection, lock
 from tracepin.store.staging import Bundle, Groups
 from tracepin.store.traces import SaveResult
-from tracepin.traces.assembly.build import build
-from tracepin.traces.assembly.ends import End, open_ends
+from tracepin.traces.assembly import build
 from tracepin.traces.spans.span_record import SpanRecord
+
+# A reader makes this up from a call's place, which differs between a response and a history.
+SPARE_ID = re.compile(r"call_\d+_\d+")
 
 
 class AssembledTrace(NamedTuple):
     trace: Trace
     stored: SaveResult
     replaces: Sequence[str] | None = None  # the ids of the traces that became this one, if it was assembled
+
+
+class End(NamedTuple):
+    step: str  # a digest of the conversation at one batch of tool calls
+    is_start: bool
+    is_failed: bool = False  # a failed call goes on from the step, but leaves it open for the retry
+
+    @property
+    def key(self) -> str:
+        return f"{self.step}{'<' if self.is_start else '>'}"
+
+    @property
+    def other_key(self) -> str:
+        return self._replace(is_start=not self.is_start).key
 
 
 def assemble(connection: Connection, arrived: Groups) -> list[AssembledTrace]:
@@ -41,19 +60,18 @@ def assemble(connection: Connection, arrived: Groups) -> list[AssembledTrace]:
     outcomes = [AssembledTrace(trace, SaveResult.KNOWN, [trace.id]) for trace in untouched if trace]
     for bundle, stored in saved:
         if bundle.trace:
-            outcomes.append(
-                AssembledTrace(bundle.trace, SaveResult.EXTENDED if bundle.replaces else stored, bundle.replaces)
-            )
+            result = SaveResult.EXTENDED if bundle.replaces else stored
+            outcomes.append(AssembledTrace(bundle.trace, result, bundle.replaces))
     return outcomes
 
 
 def _add(group: list[SpanRecord], arrived: list[SpanRecord]) -> bool:
     """Add span records to a group, and say whether it changed. Of two copies of a span, the fuller one stays."""
-    places, is_changed = {seen.key: place for place, seen in enumerate(group)}, False
-    for seen in arrived:
-        place = places.setdefault(seen.key, len(group))
-        if place == len(group) or len(codec.encode(seen)) > len(codec.encode(group[place])):
-            group[place : place + 1], is_changed = [seen], True
+    places, is_changed = {record.key: place for place, record in enumerate(group)}, False
+    for record in arrived:
+        place = places.setdefault(record.key, len(group))
+        if place == len(group) or len(codec.encode(record)) > len(codec.encode(group[place])):
+            group[place : place + 1], is_changed = [record], True
     return is_changed
 
 
@@ -62,19 +80,15 @@ def _build(bundle: Bundle) -> None:
     bundle.ends = {end.key for end in _ends(bundle)}
 
 
-def _ends(bundle: Bundle) -> list[End]:
-    return open_ends(bundle.trace) if bundle.trace else []
-
-
 def _chained(connection: Connection, changed: list[Bundle]) -> list[Bundle]:
     """Join the bundles whose ends meet, stored ones included. Each stop is taken up once, the earliest first."""
     ends = {bundle: _ends(bundle) for bundle in changed}
-    wanted = Counter(end.other_key for own in ends.values() for end in own)
+    wanted = Counter(end.other_key for its_ends in ends.values() for end in its_ends)
     in_hand = {trace_id for bundle in changed for trace_id in bundle.replaces}
     ends = {bundle: _ends(bundle) for bundle in staging.load_by_ends(connection, wanted, in_hand)} | ends
     stops: dict[str, deque[Bundle]] = defaultdict(deque)
-    for bundle, own in ends.items():
-        for end in own:
+    for bundle, its_ends in ends.items():
+        for end in its_ends:
             if not end.is_start:
                 stops[end.step].append(bundle)
     joined_to: dict[Bundle, Bundle] = {}
@@ -84,7 +98,7 @@ def _chained(connection: Connection, changed: list[Bundle]) -> list[Bundle]:
             bundle = joined_to[bundle]
         return bundle
 
-    starts = [(end, bundle) for bundle, own in ends.items() for end in own if end.is_start]
+    starts = [(end, bundle) for bundle, its_ends in ends.items() for end in its_ends if end.is_start]
     for end, bundle in sorted(starts, key=lambda start: not start[0].is_failed):
         if waiting := stops[end.step]:
             earlier, later = head(waiting[0] if end.is_failed else waiting.popleft()), head(bundle)
@@ -96,3 +110,28 @@ def _chained(connection: Connection, changed: list[Bundle]) -> list[Bundle]:
     for bundle in grown:
         _build(bundle)
     return list(grown | dict.fromkeys(map(head, changed)))
+
+
+def _ends(bundle: Bundle) -> list[End]:
+    if (trace := bundle.trace) is None:
+        return []
+    session = trace.metadata.get("session_id")
+    stops: Counter[str] = Counter()
+    starts = []
+    for call in trace.calls:
+        history = call.request["messages"]
+        if call.response and call.response.get("tool_calls"):
+            stops[_step([*history, call.response], session)] += 1
+        last = next((place for place in reversed(range(len(history))) if history[place]["role"] != "tool"), -1)
+        if 0 <= last < len(history) - 1 and history[last].get("tool_calls"):
+            starts.append(End(_step(history[: last + 1], session), True, call.error is not None))
+    continued = Counter(end.step for end in starts if not end.is_failed)
+    return [End(step, False) for step in (stops - continued).elements()] + [e for e in starts if e.step not in stops]
+
+
+def _step(messages: list[Message], session: object) -> str:
+    """Digest a conversation up to a batch of tool calls. Ids alone can clash: some providers number from zero."""
+    asked = [text_of(message) for message in messages if message["role"] == "user"]
+    made = [[call["id"], call["function"]["name"]] for call in messages[-1]["tool_calls"]]
+    made = [[None if SPARE_ID.fullmatch(call_id) else call_id, name] for call_id, name in made]
+    return codec.fingerprint([session, len(messages), asked, made])[:24]

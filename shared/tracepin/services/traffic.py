@@ -54,5 +54,5 @@ def load_turns(connection: Connection, picks: Iterable[Pick], adoptions: list[Ad
         stored = traces.load(connection, {pick.trace_id for pick in chunk})
         loaded = {trace.id: (trace, turns_of(trace)) for trace in stored}
         for pick in (pick for pick in chunk if pick.trace_id in loaded):
-            trace, own_turns = loaded[pick.trace_id]
-            yield pick, adopted(case_from_turn(trace, own_turns[pick.number - 1]), adoptions)
+            trace, its_turns = loaded[pick.trace_id]
+            yield pick, adopted(case_from_turn(trace, its_turns[pick.number - 1]), adoptions)

@@ -131,7 +131,7 @@ def _rows(bundle: Bundle) -> Iterator[dict[str, Any]]:
         return part if place is None else {PLACE: place}
 
     for group_id, span_records in bundle.groups.items():
-        body = zlib.compress(codec.encode([_with_parts(seen, pack) for seen in span_records]), 1)
+        body = zlib.compress(codec.encode([_with_parts(record, pack) for record in span_records]), 1)
         yield {"id": group_id, "trace_id": trace and trace.id, "received_at": datetime.now(UTC), "sightings": body}
 
 
@@ -140,15 +140,15 @@ def _unpack(body: bytes, parts: list[Any]) -> list[SpanRecord]:
         return parts[part[PLACE]] if list(part) == [PLACE] else part
 
     span_records = codec.decode(zlib.decompress(body), list[SpanRecord])
-    for seen in span_records:
-        seen.gaps = list(map(with_kind, seen.gaps))
-    return [_with_parts(seen, unpack) for seen in span_records]
+    for record in span_records:
+        record.gaps = list(map(with_kind, record.gaps))
+    return [_with_parts(record, unpack) for record in span_records]
 
 
-def _with_parts(seen: SpanRecord, change: Callable[[Any], Any]) -> SpanRecord:
-    tools = seen.tools
+def _with_parts(record: SpanRecord, change: Callable[[Any], Any]) -> SpanRecord:
+    tools = record.tools
     if tools:  # the list is one part, and its place is wrapped so as to stay a list
         changed = change(tools[0] if list(tools[0]) == [PLACE] else tools)
         tools = changed if isinstance(changed, list) else [changed]
-    messages = seen.messages and [change(message) for message in seen.messages]
-    return replace(seen, messages=messages, tools=tools, response=seen.response and change(seen.response))
+    messages = record.messages and [change(message) for message in record.messages]
+    return replace(record, messages=messages, tools=tools, response=record.response and change(record.response))

@@ -17,7 +17,7 @@ from tracepin import codec
 from tracepin.model.chat import ShapeError
 from tracepin.traces.formats import table
 from tracepin.traces.sources import MAX_INFLATION, InflatesTooFar, Source, unpacked
-from tracepin.traces.spans.envelopes import protobuf
+from tracepin.traces.spans import otlp
 
 MAX_RECORD_CHARS = 64 * 2**20
 MAX_VALUES = 4_000_000  # a value of two characters takes some sixty bytes once it is parsed
@@ -71,7 +71,7 @@ def read_records(source: Source) -> Iterator[Record | Unreadable]:
 
 def _read(stream: io.BufferedReader) -> Iterator[Record | Unreadable]:
     head = stream.peek(1)
-    if protobuf.recognises(head[: protobuf.HEAD_BYTES]):
+    if otlp.is_protobuf(head[: otlp.HEAD_BYTES]):
         return _read_protobuf(stream)
     encoding = json.detect_encoding(head[:4])
     opening = head.decode(encoding, "replace").lstrip()
@@ -85,8 +85,8 @@ def _read(stream: io.BufferedReader) -> Iterator[Record | Unreadable]:
 
 def _read_protobuf(stream: IO[bytes]) -> Iterator[Record]:
     """Read OTLP protobuf as records. A batch's number takes the place of a line number."""
-    for number, data in enumerate(protobuf.split(stream, MAX_RECORD_CHARS), 1):
-        yield Record(number, protobuf.decode(data), len(data))
+    for number, data in enumerate(otlp.split_protobuf(stream, MAX_RECORD_CHARS), 1):
+        yield Record(number, otlp.decode_protobuf(data), len(data))
 
 
 def _read_table(text: TextIO) -> Iterator[Record | Unreadable]:

@@ -37,9 +37,9 @@ class Traits(NamedTuple):
 
 def traits_of(trace: Trace, turn: Turn) -> Traits:
     history, responses = turn.calls[0].request["messages"], turn.responses
-    own = turn.calls[-1].request["messages"][len(history) :]
-    failures = [place for place, m in enumerate(own) if m["role"] == "tool" and _reports_error(m)]
-    later = [*own[failures[0] :], *responses[-1:]] if failures else []
+    steps = turn.calls[-1].request["messages"][len(history) :]
+    failures = [place for place, m in enumerate(steps) if m["role"] == "tool" and _reports_error(m)]
+    later = [*steps[failures[0] :], *responses[-1:]] if failures else []
     asked = [text_of(message) for message in history if message["role"] == "user"] or [""]
     tools = [call["function"]["name"] for response in responses for call in response.get("tool_calls") or ()]
     return Traits(

@@ -8,7 +8,7 @@ from tests.support.chats import calls, result, says, system, user
 from tests.support.spans import LOOP, STEPS, body, completion, loop_from, otlp, raw, span
 from tracepin.model.turns import turns_of
 from tracepin.redaction.redactor import Redactor
-from tracepin.services import intake
+from tracepin.services import import_traces
 from tracepin.services.pin import pin
 from tracepin.store.staging import prune_waiting
 from tracepin.store.traces import SaveResult
@@ -40,7 +40,7 @@ def test_pieces_give_the_same_trace_late_out_of_order_and_twice(store, sqlite_st
 
 @pytest.mark.parametrize("at_once", [True, False])
 def test_a_tool_loop_logged_among_others_becomes_one_turn(store, monkeypatch, at_once):
-    monkeypatch.setattr(intake, "FULL_COUNT", 500 if at_once else 1)
+    monkeypatch.setattr(import_traces, "FULL_COUNT", 500 if at_once else 1)
     lines = [*three_lines("a", "Order 1?"), *three_lines("b", "Order 2?")]
     traces = store.add(*(lines[place] for place in (2, 3, 0, 5, 1, 4)))
     assert [[len(turn.calls) for turn in turns_of(trace)] for trace in traces] == [[3], [3]]

@@ -21,7 +21,7 @@ from tests.support.servers import PostgresServer, free_port, wait_for
 from tests.support.spans import STEPS, loop_from, otlp, raw, span
 from tracepin.store.database import Database
 from tracepin_console.demo import rail_desk
-from tracepin_console.web import bodies
+from tracepin_console.web import ingest
 from tracepin_console.web.guard import Access
 from tracepin_console.web.server import make_runner
 
@@ -91,7 +91,7 @@ REQUESTS = {
 
 @pytest.mark.parametrize("name", REQUESTS)
 def test_only_a_sound_and_admitted_request_is_stored(sqlite_store, monkeypatch, name):
-    monkeypatch.setattr(bodies, "MAX_BODY_BYTES", 10_000)
+    monkeypatch.setattr(ingest, "MAX_BODY_BYTES", 10_000)
     expected, *request = REQUESTS[name]
     status, body, _ = send(sqlite_store.database, "/v1/traces", *request)
     is_taken = expected == 200

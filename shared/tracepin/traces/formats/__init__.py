@@ -4,7 +4,7 @@ from typing import Any
 
 from tracepin.model.chat import ShapeError
 from tracepin.model.trace import Trace
-from tracepin.traces.formats import conversation, exported, finetuning, plain, request_log
+from tracepin.traces.formats import conversation, exported, plain, request_log
 
 
 def read_trace(record: Any) -> Trace:
@@ -17,7 +17,7 @@ def read_trace(record: Any) -> Trace:
         return plain.read(record)
     if request_log.is_exchange(record):
         return request_log.read(record)
-    record = finetuning.as_conversation(record) or record
+    record = conversation.from_fine_tuning(record)
     if "messages" in record:
         return conversation.read(record)
     raise ShapeError('the record has no "messages" or "request"')

@@ -1,4 +1,4 @@
-"""A conversation log: one whole conversation in any API's shape, which gives a call for each assistant message."""
+"""Read conversation logs and fine-tuning files, in any API's shape. Each assistant message gives one call."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from tracepin.apis import exchange
 from tracepin.apis.anthropic import read as anthropic
 from tracepin.apis.openai_chat.adapter import CHAT
 from tracepin.apis.openai_responses import read as responses
+from tracepin.apis.reading import expecting
 from tracepin.model.chat import (
     DECODING_PARAMETERS,
     NUMERIC_PARAMETERS,
@@ -69,3 +70,20 @@ def _request(whole: Request, history: list[Message], response: Message) -> Reque
     if request.get("tool_choice") not in (None, "auto", "none") and not response.get("tool_calls"):
         del request["tool_choice"]  # a call that gave text cannot have been forced to a tool
     return request
+
+
+def from_fine_tuning(record: dict[str, Any]) -> dict[str, Any]:
+    """Rewrite a fine-tuning example as a conversation, and give any other record back as it is."""
+    match record:
+        case {"input": {"messages": _} as asked, "preferred_output": preferred, **rest}:
+            rest.pop("non_preferred_output", None)
+            with expecting("the preference example"):
+                return {**rest, **asked, "messages": [*asked["messages"], *preferred]}
+        case {"messages": list(messages)} if any(isinstance(each, dict) and "weight" in each for each in messages):
+            with expecting("the training example"):  # an endpoint refuses a message with a weight
+                return record | {"messages": [{k: v for k, v in each.items() if k != "weight"} for each in messages]}
+        case {"prompt": str(prompt), "completion": str(completion), **rest} if "messages" not in rest:
+            return rest | {
+                "messages": [{"role": "user", "content": prompt}, {"role": "assistant", "content": completion}]
+            }
+    return record

@@ -39,8 +39,8 @@ def read(record: dict[str, Any]) -> Trace:
     time_key, started_at = start_of(record)
     if started_at is None and isinstance(response, dict):
         _, started_at = start_of(response)
-    own = body["metadata"] if isinstance(body.get("metadata"), dict) else {}
-    metadata = own | metadata_of(record, read={*read_keys, time_key})
+    sent_metadata = body["metadata"] if isinstance(body.get("metadata"), dict) else {}
+    metadata = sent_metadata | metadata_of(record, read={*read_keys, time_key})
     if record.get("id") is not None:
         metadata.setdefault("log_id", record["id"])  # may name the call or its whole conversation
     api = exchange.api_of_response(response) or exchange.api_of_request(body)

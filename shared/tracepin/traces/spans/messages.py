@@ -78,7 +78,9 @@ def _part(part: Any) -> tuple[str, dict[str, Any]]:
         return as_text(part["type"]), part
     if kind := next((kind for kind in (*CALL_PARTS, *RESULT_PARTS, *THOUGHT_PARTS) if part.get(kind)), None):
         return kind, as_object(part[kind])
-    return "reasoning" if part.get("thought") else "text" if part.get("text") is not None else "", part
+    if part.get("thought"):
+        return "reasoning", part
+    return ("" if part.get("text") is None else "text"), part
 
 
 def _content(parts: list[tuple[str, dict[str, Any]]]) -> str | list[dict[str, Any]]:

@@ -1,32 +1,63 @@
-"""Read one span as a span record."""
+"""Read one span as a span record, with the metadata that is worth stratifying and filtering by."""
+
+import re
+from typing import Any
 
 from msgspec.structs import replace
 
 from tracepin import codec
 from tracepin.model.chat import ShapeError, read_message, read_messages, text_of
-from tracepin.traces.spans.dialects import DIALECTS, genai
+from tracepin.traces.spans import dialects, genai
 from tracepin.traces.spans.messages import result_text, to_tools
-from tracepin.traces.spans.metadata import metadata_of
-from tracepin.traces.spans.span import Span, as_list, as_text, first
+from tracepin.traces.spans.span import Span, as_list, as_object, as_text, first, parsed, under
 from tracepin.traces.spans.span_record import Kind, SpanRecord, combined
 from tracepin.traces.spans.values import is_cut, read_exchange, with_instructions
 
 MAX_ERROR_LENGTH = 500
+NAMED = {
+    "session_id": ("session.id", "gen_ai.conversation.id", "langfuse.session.id", "session_id", "thread_id"),
+    "user_id": ("user.id", "enduser.id", "langfuse.user.id", "user_id"),
+    "release": ("langfuse.release", "service.version"),
+    "environment": ("langfuse.environment", "deployment.environment.name", "deployment.environment"),
+    "prompt_version": ("langfuse.observation.prompt.version", "llm.prompt_template.version"),
+    "service": ("service.name",),
+}
+HOLDERS = (
+    "langfuse.observation.metadata",
+    "langfuse.trace.metadata",
+    "langsmith.metadata",
+    "traceloop.association.properties",
+    "ai.telemetry.metadata",
+    "metadata",
+)
+MACHINERY = re.compile(
+    r"(?:ls|lc|langgraph|langsmith|checkpoint)_|mlflow\.|(?:attributes|resourceAttributes|scope|tools|tags"
+    r"|finish_reason|usage_metadata|thread_id)$",
+    re.IGNORECASE,
+)
+# Whatever else a root span carries is the application's own.
+CONVENTIONS = re.compile(
+    r"(?:gen_ai|llm|ai|openinference|input|output|tool|tag|agent|graph|session|user|enduser|metadata|embedding"
+    r"|retrieval|langfuse|langsmith|traceloop|mlflow|logfire|pydantic_ai|gcp|openai|anthropic|operation|resource"
+    r"|https?|url|net|network|server|client|user_agent|db|rpc|messaging|code|thread|otel|span|error|exception"
+    r"|internal|asgi|next|peer|sampler)(?:\.|$)|(?:final_result|system_prompt|model_name|events)$"
+)
+MAX_VALUE_LENGTH = 200
 
 
 def read_span(span: Span) -> SpanRecord | None:
     """Give a span's record, or None if it tells nothing of a conversation. Raise ValueError if it is malformed."""
-    if (seen := _read_log(span) if span.form == "log" else _read_span(span)) is None:
+    if (record := _read_log(span) if span.form == "log" else _read_span(span)) is None:
         return None
     if not (span.trace_id and span.span_id):
         raise ShapeError("a span or a message's log record has no trace id or no span id")
-    if seen.messages:
-        read_messages(seen.messages)  # only to refuse now what assembly could not read later
-    seen.response = seen.response and read_message(seen.response)
-    seen.trace_id, seen.span_id, seen.parent_id = span.trace_id, span.span_id, span.parent_id
-    seen.key = {"span": span.span_id, "log": span.name, "patch": f"{span.span_id}+{span.end_ns}"}[span.form]
-    seen.start_ns, seen.end_ns, seen.source = span.start_ns, span.end_ns, span.export or seen.source
-    return seen
+    if record.messages:
+        read_messages(record.messages)  # only to refuse now what assembly could not read later
+    record.response = record.response and read_message(record.response)
+    record.trace_id, record.span_id, record.parent_id = span.trace_id, span.span_id, span.parent_id
+    record.key = {"span": span.span_id, "log": span.name, "patch": f"{span.span_id}+{span.end_ns}"}[span.form]
+    record.start_ns, record.end_ns, record.source = span.start_ns, span.end_ns, span.export or record.source
+    return record
 
 
 def _read_log(log: Span) -> SpanRecord | None:
@@ -36,41 +67,38 @@ def _read_log(log: Span) -> SpanRecord | None:
     # It is a whole call, and so a second view of the span that it names, if that is a call too.
     log.attributes = event.attributes
     log.trace_id, log.parent_id, log.span_id = log.trace_id or log.name, log.span_id, log.name
-    return replace(_read_call(log), metadata=metadata_of(log, is_call=True))
+    return replace(_read_call(log), metadata=_metadata_of(log, is_call=True))
 
 
 def _read_span(span: Span) -> SpanRecord | None:
     kind = _kind_of(span)
-    seen = {"model": _read_call, "tool": _read_tool, "agent": _read_agent}.get(kind, _read_context)(span)
+    readers = {"model": _read_call, "tool": _read_tool, "agent": _read_agent}
+    record = readers[kind](span) if kind in readers else SpanRecord("context")
     if span.form == "patch":  # it does not say what kind of span it ends
-        return replace(seen, kind="patch") if seen.response or seen.error else None
-    seen.metadata = metadata_of(span, is_call=kind == "model")
-    return seen if seen != SpanRecord("context") else None
+        return replace(record, kind="patch") if record.response or record.error else None
+    record.metadata = _metadata_of(span, is_call=kind == "model")
+    return record if record != SpanRecord("context") else None
 
 
 def _kind_of(span: Span) -> Kind:
-    kinds = [kind for dialect in DIALECTS if (kind := dialect.kind_of(span))]
-    kind = next((kind for kind in kinds if kind != "context"), kinds[0] if kinds else None)
-    if kind is None:
-        kind = "model" if genai.looks_like_call(span) else "context"
+    kinds = dialects.kinds_of(span)
+    if not kinds and genai.looks_like_call(span):
+        kinds = ["model"]
     model = as_text(first(span.attributes, "gen_ai.request.model", "langfuse.observation.model.name"))
-    return "context" if "embed" in model else kind
-
-
-def _read_context(_: Span) -> SpanRecord:
-    return SpanRecord("context")
+    return "context" if "embed" in model else next((kind for kind in kinds if kind != "context"), "context")
 
 
 def _read_call(span: Span) -> SpanRecord:
-    seen = combined([view for dialect in DIALECTS for view in dialect.views(span)] or [SpanRecord()])
+    record = combined(dialects.views_of(span) or [SpanRecord()])
+    response = record.response
     if error := _error_of(span):
-        seen.response, seen.error = None, error
-    elif seen.response and not (text_of(seen.response) or seen.response.get("tool_calls") or seen.finish_reason):
-        seen.response = None  # a stream that nobody read to its end
+        record.response, record.error = None, error
+    elif response and not (text_of(response) or response.get("tool_calls") or record.finish_reason):
+        record.response = None  # a stream that nobody read to its end
     if span.end_ns > span.start_ns > 0:
-        seen.latency_ms = (span.end_ns - span.start_ns) / 1e6
-    seen.observers = [codec.fingerprint(span.scope or span.name)[:8]]
-    return seen
+        record.latency_ms = (span.end_ns - span.start_ns) / 1e6
+    record.observers = [codec.fingerprint(span.scope or span.name)[:8]]
+    return record
 
 
 def _error_of(span: Span) -> str | None:
@@ -82,23 +110,45 @@ def _error_of(span: Span) -> str | None:
 
 
 def _read_tool(span: Span) -> SpanRecord:
-    attributes, seen = span.attributes, SpanRecord("tool")
+    attributes, record = span.attributes, SpanRecord("tool")
     name = as_text(first(attributes, "gen_ai.tool.name", "tool.name"))
     if name and (schema := first(attributes, "gen_ai.tool.json_schema", "tool.parameters")) and not is_cut(schema):
         description = first(attributes, "gen_ai.tool.description", "tool.description")
-        seen.tools = to_tools([{"name": name, "description": description, "parameters": schema}])
+        record.tools = to_tools([{"name": name, "description": description, "parameters": schema}])
     call_id = as_text(first(attributes, "gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id"))
     result = first(attributes, "gen_ai.tool.call.result", "output.value", "ai.toolCall.result")
     if call_id and result is not None and not is_cut(result):
-        seen.messages = [{"role": "tool", "tool_call_id": call_id, "content": result_text(result)}]
-    return seen
+        record.messages = [{"role": "tool", "tool_call_id": call_id, "content": result_text(result)}]
+    return record
 
 
 def _read_agent(span: Span) -> SpanRecord:
     attributes = span.attributes
     names = [{"name": name} for name in as_list(attributes.get("gen_ai.agent.tools")) if isinstance(name, str)]
-    seen = SpanRecord("agent", tools=genai.offered_tools(attributes) or to_tools(names), error=_error_of(span))
+    record = SpanRecord("agent", tools=genai.offered_tools(attributes) or to_tools(names), error=_error_of(span))
     # When a call fails, its history may be on the agent's span alone.
-    history = read_exchange(attributes.get("pydantic_ai.all_messages"), None).messages if seen.error else None
-    seen.messages = with_instructions(history or [], genai.system_prompt(attributes)) or None
-    return seen
+    history = read_exchange(attributes.get("pydantic_ai.all_messages"), None).messages if record.error else None
+    record.messages = with_instructions(history or [], genai.system_prompt(attributes)) or None
+    return record
+
+
+def _metadata_of(span: Span, is_call: bool) -> dict[str, Any]:
+    attributes, custom = span.attributes, {}
+    if not span.parent_id and not span.export:
+        custom = {key: value for key, value in attributes.items() if _is_label(value) and not CONVENTIONS.match(key)}
+    for holder in HOLDERS:
+        custom |= as_object(attributes.get(holder))
+        custom |= {key: parsed(value) for key, value in under(attributes, f"{holder}.").items()}
+    # The resource is the same for every span of a process, so it is no reason to keep one.
+    known = (span.resource if is_call else {}) | custom | {key: value for key, value in attributes.items() if value}
+    tags = as_list(first(attributes, "tag.tags", "langfuse.trace.tags"))
+    found = {key: value for key, value in custom.items() if not MACHINERY.match(key)}
+    found |= {name: as_text(first(known, *keys)) for name, keys in NAMED.items()}
+    found["tags"] = [tag for tag in map(as_text, tags) if not tag.startswith(("seq:step:", "graph:step:"))]
+    if found["service"].startswith("unknown_service"):
+        del found["service"]
+    return {key: value for key, value in found.items() if value not in (None, "", [], {})}
+
+
+def _is_label(value: Any) -> bool:
+    return isinstance(value, int | float) or (isinstance(value, str) and len(value) <= MAX_VALUE_LENGTH)

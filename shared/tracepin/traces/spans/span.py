@@ -62,7 +62,9 @@ def objects(value: Any) -> list[dict[str, Any]]:
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else codec.encode_text(value)
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else codec.encode_text(value)
 
 
 def first(fields: dict[str, Any], *keys: str) -> Any:
@@ -88,7 +90,9 @@ def read_id(value: Any) -> str:
     text = as_text(value)
     if BASE64_ID.fullmatch(text):
         text = base64.urlsafe_b64decode(text).hex()
-    return (text.lower() if text.strip("0") else "") if HEX_ID.fullmatch(text) else text
+    if not HEX_ID.fullmatch(text):
+        return text
+    return text.lower() if text.strip("0") else ""
 
 
 def read_time_ns(value: Any, unit_ns: int = 1) -> int:

@@ -1,4 +1,4 @@
-"""Read a span's raw input and output, which are a provider's own bodies or a framework's rendering of them."""
+"""Read a span's input and output, as a provider or a framework gives them, and detect where they were cut short."""
 
 from contextlib import suppress
 from typing import Any
@@ -17,7 +17,7 @@ from tracepin.model.chat import (
     read_usage,
 )
 from tracepin.traces.spans.messages import CALL_PARTS, ID_KEYS, RESULT_PARTS, instructions, to_chat, to_tools
-from tracepin.traces.spans.span import as_list, as_object, as_text, first, objects, parsed
+from tracepin.traces.spans.span import Attributes, Span, as_list, as_object, as_text, first, objects, parsed
 from tracepin.traces.spans.span_record import SpanRecord
 
 WITHHELD = ("__REDACTED__", "<truncated due to size exceeding limit>")
@@ -33,6 +33,8 @@ SPELLINGS = {
 FRAMEWORK_KEYS = {"parts", "kwargs", "data", "additional_kwargs", "toolCalls"}
 FRAMEWORK_PARTS = [kind for kind in (*CALL_PARTS, *RESULT_PARTS) if kind not in ("tool_use", "tool_result")]
 ECHOED = ("instructions", "tools", "temperature", "top_p", "max_output_tokens", "text", "previous_response_id")
+USUAL_LENGTH_LIMITS = {1000, 1024, 2000, 2048, 4000, 4095, 4096, 5000, 8000, 8192, 10000, 16384, 32768, 65536}
+ALWAYS_JSON = ("input.value", "output.value")
 
 
 def is_cut(value: Any) -> bool:
@@ -74,9 +76,9 @@ def read_counts(given: Any) -> Usage | None:
 
 
 def read_exchange(given: Any, made: Any) -> SpanRecord:
-    seen = read_output(made)
+    record = _read_output(made)
     if is_cut(given):
-        return replace(seen, cut=[*seen.cut, "messages"])
+        return replace(record, cut=[*record.cut, "messages"])
     body, answer = parsed(given), as_object(made)
     if answer.get("object") == "response" and isinstance(body, list | str):
         # The Responses API repeats the request's other fields in its response.
@@ -85,8 +87,8 @@ def read_exchange(given: Any, made: Any) -> SpanRecord:
         body = {"input" if any(map(_is_item, objects(body))) else "messages": body}
     if isinstance(body, dict):
         with suppress(ShapeError):
-            _read_input(body, seen)
-    return seen
+            _read_input(body, record)
+    return record
 
 
 def _is_item(item: dict[str, Any]) -> bool:
@@ -94,7 +96,7 @@ def _is_item(item: dict[str, Any]) -> bool:
     return any(kind in ("function_call", "function_call_output", "input_text", "output_text") for kind in kinds)
 
 
-def _read_input(body: dict[str, Any], seen: SpanRecord) -> None:
+def _read_input(body: dict[str, Any], record: SpanRecord) -> None:
     body = as_object(body.get("kwargs")) | as_object(body.get("config")) | body | as_object(body.get("extra_body"))
     listed = as_list(first(body, "messages", "contents"))
     if len(listed) == 1 and isinstance(listed[0], list) and objects(listed[0]):
@@ -104,17 +106,17 @@ def _read_input(body: dict[str, Any], seen: SpanRecord) -> None:
     if "contents" not in body and all(map(_is_in_provider_shape, listed)):
         with suppress(ShapeError):
             request = exchange.read_request(body | {"messages": listed} if listed else body)
-            seen.messages, seen.settings = request.pop("messages") or None, request
+            record.messages, record.settings = request.pop("messages") or None, request
             # A whole body with no tools had none. Bare messages do not tell.
-            seen.tools = request.pop("tools", None) or to_tools(offered) or ([] if "model" in body else None)
+            record.tools = request.pop("tools", None) or to_tools(offered) or ([] if "model" in body else None)
             return
     if not listed and isinstance(body.get("prompt"), str):
         listed = [{"role": "user", "content": body["prompt"]}]
     if listed:
         system = first(body, "system", "system_instruction", "systemInstruction")
-        seen.messages = with_instructions(to_chat(listed), instructions(system))
-        seen.tools = to_tools(body.get("tools") or as_object(body.get("toolConfig")).get("tools") or offered)
-        seen.settings = read_settings(as_object(body.get("inferenceConfig")) | body)
+        record.messages = with_instructions(to_chat(listed), instructions(system))
+        record.tools = to_tools(body.get("tools") or as_object(body.get("toolConfig")).get("tools") or offered)
+        record.settings = read_settings(as_object(body.get("inferenceConfig")) | body)
 
 
 def _is_definition(message: Any) -> bool:
@@ -136,7 +138,7 @@ def with_instructions(messages: list[Message], system: list[Message]) -> list[Me
     return messages if any(message["role"] in INSTRUCTION_ROLES for message in messages) else system + messages
 
 
-def read_output(made: Any) -> SpanRecord:
+def _read_output(made: Any) -> SpanRecord:
     if is_cut(made):
         return SpanRecord(cut=["response"])
     body = parsed(made)
@@ -144,11 +146,13 @@ def read_output(made: Any) -> SpanRecord:
     if "choices" in fields or isinstance(fields.get("output"), list) or "stop_reason" in fields:
         with suppress(ShapeError):
             reply = exchange.read_response(body)
-            seen = SpanRecord(
-                response=reply.message, finish_reason=reply.finish_reason, served_model=reply.served_model
+            return SpanRecord(
+                response=reply.message,
+                finish_reason=reply.finish_reason,
+                served_model=reply.served_model,
+                usage=reply.usage or read_counts(fields.get("usage_metadata")),
+                response_id=as_text(fields.get("id")) or None,
             )
-            usage = reply.usage or read_counts(fields.get("usage_metadata"))
-            return replace(seen, usage=usage, response_id=as_text(fields.get("id")) or None)
     with suppress(ShapeError):
         return _read_rendered(body)
     return SpanRecord()
@@ -191,10 +195,31 @@ def one_reply(messages: list[dict[str, Any]]) -> Message | None:
 
 def read_plain(given: Any, made: Any) -> SpanRecord:
     """Read unstructured input as the user's message, and the output as the answer. This is the last resort."""
-    seen = SpanRecord()
+    record = SpanRecord()
     if isinstance(text := parsed(given), str) and text and not is_cut(text):
-        seen.messages = [{"role": "user", "content": text}]
+        record.messages = [{"role": "user", "content": text}]
     if made not in (None, "") and not is_cut(made):
         answer = parsed(made)
-        seen.response = {"role": "assistant", "content": answer if isinstance(answer, str) else as_text(made)}
-    return seen
+        record.response = {"role": "assistant", "content": answer if isinstance(answer, str) else as_text(made)}
+    return record
+
+
+def cut_parts(span: Span, **parts: dict[int, Attributes]) -> list[str]:
+    """Name the parts that were cut short, of those that are spread over numbered attributes."""
+    if span.dropped_attributes:  # The SDK does not say which.
+        return list(parts)
+    limit, cut = _length_limit(span), []
+    for name, entries in parts.items():
+        skips_a_number = name == "messages" and list(entries) != list(range(len(entries)))
+        texts = (value for entry in entries.values() for value in entry.values() if isinstance(value, str))
+        if skips_a_number or any(len(text) == limit or text in WITHHELD for text in texts):
+            cut.append(name)
+    return cut
+
+
+def _length_limit(span: Span) -> int | None:
+    """Guess the length that an SDK cut values to: that of the longest, if it is broken JSON or of a round length."""
+    longest = max((len(value) for value in span.attributes.values() if isinstance(value, str)), default=0)
+    raw = (span.attributes.get(key) for key in ALWAYS_JSON)
+    is_broken = any(isinstance(value, str) and len(value) == longest and is_cut(value) for value in raw)
+    return longest if is_broken or longest in USUAL_LENGTH_LIMITS else None

@@ -1,11 +1,16 @@
-"""OTLP traces and logs as JSON, in the spellings of the specification, the collector and Tempo."""
+"""Read OTLP traces and logs, in the spellings of the specification, the collector and Tempo.
 
+Protobuf is first turned into its JSON form, so that one reader serves both.
+"""
+
+import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from itertools import islice
+from typing import IO, Any, Literal
 
 from tracepin import codec
-from tracepin.model.chat import read_number
+from tracepin.model.chat import ShapeError, read_number
 from tracepin.traces.spans.span import (
     Attributes,
     Event,
@@ -22,6 +27,15 @@ SPAN_KEYS = ("resourceSpans", "resource_spans", "batches")
 LOG_KEYS = ("resourceLogs", "resource_logs")
 OTHER_SIGNALS = ("resourceMetrics", "resource_metrics")  # a collector may write them to the same file
 FAILED = (2, "2", "STATUS_CODE_ERROR", "ERROR")
+Signal = Literal["traces", "logs"]
+
+HEAD_BYTES = 512
+# A request opens with a newline, as text may. Only protobuf goes on to control characters.
+OPENS_REQUEST = re.compile(rb"\n[^\0][^\0]*?[\x01-\x08\x10-\x1a]", re.DOTALL)
+OPENS_FRAME = re.compile(rb"[\0-\3]...\n[^\0]", re.DOTALL)  # the collector's files put a length before each request
+# A small field takes a hundred times its size once it is parsed, and its length is one of these bytes.
+SMALL_LENGTHS, MAX_SMALL_FIELDS = bytes(range(32)), 2_000_000
+DAMAGED = "the OTLP protobuf is cut short or damaged"
 
 
 def recognises(record: dict[str, Any]) -> bool:
@@ -113,3 +127,48 @@ def _value(wrapped: Any) -> Any:
             case "kvlist":
                 return _attributes(as_object(value).get("values"))
     return None
+
+
+def is_protobuf(head: bytes) -> bool:
+    return bool(OPENS_FRAME.match(head) or OPENS_REQUEST.match(head))
+
+
+def split_protobuf(stream: IO[bytes], max_bytes: int) -> Iterator[bytes]:
+    """Yield each frame, or each resource of a request, as a request of its own, so that no file is held whole."""
+    while opening := stream.read(1):
+        if opening == b"\n":
+            for byte in islice(iter(lambda: stream.read(1), b""), 9):  # The size follows, as a varint.
+                opening += byte
+                if byte < b"\x80":
+                    break
+            size = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(opening[1:]))
+        else:
+            opening, size = b"", int.from_bytes(opening + stream.read(3))
+        if size > max_bytes:
+            raise ShapeError(f"{DAMAGED}, or has a batch over the limit of {max_bytes >> 20} MiB")
+        if len(body := stream.read(size)) < size or not size:
+            raise ShapeError(DAMAGED)
+        yield opening + body
+
+
+def decode_protobuf(data: bytes, signal: Signal | None = None) -> dict[str, Any]:
+    """Decode OTLP protobuf into its JSON form. A file does not name its signal, so try spans first, then logs."""
+    # These take a tenth of a second to import, which most imports of traces can do without.
+    from google.protobuf.json_format import MessageToDict
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
+    from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+
+    if len(data) - len(data.translate(None, SMALL_LENGTHS)) > MAX_SMALL_FIELDS:
+        raise ShapeError(f"the OTLP protobuf has a batch over the limit of {MAX_SMALL_FIELDS:,} small fields")
+    try:
+        if signal == "logs":
+            return {"resourceLogs": []} | MessageToDict(LogsData.FromString(data))
+        message = TracesData.FromString(data)
+        spans = (span for batch in message.resource_spans for scoped in batch.scope_spans for span in scoped.spans)
+        if signal or any(span.trace_id for span in spans):
+            return {"resourceSpans": []} | MessageToDict(message)
+    except DecodeError:
+        if signal:
+            raise ShapeError(DAMAGED) from None
+    return decode_protobuf(data, "logs")

@@ -97,10 +97,10 @@ def _from_events(span: Span) -> SpanRecord:
     # Logfire keeps the events in an attribute.
     kept = [Event(as_text(fields.get("event.name")), fields) for fields in objects(span.attributes.get("events"))]
     said = [view for event in (*span.events, *kept) if (view := read_event(event))]
-    seen = joined(said)
+    record = joined(said)
     if span.dropped_events and said:
-        seen.cut.append("messages")
-    return seen
+        record.cut.append("messages")
+    return record
 
 
 def read_event(event: Event) -> SpanRecord | None:

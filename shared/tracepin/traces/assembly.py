@@ -1,0 +1,267 @@
+"""Build a trace from its span records. The result is the same in whatever order they arrived.
+
+The spans and log records that saw one model call are merged first. What a call then lacks is filled in from its
+agent, its tools and its neighbours, and the rest is marked as gaps.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import chain
+from typing import Any
+
+from msgspec.structs import replace
+
+from tracepin.apis import exchange
+from tracepin.model.chat import INSTRUCTION_ROLES, RESPONSES_EXTRAS, Message, read_messages, text_of, tool_schemas
+from tracepin.model.gaps import GapKind
+from tracepin.model.trace import Trace
+from tracepin.model.turns import gist_of
+from tracepin.traces.audit import mark_gaps
+from tracepin.traces.spans.genai import joined
+from tracepin.traces.spans.messages import LOST_PART
+from tracepin.traces.spans.span_record import SpanRecord, combined
+from tracepin.traces.spans.values import with_instructions
+
+CUT = {"messages": GapKind.CUT_HISTORY, "response": GapKind.CUT_RESPONSE, "tools": GapKind.CUT_TOOLS}
+TOOLS_REBUILT = "tool definitions were taken from tool spans, so tools that were never called are missing"
+FINISH_REASONS = {
+    **dict.fromkeys(("tool_call", "tool-calls", "tool_use"), "tool_calls"),
+    **dict.fromkeys(("end_turn", "stop_sequence"), "stop"),
+    **dict.fromkeys(("max_tokens", "max_output_tokens"), "length"),
+}
+
+
+def build(groups: list[list[SpanRecord]]) -> Trace | None:
+    """Build a trace from groups of span records. Give None if they show no model call yet."""
+    span_records = sorted(chain.from_iterable(groups), key=lambda record: (record.start_ns, record.key))
+    # Lines of a request log are one chain, whose order their histories tell better than their clocks.
+    logged = [record for record in span_records if record.kind == "logged"]
+    calls = sorted(logged, key=lambda record: (len(record.messages or ()), record.error is None))
+    if spanned := [call for group in groups for call in _distinct_calls(group)]:
+        spanned.sort(key=lambda call: (call.start_ns, len(call.messages or ()), call.span_id))
+        calls += _recovered(spanned, [record for record in span_records if record.kind in ("tool", "agent")])
+    if not calls:
+        return None
+    marks = {record.redacted for record in span_records}
+    trace = Trace(
+        id=calls[0].trace_id,
+        calls=[call.as_call() for call in calls],
+        started_at=datetime.fromtimestamp(calls[0].start_ns // 1000 / 1e6, UTC) if calls[0].start_ns > 0 else None,
+        metadata=_metadata(span_records),
+        notes=list(dict.fromkeys(note for call in calls for note in call.notes)),
+        source=next((call.source for call in calls if call.messages), calls[0].source),
+        redacted=marks.pop() if len(marks) == 1 else None,
+    )
+    mark_gaps(trace)
+    return trace
+
+
+def _metadata(span_records: list[SpanRecord]) -> dict[str, Any]:
+    """Merge the span records' metadata. Later values win, since feedback comes last. Tags and scores add up."""
+    merged: dict[str, Any] = {}
+    for record in span_records:
+        for key, value in record.metadata.items():
+            match key, merged.get(key), value:
+                case "tags", list(old), list():
+                    value = old + [tag for tag in value if tag not in old]
+                case "scores", dict(old), dict():
+                    value = old | value
+            merged[key] = value
+    return merged
+
+
+def _distinct_calls(span_records: list[SpanRecord]) -> list[SpanRecord]:
+    """Give the distinct model calls in one group of span records, in the order in which they began."""
+    calls = {record.span_id: record for record in span_records if record.kind == "model"}
+    for patch in span_records:
+        if patch.kind == "patch" and (call := calls.get(patch.span_id)):
+            latency_ms = (patch.end_ns - call.start_ns) / 1e6 if patch.end_ns > call.start_ns > 0 else None
+            whole = replace(combined([call, patch]), kind="model", metadata=call.metadata, parent_id=call.parent_id)
+            calls[patch.span_id] = replace(whole, latency_ms=call.latency_ms or latency_ms)
+    calls |= {call.span_id: call for call in _from_logs(span_records, calls)}
+    return _without_duplicates(_unnested(calls))
+
+
+def _from_logs(span_records: list[SpanRecord], calls: dict[str, SpanRecord]) -> list[SpanRecord]:
+    """Build calls from log records. Those under a call's span describe it; elsewhere, each choice ends a call."""
+    frames = {record.span_id for record in span_records if record.kind in ("tool", "agent")} if calls else set()
+    runs: dict[str, list[list[SpanRecord]]] = defaultdict(lambda: [[]])
+    messages = (record for record in span_records if record.kind == "message")
+    for said in sorted(messages, key=lambda record: record.start_ns):
+        runs[said.span_id][-1].append(said)
+        if said.messages is None and said.span_id not in calls:
+            runs[said.span_id].append([])
+    return [
+        replace(joined(run), trace_id=run[0].trace_id, span_id=run[0].key, parent_id=span_id, start_ns=run[0].start_ns)
+        for span_id, span_runs in runs.items()
+        for run in span_runs
+        if run and span_id not in frames
+    ]
+
+
+def _unnested(calls: dict[str, SpanRecord]) -> list[SpanRecord]:
+    """Merge a call's span with one nested inside it. A span around several calls is a loop, and is dropped."""
+    children: dict[str, list[str]] = defaultdict(list)
+    for span_id, call in calls.items():
+        children[call.parent_id].append(span_id)
+    roots = [span_id for span_id, call in calls.items() if call.parent_id not in calls]
+    downwards = list(roots)
+    for span_id in downwards:
+        downwards += children[span_id]
+    within: dict[str, list[SpanRecord]] = {}
+    for span_id in reversed(downwards):
+        outer = calls[span_id]
+        inner = _without_duplicates([call for child in children[span_id] for call in within.pop(child)])
+        full = [call for call in inner if call.messages]
+        if len(full) > 1 or (len(inner) > 1 and not full and not outer.messages):
+            within[span_id] = [replace(call, metadata=outer.metadata | call.metadata) for call in inner]
+        else:
+            within[span_id] = [combined([*full, outer, *(call for call in reversed(inner) if not call.messages)])]
+    in_cycles = calls.keys() - set(downwards)
+    return [call for root in roots for call in within[root]] + [calls[span_id] for span_id in in_cycles]
+
+
+def _without_duplicates(calls: list[SpanRecord]) -> list[SpanRecord]:
+    distinct: list[SpanRecord] = []
+    running: list[int] = []
+    for call in sorted(calls, key=lambda call: (call.start_ns, len(call.messages or ()), call.span_id)):
+        running = [place for place in running if distinct[place].end_ns > call.start_ns]
+        duplicate = next((place for place in running if _are_duplicates(distinct[place], call)), None)
+        if duplicate is None:
+            running.append(len(distinct))
+            distinct.append(call)
+        else:
+            # The one that began later is nearer to the wire, so it is trusted more.
+            distinct[duplicate] = combined([call, distinct[duplicate]])
+    return distinct
+
+
+def _are_duplicates(one: SpanRecord, other: SpanRecord) -> bool:
+    """Say whether two instrumentations saw the same call, given that their spans overlap in time."""
+    if set(one.observers) & set(other.observers):
+        return False
+    if one.messages and other.messages and gist_of(one.messages[-1])[:2] != gist_of(other.messages[-1])[:2]:
+        return bool(one.response_id) and one.response_id == other.response_id and one.usage == other.usage
+    if one.response_id and other.response_id:
+        return one.response_id == other.response_id
+    if one.response and other.response:
+        return gist_of(one.response) == gist_of(other.response)
+    if one.usage and other.usage:
+        return replace(one.usage, cached_tokens=0) == replace(other.usage, cached_tokens=0)
+    return bool(one.error and other.error) and one.settings.get("model") == other.settings.get("model")
+
+
+def _recovered(calls: list[SpanRecord], frames: list[SpanRecord]) -> list[SpanRecord]:
+    """Give copies of the calls with their lost parts filled in. `frames` are the agent and tool spans."""
+    calls = [replace(call, messages=list(call.messages or ()), cut=list(call.cut)) for call in calls]
+    records_tools = any(call.tools for call in calls)
+    for call in calls:
+        _from_frames(call, frames, records_tools)
+    _from_neighbours(calls)
+    for call in calls:
+        call.messages = read_messages(call.messages)
+        if "model" not in call.settings and call.served_model:
+            call.settings = {"model": call.served_model} | call.settings
+        if call.finish_reason:
+            reason = call.finish_reason.lower()
+            call.finish_reason = FINISH_REASONS.get(reason, reason)
+        call.gaps = list(dict.fromkeys(_gaps(call, records_tools)))
+    return calls
+
+
+def _from_frames(call: SpanRecord, frames: list[SpanRecord], records_tools: bool) -> None:
+    around = [frame for frame in frames if frame.span_id == call.parent_id]
+    if not around:
+        around = [frame for frame in frames if frame.start_ns <= call.start_ns and call.end_ns <= frame.end_ns]
+    agent = around[0] if len(around) == 1 and around[0].kind == "agent" else SpanRecord()
+    if call.messages:
+        system = [message for message in agent.messages or () if message["role"] in INSTRUCTION_ROLES]
+        call.messages = with_instructions(call.messages, system)
+    elif call.error and agent.messages and agent.messages[-1]["role"] in ("user", "tool"):
+        call.messages = list(agent.messages)
+    tools = [frame for frame in frames if frame.kind == "tool"]
+    if call.tools is None and not records_tools:
+        of_agent = _by_name(agent.tools)
+        of_spans = _by_name([tool for frame in tools for tool in frame.tools or ()])
+        if of_agent:
+            call.tools = [t if "parameters" in t["function"] else of_spans.get(n, t) for n, t in of_agent.items()]
+        elif of_spans and _called(call):
+            call.tools, call.notes = list(of_spans.values()), [TOOLS_REBUILT]
+    results = {result["tool_call_id"]: result for frame in tools for result in frame.messages or ()}
+    call.messages = [
+        results.get(str(message.get("tool_call_id")), message) if not message.get("content") else message
+        for message in call.messages or ()
+    ]
+
+
+def _by_name(tools: list[dict[str, Any]] | None) -> dict[str, dict[str, Any]]:
+    return {tool["function"]["name"]: tool for tool in tools or () if "function" in tool}
+
+
+def _from_neighbours(calls: list[SpanRecord]) -> None:
+    """Mend each response from its repeat in the next call's history, or that history from the response."""
+    asked: dict[int, SpanRecord] = {}  # by a hash of the history
+    answered: dict[str | None, SpanRecord] = {}
+    for call in calls:
+        _add_stored_history(call, answered)
+        history, so_far = call.messages or [], 0
+        for place, message in enumerate(history):
+            if message["role"] == "assistant" and (earlier := asked.get(so_far)):
+                history[place] = _mended(earlier, message, history[place + 1 : place + 2], call.terse)
+            so_far = hash((so_far, gist_of(history[place])))
+        if history and not call.error:
+            asked[so_far] = call
+        if call.response_id and call.response:
+            answered[call.response_id] = call
+
+
+def _mended(earlier: SpanRecord, echo: Message, following: list[Message], is_terse: bool) -> Message:
+    response = earlier.response
+    if response is None or "response" in earlier.cut:
+        if (echo.get("tool_calls") or text_of(echo)) and not (is_terse and response):
+            earlier.response = read_messages([echo])[0]
+            earlier.cut = [part for part in earlier.cut if part != "response"]
+        return echo
+    if not response.get("tool_calls") or not any(message["role"] == "tool" for message in following):
+        return echo
+    ids = [made["id"] for made in echo.get("tool_calls") or ()]
+    lacks_calls = not ids or (not any(ids) and len(ids) == len(response["tool_calls"]))
+    lacks_text = is_terse and not text_of(echo) and gist_of(echo)[2:] == gist_of(response)[2:]
+    return response if lacks_calls or lacks_text else echo
+
+
+def _add_stored_history(call: SpanRecord, answered: dict[str | None, SpanRecord]) -> None:
+    extras = dict(call.settings.get(RESPONSES_EXTRAS, {}))
+    earlier = answered.get(str(extras.pop("previous_response_id", None)))
+    if earlier and earlier.response and "previous_response_id" not in earlier.settings.get(RESPONSES_EXTRAS, ()):
+        sent = call.messages or []
+        system = [message for message in sent[:1] if message["role"] in INSTRUCTION_ROLES]
+        before = earlier.messages or []
+        if system and before and before[0]["role"] in INSTRUCTION_ROLES:
+            before = before[1:]  # instructions are not inherited
+        call.messages = [*system, *before, earlier.response, *sent[len(system) :]]
+        call.settings = {key: value for key, value in call.settings.items() if key != RESPONSES_EXTRAS}
+        call.settings |= {RESPONSES_EXTRAS: extras} if extras else {}
+        call.cut += [part for part in earlier.cut if part == "messages"]
+
+
+def _called(call: SpanRecord) -> list[dict[str, Any]]:
+    messages = [*(call.messages or ()), call.response or {}]
+    return [made["function"] for message in messages for made in message.get("tool_calls") or ()]
+
+
+def _gaps(call: SpanRecord, records_tools: bool) -> Iterator[str]:
+    yield from (CUT[part].sentence() for part in call.cut if not (part == "response" and call.error))
+    request = call.as_call().request
+    yield from exchange.gaps_of(request)
+    contents = (message["content"] for message in request["messages"] if isinstance(message.get("content"), list))
+    if any(part["type"] == LOST_PART for content in contents for part in content):
+        yield GapKind.LOST_ATTACHMENT.sentence()
+    if call.tools is None and not records_tools:
+        yield from (GapKind.UNDEFINED_TOOL.sentence(function["name"]) for function in _called(call))
+    # The conventions let a producer record a tool by its name alone.
+    given_arguments = {function["name"] for function in _called(call) if function["arguments"].strip("{} ")}
+    for name, schema in tool_schemas(request).items():
+        if schema is None and (name in given_arguments or len(_by_name(call.tools)[name]["function"]) == 1):
+            yield GapKind.TOOL_WITHOUT_PARAMETERS.sentence(name)
