@@ -12,7 +12,7 @@ from tracepin.traces.formats.fields import start_of
 
 GROUPING = re.compile(r"(?<=\d)[\s'’](?=\d{3})")
 GROUPED = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,])\d{3}(?P<more>(?:(?P=mark)\d{3})*)(?P<fraction>(?!(?P=mark))[.,]\d+)?")
-HAS_YEAR = re.compile(r"\b(?:19|20)\d\d\b|^(?:[0-2]?\d|3[01])([/.-])\w+\1\d\d\b")
+HAS_YEAR = re.compile(r"\b\d{4}\b|^(?:[0-2]?\d|3[01])([/.-])\w+\1\d\d\b")
 YEAR_FIRST = re.compile(r"\d{4}\b")
 DOTTED = re.compile(r"\d\d?\.\d\d?\.")  # wherever dates are written so, the day comes first
 NAMED_OFFSET = re.compile(r":\d.*[A-Za-z](?<![AaPp][Mm])[+-]")  # dateutil would read `GMT+2` as two hours behind
