@@ -8,8 +8,7 @@ from markdown_it import MarkdownIt
 from tests.support.sample_reports import MARKUP, candidate, ending, everywhere, huge
 from tracepin.errors import Exit
 from tracepin.model.report import Hold, RunResult
-from tracepin_console.reports.markdown import markdown_comment
-from tracepin_console.reports.markdown_text import code, prose, table
+from tracepin_console.reports.markdown import code, markdown_comment, prose, table
 from tracepin_console.reports.view import ResultView
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])

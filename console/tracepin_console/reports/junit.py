@@ -87,7 +87,8 @@ def _grounds(candidate: CandidateView, check: SignalCheck) -> Iterator[str]:
     for kind, findings in candidate.findings.items():
         here = [each for each in findings if each.signal == check.signal and check.stratum in (None, each.stratum)]
         yield from finding_lines(kind, here, MAX_LISTED)
-    yield from _cases([c for c in candidate.clear_cases if (c.signal, c.stratum) == (check.signal, check.stratum)])
+    place = check.signal, check.stratum
+    yield from _cases([case for case in candidate.clear_cases if (case.signal, case.stratum) == place])
     if check.result.verdict == "pass":
         yield from (f"A coarse pass: {claim}" for claim in check.coarse_passes)
 

@@ -22,10 +22,10 @@ from tracepin_console.reports.text import in_full, terminal
 from tracepin_console.reports.view import ResultView
 from tracepin_console.reports.webhook import post
 
-STANDARD_OUTPUT = Path("-")
 if TYPE_CHECKING:
     from tracepin_scheduler.estimate import Estimate
 
+STANDARD_OUTPUT = Path("-")
 ERRORS: dict[Exit, type[TracepinError]] = {Exit.USAGE: UsageError, Exit.UNFINISHED: OperationalError}
 
 

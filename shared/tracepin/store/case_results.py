@@ -67,7 +67,7 @@ def count(connection: Connection, chosen: CaseFilter) -> int:
 
 
 def find(connection: Connection, run_id: int, arm: int, position: int) -> CaseResult | None:
-    row = connection.execute(_ALL.where(*CaseFilter(run_id, arm).conditions(), _COL.position == position)).first()
+    row = connection.execute(_ALL.where(_COL.run_id == run_id, _COL.arm == arm, _COL.position == position)).first()
     return CaseResult(*row) if row else None
 
 
@@ -77,7 +77,7 @@ def position_of(connection: Connection, run_id: int, name: str) -> int | None:
 
 
 def decide(connection: Connection, run_id: int, arm: int, place: int, decision: Decision) -> None:
-    where = *CaseFilter(run_id, arm).conditions(), _COL.place == place
+    where = _COL.run_id == run_id, _COL.arm == arm, _COL.place == place
     connection.execute(sa.update(case_results).where(*where).values(decision=decision))
 
 
@@ -93,5 +93,5 @@ def queues(connection: Connection, run_ids: Collection[int]) -> Counter[tuple[in
 
 def in_strata(connection: Connection, run_id: int, arm: int, strata: Collection[str]) -> list[CaseResult]:
     """List the cases in some strata that are queued for review or were reviewed."""
-    query = _ALL.where(*CaseFilter(run_id, arm).conditions(), _COL.stratum.in_(strata))
+    query = _ALL.where(_COL.run_id == run_id, _COL.arm == arm, _COL.stratum.in_(strata))
     return [CaseResult(*row) for row in connection.execute(query.where(_COL.queued | _COL.decision.is_not(None)))]
