@@ -16,14 +16,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tracepin import codec
-from tracepin.checks.arguments import CallComparer
 from tracepin.checks.rubric import DEFAULT_RUBRIC
+from tracepin.checks.tool_diff import CallComparer
 from tracepin.model.arm import Arm, Change
 from tracepin.model.case import Case, Reference, Step
 from tracepin.model.chat import Reply, Request, ToolCall, Usage
 from tracepin.model.judge import Judge
 from tracepin.model.policy import Policy
-from tracepin.model.run import BASELINE, Mode, ReplayJob, RunSpec
+from tracepin.model.replay import ReplayJob
+from tracepin.model.run import BASELINE, Mode, RunSpec
 from tracepin.model.tool_rules import ToolRules
 from tracepin.verdict.cohorts import SimilarityIndex, cohorts_of, terms_of
 from tracepin.verdict.gate import CACHE_DEPTH, Cases

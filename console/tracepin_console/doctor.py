@@ -14,9 +14,8 @@ from tracepin.config.providers import ProviderSettings
 from tracepin.errors import Exit, OperationalError, TracepinError, UsageError
 from tracepin.store import suites
 from tracepin.store.database import Database
-from tracepin_console.reports.wording import counted
-from tracepin_workers.providers.addresses import KeyMissing
-from tracepin_workers.providers.endpoint import Endpoint
+from tracepin.text import counted
+from tracepin_workers.providers.endpoint import Endpoint, KeyMissing
 from tracepin_workers.providers.faults import CallFault, Misconfigured
 
 

@@ -96,7 +96,7 @@ def estimate(connection: Connection, config: Config, suite: Suite, spec: RunSpec
     case_index, ledger, paired = CaseIndex(connection, suite, spec), _Ledger(spec), spec.mode is Mode.PAIRED
     screens = _screen_replays(connection, suite, spec, case_index)
     follow_up = min(FOLLOW_UP_PAIRS / len(case_index) + FOLLOW_UP_PAIRS_A_CASE, MAX_FOLLOW_UP_A_CASE) if paired else 0
-    repeated = set(case_index.cases_at(spec.repeated))
+    repeated = set(case_index.cases_at(spec.with_own_must))
     first_calls = longest_s = 0.0
 
     read = np.unique(np.linspace(0, len(case_index) - 1, min(len(case_index), MAX_CASES_READ)).astype(int))

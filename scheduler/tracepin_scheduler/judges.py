@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from tracepin.config.configured_judge import configured_judge, configured_pin
 from tracepin.config.project import Config
 from tracepin.errors import UsageError
-from tracepin.model.judge import Judge
-from tracepin.model.judge_pin import JudgePin, accept_command, check_rubric_version, differences
+from tracepin.model.judge import Judge, JudgePin, accept_command, check_rubric_version, differences
 from tracepin.model.suite import Suite
 from tracepin.store import judge_pins
 from tracepin.store.database import Connection

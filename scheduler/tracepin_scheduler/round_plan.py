@@ -5,7 +5,8 @@ from typing import get_args
 
 import numpy as np
 
-from tracepin.model.run import BASELINE, PAID_SIGNALS, Purpose, ReplayJob
+from tracepin.model.replay import PAID_SIGNALS, Purpose, ReplayJob
+from tracepin.model.run import BASELINE
 from tracepin.verdict.gate import Batch, Side
 from tracepin.verdict.rows import Floats, Ints
 

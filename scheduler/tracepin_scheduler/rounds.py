@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from tracepin.model.run import BASELINE, JUDGE, PROBE_ROUND, Mode, ReplayJob, Run, RunSpec, Status
+from tracepin.model.replay import ReplayJob
+from tracepin.model.run import BASELINE, JUDGE, PROBE_ROUND, Mode, Run, RunSpec, Status
 from tracepin.model.suite import Suite
 from tracepin.store import baselines, case_results, replays, runs, shards, similar_turns, suites
 from tracepin.store.database import Connection, Database, chunked

@@ -8,7 +8,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tracepin.model.run import BASELINE, JUDGE, PROBE_ROUND, Mode, Outcome, Run, RunSpec
+from tracepin.model.replay import Outcome
+from tracepin.model.run import BASELINE, JUDGE, PROBE_ROUND, Mode, Run, RunSpec
 from tracepin.model.suite import Suite
 from tracepin.services.similar_traffic import SimilarTraffic
 from tracepin.store import baselines, replays, suites
@@ -63,7 +64,7 @@ class CaseIndex:
     @cached_property
     def cohorts(self) -> list[Cohort]:
         cases = suites.load_cases(self._connection, self._suite.id, self.positions.tolist())
-        return cohorts_of(self._spec.view(case) for _, case in cases)
+        return cohorts_of(self._spec.as_replayed(case) for _, case in cases)
 
     def rules(self) -> Rules:
         spec = self._spec
@@ -86,8 +87,8 @@ class Tally:
     similar_checked: set[int] = field(default_factory=set)
     similar_unchecked: set[int] = field(default_factory=set)
     musts: Musts = field(default_factory=Musts)
-    missed: set[int] = field(default_factory=set)  # the cases that failed a `should`
-    unbound: set[int] = field(default_factory=set)  # the cases with an assertion that is for another model
+    failed_should: set[int] = field(default_factory=set)  # the cases that failed a `should`
+    for_other_model: set[int] = field(default_factory=set)  # the cases with an assertion that is for another model
     _fully_checked: set[int] = field(default_factory=set)
     _why_unchecked: dict[int, str] = field(default_factory=dict)
 
@@ -103,9 +104,9 @@ class Tally:
     def count_assertions(self, case: int, outcome: Outcome) -> None:
         self.musts.count(case, outcome.failed_must)
         if outcome.failed_should:
-            self.missed.add(case)
-        if outcome.unbound:
-            self.unbound.add(case)
+            self.failed_should.add(case)
+        if outcome.for_other_model:
+            self.for_other_model.add(case)
         if outcome.unasserted:
             self._why_unchecked.setdefault(case, outcome.unasserted)
         elif outcome.failed_must is not None or outcome.failed_should is not None:
@@ -197,12 +198,14 @@ class RunState:
         lacking = np.flatnonzero(~was_replayed(controls[:, 0]))
         cases = suites.load_cases(self._connection, self.suite.id, map(int, self.case_index.positions[lacking]))
         for number, (_, case) in zip(lacking.tolist(), cases, strict=True):
-            outcome = recorded_outcome(self.spec.view(case).reference, is_of_agent=bool(self.spec.arms[BASELINE].agent))
+            outcome = recorded_outcome(
+                self.spec.as_replayed(case).reference, is_of_agent=bool(self.spec.arms[BASELINE].agent)
+            )
             controls[number, 0] = self._rows.row(number, outcome)
 
     def _gate(self, cached: Floats) -> Gate:
         case_index, spec, rules = self.case_index, self.spec, self.case_index.rules()
-        repeated, incidents = case_index.cases_at(spec.repeated), set(case_index.cases_at(spec.incidents))
+        repeated, incidents = case_index.cases_at(spec.with_own_must), set(case_index.cases_at(spec.incidents))
         # A gate must not refer back to this object: in a cycle, each round's state would outlive the next one's.
         similar = partial(case_index.similar_cases, self.similar)
         cases = Cases(case_index.stratum, repeated, incidents, lambda: case_index.cohorts, similar)

@@ -10,8 +10,7 @@ import redis
 from prometheus_client.metrics_core import Metric
 
 from tracepin.cluster import queues
-from tracepin.cluster.logs import log_as_json
-from tracepin.cluster.metrics import Address, expose, family
+from tracepin.cluster.monitoring import Address, expose, family, log_as_json
 from tracepin.config.project import Config
 from tracepin.errors import OperationalError, UsageError
 from tracepin.services.erase import prune

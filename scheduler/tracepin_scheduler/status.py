@@ -1,4 +1,4 @@
-"""The state of the cluster at one moment, for `status` and for Prometheus."""
+"""The state of the cluster at one moment, for `status`, for Prometheus, and to say what holds a run up."""
 
 from collections.abc import Iterable
 
@@ -68,3 +68,12 @@ def lane_states(client: redis.Redis) -> dict[str, LaneState]:
         for key, state in stored.items()
         if isinstance(state, bytes)
     }
+
+
+def blocked_reason(connection: Connection, client: redis.Redis, run_id: int) -> str | None:
+    if not queues.consumers(client, queues.SCHEDULER_QUEUE):
+        return "no scheduler is running; start `tracepin scheduler`, and `tracepin worker` if there is none"
+    for provider, _ in shards.unfinished_by_provider(connection, run_id):
+        if not queues.consumers(client, queue := queues.replay_queue(provider)):
+            return f"no worker serves the queue {queue}; start `tracepin worker --provider {provider}`"
+    return None

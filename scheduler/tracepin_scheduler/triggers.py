@@ -19,8 +19,8 @@ from tracepin.store import runs, shards, suites, triggers
 from tracepin.store.database import TRIGGER_LOCK, Connection, Database, DatabaseUnavailable, drop_if_frozen, lock
 from tracepin.store.triggers import Trigger
 from tracepin_scheduler import lifecycle
-from tracepin_scheduler.blocked import blocked_reason
 from tracepin_scheduler.planning.spec import plan_run
+from tracepin_scheduler.status import blocked_reason
 
 REQUESTS_A_TICK = 50
 REPLY_EVERY_S = 1
@@ -67,13 +67,13 @@ class TriggerConsumer:
                 self._start_or_attach(connection, key, request)
         except UsageError as error:
             log.info("a request was refused", extra={"trigger": key})
-            self._reply(key, TriggerReply(ending=RunResult(Exit.USAGE, str(error))))
+            self._reply(key, TriggerReply(result=RunResult(Exit.USAGE, str(error))))
         except DatabaseUnavailable:
             raise
         except Exception:  # left on the stream, it would block every later request
             log.exception("a request could not be handled", extra={"trigger": key})
             failure = RunResult(Exit.UNFINISHED, "the scheduler failed on this request; see its log")
-            self._reply(key, TriggerReply(ending=failure))
+            self._reply(key, TriggerReply(result=failure))
         self._client.xdel(REQUESTS, entry_id)
 
     def _start_or_attach(self, connection: Connection, key: str, request: TriggerRequest) -> None:
@@ -115,7 +115,7 @@ class TriggerConsumer:
         for key, reply in answers.items():
             if reply:
                 self._reply(key, reply)
-            if reply and reply.ending:
+            if reply and reply.result:
                 with self._database.write() as connection:
                     triggers.mark(connection, key, answered=True)
         if report_progress:
@@ -127,7 +127,7 @@ class TriggerConsumer:
             result = lifecycle.result_of(connection, run)
             if not self._config.cluster.trace_text_in_replies:
                 result = result.without_trace_text()
-            return TriggerReply(run_id, ending=result)
+            return TriggerReply(run_id, result=result)
         if not report_progress:
             return None
         progress = None if run.round is None else shards.progress(connection, run_id, run.round)

@@ -3,7 +3,7 @@
 import gc
 
 from tracepin.config.project import Config
-from tracepin.model.run_request import RunRequest
+from tracepin.model.run import RunRequest
 from tracepin_console.runs import runner
 from tracepin_scheduler.run_state import RunState
 

@@ -3,7 +3,7 @@
 import json
 
 from tracepin.model.case import case_from_turn
-from tracepin.model.turns import turns_of
+from tracepin.model.trace import turns_of
 from tracepin.traces.audit import mark_gaps
 from tracepin.traces.formats import read_trace
 

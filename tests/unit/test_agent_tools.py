@@ -1,8 +1,7 @@
 import pytest
 
 from tests.unit.test_replay import REFUND
-from tracepin.checks.arguments import CallComparer
-from tracepin.checks.tool_diff import diff_tools
+from tracepin.checks.tool_diff import CallComparer, diff_tools
 from tracepin.model.case import Case
 from tracepin.model.chat import ToolCall
 from tracepin.model.tool_rules import ToolRules

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from tests.support import bodies
 from tests.support.bodies import EXCHANGES, QUESTION, SAID, SCHEMA, TOOLS
 from tracepin.apis.exchange import gaps_of, read_request, read_response
-from tracepin.apis.openai_chat.adapter import without_provider_extras
+from tracepin.apis.openai_chat import without_provider_extras
 from tracepin.model.chat import Reply, ShapeError, Usage
 
 SDK_TYPES = {

@@ -38,6 +38,7 @@ def test_a_prompt_with_nothing_after_it_is_the_question(read, given):
     "saved",
     [
         (SHEET + ROW).encode("utf-8-sig"),
+        (SHEET + ROW).encode("utf-16"),
         (SHEET + ROW).replace("\n", "\r\n"),
         "Our cases\n\n" + SHEET + ",,,\n" + ROW + "\n",
         SHEET.replace(",", ";").upper() + '挨拶;"Hello, ""you""\nthere";warm;a, b;X;Grüße;007;1.200\n',
@@ -63,7 +64,6 @@ def test_a_sheet_reads_the_same_however_it_was_saved(read, saved):
         ('input,tone\na,b\n"c,d', "line 3: the row is not valid CSV"),
         ("input,tone,smoke\na,b,perhaps", "is not yes or no"),
         ("input,tone\nGrüße,b".encode("cp1252"), "not UTF-8"),
-        ((SHEET + ROW).encode("utf-16"), "not UTF-8; save the file as CSV UTF-8"),
         ("input,tone\n", "no case under its header"),
         ("input,tone\na,", "the prompt's placeholder tone has no value"),
         ("a,b\n1,2", "no row names the columns"),

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.chats import TOOLS, calls, chat, result, says, trace_of, user
-from tracepin.apis.openai_chat.adapter import CHAT
+from tracepin.apis.openai_chat import CHAT
 from tracepin.model.chat import (
     ShapeError,
     ToolCall,

@@ -16,20 +16,20 @@ def export_with_a_gap():
 
 @pytest.mark.parametrize("kind", GapKind)
 def test_a_stored_gap_gives_back_its_kind(kind):
-    assert split_gap(kind.sentence("find")) == (kind, kind.value.format("find"))
+    assert split_gap(kind.gap("find")) == (kind, kind.value.format("find"))
 
 
 @pytest.mark.parametrize(("kind", "template"), RELEASED_SENTENCES.items())
 def test_a_released_sentence_gets_its_kind(kind, template):
     sentence = template.format("find")
     assert split_gap(with_kind(sentence)) == (kind, sentence)
-    assert as_released(kind.sentence("find")) == as_released(with_kind(sentence)) == sentence
+    assert as_released(kind.gap("find")) == as_released(with_kind(sentence)) == sentence
 
 
 @pytest.mark.parametrize("tool", ["find_provider", "get_attachment", "missing_items", "NO_HISTORY: "])
 @pytest.mark.parametrize("source", [None, "openinference"])
 def test_a_remedy_does_not_depend_on_the_name_of_the_tool(tool, source):
-    kind, _ = split_gap(GapKind.UNDEFINED_TOOL.sentence(tool))
+    kind, _ = split_gap(GapKind.UNDEFINED_TOOL.gap(tool))
     assert remedy(kind, source) == remedy(GapKind.UNDEFINED_TOOL, source)
 
 

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracepin.model.chat import ToolCall
-from tracepin.model.run import Difference
+from tracepin.model.replay import Difference
 from tracepin_console.reports.pages.diffs import aligned, word_diff
 
 TEXTS = st.text("ab 退款.\n", max_size=30)

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracepin.redaction.pseudonyms import digits_of, passes_luhn
-from tracepin.redaction.redactor import Redactor
 from tracepin.traces.audit import mark_gaps
 from tracepin.traces.formats import read_trace
+from tracepin.traces.redaction import Redactor
 
 REDACTOR = Redactor(b"one secret")
 KEY_BODY = "Ab3dEf6hIj9lMn2pQr5tUv8x"

@@ -3,8 +3,7 @@ import json
 
 import pytest
 
-from tracepin.checks.arguments import CallComparer
-from tracepin.checks.tool_diff import diff_tools
+from tracepin.checks.tool_diff import CallComparer, diff_tools
 from tracepin.model.case import Case, Reference, Step
 from tracepin.model.chat import Reply, Usage
 from tracepin.model.tool_rules import ToolRules

@@ -10,14 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.chats import calls, cases_of, chat, result, says, user
-from tracepin.checks.arguments import CallComparer
 from tracepin.checks.rubric import DEFAULT_RUBRIC
+from tracepin.checks.tool_diff import CallComparer
 from tracepin.model.arm import Agent, Arm, Change
 from tracepin.model.chat import Reply, ToolCall
 from tracepin.model.judge import Judge
 from tracepin.model.metrics import Metric
 from tracepin.model.policy import Policy
-from tracepin.model.run import Mode, ReplayJob, RunSpec
+from tracepin.model.replay import ReplayJob
+from tracepin.model.run import Mode, RunSpec
 from tracepin.model.tool_rules import ToolRules
 from tracepin.verdict.rows import RowMaker
 from tracepin.verdict.scores import score

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from tracepin.checks.arguments import CallComparer
-from tracepin.checks.tool_diff import diff_tools, match_calls, tool_distance
+from tracepin.checks.tool_diff import CallComparer, diff_tools, match_calls, tool_distance
 from tracepin.model.chat import ToolCall
 from tracepin.model.tool_rules import ToolRules
 

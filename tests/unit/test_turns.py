@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.chats import TOOLS, calls, cases_of, chat, result, says, system, trace_of, user
-from tracepin.model.turns import turns_of
+from tracepin.model.trace import turns_of
 from tracepin.traces.traits import traits_of
 
 LOOKED_UP = [user(), calls("find"), result("find")]

@@ -8,7 +8,7 @@ from benchmarks.world import World
 from tracepin.model.chat import ToolCall
 from tracepin.model.metrics import Metric
 from tracepin.model.policy import Policy
-from tracepin.model.run import Outcome
+from tracepin.model.replay import Outcome
 from tracepin.verdict.gate import PAIR, Batch, Side
 from tracepin.verdict.rows import RowMaker, no_replays
 from tracepin.verdict.rules import ALPHA
@@ -25,7 +25,7 @@ def rows(*outcomes):
 
 
 def left(name, **ruling):
-    return {"departure": [[ToolCall(name, {})]], **ruling}
+    return {"differing_calls": [[ToolCall(name, {})]], **ruling}
 
 
 def world(plant=lambda _: None, size=200, seed=1):

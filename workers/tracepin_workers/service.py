@@ -5,15 +5,17 @@ import multiprocessing
 import multiprocessing.connection
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+
+from prometheus_client.metrics_core import Metric
 
 from tracepin.cluster import queues
-from tracepin.cluster.logs import log_as_json
-from tracepin.cluster.metrics import Address, expose
+from tracepin.cluster.monitoring import Address, expose, family, log_as_json
 from tracepin.config.project import Config
 from tracepin.errors import OperationalError, UsageError
 from tracepin.store.database import Database, DatabaseUnavailable
-from tracepin_workers import metrics
+from tracepin_workers import service
+from tracepin_workers.providers.provider import Provider
 from tracepin_workers.ratelimit.schedule import RedisSchedule
 from tracepin_workers.tuning import tune_interpreter
 from tracepin_workers.worker import Worker, threads_for
@@ -75,7 +77,15 @@ def _serve_queue(config: Config, provider: str, metrics_at: Address | None) -> N
                 return "nothing to do: the shard is held or finished, or its run has stopped"
             return f"{result.replays} replays stored; the shard is {result.state}"
 
-        expose(metrics_at, lambda: metrics.gather(worker.providers))
+        expose(metrics_at, lambda: service.gather(worker.providers))
         tune_interpreter()
         threads = threads_for(config.providers[provider].max_in_flight)
         queues.serve(app, client, queues.replay_queue(provider), threads, worker.drain)
+
+
+def gather(providers: Mapping[str, Provider]) -> Iterator[Metric]:
+    known = list(providers.items())
+    attempts = {(name, how): n for name, provider in known for how, n in list(provider.attempts.items())}
+    yield family("attempts_total", "Attempts at calls, by how they ended.", ["provider", "outcome"], attempts)
+    seconds = {(name,): provider.answering_s for name, provider in known}
+    yield family("provider_seconds_total", "The provider's time on answered calls.", ["provider"], seconds)

@@ -10,7 +10,8 @@ from weakref import WeakValueDictionary
 
 from tracepin.config.project import Config
 from tracepin.model.case import Case
-from tracepin.model.run import PROBE_ROUND, Evidence, Outcome, Replay, ReplayJob, RunSpec
+from tracepin.model.replay import Evidence, Outcome, Replay, ReplayJob
+from tracepin.model.run import PROBE_ROUND, RunSpec
 from tracepin.model.suite import Suite
 from tracepin.redaction.pseudonyms import Pseudonyms
 from tracepin.services.redactor import installed_secret

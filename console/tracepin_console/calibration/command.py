@@ -19,8 +19,7 @@ from tracepin.model.calibration import (
     Verdicts,
     preference,
 )
-from tracepin.model.judge import Judge, Side
-from tracepin.model.judge_pin import JudgePin
+from tracepin.model.judge import Judge, JudgePin, Side
 from tracepin.services.review import labelled_pairs
 from tracepin.store import calibrations
 from tracepin.store.database import Database

@@ -43,7 +43,7 @@ for option in trigger.params:
 @metrics_options
 def worker(providers: tuple[str, ...], metrics_host: str, metrics_port: int | None) -> None:
     """Replay and judge the broker's shards. It serves every provider by default."""
-    from tracepin.cluster.metrics import Address
+    from tracepin.cluster.monitoring import Address
     from tracepin.config.project import load_config
     from tracepin_workers.service import serve
 
@@ -54,7 +54,7 @@ def worker(providers: tuple[str, ...], metrics_host: str, metrics_port: int | No
 @metrics_options
 def scheduler(metrics_host: str, metrics_port: int | None) -> None:
     """Close rounds, take triggers and recover lost work."""
-    from tracepin.cluster.metrics import Address
+    from tracepin.cluster.monitoring import Address
     from tracepin.config.project import load_config
     from tracepin_scheduler.service import serve
 

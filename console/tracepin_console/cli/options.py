@@ -11,7 +11,7 @@ from tracepin.errors import UsageError
 
 if TYPE_CHECKING:
     from tracepin.config.project import Config
-    from tracepin.model.run_request import RunRequest
+    from tracepin.model.run import RunRequest
     from tracepin.store.database import Database
 
 Command = TypeVar("Command", bound=Callable[..., None])

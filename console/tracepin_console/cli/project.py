@@ -30,8 +30,8 @@ def lint(paths: tuple[Path, ...], max_tokens: int | None) -> None:
     A PATH is a case file, a prompt, a JSON file of tools or a folder. With none, it checks every *.cases.yaml below
     this folder, and what the config names. Exit 1 means an error; warnings alone give 0.
     """
+    from tracepin.text import counted
     from tracepin_console.lint import project
-    from tracepin_console.reports.wording import counted
 
     problems = project.lint(paths, max_tokens)
     for line in problems.lines():

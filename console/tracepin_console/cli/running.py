@@ -16,7 +16,7 @@ from tracepin_console.cli.reporting import ReportingCommand, reporting
 def run(dry_run: bool, **options: Any) -> None:
     """Replay SUITE against a change, and give a verdict. It runs on the cluster if a broker is configured."""
     with reporting(options, posts=not dry_run) as output:
-        from tracepin.model.run_request import RunRequest
+        from tracepin.model.run import RunRequest
         from tracepin_console.runs import runner
 
         if dry_run and (unwritable := sorted(output.files.paths.keys() - {"json"})):
@@ -69,7 +69,7 @@ def cancel(run: int) -> None:
 @budget_options
 def store_baseline(**options: Any) -> None:
     """Keep the replays of a model about to be retired. `run --no-baseline` then compares with them."""
-    from tracepin.model.run_request import RunRequest
+    from tracepin.model.run import RunRequest
     from tracepin_console.reports.output import Output
     from tracepin_console.runs import runner
 

@@ -15,7 +15,7 @@ def serve(host: str, port: int) -> None:
     """
     import asyncio
 
-    from tracepin.cluster.logs import log_as_json
+    from tracepin.cluster.monitoring import log_as_json
     from tracepin.services.redactor import installed_redactor
     from tracepin_console.web import guard, server
 

@@ -29,7 +29,7 @@ def pin(suite: str, size: int | None, everything: bool, axes: tuple[str, ...], s
     if everything == (size is not None):
         raise click.UsageError("give either --size N or --all")
     from tracepin.services import pin
-    from tracepin_console.reports.listings import show_pinned
+    from tracepin_console.reports.suites import show_pinned
 
     with open_project() as (_, database):
         show_pinned(pin.pin(database, suite, size=size, axes=axes, seed=seed, where=where))

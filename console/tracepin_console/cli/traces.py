@@ -32,7 +32,7 @@ def import_(paths: tuple[str, ...], skip_bad: bool) -> None:
     from tracepin.codec import as_name
     from tracepin.services.import_traces import import_files
     from tracepin.services.redactor import installed_redactor
-    from tracepin_console.reports.listings import import_summary
+    from tracepin_console.reports.suites import import_summary
 
     bad_records = count()
 
@@ -136,7 +136,7 @@ def audit() -> None:
 def delete(yes: bool, **filters: Any) -> None:
     """Erase traces for good, from suites and results too."""
     from tracepin.services.erase import erase
-    from tracepin_console.reports.wording import counted
+    from tracepin.text import counted
 
     with _filtered(**filters) as (database, chosen):
         if not chosen:
@@ -155,7 +155,7 @@ def delete(yes: bool, **filters: Any) -> None:
 def prune(days: float | None) -> None:
     """Delete old traces. Pinned cases stay."""
     from tracepin.services import erase
-    from tracepin_console.reports.wording import counted
+    from tracepin.text import counted
 
     with open_project() as (config, database):
         if not (days := days or config.retention_days):

@@ -5,14 +5,14 @@ import tempfile
 from pathlib import Path
 
 from tracepin.config.project import Config
-from tracepin.model.run_request import RunRequest
+from tracepin.model.run import RunRequest
 from tracepin.services.import_traces import import_files
 from tracepin.services.pin import pin
 from tracepin.store.database import Database
 from tracepin_console.demo import rail_desk
 from tracepin_console.demo.provider import Model, SimulatedProvider
-from tracepin_console.reports.listings import import_summary, show_pinned
 from tracepin_console.reports.output import Output
+from tracepin_console.reports.suites import import_summary, show_pinned
 from tracepin_console.runs import runner
 
 TRACES, CASES = 1000, 200

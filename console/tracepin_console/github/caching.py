@@ -2,8 +2,8 @@
 
 from tracepin import codec
 from tracepin.errors import OperationalError
-from tracepin.store import carried_baselines
-from tracepin.store.carried_baselines import Carried
+from tracepin.store import baselines
+from tracepin.store.baselines import Carried
 from tracepin.store.database import Database
 from tracepin_console.github import workflow
 from tracepin_console.github.gate import GateInputs
@@ -17,14 +17,14 @@ def restore(gate: GateInputs, database: Database) -> None:
     except ValueError:
         workflow.annotate("notice", "tracepin", "The baseline cache cannot be read, so this run makes a new one.")
     else:
-        carried_baselines.add(database, carried)
+        baselines.add(database, carried)
 
 
 def save(gate: GateInputs, database: Database) -> str:
     """Write the cache file, and give the key to keep it under. Give an empty key if there is nothing new to keep."""
     try:
         with database.read() as connection:
-            carried = carried_baselines.of_latest_run(connection)
+            carried = baselines.of_latest_run(connection)
         content = codec.encode(carried)
         if not carried or (gate.cache_file.exists() and gate.cache_file.read_bytes() == content):
             return ""

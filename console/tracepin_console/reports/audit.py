@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from tracepin.model.gaps import split_gap
 from tracepin.store import dataset, traces
 from tracepin.store.database import Connection
+from tracepin.text import counted
 from tracepin.traces.audit import remedy
 from tracepin_console.reports.text import in_full, terminal
-from tracepin_console.reports.wording import counted
 
 MAX_GAPS = 5  # for one remedy
 

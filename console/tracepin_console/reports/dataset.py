@@ -10,15 +10,13 @@ from tracepin import codec
 from tracepin.errors import UsageError
 from tracepin.model.case import case_name
 from tracepin.model.chat import text_of
-from tracepin.model.trace import Trace
-from tracepin.model.turns import turns_of
+from tracepin.model.trace import Trace, turns_of
 from tracepin.services.erase import Filter
 from tracepin.store import traces
 from tracepin.store.database import Database
 from tracepin.store.dataset import Rows
-from tracepin.text import truncate
+from tracepin.text import counted, truncate
 from tracepin_console.reports.text import in_full, inert, message_lines, one_line, print_section, table, terminal
-from tracepin_console.reports.wording import counted
 
 MAX_TABLE_ROWS, OPENING_CHARS = 1000, 50
 

@@ -7,16 +7,17 @@ from rich.text import Text
 
 from tracepin import codec
 from tracepin.model.judge import Judgement
-from tracepin.model.run import BASELINE, Replay, RunSpec, Status
+from tracepin.model.replay import Replay
+from tracepin.model.run import BASELINE, RunSpec, Status
 from tracepin.services.selection import select
 from tracepin.services.similar_traffic import load_similar
 from tracepin.store import replays, runs, shards, similar_turns, suites
 from tracepin.store.database import Connection
+from tracepin.text import counted
 from tracepin_console.reports.output import Output
 from tracepin_console.reports.run_rows import run_rows
 from tracepin_console.reports.terminal import STYLES
 from tracepin_console.reports.text import call_lines, message_lines, one_line, print_section, table, terminal
-from tracepin_console.reports.wording import counted
 from tracepin_scheduler.lifecycle import result_of
 
 
@@ -67,7 +68,7 @@ def show_case(connection: Connection, run_id: int, name: str) -> None:
     else:
         [(position, _, stratum), *_] = select(suites.members(connection, run.suite_id), (), [name])
         [(_, case)] = suites.load_cases(connection, run.suite_id, [position])
-    case = spec.view(case)
+    case = spec.as_replayed(case)
     reference = case.reference
 
     section = partial(print_section, console)

@@ -8,11 +8,11 @@ from rich.table import Table
 
 from tracepin import codec
 from tracepin.model.calibration import IN_WORDS, Calibration, Interval, JudgeComparison, TriedJudge
-from tracepin.model.judge_pin import JudgePin, accept_command, differences
+from tracepin.model.judge import JudgePin, accept_command, differences
 from tracepin.store.judge_pins import StoredJudgePin
+from tracepin.text import counted
 from tracepin_console.reports.output import Output, json_text
 from tracepin_console.reports.text import in_full, table, terminal
-from tracepin_console.reports.wording import counted
 
 MAX_NAMED = 5
 

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 from tracepin.codec import as_name
 from tracepin.errors import Exit
 from tracepin.model.report import EXIT_CODES, Finding
+from tracepin.text import counted
 from tracepin_console.reports.view import (
     ARM_COLUMNS,
     COARSE,
@@ -21,7 +22,7 @@ from tracepin_console.reports.view import (
     ResultView,
     left_out,
 )
-from tracepin_console.reports.wording import clipped, counted
+from tracepin_console.reports.wording import clipped
 
 Item = TypeVar("Item")
 

@@ -6,8 +6,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsed
 from rich.progress import Progress as Bar
 
 from tracepin.model.run import PROBE_ROUND, Progress
+from tracepin.text import counted
 from tracepin_console.reports.text import in_full, terminal
-from tracepin_console.reports.wording import counted, stage
+from tracepin_console.reports.wording import stage
 
 
 class ProgressDisplay:

@@ -8,8 +8,8 @@ import redis
 from tracepin.cluster import queues
 from tracepin.config.project import Config
 from tracepin.store.database import Database
+from tracepin.text import counted
 from tracepin_console.reports.text import table, terminal
-from tracepin_console.reports.wording import counted
 from tracepin_scheduler.status import RunStatus, lane_states, queue_states, unfinished_runs
 
 SAMPLE_S = 1.0

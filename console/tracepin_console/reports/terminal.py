@@ -8,9 +8,10 @@ from rich.table import Table
 from rich.text import Text
 
 from tracepin.codec import as_name
+from tracepin.text import counted
 from tracepin_console.reports.text import in_full, one_line, table
 from tracepin_console.reports.view import ARM_COLUMNS, COARSE, CandidateView, ClearCase, ReportView, left_out
-from tracepin_console.reports.wording import counted, dollars, whole_number
+from tracepin_console.reports.wording import dollars, whole_number
 
 if TYPE_CHECKING:
     from tracepin_scheduler.estimate import Estimate

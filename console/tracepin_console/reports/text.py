@@ -12,7 +12,7 @@ from tracepin import codec
 from tracepin.codec import as_name
 from tracepin.model.case import ToolSequence
 from tracepin.model.chat import INSTRUCTION_ROLES, Message, text_of, tool_calls_of
-from tracepin_console.reports.wording import counted
+from tracepin.text import counted
 
 PIPED_WIDTH = 120
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -13,8 +13,7 @@ from tracepin.model.report import (
     Finding,
     Report,
 )
-from tracepin.model.report import counted as counted
-from tracepin.text import truncate
+from tracepin.text import counted, truncate
 
 WORTH_PINNING = 1.2  # times the cases that there are
 

@@ -11,8 +11,7 @@ from tracepin.config.written_cases import WrittenFile, case_settings
 from tracepin.errors import UsageError
 from tracepin.files import parse_tools, parse_yaml, read_text
 from tracepin.model.arm import Change
-from tracepin.model.run import RunSpec
-from tracepin.model.run_request import RunRequest
+from tracepin.model.run import RunRequest, RunSpec
 from tracepin.model.suite import Suite
 from tracepin.model.templates import template_of
 from tracepin.services import written_suites

@@ -10,7 +10,7 @@ from tracepin.model.run import Status
 from tracepin.store import runs, shards
 from tracepin.store.database import Database
 from tracepin_console.reports.progress import ProgressDisplay
-from tracepin_scheduler.blocked import blocked_reason
+from tracepin_scheduler.status import blocked_reason
 
 CHECK_EVERY_S = 2
 SHORTEST_POLL_S, MAX_POLL_S, POLL_SHARE = 0.1, 0.5, 0.05  # a share of the wait so far

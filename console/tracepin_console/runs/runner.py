@@ -10,8 +10,7 @@ from tracepin.config.project import Config
 from tracepin.config.written_cases import is_case_file
 from tracepin.errors import OperationalError
 from tracepin.model.report import RunResult
-from tracepin.model.run import RunSpec, Status
-from tracepin.model.run_request import RunRequest
+from tracepin.model.run import RunRequest, RunSpec, Status
 from tracepin.model.suite import Suite
 from tracepin.services import suite_files
 from tracepin.store import runs, shards

@@ -34,8 +34,8 @@ def trigger(broker: str, key: str, request: TriggerRequest, timeout_s: float) ->
             while time.monotonic() < deadline:
                 try:
                     with queues.explained(broker):
-                        if ending := exchange.listen(display):
-                            return ending
+                        if result := exchange.listen(display):
+                            return result
                 except OperationalError as error:
                     display.show_waiting(str(error))
                     time.sleep(READ_MS / 1000)
@@ -62,8 +62,8 @@ class _Exchange:
         streams: Any = self._client.xread({replies(self._key): self._read_up_to}, block=READ_MS)
         for self._read_up_to, fields in streams[0][1] if streams else ():
             reply, self._heard_at = codec.decode(fields[b"reply"], TriggerReply), time.monotonic()
-            if reply.ending:
-                return reply.ending
+            if reply.result:
+                return reply.result
             self.run = reply.run
             display.show_waiting(reply.waiting)
             if reply.notice:

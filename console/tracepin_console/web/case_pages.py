@@ -12,9 +12,10 @@ from tracepin.errors import UsageError
 from tracepin.model.case import Reference
 from tracepin.model.chat import text_of
 from tracepin.model.metrics import Metric
+from tracepin.model.replay import Replay
 from tracepin.model.report import Report
 from tracepin.model.review import CaseResult, Decision
-from tracepin.model.run import BASELINE, Mode, Replay, Status
+from tracepin.model.run import BASELINE, Mode, Status
 from tracepin.services import review as review_service
 from tracepin.store import case_results, replays, reviews, runs, suites
 from tracepin.store.case_results import CaseFilter
@@ -115,7 +116,7 @@ def one_case(request: PageRequest, problem: str | None = None) -> web.Response:
         result, stored = _find(connection, request, chosen)
         run, spec = runs.get(connection, chosen.run_id), runs.spec(connection, chosen.run_id)
         [(_, case)] = suites.load_cases(connection, run.suite_id, [result.position])
-        case, (baseline, candidate) = spec.view(case), _shown(request, result, stored)
+        case, (baseline, candidate) = spec.as_replayed(case), _shown(request, result, stored)
         return request.page(
             "case",
             problem,

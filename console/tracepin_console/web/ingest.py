@@ -12,9 +12,9 @@ from aiohttp import web
 
 from tracepin.codec import as_name
 from tracepin.errors import OperationalError
-from tracepin.redaction.redactor import Redactor
 from tracepin.services.import_traces import Intake, import_sources
 from tracepin.store.database import Database
+from tracepin.traces.redaction import Redactor
 from tracepin.traces.sources import GZIP_MAGIC, Source
 from tracepin.traces.spans.otlp import Signal
 from tracepin_console.web import otlp

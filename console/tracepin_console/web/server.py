@@ -10,8 +10,8 @@ from functools import partial
 from aiohttp import web
 
 from tracepin.errors import OperationalError, UsageError
-from tracepin.redaction.redactor import Redactor
 from tracepin.store.database import Database
+from tracepin.traces.redaction import Redactor
 from tracepin_console.reports.pages.rendering import static
 from tracepin_console.web import case_pages, run_pages
 from tracepin_console.web.guard import INGEST_TOKEN, VIEW_TOKEN, Access, Refusal, SignIn

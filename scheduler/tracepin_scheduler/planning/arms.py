@@ -12,14 +12,13 @@ from tracepin.config.project import ArmSettings, Config
 from tracepin.errors import UsageError
 from tracepin.model import templates
 from tracepin.model.arm import Agent, Arm, Change
-from tracepin.model.run import BASELINE
-from tracepin.model.run_request import RunRequest
+from tracepin.model.run import BASELINE, RunRequest
 from tracepin.model.suite import Suite
 from tracepin.model.templates import Template
 from tracepin.redaction.keys import with_keys_pseudonymised
-from tracepin.redaction.redactor import SECRET_VARIABLE
 from tracepin.services.redactor import installed_redactor, installed_secret
 from tracepin.store.database import Connection
+from tracepin.traces.redaction import SECRET_VARIABLE
 
 
 def make_arms(config: Config, request: RunRequest, suite: Suite, from_case_file: Change) -> list[Arm]:

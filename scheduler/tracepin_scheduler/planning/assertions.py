@@ -12,7 +12,7 @@ from tracepin.model.assertions import ScopedAssertions, call_patterns, needs_of
 from tracepin.model.chat import tool_schemas
 from tracepin.model.run import BASELINE
 from tracepin.model.suite import Suite
-from tracepin.services.redacted_assertions import storable
+from tracepin.services.redactor import storable
 from tracepin.services.suite_files import FROM_FILE
 from tracepin.store import suites
 from tracepin.store.database import Connection

@@ -10,8 +10,7 @@ from tracepin.model.arm import Arm, Change
 from tracepin.model.judge import Judge
 from tracepin.model.money import Price
 from tracepin.model.policy import Policy
-from tracepin.model.run import BASELINE, Mode, RunSpec
-from tracepin.model.run_request import RunRequest
+from tracepin.model.run import BASELINE, Mode, RunRequest, RunSpec
 from tracepin.model.suite import Suite
 from tracepin.model.tool_rules import ToolRules
 from tracepin.services.suite_files import FROM_FILE
@@ -89,7 +88,7 @@ def plan_run(
         embedder=assertions.embedder,
         functions=assertions.functions,
         asserted_tools=assertions.tools,
-        repeated=assertions.repeated,
+        with_own_must=assertions.repeated,
         incidents=_incidents(connection, suite),
     )
 

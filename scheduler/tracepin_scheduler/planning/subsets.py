@@ -5,8 +5,7 @@ from itertools import zip_longest
 
 from tracepin.errors import UsageError
 from tracepin.model.case import SMOKE_TAG
-from tracepin.model.run import Status, Subset
-from tracepin.model.run_request import RunRequest
+from tracepin.model.run import RunRequest, Status, Subset
 from tracepin.model.suite import Suite
 from tracepin.services.selection import select, tagged
 from tracepin.store import runs, suites

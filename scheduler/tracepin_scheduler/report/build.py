@@ -7,8 +7,8 @@ from tracepin.model.report import CandidateResult, Hold, JudgeSummary, Report, S
 from tracepin.model.run import BASELINE, JUDGE, Mode
 from tracepin.store import replays
 from tracepin.store.database import Connection
-from tracepin.verdict.drift import drift
 from tracepin.verdict.results import Results
+from tracepin.verdict.sample import drift
 from tracepin_scheduler.report import summaries
 from tracepin_scheduler.report.case_statuses import CaseStatuses
 from tracepin_scheduler.report.examples import MAX_FAILED_CASES, example, failures

@@ -8,8 +8,9 @@ from tracepin.checks.assertions.evaluate import tool_names
 from tracepin.model.assertions import AssertionResult
 from tracepin.model.judge import Judgement
 from tracepin.model.metrics import Kind, Metric
+from tracepin.model.replay import Replay
 from tracepin.model.report import Example, Failure
-from tracepin.model.run import BASELINE, Replay
+from tracepin.model.run import BASELINE
 from tracepin.store import replays, suites
 from tracepin.store.database import Connection
 from tracepin.verdict.balance import Flip
@@ -24,7 +25,7 @@ def example(connection: Connection, run_state: RunState, arm: int, flip: Flip, *
     """Describe a case by the replay that shows its flip best."""
     position, metric = int(run_state.case_index.positions[flip.case]), flip.metric
     [(_, case)] = suites.load_cases(connection, run_state.suite.id, [position])
-    case = run_state.spec.view(case)
+    case = run_state.spec.as_replayed(case)
     stored = replays.of_cases(connection, run_state.run.id, [position])
     worst = clearest(stored, arm, metric)
     evidence, other = worst.evidence, partner(stored, worst)
@@ -75,7 +76,7 @@ def failures(
     tally = run_state.tallies[arm]
     failing = [flip.case for flip in failing_flips if flip.metric is Metric.ASSERTIONS]
     broken = [flip.case for flip in other_flips if flip.metric is Metric.ASSERTIONS]
-    tolerated = sorted(tally.missed if run_state.suite.is_written else broken)
+    tolerated = sorted(tally.failed_should if run_state.suite.is_written else broken)
     cases = list(dict.fromkeys([*sorted(tally.musts.broken), *failing, *tolerated]))[:MAX_FAILED_CASES]
     positions = run_state.case_index.positions[cases].tolist()
     members = {each.position: each for each in suites.members(connection, run_state.suite.id, positions)}

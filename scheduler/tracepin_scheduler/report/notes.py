@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from tracepin.model.arm import Change
 from tracepin.model.metrics import Metric
-from tracepin.model.report import counted
 from tracepin.model.run import BASELINE, Mode
 from tracepin.store.database import Connection
+from tracepin.text import counted
 from tracepin.verdict.coverage import Gap
 from tracepin.verdict.musts import CONFIDENCE, rate_ruled_out
 from tracepin.verdict.results import Results
@@ -67,7 +67,7 @@ def notes(connection: Connection, run_state: RunState, results: dict[int, Result
         yield f"{counted(without_token_count, 'replay')} had no count of tokens, so `tokens` compares their length."
     for arm in spec.candidates:
         tally = run_state.tallies[arm]
-        if unbound := len(tally.unbound):
+        if unbound := len(tally.for_other_model):
             served = ", ".join(sorted(tally.served_models)) or spec.arms[arm].label
             yield f"In {unbound} of the cases, assertions bound to another model than {served} were skipped."
     if spec.mode is Mode.NO_BASELINE and not run_state.suite.is_written:

@@ -7,18 +7,11 @@ import numpy as np
 
 from tracepin import codec
 from tracepin.model.metrics import Metric
-from tracepin.model.report import (
-    PERCENTILES,
-    ArmSummary,
-    CaseBalance,
-    Changed,
-    Spending,
-    counted,
-    were_fixed,
-)
+from tracepin.model.report import PERCENTILES, ArmSummary, CaseBalance, Changed, Spending, were_fixed
 from tracepin.model.run import BASELINE, Mode, Spend, Status
 from tracepin.store import runs
 from tracepin.store.database import Connection
+from tracepin.text import counted
 from tracepin.verdict.balance import Flip
 from tracepin.verdict.results import Results
 from tracepin.verdict.sample import Sample, figure, good_share, latencies

@@ -4,7 +4,7 @@ from typing import Any
 
 from tracepin.apis import streams
 from tracepin.apis.adapter import ModelApi
-from tracepin.apis.openai_chat.adapter import CHAT
+from tracepin.apis.openai_chat import CHAT
 from tracepin.apis.reading import STORED_HISTORY, error_of, expecting
 from tracepin.apis.registry import APIS
 from tracepin.model.chat import ANTHROPIC_EXTRAS, RESPONSES_EXTRAS, Reply, Request, ShapeError
@@ -53,12 +53,12 @@ def assemble_stream(stream: str | list[Any]) -> dict[str, Any]:
 def gaps_of(request: Request) -> list[str]:
     """List the gaps in a request that was read here: the parts that its provider kept, which no replay can send."""
     extras = request.get(RESPONSES_EXTRAS) or request.get(ANTHROPIC_EXTRAS) or {}
-    gaps = [GapKind.PROVIDER_HISTORY.sentence(key) for key in (*STORED_HISTORY, "references") if key in extras]
+    gaps = [GapKind.PROVIDER_HISTORY.gap(key) for key in (*STORED_HISTORY, "references") if key in extras]
     if "prompt" in extras:
-        gaps.append(GapKind.PROVIDER_PROMPT.sentence())
-    gaps += [GapKind.PROVIDER_TOOL.sentence(tool.get("name") or tool.get("type")) for tool in extras.get("tools", ())]
+        gaps.append(GapKind.PROVIDER_PROMPT.gap())
+    gaps += [GapKind.PROVIDER_TOOL.gap(tool.get("name") or tool.get("type")) for tool in extras.get("tools", ())]
     for message in request["messages"]:
         kept_apart = "parts" in message.get(RESPONSES_EXTRAS, ()) or "blocks" in message.get(ANTHROPIC_EXTRAS, ())
         if kept_apart and message["role"] != "assistant":
-            return [*gaps, GapKind.PROVIDER_CONTENT.sentence()]
+            return [*gaps, GapKind.PROVIDER_CONTENT.gap()]
     return gaps

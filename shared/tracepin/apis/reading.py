@@ -36,9 +36,6 @@ def non_null(fields: Mapping[str, Any], *, but: Collection[str] = ()) -> dict[st
     return {key: value for key, value in fields.items() if value is not None and key not in but}
 
 
-given = non_null  # The readers of plain logs and of tables import it under this name.
-
-
 def objects_in(value: Any) -> list[dict[str, Any]]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from tracepin.apis.adapter import ModelApi
 from tracepin.apis.anthropic.adapter import Messages
-from tracepin.apis.openai_chat.adapter import CHAT
+from tracepin.apis.openai_chat import CHAT
 from tracepin.apis.openai_responses.adapter import Responses
 
 ApiName = Literal["openai-chat", "openai-responses", "anthropic"]  # These are the values of `api` in the config.

@@ -12,7 +12,7 @@ from tracepin.model.chat import REFUSAL, Reply, Request, declined_as, text_of
 from tracepin.traces.traits import refuses
 
 
-def ending_fault(reply: Reply, case: Case) -> str | None:
+def finish_fault(reply: Reply, case: Case) -> str | None:
     """Say why a reply ended badly. What the recording did too is no fault."""
     reference = case.reference
     if reply.error:

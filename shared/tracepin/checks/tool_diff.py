@@ -1,15 +1,58 @@
-"""Compare two sequences of tool calls, and name the first difference."""
+"""Compare tool calls, one by one and in sequence, and name the first difference."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from tracepin.checks.answers import STRUCTURE, WHOLE, WORDING, weight_of
-from tracepin.checks.arguments import CallComparer
+from tracepin.checks.free_text import is_free_text, says_the_same
+from tracepin.checks.json_diff import ABSENT, FieldDifference, differences
 from tracepin.model.case import ToolSequence
 from tracepin.model.chat import ToolCall
-from tracepin.model.run import Difference
-from tracepin.model.tool_rules import ToolRules
+from tracepin.model.replay import Difference
+from tracepin.model.tool_rules import NumericTolerance, ToolRules
+
+ROUNDING = 1e-9
 
 NumberedCall = tuple[int, ToolCall]  # with its step, counted from 1
+
+
+@dataclass(frozen=True)
+class CallComparer:
+    """Compares tool calls. Two match only when that is certain: by equal JSON, a schema's default, or a user's rule."""
+
+    rules: ToolRules
+    schemas: Mapping[str, Any]
+    accepts_similar_text: bool = False
+
+    def lenient(self) -> "CallComparer":
+        """Make the comparer that chooses which recorded result answers a call. Similar wording is enough for that."""
+        return replace(self, accepts_similar_text=True)
+
+    def same(self, expected: ToolCall, found: ToolCall) -> bool:
+        return expected.name == found.name and not any(self.differences(expected, found))
+
+    def differences(self, expected: ToolCall, found: ToolCall) -> Iterator[FieldDifference]:
+        fields = differences(expected.arguments, found.arguments)
+        return (field for field in fields if not self._is_allowed(expected.name, field))
+
+    def _is_allowed(self, tool: str, difference: FieldDifference) -> bool:
+        rule = self.rules.rule_for(difference.path(tool))
+        _, expected, found = difference
+        if rule == "ignored":
+            return True
+        if expected is ABSENT or found is ABSENT:
+            is_key = isinstance(difference.steps[-1], str)
+            return is_key and difference.is_default(self.schemas.get(tool))
+        if isinstance(rule, NumericTolerance) and {type(expected), type(found)} <= {int, float}:
+            return bool(abs(expected - found) <= rule.tolerance + ROUNDING)
+        if rule == "exact" or not isinstance(expected, str) or not isinstance(found, str):
+            return False
+        if rule != "loose":
+            is_prose = self.accepts_similar_text and is_free_text(expected) and is_free_text(found)
+            if not is_prose or difference.is_enumerated(self.schemas.get(tool)):
+                return False
+        return says_the_same(expected, found)
 
 
 def diff_tools(expected: ToolSequence, found: ToolSequence, comparer: CallComparer) -> Difference | None:

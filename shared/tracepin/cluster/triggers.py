@@ -2,13 +2,12 @@
 
 from typing import Self
 
-from msgspec import Struct
+from msgspec import Struct, field
 from pydantic import model_validator
 
 from tracepin.model.chat import DECODING_PARAMETERS
 from tracepin.model.report import RunResult
-from tracepin.model.run import Progress
-from tracepin.model.run_request import Name, RunRequest
+from tracepin.model.run import Name, Progress, RunRequest
 
 REQUESTS = "tracepin:requests"
 KEY_PATTERN = r"[A-Za-z0-9_.:/#@+=-]{1,200}"
@@ -37,10 +36,10 @@ class TriggerRequest(RunRequest):
 
 
 class TriggerReply(Struct, omit_defaults=True):
-    """One of the scheduler's replies to a trigger. The last one has an `ending`."""
+    """One of the scheduler's replies to a trigger. The last one has a `result`."""
 
     run: int | None = None
     progress: Progress | None = None
     waiting: str | None = None
     notice: str | None = None
-    ending: RunResult | None = None
+    result: RunResult | None = field(default=None, name="ending")

@@ -1,6 +1,7 @@
 """Written cases as CSV: a row a case, and a column for each variable and each assertion."""
 
 import io
+import json
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -38,8 +39,9 @@ Column = tuple[str, str]  # a field, `variables`, `must` or `should`; and which
 
 def read_sheet(path: Path, placeholders: Collection[str]) -> Iterator[tuple[int, WrittenCase]]:
     """Read a sheet's cases, each with its line number."""
+    data = read_bytes(path)
     try:
-        text = io.StringIO(read_bytes(path).decode("utf-8-sig"), newline=None)
+        text = io.StringIO(data.decode(json.detect_encoding(data)), newline=None)
     except UnicodeDecodeError:
         raise FileError(path, "the text is not UTF-8; save the file as CSV UTF-8") from None
     known = {*FIELDS, *map(column_name, placeholders)}

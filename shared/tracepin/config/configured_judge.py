@@ -6,8 +6,7 @@ from tracepin.checks.rubric import DEFAULT_RUBRIC
 from tracepin.config.judge import read_rubric
 from tracepin.config.project import Config
 from tracepin.errors import UsageError
-from tracepin.model.judge import Judge
-from tracepin.model.judge_pin import JudgePin
+from tracepin.model.judge import Judge, JudgePin
 
 
 def configured_judge(config: Config, default: Callable[[], tuple[str, str]]) -> Judge | None:

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 
 from tracepin.apis.adapter import ModelApi
 from tracepin.apis.capabilities import Capabilities
-from tracepin.apis.openai_chat.adapter import CHAT
+from tracepin.apis.openai_chat import CHAT
 from tracepin.apis.registry import APIS, ApiName
 from tracepin.model.settings import Settings, switched
 

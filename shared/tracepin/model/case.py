@@ -20,8 +20,7 @@ from tracepin.model.chat import (
     text_of,
     tool_calls_of,
 )
-from tracepin.model.trace import ToolRun, Trace
-from tracepin.model.turns import Turn
+from tracepin.model.trace import ToolRun, Trace, Turn
 
 ToolSequence = list[list[ToolCall]]  # the batches of parallel calls, in order
 

@@ -26,7 +26,7 @@ class GapKind(Enum):
     PROVIDER_TOOL = "the tool {} is built into the provider, and has no definition"
     PROVIDER_CONTENT = "a message holds a file or other content that only its provider can read"
 
-    def sentence(self, name: object = "") -> str:
+    def gap(self, name: object = "") -> str:
         """Make a gap of this kind."""
         return f"{self.name}: {self.value.format(name)}"
 

@@ -23,10 +23,6 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return max(verdicts, key=list(EXIT_CODES).index, default="pass")
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
 def were_fixed(cases: int) -> str:
     return {0: "none was fixed", 1: "1 was fixed"}.get(cases, f"{cases:,} were fixed")
 

@@ -1,19 +1,23 @@
-"""The types of a run: its spec, the jobs that workers are given, and the replays that come back."""
+"""The types of a run: the request for it, the spec that it keeps to, and its state."""
 
 from collections.abc import Callable
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 from msgspec import Struct, field
+from pydantic import Field, field_validator, model_validator
 
 from tracepin import codec
-from tracepin.model.arm import Arm
-from tracepin.model.assertions import Assertion, AssertionResult, ScopedAssertions
-from tracepin.model.case import Case, ToolSequence
-from tracepin.model.judge import Judge, Judgement
-from tracepin.model.money import Price
-from tracepin.model.policy import Policy
+from tracepin.model.arm import Arm, Change
+from tracepin.model.assertions import Assertion, ScopedAssertions
+from tracepin.model.case import Case
+from tracepin.model.chat import read_tools
+from tracepin.model.judge import Judge
+from tracepin.model.money import Budget, Price
+from tracepin.model.policy import Policy, Preset
+from tracepin.model.templates import template_of
 from tracepin.model.tool_rules import ToolRules
 
 # Arms are numbered: the baseline, then the candidates from 1. The judge's calls are counted beside them.
@@ -21,13 +25,10 @@ BASELINE, JUDGE = 0, -1
 PROBE_ROUND = 0
 
 Unrecorded = Literal["rejoin", "stop", "error"]
-Purpose = Literal["probe", "screen", "refill", "follow-up", "top-up", "retry", "trial", "store"]
 
-# In these, each candidate's replay is compared with the baseline's. In the others, both are with the recording.
-PAIRED_PURPOSES: tuple[Purpose, ...] = ("follow-up", "top-up", "trial")
+MAX_CANDIDATES = 8
 
-# Checks of these signals may cost a call. A ReplayJob has a switch for each, in this order.
-PAID_SIGNALS = ("answer", "assertions", "tools")
+Name = Annotated[str, Field(min_length=1, max_length=300)]
 
 
 class Mode(StrEnum):
@@ -79,10 +80,10 @@ class RunSpec(Struct):
     embedder: tuple[str, str] | None = None  # a provider and a model
     functions: list[str] = []  # every one that an assertion names
     asserted_tools: list[str] = []  # those that no case is offered, so that an agent must have them
-    repeated: list[int] = []  # the positions of cases that have a `must` of their own
+    with_own_must: list[int] = field(default=[], name="repeated")  # the positions of cases that have a `must`
     incidents: list[int] = []  # the positions of cases that were pinned for good
 
-    def view(self, case: Case) -> Case:
+    def as_replayed(self, case: Case) -> Case:
         """Give a case in the form that this run's arms replay: for an agent, or as model calls."""
         return case.for_agents() if self.arms[BASELINE].agent else case
 
@@ -131,99 +132,6 @@ class Progress(Struct):
     planned: int
 
 
-class ReplayJob(Struct, array_like=True, gc=False):
-    """One case, to be replayed on each of some arms, back to back."""
-
-    slot: int  # its number in the round
-    position: int  # the case's, in the suite
-    purpose: Purpose
-    arms: tuple[int, ...]
-    judge_answer: bool  # whether its answers go to the judge
-    check_paid_assertions: bool = True  # whether assertions that cost a call are checked too
-    judge_tools: bool = True
-
-
-class PairResult(Struct, omit_defaults=True):
-    """How a replay compares with the baseline's in its job: 1 counts against it, -1 for it, and None is uncompared.
-
-    Had the two arms made each other's replays, every number would have the other sign.
-    """
-
-    answer: int | None = None
-    answer_changed: int | None = None  # 1 if they differ, neither is better, and this arm is the one that moved
-    tools: int | None = None
-    tools_changed: int | None = None
-    is_critical: bool = False  # the difference is one of safety, or the user's own code made it
-
-
-class Outcome(Struct, omit_defaults=True):
-    """The few facts that the verdict needs about a replay. What was not measured is None."""
-
-    rank: int | None = None  # of the answer against the reference: -1 better, 0 equivalent, 1 worse or different
-    answer_change: float | None = None  # the answer's distance from the reference, if neither is better
-    had_no_answer: bool = False  # there is no answer to compare, by the case's nature or because no judge can
-    departure: ToolSequence | None = None  # the tool calls, if they differ from the reference
-    tools_rank: int = 0  # of a departure: -1 better, 1 worse
-    tools_change: float = 1  # its distance from the reference, or 0 if it is better, worse or equivalent
-    needs_pair: bool = False  # new code may have caused its departure, which only the baseline's replay can show
-    pair: PairResult | None = None  # in place of the ranks and changes, where the arms were compared directly
-    had_no_tools: bool = False  # the candidate could call none and was to call none, so there is nothing to check
-    erred: bool = False
-    rejoined: bool = False
-    stopped: bool = False  # at a call with no recorded result, so it has no answer, time or tokens
-    latency_ms: float | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    input_length: int | None = None  # in characters, which compare across tokenizers
-    output_length: int | None = None
-    recorded_length: int | None = None  # the reference's output, which stands in if this replay broke off
-    reasoning_tokens: int = 0  # which `output_length` includes
-    retried_share: float = 0  # of its calls
-    cost: float | None = None
-    adaptations: list[str] = []
-    served_model: str | None = None
-    unchecked: str | None = None  # why the replay could not be had
-    unjudged: str | None = None  # why its answer could not be judged
-    undecided: bool = False  # the judge's preference followed the order of the two sides
-    judged_by: str | None = None  # the served model
-    failed_must: list[str] | None = field(default=None, name="broken")  # The name is the stored one.
-    failed_should: list[str] | None = field(default=None, name="missed")
-    skipped_assertions: bool = False  # some rule needs an answer, and the replay broke off before one
-    unbound: bool = False  # some rule is for another model
-    unasserted: str | None = None  # why its assertions do not show that it is sound
-
-
-class Difference(Struct, omit_defaults=True):
-    step: int
-    problem: str
-    field: str | None = None
-
-    def __str__(self) -> str:
-        return f"step {self.step}: {self.field} {self.problem}" if self.field else f"step {self.step}: {self.problem}"
-
-
-class Evidence(Struct, omit_defaults=True):
-    """The text that a person needs in order to understand a replay."""
-
-    tools: ToolSequence = []
-    answer: str | None = None
-    difference: Difference | None = None
-    judgement: Judgement | None = None  # of the answer, against the baseline's if the outcome has a `pair`
-    tools_judgement: Judgement | None = None
-    error: str | None = None
-    assertions: list[AssertionResult] = []
-
-
-class Replay(Struct):
-    round: int
-    slot: int
-    arm: int
-    position: int
-    purpose: Purpose
-    outcome: Outcome
-    evidence: Evidence
-
-
 class Spend(Struct, gc=False):
     """The calls that a provider answered for one arm, or for the judge."""
 
@@ -232,3 +140,68 @@ class Spend(Struct, gc=False):
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float = 0.0
+
+
+class RunRequest(Budget):
+    suite: Name
+    models: tuple[Name, ...] = Field(default=(), max_length=MAX_CANDIDATES)
+    system_prompt: str | None = None
+    append_prompt: str | None = None
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    tools: list[dict[str, Any]] | None = None
+    template: str | None = None
+    old_template: str | None = None
+    earlier_templates: tuple[str, ...] = Field(default=(), max_length=200)
+    variables: dict[str, str] = Field(default_factory=dict)
+    candidates: tuple[Name, ...] = ()
+    agent: Name | None = None
+    unrecorded: Unrecorded | None = None
+    live: tuple[Name, ...] = ()
+    baseline: Name | None = None
+    baseline_agent: Name | None = None
+    baseline_ref: Name | None = None
+    baseline_folder: Path | None = None
+    baseline_model: Name | None = None
+    no_baseline: bool = False
+    early_stop: bool = False
+    strict: bool = False
+    preset: Preset | None = None
+    smoke: bool = False
+    strata: tuple[Name, ...] = ()
+    cases: tuple[Name, ...] = ()
+    tags: tuple[Name, ...] = ()
+    failed: bool = False
+    seed: int | None = Field(default=None, ge=0, lt=2**63)
+    typed: tuple[Name, ...] = Field(default=(), max_length=100)  # the command line, from the suite on
+    commit: str | None = Field(default=None, pattern=r"^[\w.+-]{1,80}$")
+
+    @field_validator("tools")
+    @classmethod
+    def _well_formed_tools(cls, tools: list[dict[str, Any]] | None) -> list[dict[str, Any]] | None:
+        return None if tools is None else read_tools(tools)
+
+    @field_validator("system_prompt", "append_prompt")
+    @classmethod
+    def _not_blank(cls, text: str | None) -> str | None:
+        if text is not None and not text.strip():
+            raise ValueError("is empty, so it would test nothing; check the file or variable that it comes from")
+        return text
+
+    @model_validator(mode="after")
+    def _options_agree(self) -> Self:
+        if reserved := {"model", "messages", "tools"} & self.parameters.keys():
+            raise ValueError(f"{reserved.pop()} is not a decoding parameter; it has an option of its own")
+        if max(1, len(self.models)) * max(1, len(self.candidates)) > MAX_CANDIDATES:
+            raise ValueError(f"a run compares at most {MAX_CANDIDATES} candidates; name fewer")
+        if self.template is not None and self.system_prompt is not None:
+            raise ValueError("--template and --system-prompt both replace the prompt; drop one")
+        if self.no_baseline and (self.baseline_model or self.early_stop or self.strict):
+            raise ValueError("--no-baseline cannot go with --baseline-model, --early-stop or --strict; drop one")
+        return self
+
+    def baseline_change(self) -> Change:
+        return Change(model=self.baseline_model, template=template_of(self.old_template))
+
+    def candidate_change(self, model: str | None) -> Change:
+        template = template_of(self.template)
+        return Change(None, model, self.system_prompt, self.append_prompt, self.parameters, self.tools, template)

@@ -1,1 +1,1 @@
-"""Replace keys and personal data with pseudonyms. `redactor.py` is the place to start."""
+"""Find keys and personal data, and make their pseudonyms. `traces/redaction.py` applies them to a trace."""

@@ -8,7 +8,6 @@ from typing import Any, Literal, TypeVar
 
 from tracepin.errors import UsageError
 from tracepin.model.chat import read_number
-from tracepin.redaction.redactor import Redactor
 from tracepin.sdk.agents import agent, listeners, tool
 from tracepin.sdk.destinations import destination_of
 from tracepin.sdk.events import Answered, Rating
@@ -17,6 +16,7 @@ from tracepin.sdk.recorder import Recorder, chosen_redactor
 from tracepin.sdk.stubs import is_replay
 from tracepin.sdk.tap import tap
 from tracepin.sdk.warning import warn
+from tracepin.traces.redaction import Redactor
 
 __all__ = ["agent", "feedback", "flush", "record", "score", "session", "tool"]
 

@@ -4,10 +4,10 @@ import gzip
 from collections import deque
 
 from tracepin.model.trace import Trace
-from tracepin.redaction.redactor import Redactor
 from tracepin.sdk.destinations import BatchRejected, Destination
 from tracepin.sdk.warning import warn
 from tracepin.traces.formats import exported
+from tracepin.traces.redaction import Redactor
 
 BATCH_BYTES = 4 * 2**20
 HELD_BYTES = 16 * 2**20  # compressed

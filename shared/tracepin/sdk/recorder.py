@@ -8,12 +8,12 @@ import time
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from tracepin.redaction.redactor import SECRET_VARIABLE, Redactor
 from tracepin.sdk.destinations import Destination, Server
 from tracepin.sdk.events import Answered, Exchange, Flush, Rating
 from tracepin.sdk.outbox import Outbox
 from tracepin.sdk.sessions import Sessions
 from tracepin.sdk.warning import warn
+from tracepin.traces.redaction import SECRET_VARIABLE, Redactor
 
 QUEUE_BYTES = 64 * 2**20
 TAKE_EVERY_S = 0.25

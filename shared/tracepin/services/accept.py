@@ -3,17 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
+import msgspec
 from msgspec.structs import replace
 
 from tracepin import codec
 from tracepin.errors import UsageError
-from tracepin.model.arm import Arm
+from tracepin.model.arm import Arm, Change
 from tracepin.model.case import Case
 from tracepin.model.chat import Usage
-from tracepin.model.run import Replay, Run, RunSpec
-from tracepin.model.suite import Suite
-from tracepin.services.accepted_changes import adoption
+from tracepin.model.replay import Replay
+from tracepin.model.run import Run, RunSpec
+from tracepin.model.suite import Adoption, Suite
 from tracepin.services.selection import select
 from tracepin.store import replays, runs, suites
 from tracepin.store.database import Connection, chunked
@@ -111,7 +113,7 @@ def _accepted(case: Case, arm: Arm, usable: list[Replay]) -> Case:
     reference = replace(
         old,
         answer=old.answer if old.answer is None or outcome.stopped else typical.evidence.answer,
-        accepted_tools=old.accepted_tools if outcome.departure is None else outcome.departure,
+        accepted_tools=old.accepted_tools if outcome.differing_calls is None else outcome.differing_calls,
         usage=Usage(outcome.input_tokens, outcome.output_tokens or 0) if outcome.input_tokens else None,
         latency_ms=outcome.latency_ms,
     )
@@ -120,10 +122,36 @@ def _accepted(case: Case, arm: Arm, usable: list[Replay]) -> Case:
 
 def _typical(usable: list[Replay]) -> Replay:
     """Choose a replay with the commonest tool calls, and then judgement, so that a rare slip is not accepted."""
-    calls = [codec.encode(replay.outcome.departure) for replay in usable]
+    calls = [codec.encode(replay.outcome.differing_calls) for replay in usable]
     ranks = [ranks_and_changes(replay.outcome)["answer"][0] for replay in usable]
 
     def commonness(place: int) -> tuple[int, int]:
         return calls.count(calls[place]), 0 if ranks[place] is None else ranks.count(ranks[place])
 
     return usable[max(range(len(usable)), key=commonness)]
+
+
+def adoption(suite: Suite, arm: Arm) -> Adoption:
+    """Record an arm's change for cases drawn later. `suite` is the version from before the change."""
+    models = {}
+    for recorded in suite.contents.models:
+        provider, model = arm.target(recorded)
+        is_moved = (provider, model) != (recorded.provider or arm.default_provider, recorded.model)
+        if recorded.model and model and is_moved:
+            models[recorded.model] = None if provider == arm.default_provider else provider, model
+    change = replace(arm.change, provider=None, model=None)
+    return Adoption(datetime.now(UTC), models, msgspec.to_builtins(change), arm.production.identity)
+
+
+def adopted(case: Case, adoptions: list[Adoption]) -> Case:
+    """Apply accepted changes to a case, keeping its reference. A newer recording keeps its own prompt and tools."""
+    for each in adoptions:
+        change = msgspec.convert(each.change, Change)
+        provider, model = each.models.get(case.request.get("model", ""), (case.provider, None))
+        is_older = case.recorded_at is not None and case.recorded_at < each.at
+        if not is_older:  # a template says itself which prompts it replaces
+            change = Change(template=change.template, parameters=change.parameters if model else {})
+        if (request := replace(change, model=model).apply(case.request)) != case.request or provider != case.provider:
+            request = {key: value for key, value in request.items() if value is not None}
+            case = replace(case, request=request, provider=provider, supersedes=each.supersedes)
+    return case

@@ -7,7 +7,7 @@ from tracepin.config.configured_judge import configured_pin
 from tracepin.config.project import Config
 from tracepin.config.written_cases import WrittenFile, is_case_file
 from tracepin.errors import UsageError
-from tracepin.model.judge_pin import JudgePin, accept_command, check_rubric_version, differences
+from tracepin.model.judge import JudgePin, accept_command, check_rubric_version, differences
 from tracepin.model.run import JUDGE, PROBE_ROUND, Status
 from tracepin.services import suite_files
 from tracepin.store import judge_pins, replays, runs, suites

@@ -11,11 +11,11 @@ import msgspec
 from tracepin.model.case import Case, as_text
 from tracepin.model.strata import flattened
 from tracepin.redaction.pseudonyms import PHONE_DIGITS, digits_of
-from tracepin.redaction.redactor import Redactor
 from tracepin.redaction.walk import STRUCTURE, inner_json
 from tracepin.store import dataset, staging, traces
 from tracepin.store import erase as erase_queries
 from tracepin.store.database import Connection, Database, chunked
+from tracepin.traces.redaction import Redactor
 
 # No filter can tell whose a span is until it joins a trace, so erasure takes all that have waited longer than this.
 STILL_ARRIVING = timedelta(hours=1)

@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from tracepin import codec
 from tracepin.codec import as_name
 from tracepin.model.trace import Trace
-from tracepin.redaction.redactor import KnownValues, Redactor
 from tracepin.services.assemble import AssembledTrace, assemble
 from tracepin.store import traces
 from tracepin.store.database import Database
@@ -23,6 +22,7 @@ from tracepin.store.traces import SaveResult
 from tracepin.traces.audit import mark_gaps
 from tracepin.traces.formats import read_trace
 from tracepin.traces.records import TOO_DEEP, Unreadable, read_records
+from tracepin.traces.redaction import KnownValues, Redactor
 from tracepin.traces.released_gaps import as_released
 from tracepin.traces.sources import Source, find_sources
 from tracepin.traces.spans.envelopes import spans_in

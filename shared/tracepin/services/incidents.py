@@ -20,11 +20,10 @@ from tracepin.model import templates
 from tracepin.model.assertions import CallPattern, call_patterns
 from tracepin.model.case import Case, Reference, Stub, Written, case_name
 from tracepin.model.chat import INSTRUCTION_ROLES, instructions_of, text_of, tool_calls_of
-from tracepin.services.redacted_assertions import storable
-from tracepin.services.redactor import installed_redactor
+from tracepin.services.redactor import installed_redactor, storable
 from tracepin.services.refresh import Revised, latest_version, revise
 from tracepin.services.traffic import Pick, Traffic
-from tracepin.store import suites, turns
+from tracepin.store import suites, traces
 from tracepin.store.database import Connection, Database
 
 Rules = dict[str, list[Any]]  # under `must` and `should`, as a case file has them
@@ -84,8 +83,8 @@ def _picks(
 ) -> dict[str, Pick]:
     """Find the wanted turns, by case name. A trace's id stands for all its turns."""
     picks = {
-        case_name(turn.trace_id, turn.number): Pick(turn.trace_id, turn.number, traffic.survey.stratum_of(turn, axes))
-        for turn in turns.replayable(connection)
+        case_name(turn.trace_id, turn.number): Pick(turn.trace_id, turn.number, traffic.stats.stratum_of(turn, axes))
+        for turn in traces.replayable(connection)
         if turn.trace_id in wanted or f"{turn.trace_id}#{turn.number}" in wanted
     }
     for name in wanted:

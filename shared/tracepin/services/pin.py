@@ -14,7 +14,7 @@ from tracepin.model.strata import MAX_STRATA
 from tracepin.model.suite import Plan, Stratum, Suite
 from tracepin.services.sampling import Pool, allocate
 from tracepin.services.traffic import Traffic
-from tracepin.store import suites, turns
+from tracepin.store import suites, traces
 from tracepin.store.database import Connection, Database
 
 KEPT_STRATUM = "incidents"  # for a case that is pinned for good, once its trace is gone
@@ -44,9 +44,9 @@ def pin(
     """Pin `size` cases, or every replayable turn."""
     check_name(name)
     with database.write() as connection:
-        drawn_at, with_gaps = datetime.now(UTC), turns.count_with_gaps(connection)
+        drawn_at, with_gaps = datetime.now(UTC), traces.count_with_gaps(connection)
         traffic = Traffic(database, connection, where)
-        survey = traffic.survey
+        survey = traffic.stats
         if not survey.turns:
             raise UsageError(_why_no_turns(where, with_gaps))
         size = min(size or survey.turns, survey.turns)

@@ -3,13 +3,18 @@
 import os
 import sys
 from pkgutil import resolve_name
-from typing import cast
+from typing import Any, cast
+
+import msgspec
+from msgspec.structs import replace
 
 from tracepin.config.project import Config
 from tracepin.errors import UsageError
-from tracepin.redaction.redactor import SECRET_VARIABLE, Detector, Redactor
+from tracepin.model.assertions import Assertion, PureCheck
+from tracepin.redaction.keys import with_keys_pseudonymised
 from tracepin.store import installation
 from tracepin.store.database import Connection
+from tracepin.traces.redaction import SECRET_VARIABLE, Detector, Redactor
 
 
 def installed_redactor(config: Config, connection: Connection) -> Redactor | None:
@@ -31,3 +36,20 @@ def _detector(name: str | None) -> Detector | None:
         return cast(Detector, resolve_name(name))
     except (ImportError, AttributeError, ValueError) as error:
         raise UsageError(f"redact.detector: cannot load {name} ({error}); name it as module:function") from None
+
+
+def storable(
+    connection: Connection, config: Config, assertions: list[Assertion], for_redacted: bool
+) -> list[Assertion]:
+    """Replace the keys in assertions. With `for_redacted`, also give each the pseudonyms of its other values."""
+    assertions = with_keys_pseudonymised(assertions, list[Assertion], installed_secret(connection))
+    redactor = installed_redactor(config, connection) if for_redacted and assertions else None
+    return [_with_pseudonyms(each, redactor) for each in assertions] if redactor else assertions
+
+
+def _with_pseudonyms(assertion: Assertion, redactor: Redactor) -> Assertion:
+    if not isinstance(check := assertion.check, PureCheck):
+        return assertion
+    plain: dict[str, Any] = msgspec.to_builtins(check)
+    redacted = msgspec.convert(redactor.value(plain) | {"kind": plain["kind"]}, type(check))
+    return assertion if redacted == check else replace(assertion, redacted=redacted)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import chain
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -42,14 +42,14 @@ def refresh(database: Database, name: str, share: float = REFRESHED_SHARE) -> Re
         counts: Counter[str] = Counter()
         gists: dict[str, set[int]] = defaultdict(set)
         for turn in traffic.turns():
-            stratum = traffic.survey.stratum_of(turn, plan.axes)
+            stratum = traffic.stats.stratum_of(turn, plan.axes)
             counts[stratum] += 1
             if case_name(turn.trace_id, turn.number) in names:
                 gists[stratum].add(turn.gist)
         wanted = {stratum: math.ceil(share * len(cases)) for stratum, cases in ages.items()}
         pools = {stratum: Pool(count, plan.seed, gists[stratum]) for stratum, count in wanted.items()}
         for turn in traffic.turns(imported_after=plan.drawn_at):
-            pool = pools.get(traffic.survey.stratum_of(turn, plan.axes))
+            pool = pools.get(traffic.stats.stratum_of(turn, plan.axes))
             if pool and case_name(turn.trace_id, turn.number) not in names:
                 pool.offer(turn)
 
@@ -84,12 +84,15 @@ def revise(
     return suites.add(connection, suite.name, plan, chain(staying, new))
 
 
+Remark = Literal["new", "starved", "no traffic", ""]
+
+
 class StratumDrift(NamedTuple):
     name: str
     cases: int
     share_then: float
     share_now: float
-    remark: str
+    remark: Remark
 
 
 class Drift(NamedTuple):
@@ -102,12 +105,12 @@ def drift(database: Database, connection: Connection, suite: Suite, days: float)
     """Compare a suite's strata with the last `days` of stored traffic."""
     traffic, newest = Traffic.of_plan(database, connection, suite.plan), dataset.newest_time(connection)
     recent = traffic.turns(since=newest - timedelta(days=days)) if newest else iter(())
-    now = Counter(traffic.survey.stratum_of(turn, suite.plan.axes) for turn in recent)
+    now = Counter(traffic.stats.stratum_of(turn, suite.plan.axes) for turn in recent)
     due = allocate(now, suite.size) if now else {}
     cases = Counter({stratum.name: stratum.cases for stratum in suite.plan.strata})
     then = Counter({stratum.name: stratum.traffic for stratum in suite.plan.strata})
 
-    def remark(stratum: str) -> str:
+    def remark(stratum: str) -> Remark:
         if stratum not in cases:
             return "new"
         if cases[stratum] < STARVED_BELOW * due.get(stratum, 0):

@@ -7,8 +7,9 @@ from tracepin import codec
 from tracepin.errors import UsageError
 from tracepin.model.calibration import LabelledPair
 from tracepin.model.judge import Preference
+from tracepin.model.replay import Replay
 from tracepin.model.review import CaseResult, Decision, Review
-from tracepin.model.run import BASELINE, Replay, Status
+from tracepin.model.run import BASELINE, Status
 from tracepin.redaction.keys import without_keys
 from tracepin.services import accept
 from tracepin.store import case_results, replays, reviews, runs, suites
@@ -80,7 +81,7 @@ def _label(result: CaseResult, seen: Replay, decision: Decision) -> Preference |
         return None  # the case passed although this answer was ruled worse, so agreeing could mean either
     if decision == "agree":
         return ruling
-    return "b_better" if seen.outcome.departure is None else None
+    return "b_better" if seen.outcome.differing_calls is None else None
 
 
 def labelled_pairs(connection: Connection, suite: str | None) -> Iterator[LabelledPair]:
@@ -89,7 +90,7 @@ def labelled_pairs(connection: Connection, suite: str | None) -> Iterator[Labell
             continue
         run = runs.get(connection, each.run_id)
         [(_, case)] = suites.load_cases(connection, run.suite_id, [each.position])
-        case = runs.spec(connection, run.id).view(case)
+        case = runs.spec(connection, run.id).as_replayed(case)
         stored = replays.of_cases(connection, run.id, [each.position])
         drawn = {replay.arm: replay for replay in stored if (replay.round, replay.slot) == (each.round, each.slot)}
         if seen := drawn.get(each.arm):

@@ -16,7 +16,7 @@ from tracepin.errors import UsageError
 from tracepin.files import read_text
 from tracepin.model.case import Case
 from tracepin.model.chat import ShapeError, read_message, read_messages, read_tools
-from tracepin.model.judge_pin import JudgePin
+from tracepin.model.judge import JudgePin
 from tracepin.model.suite import Plan, Suite
 from tracepin.services.pin import check_name
 from tracepin.store import judge_pins, suites

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from tracepin.model.case import Case, case_from_turn
 from tracepin.model.strata import TrafficStats, TurnFacts
 from tracepin.model.suite import Adoption, Plan
-from tracepin.model.turns import turns_of
-from tracepin.services.accepted_changes import adopted
-from tracepin.store import dataset, traces, turns
+from tracepin.model.trace import turns_of
+from tracepin.services.accept import adopted
+from tracepin.store import dataset, traces
 from tracepin.store.database import Connection, Database, chunked
 
 
@@ -27,20 +27,20 @@ class Traffic:
         self.adoptions: list[Adoption] = []
 
     @cached_property
-    def survey(self) -> TrafficStats:
+    def stats(self) -> TrafficStats:
         return TrafficStats(self.turns())
 
     @classmethod
     def of_plan(cls, database: Database, connection: Connection, plan: Plan) -> "Traffic":
         """Give the traffic as a suite sees it, with strata that mean what they meant when it was pinned."""
         traffic = cls(database, connection, plan.where)
-        traffic.survey.band_edges, traffic.adoptions = plan.latency_bands, plan.adoptions
+        traffic.stats.band_edges, traffic.adoptions = plan.latency_bands, plan.adoptions
         return traffic
 
     def turns(
         self, *, imported_after: datetime | None = None, since: datetime | None = None, newest_first: bool = False
     ) -> Iterator[TurnFacts]:
-        found = turns.replayable(self._connection, imported_after, since, newest_first)
+        found = traces.replayable(self._connection, imported_after, since, newest_first)
         return found if (allowed := self._allowed) is None else (t for t in found if (t.trace_id, t.number) in allowed)
 
     def cases(self, picks: Iterable[Pick]) -> Iterator[tuple[str, Case]]:

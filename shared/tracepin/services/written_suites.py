@@ -15,8 +15,7 @@ from tracepin.model.suite import Plan, Suite
 from tracepin.redaction.keys import with_keys_pseudonymised
 from tracepin.services import suite_files
 from tracepin.services.pin import check_name
-from tracepin.services.redacted_assertions import storable
-from tracepin.services.redactor import installed_secret
+from tracepin.services.redactor import installed_secret, storable
 from tracepin.store import suites
 from tracepin.store.database import Connection
 

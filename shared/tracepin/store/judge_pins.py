@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.model.judge_pin import JudgePin
+from tracepin.model.judge import JudgePin
 from tracepin.store.database import Connection
 from tracepin.store.tables import judge_pins
 

@@ -6,7 +6,8 @@ import sqlalchemy as sa
 from msgspec.structs import asdict
 
 from tracepin import codec
-from tracepin.model.run import BASELINE, PROBE_ROUND, Evidence, Outcome, Replay, Spend
+from tracepin.model.replay import Evidence, Outcome, Replay
+from tracepin.model.run import BASELINE, PROBE_ROUND, Spend
 from tracepin.store.database import Connection, insert_new, stream, upsert
 from tracepin.store.tables import replays, spend
 

@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from tracepin import codec
 from tracepin.model.chat import Reply
-from tracepin.model.run import Progress, ReplayJob, Status
+from tracepin.model.replay import ReplayJob
+from tracepin.model.run import Progress, Status
 from tracepin.store.database import Connection, chunked, clock_s
 from tracepin.store.tables import runs, shards
 

@@ -15,8 +15,7 @@ from msgspec.structs import replace
 from tracepin.apis import exchange
 from tracepin.model.chat import INSTRUCTION_ROLES, RESPONSES_EXTRAS, Message, read_messages, text_of, tool_schemas
 from tracepin.model.gaps import GapKind
-from tracepin.model.trace import Trace
-from tracepin.model.turns import gist_of
+from tracepin.model.trace import Trace, gist_of
 from tracepin.traces.audit import mark_gaps
 from tracepin.traces.spans.genai import joined
 from tracepin.traces.spans.messages import LOST_PART
@@ -252,16 +251,16 @@ def _called(call: SpanRecord) -> list[dict[str, Any]]:
 
 
 def _gaps(call: SpanRecord, records_tools: bool) -> Iterator[str]:
-    yield from (CUT[part].sentence() for part in call.cut if not (part == "response" and call.error))
+    yield from (CUT[part].gap() for part in call.cut if not (part == "response" and call.error))
     request = call.as_call().request
     yield from exchange.gaps_of(request)
     contents = (message["content"] for message in request["messages"] if isinstance(message.get("content"), list))
     if any(part["type"] == LOST_PART for content in contents for part in content):
-        yield GapKind.LOST_ATTACHMENT.sentence()
+        yield GapKind.LOST_ATTACHMENT.gap()
     if call.tools is None and not records_tools:
-        yield from (GapKind.UNDEFINED_TOOL.sentence(function["name"]) for function in _called(call))
+        yield from (GapKind.UNDEFINED_TOOL.gap(function["name"]) for function in _called(call))
     # The conventions let a producer record a tool by its name alone.
     given_arguments = {function["name"] for function in _called(call) if function["arguments"].strip("{} ")}
     for name, schema in tool_schemas(request).items():
         if schema is None and (name in given_arguments or len(_by_name(call.tools)[name]["function"]) == 1):
-            yield GapKind.TOOL_WITHOUT_PARAMETERS.sentence(name)
+            yield GapKind.TOOL_WITHOUT_PARAMETERS.gap(name)

@@ -33,13 +33,13 @@ def mark_gaps(trace: Trace) -> None:
 
 def _gaps_of(call: Call) -> list[str]:
     history = call.request["messages"]
-    gaps = _unpaired(history) if history else [GapKind.NO_HISTORY.sentence()]
+    gaps = _unpaired(history) if history else [GapKind.NO_HISTORY.gap()]
     if call.response is None and call.error is None:
-        gaps.append(GapKind.NO_RESPONSE.sentence())
+        gaps.append(GapKind.NO_RESPONSE.gap())
     if call.response and (made := call.response.get("tool_calls")):
         defined = set(map(_letters, tool_schemas(call.request)))
         names = (tool_call["function"]["name"] for tool_call in made)
-        gaps += [GapKind.UNDEFINED_TOOL.sentence(name) for name in names if _letters(name) not in defined]
+        gaps += [GapKind.UNDEFINED_TOOL.gap(name) for name in names if _letters(name) not in defined]
     return gaps
 
 
@@ -53,13 +53,13 @@ def _unpaired(history: list[Message]) -> list[str]:
     for message in history:
         if message["role"] == "tool":
             if message.get("tool_call_id") not in waiting:
-                return [GapKind.RESULT_WITHOUT_CALL.sentence()]
+                return [GapKind.RESULT_WITHOUT_CALL.gap()]
             waiting.remove(message["tool_call_id"])
         elif waiting:
             break
         elif made := message.get("tool_calls"):
             waiting = [tool_call["id"] for tool_call in made]
-    return [GapKind.CALL_WITHOUT_RESULT.sentence()] if waiting else []
+    return [GapKind.CALL_WITHOUT_RESULT.gap()] if waiting else []
 
 
 def remedy(kind: GapKind | None, source: str | None) -> str:

@@ -5,8 +5,7 @@ import zlib
 from typing import Any, NamedTuple
 
 from tracepin.model.chat import Message, text_of
-from tracepin.model.trace import Trace
-from tracepin.model.turns import Turn
+from tracepin.model.trace import Trace, Turn
 from tracepin.text import HAN_AND_KANA
 
 REFUSAL = re.compile(

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from tracepin.model.chat import CHARACTERS_A_TOKEN
 from tracepin.model.metrics import Metric
-from tracepin.model.run import BASELINE, Replay
+from tracepin.model.replay import Replay
+from tracepin.model.run import BASELINE
 from tracepin.verdict.rows import ranks_and_changes
 
 UNMEASURED = -2

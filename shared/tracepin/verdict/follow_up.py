@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tracepin.model.metrics import Kind, Metric
-from tracepin.model.run import PAID_SIGNALS, Purpose
+from tracepin.model.replay import PAID_SIGNALS, Purpose
 from tracepin.verdict.balance import Flip
 from tracepin.verdict.coverage import Coverage
 from tracepin.verdict.gate import PAIR, Batch

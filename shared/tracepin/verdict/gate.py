@@ -14,7 +14,7 @@ from enum import Enum, IntEnum
 import numpy as np
 
 from tracepin.model.metrics import Metric
-from tracepin.model.run import PAID_SIGNALS, Purpose
+from tracepin.model.replay import PAID_SIGNALS, Purpose
 from tracepin.verdict.balance import Cohort, Flip, Harm
 from tracepin.verdict.coverage import Coverage
 from tracepin.verdict.rows import Floats, Ints

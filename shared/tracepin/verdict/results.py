@@ -8,17 +8,8 @@ import numpy as np
 
 from tracepin.model.metrics import SIGNALS, Kind, Metric, Signal
 from tracepin.model.policy import Policy
-from tracepin.model.report import (
-    NOT_SHOWN_WORSE,
-    Cell,
-    Finding,
-    GroupResult,
-    SignalResult,
-    Verdict,
-    counted,
-    were_fixed,
-    worst,
-)
+from tracepin.model.report import NOT_SHOWN_WORSE, Cell, Finding, GroupResult, SignalResult, Verdict, were_fixed, worst
+from tracepin.text import counted
 from tracepin.verdict.balance import Effect, Flip, Harm, effects
 from tracepin.verdict.bounds import breaches
 from tracepin.verdict.coverage import EVIDENCE, Gap

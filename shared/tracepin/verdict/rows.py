@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from tracepin.model.case import Reference
 from tracepin.model.chat import CHARACTERS_A_TOKEN
 from tracepin.model.metrics import Metric
-from tracepin.model.run import Outcome
+from tracepin.model.replay import Outcome
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
@@ -113,7 +113,7 @@ def ranks_and_changes(outcome: Outcome) -> dict[str, tuple[float | None, ...]]:
     if pair := outcome.pair:
         answer, tools = (pair.answer, pair.answer_changed), (pair.tools, pair.tools_changed)
     elif not outcome.erred:
-        tools = (0, 0) if outcome.departure is None else (outcome.tools_rank, outcome.tools_change)
+        tools = (0, 0) if outcome.differing_calls is None else (outcome.tools_rank, outcome.tools_change)
         if outcome.rank is None:
             answer = None, outcome.answer_change
         else:

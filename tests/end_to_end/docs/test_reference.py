@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import re
 import runpy
+from pkgutil import resolve_name
 from typing import get_args, get_origin
 
 import pytest
@@ -62,6 +63,13 @@ def test_the_config_page_names_every_variable():
     source = "".join(path.read_text("utf-8") for package in PACKAGES for path in (TOP / package).rglob("*.py"))
     real = set(re.findall(r'"(TRACEPIN_[A-Z_]+)"', source)) - {"TRACEPIN_REPLAY_TOOL_URL"}  # tracepin sets that one
     assert first_column(section("docs/config.md", "Environment variables")) == real | {"FLOWER_BASIC_AUTH"}
+
+
+def test_every_dotted_python_name_in_the_docs_can_be_imported():
+    text = "".join(page.read_text() for page in TOP.glob("docs/*.md"))
+    names = set(re.findall(r"`(tracepin(?:\.[a-z_]+)+\.[A-Z]\w+)`", text))
+    assert "tracepin.traces.redaction.Redactor" in names
+    assert all(map(resolve_name, names))
 
 
 def test_the_api_page_has_every_name():

@@ -6,12 +6,12 @@ import pytest
 
 from tests.support.chats import calls, result, says, system, user
 from tests.support.spans import LOOP, STEPS, body, completion, loop_from, otlp, raw, span
-from tracepin.model.turns import turns_of
-from tracepin.redaction.redactor import Redactor
+from tracepin.model.trace import turns_of
 from tracepin.services import import_traces
 from tracepin.services.pin import pin
 from tracepin.store.staging import prune_waiting
 from tracepin.store.traces import SaveResult
+from tracepin.traces.redaction import Redactor
 
 
 def line(name, history, response):

@@ -21,7 +21,7 @@ from tests.support.spans import (
     raw,
     span,
 )
-from tracepin.model.turns import turns_of
+from tracepin.model.trace import turns_of
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

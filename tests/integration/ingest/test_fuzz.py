@@ -7,8 +7,8 @@ import random
 from pathlib import Path
 
 from tests.support.spans import PRODUCERS, loop_from
-from tracepin.redaction.redactor import Redactor
 from tracepin.traces.formats import exported, read_trace
+from tracepin.traces.redaction import Redactor
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "40"))
 JUNK = [None, True, -1, 1e300, 2**70, "", "x", "\ud83d\x00", '{"a', "[[", "tool", [], [None], [[]], [{}], {}, {"@": 9}]

@@ -9,7 +9,7 @@ from tracepin.apis.registry import APIS
 from tracepin.config.project import Config
 from tracepin.config.providers import VENDORS
 from tracepin.model.chat import Usage, tool_calls_of
-from tracepin_workers.providers.addresses import call_url
+from tracepin_workers.providers.endpoint import call_url
 from tracepin_workers.providers.faults import OutOfQuota
 
 HELLO = {"model": "thinker", "messages": [{"role": "user", "content": "Hello."}]}

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tracepin.apis.openai_chat.adapter import CHAT
+from tracepin.apis.openai_chat import CHAT
 from tracepin.config.providers import ProviderSettings
 from tracepin_workers.providers.endpoint import Endpoint, Outgoing
 from tracepin_workers.providers.translator import PreparedRequest

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from tracepin.apis.openai_chat.adapter import CHAT
+from tracepin.apis.openai_chat import CHAT
 from tracepin.config import providers as provider_settings
 from tracepin_console.demo.provider import Bucket, error_response
 from tracepin_workers.providers.endpoint import Outgoing

@@ -11,7 +11,7 @@ from tests.support.bodies import CHAT_REQUEST, CHAT_RESPONSE, EXCHANGES, QUESTIO
 from tests.unit.test_apis import RICH_ANTHROPIC, RICH_RESPONSES
 from tracepin import codec
 from tracepin.model.chat import Usage
-from tracepin.model.turns import turns_of
+from tracepin.model.trace import turns_of
 from tracepin.traces.audit import mark_gaps
 from tracepin.traces.formats import exported, read_trace
 

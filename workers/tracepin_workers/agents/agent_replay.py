@@ -9,8 +9,8 @@ from typing import Any
 from tracepin import codec
 from tracepin.apis.adapter import ModelApi
 from tracepin.apis.exchange import read_request
-from tracepin.checks.arguments import CallComparer
-from tracepin.checks.reply_faults import ending_fault
+from tracepin.checks.reply_faults import finish_fault
+from tracepin.checks.tool_diff import CallComparer
 from tracepin.config.project import Config
 from tracepin.model.arm import Agent, Arm
 from tracepin.model.case import Case
@@ -129,7 +129,7 @@ class Agents:
 def _last_reply_fault(reply: Reply, case: Case) -> str | None:
     """Give the fault if an agent's last reply was cut off or declined. It may recover from an earlier or empty one."""
     has_ended_badly = reply.finish_reason == "length" or declined_as(reply.message, reply.finish_reason)
-    return ending_fault(reply, case) if has_ended_badly else None
+    return finish_fault(reply, case) if has_ended_badly else None
 
 
 def _instructions_and_tools(body: dict[str, Any] | None) -> Request:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from tracepin.checks.arguments import CallComparer
+from tracepin.checks.tool_diff import CallComparer
 from tracepin.model.case import Case, ToolSequence
 from tracepin.model.chat import ToolCall, text_of
 from tracepin.model.run import Unrecorded

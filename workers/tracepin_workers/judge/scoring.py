@@ -7,15 +7,15 @@ from typing import Any, Literal, NamedTuple
 from msgspec.structs import replace
 
 from tracepin.checks.answers import WORDING, answer_distance, answer_schema, is_prose_answer
-from tracepin.checks.arguments import CallComparer
 from tracepin.checks.quoting import instruction_changes, tool_definitions
 from tracepin.checks.reply_faults import argument_fault
 from tracepin.checks.rubric import Pair
-from tracepin.checks.tool_diff import diff_tools, tool_distance
+from tracepin.checks.tool_diff import CallComparer, diff_tools, tool_distance
 from tracepin.model.case import Case
 from tracepin.model.chat import tool_schemas
 from tracepin.model.judge import Judgement
-from tracepin.model.run import BASELINE, PAIRED_PURPOSES, Evidence, Mode, Outcome, PairResult, ReplayJob, RunSpec
+from tracepin.model.replay import PAIRED_PURPOSES, Evidence, Outcome, PairResult, ReplayJob
+from tracepin.model.run import BASELINE, Mode, RunSpec
 from tracepin_workers.judge.client import JudgeClient
 from tracepin_workers.providers.faults import Refused
 from tracepin_workers.replay.transcript import Transcript
@@ -145,7 +145,7 @@ class Scorer:
         replies = transcript.replies
         outcome = Outcome(
             had_no_answer=not self._has_answer(),
-            departure=transcript.tools if difference else None,
+            differing_calls=transcript.tools if difference else None,
             had_no_tools=bool(case.written) or not (can_call or any(expected) or transcript.tools),
             needs_pair=difference is not None and self._has_new_code(arm),
             erred=transcript.error is not None,
@@ -212,7 +212,7 @@ class Scorer:
             if part == "answer":
                 outcome.rank = 1 if found.change and found.rank is not None else found.rank
                 outcome.answer_change = found.change if found.change or found.rank is None else None
-            elif outcome.departure is not None:
+            elif outcome.differing_calls is not None:
                 outcome.tools_rank, outcome.tools_change = found.rank or 0, found.change
 
     async def _with_baseline(

@@ -3,11 +3,13 @@
 Bytes go straight to aiohttp: the OpenAI SDK spends several times the CPU on a call, and that would be timed as latency.
 """
 
+import os
 import urllib.request
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
+from urllib.parse import quote
 
 import aiohttp
 from yarl import URL
@@ -18,8 +20,8 @@ from tracepin.apis.adapter import Api, ModelApi
 from tracepin.apis.exchange import assemble_stream
 from tracepin.config.providers import ProviderSettings
 from tracepin.model.chat import Reply, ShapeError
-from tracepin_workers.providers import addresses
-from tracepin_workers.providers.faults import TransientError, classify
+from tracepin_workers.providers import endpoint
+from tracepin_workers.providers.faults import Misconfigured, TransientError, classify
 from tracepin_workers.providers.timing import TimedRequest, elapsed_ms
 from tracepin_workers.providers.translator import PreparedRequest
 from tracepin_workers.ratelimit.priority_queue import Urgency
@@ -31,6 +33,8 @@ INNER_STATUSES = {
     **dict.fromkeys(("rate_limit_error", "rate_limit_exceeded"), 429),
     **dict.fromkeys(("invalid_request_error", "invalid_prompt", "invalid_image", "context_length_exceeded"), 400),
 }
+
+ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
 @dataclass(slots=True)
@@ -59,14 +63,14 @@ class Outgoing:
 
 class Endpoint:
     def __init__(self, settings: ProviderSettings) -> None:
-        self._api, self._models_url = settings.adapter, addresses.models_url(settings)
-        self._url_for = lru_cache(partial(addresses.call_url, settings))
-        self._key = addresses.read_key(settings.api_key_env)
+        self._api, self._models_url = settings.adapter, endpoint.models_url(settings)
+        self._url_for = lru_cache(partial(endpoint.call_url, settings))
+        self._key = endpoint.read_key(settings.api_key_env)
         headers = {"Content-Type": "application/json", "Cache-Control": "no-cache, no-store", "User-Agent": "tracepin"}
         direct = urllib.request.proxy_bypass(self._models_url.host or "")
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
-            headers=headers | addresses.account_headers(settings, self._key),
+            headers=headers | endpoint.account_headers(settings, self._key),
             proxy=None if direct else urllib.request.getproxies().get(self._models_url.scheme),
             timeout=aiohttp.ClientTimeout(total=settings.timeout_s, sock_connect=CONNECT_TIMEOUT_S),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -128,7 +132,7 @@ class Endpoint:
             if str(error.get("param")) not in message:
                 kinds.append(error.get("param"))
             error = " ".join([message, *dict.fromkeys(f"[{kind}]" for kind in kinds if isinstance(kind, str))])
-        text = self._scrubbed(" ".join(str(error or otherwise.decode(errors="replace")).replace("”", '"').split()))
+        text = self._scrubbed(" ".join(str(error or otherwise.decode(errors="replace")).split()))
         return text if len(text) <= DETAIL_CHARS else f"{text[: DETAIL_CHARS - 80]} … {text[-80:]}"
 
     def _scrubbed(self, text: str) -> str:
@@ -152,3 +156,51 @@ def _inner_status(payload: Any) -> int:
         case {"error": dict(error)}:
             return INNER_STATUSES.get(str(error.get("code"))) or INNER_STATUSES.get(str(error.get("type")), 502)
     return 502
+
+
+class KeyMissing(Misconfigured):
+    pass
+
+
+def call_url(settings: ProviderSettings, api: Api, model: str) -> URL:
+    by_deployment = settings.azure and settings.azure.api_version and api.has_azure_deployments
+    deployment = f"deployments/{quote(model, safe='')}/" if by_deployment else ""
+    return _url(settings, api, deployment + api.path)
+
+
+def models_url(settings: ProviderSettings) -> URL:
+    return _url(settings, settings.adapter, "models").update_query(settings.adapter.model_list_query)
+
+
+def _url(settings: ProviderSettings, api: Api, path: str) -> URL:
+    base = settings.base_url
+    if settings.azure and api.is_in_azure_openai:
+        resource = base.removesuffix("/v1").removesuffix("/openai")
+        if version := settings.azure.api_version:
+            return URL(f"{resource}/openai/{path}").with_query({"api-version": version})
+        return URL(f"{resource}/openai/v1/{path}")
+    version_path = api.version_path or settings.adapter.version_path
+    return URL(f"{base.removesuffix(version_path)}{version_path}/{path}")
+
+
+def read_key(variable: str | None) -> str:
+    key = os.environ.get(variable, "").strip() if variable else ""
+    if variable and not key:
+        raise KeyMissing(f"its key is missing; set {variable} where the replays run")
+    if not (key.isascii() and key.isprintable()):
+        raise Misconfigured(f"{variable} holds characters that no key has; set it again")
+    return key
+
+
+def account_headers(settings: ProviderSettings, key: str) -> dict[str, str]:
+    if not key:
+        return {}
+    if not (settings.azure and settings.azure.auth == "token"):
+        if settings.adapter.key_header:
+            return {settings.adapter.key_header: key}
+        if settings.azure:
+            return {"api-key": key}
+    headers = {"Authorization": f"Bearer {key}"}
+    if settings.api_key_env == "OPENAI_API_KEY":
+        headers |= {name: os.environ[variable] for name, variable in ACCOUNT_HEADERS.items() if variable in os.environ}
+    return headers

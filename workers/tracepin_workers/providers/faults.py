@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
+from tracepin.model.report import ProviderText
+
 NO_QUOTA = re.compile(r"insufficient_quota|credit.balance|spend_limit|billing_hard_limit|usage limits", re.I)
 OVER_WHOLE_LIMIT = re.compile(r"request too large", re.I)
 OVERFLOW = re.compile(
@@ -68,7 +70,7 @@ def classify(status: int, detail: str, headers: Mapping[str, str]) -> CallFault:
 
     The provider's own words go in curly quotes, so that they can be left out wherever trace text must be.
     """
-    quoted, wait_s = f"HTTP {status} “{detail}”", retry_after_s(headers)
+    quoted, wait_s = f"HTTP {status} {ProviderText(detail)}", retry_after_s(headers)
     if NO_QUOTA.search(detail) or (status == 402 and wait_s is None):
         return OutOfQuota(f"its quota is exhausted ({quoted}); top the account up")
     if status in (402, 429):

@@ -2,8 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
-from tracepin.checks.arguments import CallComparer
-from tracepin.checks.reply_faults import ending_fault, format_fault
+from tracepin.checks.reply_faults import finish_fault, format_fault
+from tracepin.checks.tool_diff import CallComparer
 from tracepin.model.case import Case
 from tracepin.model.chat import Message, Reply, Request, ToolCall, declined_as, text_of, tool_calls_of
 from tracepin.model.run import Unrecorded
@@ -31,7 +31,7 @@ async def replay(
             transcript.answer = text_of(reply.message)
 
         broken = [call.name for call in calls if not (isinstance(call.arguments, dict) or responder.is_recorded(call))]
-        if fault := ending_fault(reply, case):
+        if fault := finish_fault(reply, case):
             transcript.error = fault
         elif broken:
             transcript.error = f"the arguments of {broken[0]} are not a JSON object"

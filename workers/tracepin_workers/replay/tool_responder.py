@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from tracepin.checks.arguments import CallComparer
-from tracepin.checks.tool_diff import match_calls
+from tracepin.checks.tool_diff import CallComparer, match_calls
 from tracepin.model.case import Case, as_text
 from tracepin.model.chat import Message, ToolCall, tool_calls_of
 from tracepin.model.run import Unrecorded

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from tracepin import codec
-from tracepin.checks.arguments import CallComparer
-from tracepin.checks.tool_diff import diff_tools
+from tracepin.checks.tool_diff import CallComparer, diff_tools
 from tracepin.model.case import Case, ToolSequence
 from tracepin.model.chat import (
     CHARACTERS_A_TOKEN,

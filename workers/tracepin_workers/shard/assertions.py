@@ -10,7 +10,8 @@ from tracepin.model.answer import Answer, Uncheckable
 from tracepin.model.assertions import Assertion, AssertionResult, Criterion, Function, PureCheck, Similar
 from tracepin.model.case import Case
 from tracepin.model.chat import Message
-from tracepin.model.run import JUDGE, Replay, RunSpec
+from tracepin.model.replay import Replay
+from tracepin.model.run import JUDGE, RunSpec
 from tracepin_workers.caller import Caller
 from tracepin_workers.judge.client import JudgeClient
 from tracepin_workers.providers.faults import Refused
@@ -49,7 +50,7 @@ class Asserter:
         with_interim_text = replace(answer, text="\n".join([*interim_text, answer.text]))
         for number, assertion in enumerate(self._case.assertions):
             if not assertion.binds(model):
-                outcome.unbound = True
+                outcome.for_other_model = True
             elif self._applies(assertion, replay) or (interim_text and assertion.check.forbids):
                 try:
                     seen = with_interim_text if assertion.check.forbids else answer
@@ -115,4 +116,6 @@ def _why_nothing_shows(replay: Replay, model: str | None) -> str | None:
         return f"the replay broke off: {replay.evidence.error}"
     if replay.evidence.assertions:
         return None
-    return f"none of its assertions applies to {model}" if replay.outcome.unbound else "no assertion applies to it"
+    return (
+        f"none of its assertions applies to {model}" if replay.outcome.for_other_model else "no assertion applies to it"
+    )

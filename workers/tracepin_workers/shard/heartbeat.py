@@ -4,7 +4,8 @@ import logging
 import time
 from collections import defaultdict
 
-from tracepin.model.run import Replay, Spend, Status
+from tracepin.model.replay import Replay
+from tracepin.model.run import Spend, Status
 from tracepin.store import replays, runs, shards
 from tracepin.store.database import Connection, Database, DatabaseUnavailable, drop_if_frozen
 from tracepin.store.shards import Lease, ShardState

@@ -5,11 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 from tracepin import codec
-from tracepin.checks.arguments import CallComparer
 from tracepin.checks.rubric import Pair
+from tracepin.checks.tool_diff import CallComparer
 from tracepin.model.case import Case, Reference, ToolSequence
 from tracepin.model.chat import INSTRUCTION_ROLES, Request, text_of, tool_schemas
-from tracepin.model.run import BASELINE, JUDGE, Evidence, Outcome, Replay, ReplayJob, RunSpec
+from tracepin.model.replay import Evidence, Outcome, Replay, ReplayJob
+from tracepin.model.run import BASELINE, JUDGE, RunSpec
 from tracepin.redaction.detect import find_keys
 from tracepin.redaction.keys import with_keys_replaced
 from tracepin.redaction.pseudonyms import Pseudonyms
@@ -43,7 +44,7 @@ class JobRunner:
         agents: Agents,
         pseudonyms: Pseudonyms,
     ) -> None:
-        self._spec, self._round, self._job, self._case = spec, round_number, job, spec.view(case)
+        self._spec, self._round, self._job, self._case = spec, round_number, job, spec.as_replayed(case)
         self._caller, self._agents, self._pseudonyms = caller, agents, pseudonyms
         # Seeded, so that a resumed job takes the same course as its journal.
         self._rng = random.Random(f"{spec.seed}/{round_number}/{job.slot}")

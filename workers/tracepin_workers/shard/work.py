@@ -7,7 +7,8 @@ from collections import deque
 from dataclasses import dataclass
 
 from tracepin.model.case import Case
-from tracepin.model.run import Replay, ReplayJob, RunSpec, Status
+from tracepin.model.replay import Replay, ReplayJob
+from tracepin.model.run import RunSpec, Status
 from tracepin.redaction.pseudonyms import Pseudonyms
 from tracepin.store.shards import Journal, Lease
 from tracepin_workers.agents.agent_replay import Agents

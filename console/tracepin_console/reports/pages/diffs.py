@@ -11,7 +11,7 @@ from rapidfuzz.distance import Indel
 
 from tracepin.model.case import ToolSequence
 from tracepin.model.chat import ToolCall
-from tracepin.model.run import Difference
+from tracepin.model.replay import Difference
 from tracepin.text import UNSPACED_SCRIPTS
 
 # Thai, Chinese and Japanese have no spaces, so each of their characters is a word.

@@ -4,7 +4,7 @@ from typing import Any
 
 from tracepin.apis import exchange
 from tracepin.apis.anthropic import read as anthropic
-from tracepin.apis.openai_chat.adapter import CHAT
+from tracepin.apis.openai_chat import CHAT
 from tracepin.apis.openai_responses import read as responses
 from tracepin.apis.reading import expecting
 from tracepin.model.chat import (

@@ -7,7 +7,7 @@ from typing import Any
 
 from tracepin import codec
 from tracepin.apis import exchange
-from tracepin.apis.reading import assistant_message, error_of, expecting, given, picked, tool_call
+from tracepin.apis.reading import assistant_message, error_of, expecting, non_null, picked, tool_call
 from tracepin.codec import unwrapped
 from tracepin.model.chat import (
     DECODING_PARAMETERS,
@@ -58,7 +58,7 @@ def read(record: dict[str, Any]) -> Trace:
     if not calls or (error and response.get("output") in (None, "")):
         calls.append(Call(whole, None, error))
     time_key, started_at = start_of(record)
-    metadata = given(config, but=(*CONFIG_KEYS, *PROMPT_KEYS))
+    metadata = non_null(config, but=(*CONFIG_KEYS, *PROMPT_KEYS))
     metadata |= metadata_of(record, read={"id", "request", "response", "error", time_key})
     usage = _usage(tokens := first_of(response, "tokens_used", "usage"))
     if tokens and usage is None:
@@ -101,7 +101,7 @@ def _history(request: dict[str, Any], config: dict[str, Any], notes: list[str]) 
             (key for key in HISTORY_KEYS if context.get(key) == [] or _are_messages(context.get(key))), ""
         )
         earlier, prompt = context.get(history_key, []), prompt or context.get("system_prompt")
-        context = given(context, but=(history_key, "system_prompt"))
+        context = non_null(context, but=(history_key, "system_prompt"))
     messages = [*earlier, *(asked if _are_messages(asked) else [{"role": "user", "content": _as_text(asked)}])]
     if prompt and not instructions_of(messages):
         messages.insert(0, {"role": "system", "content": prompt})

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from tracepin.apis import exchange, streams
-from tracepin.apis.openai_responses import read as responses
+from tracepin.apis.openai_chat import CHAT
 from tracepin.apis.reading import error_of
 from tracepin.codec import unwrapped
 from tracepin.model.chat import ShapeError, read_number, text_of
@@ -70,7 +70,7 @@ def _request_body(record: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
     body = _body(first_of(record, *REQUEST_KEYS))
     if not isinstance(body, dict):
         raise ShapeError("the request is not a JSON object, or was logged cut short")
-    if "messages" not in body and not responses.is_request(body):
+    if "messages" not in body and exchange.api_of_request(body) is CHAT:
         raise ShapeError('the request has no "messages" or "input"')
     return body, READ_KEYS
 
@@ -102,14 +102,14 @@ def call_of(body: Any, response: Any, error: str | None) -> Call:
         try:
             response = exchange.assemble_stream(response)
         except streams.StreamCutShort:
-            return Call(request, None, gaps=[*gaps, GapKind.CUT_LOGGED_RESPONSE.sentence()])
+            return Call(request, None, gaps=[*gaps, GapKind.CUT_LOGGED_RESPONSE.gap()])
         error = error_of(response)
     if error:
         return Call(request, None, error[:ERROR_CHARS], gaps=gaps)
     if not response:
         return Call(request, None, gaps=gaps)
     if isinstance(response, str) and response.lstrip().startswith(("{", "[")):
-        return Call(request, None, gaps=[*gaps, GapKind.CUT_LOGGED_RESPONSE.sentence()])
+        return Call(request, None, gaps=[*gaps, GapKind.CUT_LOGGED_RESPONSE.gap()])
     if isinstance(response, str):
         return Call(request, {"role": "assistant", "content": response}, gaps=gaps)
     reply = exchange.read_response(response)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from tracepin.apis import exchange, streams
-from tracepin.apis.reading import given
+from tracepin.apis.reading import non_null
 from tracepin.codec import unwrapped
 from tracepin.model.chat import NUMERIC_PARAMETERS, ShapeError
 from tracepin.sheets import DELIMITERS, HEADER_WITHIN_LINES, Sheet, column_name, delimiter_of_header
@@ -83,7 +83,7 @@ def _record_or_problem(columns: list[str], row: list[str], delimiter: str) -> di
             cells[column] = _value(column, cell, delimiter) if column and cell else None
         except ShapeError as error:
             return f"{column} {cell[:40]!r} {error}"
-    cells = given(dict(sorted(cells.items())))  # a row's id must not depend on the order of the columns
+    cells = non_null(dict(sorted(cells.items())))  # a row's id must not depend on the order of the columns
     if "messages" not in cells and "input" not in cells:
         return "the row has no input; fill it in or remove the row"
     if cells.keys().isdisjoint(("messages", "output", "tool_calls", "error")):
@@ -111,7 +111,7 @@ def _record(cells: dict[str, Any]) -> dict[str, Any]:
 
     asked, answer = unwrapped(cells.get("input")), unwrapped(cells.get("output"))
     if isinstance(asked, dict) and (exchange.api_of_response(answer) or streams.is_event_text(answer)):
-        return given(cells, but=("input", "output")) | {"request": asked, "response": answer}
+        return non_null(cells, but=("input", "output")) | {"request": asked, "response": answer}
     tokens = take("input_tokens", "output_tokens")
     if "messages" in cells and "input" not in cells and "output" not in cells:
         prompt = {"system": cells.pop("system_prompt")} if "system_prompt" in cells else {}

@@ -1,14 +1,19 @@
-"""A Prometheus endpoint whose figures are gathered when it is scraped."""
+"""What a cluster's processes tell their operators: JSON logs and Prometheus metrics."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from prometheus_client import REGISTRY, start_http_server
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from tracepin import codec
 from tracepin.errors import UsageError
+
+CONTEXT = ("run", "shard", "round", "provider", "trigger")
 
 
 class Address(NamedTuple):
@@ -42,3 +47,25 @@ def expose(address: Address | None, gather: Callable[[], Iterable[Metric]]) -> N
     except OSError as error:
         where = f"{address.host}:{address.port}"
         raise UsageError(f"cannot listen on {where} ({error}); give another --metrics-port") from None
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        } | {key: getattr(record, key) for key in CONTEXT if hasattr(record, key)}
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info)
+        return codec.encode_text(entry)
+
+
+def log_as_json() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter())
+    logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    for chatty in ("celery", "kombu", "alembic"):
+        logging.getLogger(chatty).setLevel(logging.WARNING)

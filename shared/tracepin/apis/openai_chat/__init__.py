@@ -1,1 +1,0 @@
-"""OpenAI's Chat Completions API, which many other providers serve too."""
