@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tracepin.model.replay import Outcome
+from tracepin.model.replay import Isolation, Outcome
 from tracepin.model.run import BASELINE, JUDGE, PROBE_ROUND, Mode, Run, RunSpec
 from tracepin.model.suite import Suite
 from tracepin.services.similar_traffic import SimilarTraffic
@@ -82,6 +82,8 @@ class Tally:
     without_token_count: int = 0  # replays with no count of tokens
     adaptations: Counter[str] = field(default_factory=Counter)
     costs: dict[int, float] = field(default_factory=dict)  # by case
+    isolations: set[Isolation] = field(default_factory=set)
+    uncompared: set[str] = field(default_factory=set)  # the paths of arguments that vary by themselves
     served_models: set[str] = field(default_factory=set)
     unchecked: set[int] = field(default_factory=set)
     similar_checked: set[int] = field(default_factory=set)
@@ -119,6 +121,9 @@ class Tally:
         self.count_assertions(case, outcome)
         if outcome.unchecked or outcome.unjudged:
             self.unchecked.add(case)
+        if outcome.isolation:
+            self.isolations.add(outcome.isolation)
+            self.uncompared.update(outcome.uncompared)
         if outcome.unchecked or not in_screen:
             return
         self.replays += 1

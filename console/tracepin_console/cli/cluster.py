@@ -77,10 +77,10 @@ def flower(host: str, port: int) -> None:
 @click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback it needs TRACEPIN_TARGET_TOKEN.")
 @click.option("--port", type=PORT, default=8700, show_default=True, help="To listen on.")
 @click.option(
-    "--processes", type=BoundedNumber("n", click.IntRange(1, 256)), default=4, show_default=True, help="Cases at once."
+    "--processes", type=BoundedNumber("n", click.IntRange(1, 256)), help="Cases at once; see replay.processes."
 )
-def target(function: str, host: str, port: int, processes: int) -> None:
-    """Serve your agent to workers, with its tools stubbed."""
+def target(function: str, host: str, port: int, processes: int | None) -> None:
+    """Serve your agent to workers, guarded and with its tools stubbed."""
     import asyncio
 
     from tracepin.config.project import load_config

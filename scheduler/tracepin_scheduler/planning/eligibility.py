@@ -22,6 +22,7 @@ class Eligibility:
     left_out: list[int] = field(default_factory=list)  # positions
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+    framework_tools: set[str] = field(default_factory=set)
 
 
 def check_eligibility(connection: Connection, suite: Suite, arms: list[Arm], subset: Subset | None) -> Eligibility:
@@ -33,6 +34,7 @@ def check_eligibility(connection: Connection, suite: Suite, arms: list[Arm], sub
     unmatched: dict[str, list[str]] = {}
     has_accepted = False
     for member, case in suites.members_with_cases(connection, suite.id) if idle or must_read_all else ():
+        eligibility.framework_tools.update(case.agent.framework_tools if case.agent else ())
         if subset and member.position not in wanted:
             continue
         sizes[member.stratum] += 1

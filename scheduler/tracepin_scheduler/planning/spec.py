@@ -78,6 +78,7 @@ def plan_run(
         unrecorded=request.unrecorded or config.replay.unrecorded or ("stop" if has_agent else "rejoin"),
         live_tools=(*config.replay.live, *request.live) if has_agent else (),
         recorded_tools=suite.contents.tools,
+        framework_tools=sorted(eligibility.framework_tools),
         left_out=eligibility.left_out,
         notes=[*eligibility.notes, *assertions.notes],
         doubts=eligibility.doubts,

@@ -14,6 +14,15 @@ from tracepin_scheduler.judges import judge_notes
 from tracepin_scheduler.lifecycle import raise_budget_command
 from tracepin_scheduler.run_state import RunState
 
+GUARD_NOTES = {
+    "namespace": "The agent ran in a scratch copy, and Linux namespaces blocked every other connection and write.",
+    "hooks": (
+        "The agent ran in a scratch copy, and Python's audit hooks blocked other connections, writes and subprocesses. "
+        "They do not see native code, such as a database driver."
+    ),
+    "unknown": "The agent ran in a target of your own, which tracepin does not guard.",
+}
+
 
 def doubts(connection: Connection, run_state: RunState, arm: int, results: Results, capped: bool) -> Iterator[str]:
     """Give the reasons why a candidate is inconclusive. A run that checked nothing, or too little, never passes."""
@@ -56,8 +65,7 @@ def notes(connection: Connection, run_state: RunState, results: dict[int, Result
         yield from (
             whose + note for note in (*_of_similar_traffic(run_state, arm, result), *_of_repeats(run_state, arm))
         )
-    if spec.live_tools:
-        yield f"These tools were allowed to run for real: {', '.join(spec.live_tools)}."
+    yield from _of_agents(run_state)
     for arm, tally in sorted(run_state.tallies.items()):
         if adapted := [f"{what} ({count:,} of {tally.replays:,})" for what, count in tally.adaptations.most_common()]:
             yield f"Adapted for {spec.arms[arm].label}: {'; '.join(adapted)}."
@@ -92,6 +100,17 @@ def notes(connection: Connection, run_state: RunState, results: dict[int, Result
         yield f"{len(unchecked)} of the cases could not be replayed or judged; `{command}` shows why for one."
     if unknown := spec.policy.named_strata() - {stratum.name for stratum in run_state.suite.plan.strata}:
         yield f"The policy names strata that this suite lacks: {', '.join(sorted(unknown))}."
+
+
+def _of_agents(run_state: RunState) -> Iterator[str]:
+    isolations = {each for tally in run_state.tallies.values() for each in tally.isolations}
+    yield from (note for guard, note in GUARD_NOTES.items() if any(each.guard == guard for each in isolations))
+    if allowed := sorted({name for each in isolations for name in each.allowed}):
+        yield f"Replays were allowed to use these for real: {', '.join(allowed)}."
+    if live := run_state.spec.live_tools:
+        yield f"These tools were allowed to run for real: {', '.join(live)}."
+    if uncompared := sorted({path for tally in run_state.tallies.values() for path in tally.uncompared}):
+        yield f"These vary by themselves in the baseline, so what varies was not compared: {', '.join(uncompared)}."
 
 
 def _of_similar_traffic(run_state: RunState, arm: int, results: Results) -> Iterator[str]:

@@ -61,8 +61,21 @@ class TargetSettings(Settings):
 class ReplaySettings(Settings):
     unrecorded: Unrecorded | None = None
     live: tuple[str, ...] = ()
-    processes: int = Field(default=4, ge=1, le=256)
+    allow: tuple[str, ...] = Field(default=(), max_length=200)
+    link: tuple[str, ...] = ()
+    guard: Literal["namespace", "hooks"] | None = None
+    processes: int | None = Field(default=None, ge=1, le=256)
     timeout_s: float = Field(default=60, gt=0)
+
+    @field_validator("allow")
+    @classmethod
+    def _each_names_one_thing(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for number, name in enumerate(names, 1):
+            address = re.fullmatch(r"[\w.-]+:(\d{1,5})", name)
+            is_path = "/" in name and "://" not in name
+            if not (is_path or name.isidentifier() or (address and 0 < int(address[1]) < 2**16)):
+                raise ValueError(f"entry {number} must be HOST:PORT, a path with a slash in it, or a variable's name")
+        return names
 
 
 class ClusterSettings(Settings):

@@ -65,6 +65,9 @@ class AgentCase(Struct, omit_defaults=True):
     context: Any = None
     time: datetime | None = None
     reference: Reference | None = None
+    arguments: dict[str, Any] = {}
+    state: dict[str, Any] = {}
+    framework_tools: list[str] = []
 
 
 class Stub(Struct):
@@ -113,11 +116,10 @@ class Case(Struct, omit_defaults=True):
     def for_agents(self) -> "Case":
         """Give the case as the app's own code sees it, rather than as the model calls that the code made."""
         if self.agent and self.agent.reference:
+            given = {"context": self.agent.context, "history": self.agent.history} | self.agent.arguments
+            lines = [f"{name}: {as_text(value)}" for name, value in given.items() if value]
             text = as_text(self.agent.input)
-            if self.agent.context or self.agent.history:
-                parts = {"context": self.agent.context, "history": self.agent.history, "user": self.agent.input}
-                text = "\n".join(f"{name}: {as_text(value)}" for name, value in parts.items() if value)
-            messages = [{"role": "user", "content": text}]
+            messages = [{"role": "user", "content": "\n".join([*lines, f"user: {text}"]) if lines else text}]
             return replace(self, request=self.request | {"messages": messages}, reference=self.agent.reference)
         said = [message for message in self.request["messages"] if message["role"] not in INSTRUCTION_ROLES]
         asked = max((place for place, message in enumerate(said) if message["role"] == "user"), default=0)
@@ -156,7 +158,9 @@ def case_from_turn(trace: Trace, turn: Turn) -> Case:
     case = Case(name, turn.calls[0].request, reference, trace.id, trace.started_at, trace.metadata, secret_id)
     if run := next((call.agent_run for call in turn.calls if call.agent_run), None):
         of_agent = Reference(_steps_of(run.tools), run.answer, cut_off=reference.cut_off, declined=reference.declined)
-        case.agent = AgentCase(run.input, run.history, run.context, run.time, of_agent)
+        case.agent = AgentCase(
+            run.input, run.history, run.context, run.time, of_agent, run.arguments, run.state, run.framework_tools
+        )
     # An agent can be started only on a user's message, and not in the middle of its work.
     case.inner = run is None and (turn.calls[0].inner or case.request["messages"][-1]["role"] != "user")
     return case

@@ -42,6 +42,13 @@ class PairResult(Struct, omit_defaults=True):
     is_critical: bool = False  # the difference is one of safety, or the user's own code made it
 
 
+class Isolation(Struct, frozen=True):
+    """What kept an agent's replay from touching anything real, and what the user let it touch."""
+
+    guard: Literal["namespace", "hooks", "unknown"]
+    allowed: tuple[str, ...] = ()
+
+
 class Outcome(Struct, omit_defaults=True):
     """The few facts that the verdict needs about a replay. What was not measured is None."""
 
@@ -67,6 +74,8 @@ class Outcome(Struct, omit_defaults=True):
     retried_share: float = 0  # of its calls
     cost: float | None = None
     adaptations: list[str] = []
+    isolation: Isolation | None = None
+    uncompared: list[str] = []  # the paths of an agent's arguments that vary by themselves
     served_model: str | None = None
     unchecked: str | None = None  # why the replay could not be had
     unjudged: str | None = None  # why its answer could not be judged

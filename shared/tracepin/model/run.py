@@ -71,6 +71,7 @@ class RunSpec(Struct):
     unrecorded: Unrecorded = "rejoin"
     live_tools: tuple[str, ...] = ()
     recorded_tools: list[str] = []
+    framework_tools: list[str] = []  # those of them that the recorder took from a framework, with no decorator
     left_out: list[int] = []  # the positions of cases that the change cannot be tried on
     notes: list[str] = []
     doubts: list[str] = []

@@ -32,6 +32,9 @@ class AgentRun(Struct, omit_defaults=True):
     time: datetime | None = None
     answer: str = ""
     tools: list[ToolRun] = []
+    arguments: dict[str, Any] = {}  # its other arguments, by name
+    state: dict[str, Any] = {}  # what each framework needs in a replay, such as a thread's earlier turns
+    framework_tools: list[str] = []  # tools that a framework provides, such as an MCP server's
 
 
 class Call(Struct, omit_defaults=True):

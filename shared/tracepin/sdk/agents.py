@@ -5,7 +5,7 @@ import inspect
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any, TypeVar, cast, overload
@@ -16,13 +16,14 @@ from tracepin.model.trace import AgentRun, ToolRun
 from tracepin.sdk import stubs
 from tracepin.sdk.events import AGENT_RUN_LABEL, Answered
 from tracepin.sdk.labels import session
-from tracepin.sdk.plain import plain, plain_arguments
+from tracepin.sdk.plain import Arguments, answer_text, plain, plain_arguments
 from tracepin.sdk.warning import warn
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 listeners: list[Callable[[Answered], None]] = []
-_tool_runs: ContextVar[list[ToolRun] | None] = ContextVar("tracepin_tool_runs", default=None)
+current_run: ContextVar[AgentRun | None] = ContextVar("tracepin_agent_run", default=None)  # only while recording
+_is_in_tool = ContextVar("tracepin_is_in_tool", default=False)
 
 
 class _Call:
@@ -83,56 +84,69 @@ def tool(function: Any = None, /, *, name: str | None = None, ignore: Collection
     own_name, signature = name or function.__name__, _signature(function)
     stubs.register(own_name, function, sys._getframe(1))
 
-    @contextmanager
-    def watch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[_Call]:
-        call, runs = _Call(), _tool_runs.get()
-        if stubs.is_replay():
-            call.answered, call.result = stubs.ask(
-                own_name, function, *plain_arguments(signature, args, kwargs, ignore)
-            )
-        if runs is None:
-            yield call
-            return
-        run = ToolRun(own_name, plain_arguments(signature, args, kwargs, ignore)[0], started_s=time.monotonic())
-        runs.append(run)
-        token = _tool_runs.set(None)  # a tool that this one calls would not be reached in a replay
-        try:
-            yield call
-            run.result = plain(call.result)
-        except Exception as error:
-            run.raised, run.result = f"{type(error).__module__}:{type(error).__qualname__}", str(error)
-            raise
-        finally:
-            run.ended_s = time.monotonic()
-            _tool_runs.reset(token)
+    def watch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> AbstractContextManager[_Call]:
+        return tool_call(own_name, function, lambda: plain_arguments(signature, args, kwargs, ignore))
 
     return _around(function, watch)
+
+
+@contextmanager
+def tool_call(name: str, function: Callable[..., Any], arguments: Callable[[], Arguments]) -> Iterator[_Call]:
+    """Record one call of a tool, or in a replay answer it. The caller runs the tool unless the call is `answered`."""
+    call, agent_run = _Call(), current_run.get()
+    if stubs.is_replay():
+        call.answered, call.result = stubs.ask(name, function, arguments())
+    if agent_run is None or _is_in_tool.get():  # A tool that another one calls is not reached in a replay.
+        yield call
+        return
+    run = ToolRun(name, _recordable(name, arguments()), started_s=time.monotonic())
+    agent_run.tools.append(run)
+    token = _is_in_tool.set(True)
+    try:
+        yield call
+        run.result = plain(call.result)
+    except Exception as error:
+        run.raised, run.result = f"{type(error).__module__}:{type(error).__qualname__}", str(error)
+        raise
+    finally:
+        run.ended_s = time.monotonic()
+        _is_in_tool.reset(token)
+
+
+def _recordable(function_name: str, arguments: Arguments) -> dict[str, Any]:
+    for name, kind in arguments.unrecordable.items():
+        warn(f"{function_name}'s argument {name} was not recorded", f"JSON cannot hold a {kind}; pass plain data")
+    return arguments.given
 
 
 def agent(function: Function) -> Function:
     """Mark the function that answers one message, so that its own input, answer and tool calls are recorded.
 
-    Its first parameter is the input. It may also have `history`, `context` and `time`.
+    Its first parameter is the input. Every other argument is recorded too, and given back in a replay.
     """
     signature = inspect.signature(function)
 
     @contextmanager
     def watch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[_Call]:
         call = _Call()
-        if not listeners or _tool_runs.get() is not None:  # no recorder, or a part of another agent
+        if not listeners or current_run.get() is not None:  # no recorder, or a part of another agent
             yield call
             return
-        given, run_id = plain_arguments(signature, args, kwargs, ())[0], uuid4().hex
-        first = next((name for name in signature.parameters if name != "self"), "")
-        run = AgentRun(given.get(first), given.get("history"), given.get("context"), datetime.now(UTC))
-        token = _tool_runs.set(run.tools)
+        given, run_id = _recordable(function.__name__, plain_arguments(signature, args, kwargs, ())), uuid4().hex
+        first = next((each for each in signature.parameters.values() if each.name not in ("self", "cls")), None)
+        asked = given.pop(first.name, None) if first and first.kind is not first.VAR_POSITIONAL else None
+        run = AgentRun(
+            asked, given.pop("history", None), given.pop("context", None), datetime.now(UTC), arguments=given
+        )
+        token = current_run.set(run)
         try:
             with session(None, **cast(Any, {AGENT_RUN_LABEL: run_id})) as session_id:
                 yield call
         finally:
-            _tool_runs.reset(token)
+            current_run.reset(token)
         try:
-            run.answer = call.result if isinstance(call.result, str) else codec.encode_text(plain(call.result))
+            run.answer = answer_text(call.result)
+            run.framework_tools = sorted(stubs.framework_tools)
             for listener in listeners:
                 listener(Answered(session_id, run_id, run, len(codec.encode(run))))
         except Exception as error:

@@ -1,35 +1,73 @@
 """Convert Python values to JSON's types, and back."""
 
 import inspect
+import os
 import typing
-from collections.abc import Callable, Collection
+from collections import deque
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import msgspec
 
-FRAMEWORKS_OWN = ("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime", "Runtime")
+from tracepin import codec
+from tracepin.sdk.warning import warn
+
+# Frameworks hand these to a tool by themselves, so they are no part of its call.
+FRAMEWORKS_OWN = ("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime", "Runtime", "RunnableConfig")
+CONVERSIONS: dict[type, Callable[[Any], Any]] = {
+    str: str.__str__,  # A subclass may print itself otherwise.
+    int: int,
+    Real: float,
+    Mapping: dict,
+    deque: list,
+    os.PathLike: os.fspath,
+}
 
 
-def _dumped(value: Any) -> Any:
+class Arguments(NamedTuple):
+    given: dict[str, Any]
+    defaults: dict[str, Any]
+    unrecordable: dict[str, str]  # the type of each one that JSON cannot hold
+
+
+def _simplified(value: Any) -> Any:
+    """Take a value that msgspec does not know one step nearer to JSON's types."""
     if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    raise TypeError
+        return value.model_dump(mode="json", fallback=to_json)
+    for method in ("to_dict", "tolist"):  # pandas and numpy
+        if hasattr(value, method):
+            return getattr(value, method)()
+    for kind, convert in CONVERSIONS.items():
+        if isinstance(value, kind):
+            return convert(value)
+    raise TypeError(type(value).__name__)
+
+
+def to_json(value: Any) -> Any:
+    """Copy a value into JSON's types, or raise if it holds something that JSON cannot."""
+    return msgspec.to_builtins(value, str_keys=True, enc_hook=_simplified)
 
 
 def plain(value: Any) -> Any:
-    """Copy a value into JSON's types. This never raises: a value that JSON cannot hold is kept as text."""
+    """Copy a result into JSON's types. This never raises: what JSON cannot hold is kept as text, with a warning."""
     with suppress(Exception):
-        return msgspec.to_builtins(value, str_keys=True, enc_hook=_dumped)
+        return to_json(value)
+    warn(f"a {type(value).__name__} was recorded as text", "return plain data, a dataclass or a pydantic model")
     with suppress(Exception):
         return str(value)
     return None
 
 
+def answer_text(result: Any) -> str:
+    value = plain(result)
+    return value if isinstance(value, str) else codec.encode_text(value)
+
+
 def plain_arguments(
     signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any], ignore: Collection[str]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Give a call's arguments by name, and the function's defaults. Values that JSON cannot hold are left out."""
+) -> Arguments:
     try:
         given = dict(signature.bind(*args, **kwargs).arguments)
     except TypeError:  # the function itself will say so
@@ -38,16 +76,24 @@ def plain_arguments(
     for spread in (each.name for each in parameters if each.kind is each.VAR_KEYWORD):
         given |= given.pop(spread, {})
     defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+    injected = (each.name for each in parameters if _type_name(each.annotation) in FRAMEWORKS_OWN)
+    left_out = {*ignore, *injected, "self", "cls"}
 
-    def kept(values: dict[str, Any]) -> dict[str, Any]:
-        copies = {}
+    arguments = Arguments({}, {}, {})
+    for values, copies in ((given, arguments.given), (defaults, arguments.defaults)):
         for name, value in values.items():
-            if name not in (*ignore, "self", "cls") and type(value).__name__ not in FRAMEWORKS_OWN:
-                with suppress(Exception):
-                    copies[name] = msgspec.to_builtins(value, str_keys=True, enc_hook=_dumped)
-        return copies
+            if name in left_out or type(value).__name__ in FRAMEWORKS_OWN:
+                continue
+            try:
+                copies[name] = to_json(value)
+            except Exception:
+                if values is given:
+                    arguments.unrecordable[name] = type(value).__name__
+    return arguments
 
-    return kept(given), kept(defaults)
+
+def _type_name(annotated: Any) -> str:
+    return annotated if isinstance(annotated, str) else getattr(annotated, "__name__", "")
 
 
 def annotation(function: Callable[..., Any], name: str) -> Any:

@@ -3,20 +3,23 @@
 import gc
 import inspect
 import os
-import urllib.request
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 from functools import reduce
+from http.client import HTTPConnection, HTTPException
 from sys import modules
 from types import CellType, FrameType
 from typing import Any
+from urllib.parse import urlsplit
 
 from tracepin import codec
-from tracepin.sdk.plain import annotation, as_annotated
+from tracepin.sdk.plain import Arguments, annotation, as_annotated
 
 TOOL_URL_VARIABLE = "TRACEPIN_REPLAY_TOOL_URL"  # processes that the agent starts inherit it, and are stubbed too
 
 registered: set[str] = set()
+framework_tools: set[str] = set()  # those that were declared, and not decorated
+case: dict[str, Any] = {}  # the one that this process is replaying
 
 
 class ReplayStopped(BaseException):
@@ -31,20 +34,30 @@ def is_replay() -> bool:
     return TOOL_URL_VARIABLE in os.environ
 
 
-def ask(
-    name: str, function: Callable[..., Any], arguments: dict[str, Any], defaults: dict[str, Any]
-) -> tuple[bool, Any]:
+def declare(names: Iterable[str]) -> None:
+    """Let a model call these tools of a framework's. Each must go through `tool_call`, or touch nothing."""
+    new = set(names) - registered
+    registered.update(new)
+    framework_tools.update(new)
+    if new and case:
+        _post({"stubbed_tools": sorted(new)})
+
+
+def _post(message: dict[str, Any]) -> Any:
+    url = urlsplit(os.environ[TOOL_URL_VARIABLE])
+    with suppress(OSError, HTTPException, ValueError), closing(HTTPConnection(url.netloc)) as connection:
+        connection.request("POST", url.path, codec.encode(message), {"Content-Type": "application/json"})
+        return codec.decode(connection.getresponse().read())
+    return None
+
+
+def ask(name: str, function: Callable[..., Any], arguments: Arguments) -> tuple[bool, Any]:
     """Ask tracepin for a tool call's result, and give whether it answered, and the result.
 
     The real function runs only if tracepin expressly says that it may.
     """
-    body = codec.encode({"name": name, "arguments": arguments, "defaults": defaults})
-    request = urllib.request.Request(os.environ[TOOL_URL_VARIABLE], body, {"Content-Type": "application/json"})
-    try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
-            reply = codec.decode(response.read())
-    except (OSError, ValueError):
-        reply = None
+    given, defaults, unrecordable = arguments
+    reply = _post({"name": name, "arguments": given, "defaults": defaults, "unrecordable": unrecordable})
     kind = annotation(function, "return")
     match reply:
         case {"result": result}:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiohttp import web
 
@@ -25,12 +25,20 @@ API_AT_PATH = {api.path: api for api in APIS.values()}
 MAX_CALLS = 100
 
 
+class Mismatch(NamedTuple):
+    """A tool call that differs from the recorded call to the same tool."""
+
+    call: ToolCall
+    recorded: ToolCall
+    replies_before: int
+
+
 @dataclass
 class AgentSession:
     """One replay of one agent, as the gateway sees it."""
 
     tools: AgentTools
-    callable_tools: Collection[str]  # stubbed, or allowed to be live
+    callable_tools: set[str]  # stubbed, a framework's own, or allowed to be live
     live: Collection[str]
     overrides: dict[str, Any]  # the arm's model and parameters; a null drops one
     relay: Callable[[ModelApi, dict[str, Any]], Awaitable[Reply]]
@@ -40,6 +48,7 @@ class AgentSession:
     steps: list[AgentStep] = field(default_factory=lambda: [AgentStep(None, [])])
     error: str | None = None  # the agent's own doing
     fault: Exception | None = None  # not the agent's doing: to be raised once it has returned
+    mismatches: list[Mismatch] = field(default_factory=list)
     calls: int = 0
     waiting: int = 0
     heard_at: float = field(default_factory=time.monotonic)
@@ -94,11 +103,23 @@ class Gateway:
         match await json_object(request):
             case _ if session.is_over:
                 return json_response({"stop": True})
+            case {"stubbed_tools": list(names)}:
+                session.callable_tools.update(map(str, names))
+                return json_response({})
+            case {"name": str(name), "unrecordable": dict(kinds)} if kinds:
+                parameter, kind = next(iter(kinds.items()))
+                session.fault = Misconfigured(
+                    f"the tool {name} was given a {kind} as `{parameter}`, which cannot be compared; pass plain data, "
+                    f'a dataclass or a pydantic model, or write @tracepin.tool(ignore=["{parameter}"])'
+                )
+                return json_response({"stop": True})
             case {"name": str(name), "arguments": dict(arguments)} as said if isinstance(
                 said.get("defaults", {}), dict
             ):
                 result = session.tools.answer(ToolCall(name, arguments), said.get("defaults", {}))
                 session.steps[-1].calls.extend(session.tools.sequence[-1])
+                if session.tools.mismatch:
+                    session.mismatches.append(Mismatch(*session.tools.mismatch, len(session.replies)))
                 return json_response(result)
         raise web.HTTPBadRequest(text="a tool call needs a name and an object of arguments")
 

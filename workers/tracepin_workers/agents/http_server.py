@@ -23,7 +23,7 @@ def json_response(value: Any, status: int = 200) -> web.Response:
     return web.Response(body=codec.encode(value), status=status, content_type="application/json")
 
 
-async def json_object(request: web.Request) -> dict[str, Any]:
+async def json_object(request: web.BaseRequest) -> dict[str, Any]:
     try:
         return codec.decode(await request.read(), dict[str, Any])
     except (ValueError, RecursionError):

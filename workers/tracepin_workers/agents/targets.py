@@ -4,15 +4,18 @@ import asyncio
 import os
 import secrets
 from collections.abc import Collection
-from typing import Any
+from contextlib import suppress
+from typing import Any, Literal
 
 import aiohttp
+import msgspec
+from msgspec import Struct
 
 from tracepin import codec
 from tracepin.config.project import Config
 from tracepin.config.providers import VENDORS
 from tracepin.model.arm import Agent
-from tracepin_workers.agents.host import PROTOCOL, CannotLoad, Host
+from tracepin_workers.agents.host import PROTOCOL, Host
 from tracepin_workers.providers.faults import Misconfigured, Unavailable
 
 CONNECT_TIMEOUT_S = 10
@@ -23,10 +26,19 @@ class Busy(Exception):
     pass
 
 
+class TargetInfo(Struct):
+    """What a target says of itself. Only tracepin's own have a guard that it knows of."""
+
+    protocol: int
+    stubbed_tools: set[str]
+    guard: Literal["namespace", "hooks", "unknown"] = "unknown"
+    allowed: list[str] = []
+
+
 class Target:
-    def __init__(self, name: str, url: str, token: str | None, most_at_once: int) -> None:
+    def __init__(self, name: str, url: str, token: str | None, cases_at_once: int) -> None:
         self.name, self._url = name, url
-        self.room = asyncio.Semaphore(most_at_once)
+        self.room = asyncio.Semaphore(cases_at_once)
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
         timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S)
         self._client = aiohttp.ClientSession(headers=headers, connector=aiohttp.TCPConnector(limit=0), timeout=timeout)
@@ -34,23 +46,27 @@ class Target:
     async def close(self) -> None:
         await self._client.close()
 
-    async def stubbed_tools(self) -> set[str]:
+    async def describe(self) -> TargetInfo:
         """Ask which tools the target stubs. Do so before every case, as the target can change during a run."""
         try:
             async with asyncio.timeout(3 * CONNECT_TIMEOUT_S):
                 said = await self._exchange("GET", None)
         except (TimeoutError, Busy):
             raise Unavailable(f"the target {self.name} does not answer; check that it is up") from None
-        if said.get("protocol") != PROTOCOL or not isinstance(said.get("stubbed_tools"), list):
-            raise Misconfigured(f"the target {self.name} must give protocol {PROTOCOL} and its stubbed_tools")
-        return set(map(str, said["stubbed_tools"]))
+        with suppress(msgspec.ValidationError):
+            if (info := msgspec.convert(said, TargetInfo)).protocol == PROTOCOL:
+                return info
+        raise Misconfigured(f"the target {self.name} must give protocol {PROTOCOL} and its stubbed_tools")
 
     async def replay(self, case: dict[str, Any]) -> dict[str, Any]:
         return await self._exchange("POST", codec.encode(case))
 
     async def _exchange(self, method: str, body: bytes | None) -> dict[str, Any]:
+        # A target that is traced with OpenTelemetry then exports nothing of a replay, as its parent is not sampled.
+        unsampled = {"traceparent": f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-00"}
+        sending = self._client.request(method, self._url, data=body, headers=unsampled, allow_redirects=False)
         try:
-            async with self._client.request(method, self._url, data=body, allow_redirects=False) as response:
+            async with sending as response:
                 raw = await response.read()
         except (aiohttp.ClientError, OSError) as error:
             raise Unavailable(
@@ -70,7 +86,7 @@ class Target:
                 "so its tools might be real; check its url and token"
             )
         if unfit := said.get("unfit"):
-            raise Misconfigured(f"{self.name}: {unfit}; make it importable from the working directory or PYTHONPATH")
+            raise Misconfigured(f"{self.name}: {unfit}")
         return said
 
 
@@ -104,12 +120,9 @@ class Targets:
         )
 
     async def _hosted(self, agent: Agent) -> Target:
-        processes, token = self._config.replay.processes, secrets.token_hex(16)
-        self._hosts.append(host := Host(agent, processes, key_variables(self._config), token))
-        try:
-            return Target(agent.label, await host.start(), token, processes)
-        except (CannotLoad, OSError) as error:
-            raise Misconfigured(f"{error}; name a function as module:function, from the working directory") from None
+        token = secrets.token_hex(16)
+        self._hosts.append(host := Host(agent, self._config.replay, key_variables(self._config), token))
+        return Target(agent.label, await host.start(), token, host.cases_at_once)
 
 
 def key_variables(config: Config) -> Collection[str]:

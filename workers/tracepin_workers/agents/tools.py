@@ -7,16 +7,27 @@ from tracepin.checks.tool_diff import CallComparer
 from tracepin.model.case import Case, ToolSequence
 from tracepin.model.chat import ToolCall, text_of
 from tracepin.model.run import Unrecorded
+from tracepin_workers.agents.own_values import OwnValues
 from tracepin_workers.replay.tool_responder import NO_RESULT, ToolResponder
 
 STOP, LIVE = {"stop": True}, {"live": True}
 
 
 class AgentTools:
-    def __init__(self, case: Case, comparer: CallComparer, live: Collection[str], unrecorded: Unrecorded) -> None:
+    def __init__(
+        self,
+        case: Case,
+        comparer: CallComparer,
+        live: Collection[str],
+        unrecorded: Unrecorded,
+        own_values: OwnValues | None = None,
+    ) -> None:
         self.responder = ToolResponder(case, comparer, unrecorded, for_agent=True)
         self._is_written, self._live = case.written is not None, live
+        self._own_values = own_values or OwnValues()
         self.sequence: ToolSequence = []
+        self.uncompared: set[str] = set()  # the paths of arguments that vary by themselves
+        self.mismatch: tuple[ToolCall, ToolCall] | None = None  # the latest call, if it differs from its recorded one
 
     def block(self, call: ToolCall) -> None:
         self.sequence.append([call])
@@ -26,7 +37,7 @@ class AgentTools:
         responder = self.responder
         if responder.stopped:
             return STOP
-        call = self._with_defaults(call, defaults)
+        call = self._aligned(call, defaults)
         self.sequence.append([call])
         if call.name in self._live and not self._is_written and not responder.is_recorded(call):
             return LIVE
@@ -42,16 +53,28 @@ class AgentTools:
             return {"error": message["content"], "type": message["raised"]}
         return {"result": message["value"]} if "value" in message else {"text": text_of(message)}
 
-    def _with_defaults(self, call: ToolCall, defaults: dict[str, Any]) -> ToolCall:
-        """Spell out a call's defaults as its recorded call does, since a framework may add them or leave them out."""
+    def _aligned(self, call: ToolCall, defaults: dict[str, Any]) -> ToolCall:
+        """Write a call as its recorded call does, wherever they differ only by a default or the code's own values."""
+        self.mismatch = None
         if self._is_written:
             return ToolCall(call.name, defaults | call.arguments)
         unmade_first = sorted(self.responder.recorded, key=lambda each: each.is_made)
-        spellings = [_spelt_like(each.call, call, defaults) for each in unmade_first if each.call.name == call.name]
-        return next(filter(self.responder.is_recorded, spellings), spellings[0] if spellings else call)
+        attempts = [
+            (each.call, *self._own_values.as_recorded(_spelt_like(each.call, call, defaults), each.call))
+            for each in unmade_first
+            if each.call.name == call.name
+        ]
+        if not attempts:
+            return call
+        match = next((attempt for attempt in attempts if self.responder.is_recorded(attempt[1])), None)
+        recorded, aligned, uncompared = match or attempts[0]
+        self.uncompared.update(uncompared)
+        self.mismatch = None if match else (aligned, recorded)
+        return aligned
 
 
 def _spelt_like(recorded: ToolCall, call: ToolCall, defaults: dict[str, Any]) -> ToolCall:
+    """Spell out a call's defaults as the recorded call does, since a framework may add them or leave them out."""
     if not isinstance(recorded.arguments, dict):
         return call
     whole = defaults | call.arguments

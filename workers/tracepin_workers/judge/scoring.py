@@ -153,6 +153,8 @@ class Scorer:
             stopped=transcript.stopped and difference is not None,
             retried_share=sum(reply.was_retried for reply in replies) / max(1, len(replies)),
             cost=transcript.cost,
+            isolation=transcript.isolation,
+            uncompared=transcript.uncompared,
             adaptations=sorted({adaptation for reply in replies for adaptation in reply.adaptations}),
         )
         if (outcome.erred or outcome.stopped) and not transcript.steps:

@@ -17,6 +17,7 @@ from tracepin.model.chat import (
     text_of,
     tool_calls_of,
 )
+from tracepin.model.replay import Isolation
 
 
 class AgentStep(NamedTuple):
@@ -46,6 +47,8 @@ class Transcript:
     unseen_tools: Collection[str] = ()  # They are live and not decorated, so nobody sees whether they were called.
     steps: list[AgentStep] = field(default_factory=list)
     has_crashed: bool = False
+    isolation: Isolation | None = None
+    uncompared: list[str] = field(default_factory=list)  # the paths of arguments that vary by themselves
 
     @classmethod
     def of_recording(cls, case: Case) -> Self:

@@ -14,7 +14,7 @@ from tracepin.model.run import BASELINE, JUDGE, RunSpec
 from tracepin.redaction.detect import find_keys
 from tracepin.redaction.keys import with_keys_replaced
 from tracepin.redaction.pseudonyms import Pseudonyms
-from tracepin_workers.agents.agent_replay import Agents
+from tracepin_workers.agents.agent_replay import AgentJob, Agents
 from tracepin_workers.caller import Caller
 from tracepin_workers.judge.client import JudgeClient
 from tracepin_workers.judge.scoring import Scored, Scorer
@@ -100,7 +100,7 @@ class JobRunner:
             return self._result(arm, Outcome(served_model=self._caller.served_model if judge else None), Evidence())
         if agent := self._spec.arms[arm].agent:
             comparer = CallComparer(self._spec.tool_rules, {})
-            tried = await self._agents.replay(self._spec, arm, self._case, comparer, self._caller)
+            tried = await self._agents.replay(AgentJob(self._spec, self._case, comparer, self._caller), arm)
             if tried.answer is not None and not tried.replies:  # its calls would be unlimited, and its tools unguarded
                 remedy = "its client must take its address from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or model_url"
                 raise Misconfigured(f"{agent.label} answered with no model call through tracepin; {remedy}")
@@ -119,7 +119,7 @@ class JobRunner:
         """Give the transcript, and what the model said beside its tool calls."""
         spec, caller = self._spec, self._caller
         if spec.arms[arm].agent:
-            transcript = await self._agents.replay(spec, arm, self._case, comparer, caller)
+            transcript = await self._agents.replay(AgentJob(spec, self._case, comparer, caller), arm)
             return transcript, self._hide_new_keys(transcript, request, [])
         request = request | {"seed": seed} if "seed" in request else request
         ask = partial(caller.ask, f"arm {arm}", arm, provider)
