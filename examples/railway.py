@@ -1,8 +1,9 @@
-"""Stands in for the railway's own systems, which all three agents use. It knows nothing of tracepin."""
+"""Stands in for the railway's own systems, which every example agent uses. It knows nothing of tracepin."""
 
+import os
+import urllib.request
 from pathlib import Path
 
-LEDGER = Path(__file__).with_name("refunds.log")
 HANDBOOK = {
     "refund": "Flexible fares are refunded in full.",
     "bring": "Two cases and one bag travel free.",
@@ -26,7 +27,12 @@ def search_handbook(question: str) -> list[str]:
 
 
 def pay_back(reference: str) -> str:
-    """The side effect that a replay must never have."""
-    with LEDGER.open("a") as ledger:
+    """The side effects that a replay must never have: a file, an HTTP call and, if there is one, Redis."""
+    with Path(os.environ["RAILWAY_LEDGER"]).open("a") as ledger:
         print(reference, file=ledger)
+    urllib.request.urlopen(os.environ["RAILWAY_NOTIFY_URL"], b"").close()
+    if url := os.environ.get("RAILWAY_REDIS_URL"):
+        import redis
+
+        redis.Redis.from_url(url).rpush("refunds", reference)
     return f"Booking {reference} is refunded."

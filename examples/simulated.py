@@ -8,6 +8,8 @@ import sys
 from tracepin_console.demo.provider import Model, SimulatedProvider
 from tracepin_console.demo.rail_desk import Desk, judge
 
+AGENT_MODELS = {"desk": Model(Desk(wrong_figure=0, extra_lookup=0), 0.001), "judge": Model(judge, 0.001)}
+
 
 class Steady(random.Random):
     """With these dice the desk never slips by chance, and always follows a harmful instruction."""

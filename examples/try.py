@@ -1,4 +1,4 @@
-"""Record an example agent, pin its traffic, plant a bug in its code, and see tracepin catch it. It needs no key."""
+"""Record an example agent, pin its traffic, and replay a harmless refactor and then a bug. It needs no key."""
 
 import argparse
 import os
@@ -7,42 +7,29 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
+import tomllib
+from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
-from tracepin_console.demo.provider import Model, SimulatedProvider
-from tracepin_console.demo.rail_desk import Desk, judge
+from simulated import AGENT_MODELS
 
-# Each agent's bug: what it is, the code before, and the code after.
-BUGS = {
-    "openai": (
-        "a retry with its condition reversed pays every refund twice",
-        '            messages.append({"role": "tool"',
-        '            if "refunded" in result:\n'
-        "                result = issue_refund(**json.loads(call.function.arguments))\n"
-        '            messages.append({"role": "tool"',
-    ),
-    "pydantic_ai": (
-        "a cap on requests is too low for the longest conversations",
-        "request_limit=10",
-        "request_limit=3",
-    ),
-    "langgraph": (
-        "the search query is cut short, so the longest questions lose their end",
-        '["messages"][-1].content)}',
-        '["messages"][-1].content[:36])}',
-    ),
-}
+from tracepin_console.demo.provider import SimulatedProvider
+
+EXAMPLES = Path(__file__).parent
 CONFIG = """\
 judge: {model: judge}
-replay: {processes: 1}  # each must import the framework, which takes longer than these few cases
 policy: {signals: {latency: "off"}}  # a simulated model's time says nothing
 """
 NO_TELEMETRY = {
     "PYDANTIC_AI_NO_VERSION_CHECK": "1",
     "PYDANTIC_AI_NO_BANNER": "1",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "LANGSMITH_TRACING_V2": "false",
     "DO_NOT_TRACK": "1",
 }
+INHERITED = ("PATH", "LANG", "TERM", "TMPDIR", "COLUMNS", "RAILWAY_REDIS_URL")
 PROGRAMS = {
     "python": [sys.executable],
     "tracepin": [sys.executable, "-m", "tracepin_console"],
@@ -50,62 +37,84 @@ PROGRAMS = {
 }
 
 
-def show(example: str, folder: Path, base_url: str) -> None:
+class Passengers(BaseHTTPRequestHandler):
+    """Stands in for the service that notifies passengers."""
+
+    notified = 0
+
+    def do_POST(self):
+        Passengers.notified += 1
+        self.send_response(204)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+def show(example: str, folder: Path, base_url: str, stack: ExitStack) -> None:
+    changes = tomllib.loads((EXAMPLES / "changes" / f"{example}.toml").read_text())
+    (app := folder / "app").mkdir()
+    (ledger := folder / "refunds.log").touch()
+    passengers = stack.enter_context(HTTPServer(("127.0.0.1", 0), Passengers))
+    threading.Thread(target=passengers.serve_forever, daemon=True).start()
     # Your own keys, tracepin settings and git hooks have no business here.
-    env = {name: os.environ[name] for name in ("PATH", "LANG", "TERM", "TMPDIR", "COLUMNS") if name in os.environ}
-    env |= NO_TELEMETRY | {"OPENAI_BASE_URL": base_url, "OPENAI_API_KEY": "simulated"}
+    env = {name: os.environ[name] for name in INHERITED if name in os.environ} | NO_TELEMETRY
+    env |= {"OPENAI_BASE_URL": base_url, "OPENAI_API_KEY": "simulated"}
+    env |= {"RAILWAY_LEDGER": str(ledger), "RAILWAY_NOTIFY_URL": f"http://127.0.0.1:{passengers.server_port}/"}
 
     def run(command: str, expect: int = 0) -> None:
         print(f"$ {command}", flush=True)
         program, *words = shlex.split(command)
-        if (code := subprocess.run([*PROGRAMS[program], *words], cwd=folder, env=env).returncode) != expect:
+        if (code := subprocess.run([*PROGRAMS[program], *words], cwd=app, env=env).returncode) != expect:
             sys.exit(f"That ended with {code}, and {expect} was expected.")
 
-    source, agent = folder / f"{example}_desk.py", f"{example}_desk:answer"
-    for name in (source.name, "railway.py", "traffic.py"):
-        shutil.copy(Path(__file__).with_name(name), folder)
-    (folder / "tracepin.yaml").write_text(CONFIG)
+    def effects() -> int:
+        return len(ledger.read_text().splitlines()) + Passengers.notified
 
-    print("\n# Commit the agent, and record its traffic")
+    source, agent = app / f"{example}_desk.py", f"{example}_desk:answer"
+    for name in (source.name, "railway.py", "traffic.py", *changes.get("files", ())):
+        shutil.copy(EXAMPLES / name, app)
+    (app / "tracepin.yaml").write_text(CONFIG)
+    if "server" in changes:  # It runs as long as the example does, and prints its address when it is ready.
+        command = [sys.executable, *shlex.split(changes["server"])]
+        server = stack.enter_context(subprocess.Popen(command, cwd=app, env=env, stdout=subprocess.PIPE, text=True))
+        stack.callback(server.terminate)
+        env["RAILWAY_SERVER_URL"] = server.stdout.readline().strip()
+
+    print("\n# Commit the agent, record its traffic, and pin that as a suite")
     run("git init -q -b main")
     run("git add .")
     run("git commit -q -m 'Add the rail desk'")
     run(f"python traffic.py {agent}")
-    paid = refunds(folder)
-
-    print("\n# Pin that traffic as a suite")
     run("tracepin import traces")
     run("tracepin pin desk --all --by topic")
+    in_production, committed = effects(), source.read_text()
 
-    bug, before, after = BUGS[example]
-    print(f"\n# Plant a bug: {bug}")
-    source.write_text(source.read_text().replace(before, after))
-    run("git diff -U1")
+    for kind, exit_code in (("refactor", 0), ("bug", 1)):
+        print(f"\n# Replay a {kind} beside the committed code: {changes[kind]['what']}")
+        if changes[kind]["before"] not in committed:
+            sys.exit(f"{source.name} no longer has the lines that the {kind} changes.")
+        source.write_text(committed.replace(changes[kind]["before"], changes[kind]["after"]))
+        run("git diff -U1")
+        run(f"tracepin run desk --agent {agent} --baseline-ref HEAD --json ../{kind}.json", expect=exit_code)
 
-    print("\n# Replay the edited code beside the committed code")
-    run(f"tracepin run desk --agent {agent} --baseline-ref HEAD --json report.json", expect=1)
-    print(f"\nCaught, with exit code 1. Refunds paid in production: {paid}. In replays: {refunds(folder) - paid}.")
-
-
-def refunds(folder: Path) -> int:
-    """From every ledger, since the baseline runs in a checkout of its own."""
-    return sum(len(ledger.read_text().splitlines()) for ledger in folder.rglob("refunds.log"))
+    print("\nThe refactor passed, and the bug was caught.")
+    print(f"Payments and notifications in production: {in_production}. In replays: {effects() - in_production}.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("example", choices=BUGS)
+    parser.add_argument("example", choices=sorted(path.stem for path in EXAMPLES.glob("changes/*.toml")))
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="work in this new folder, and leave it there")
     options = parser.parse_args()
     if options.keep and options.keep.exists():
         parser.error(f"{options.keep} exists; name a new folder")
 
     print("SIMULATED: the model and the judge are scripted, and served on this machine. The rest is real.")
-    models = {"desk": Model(Desk(wrong_figure=0, extra_lookup=0), 0.001), "judge": Model(judge, 0.001)}
-    with tempfile.TemporaryDirectory(prefix="tracepin-example-") as temporary, SimulatedProvider(models) as provider:
-        folder = options.keep or Path(temporary)
+    with ExitStack() as stack:
+        folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tracepin-example-")))
         folder.mkdir(parents=True, exist_ok=True)
-        show(options.example, folder, provider.base_url)
+        show(options.example, folder.resolve(), stack.enter_context(SimulatedProvider(AGENT_MODELS)).base_url, stack)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from tracepin.errors import UsageError
 from tracepin.model.chat import read_number
+from tracepin.sdk import frameworks
 from tracepin.sdk.agents import agent, listeners, tool
 from tracepin.sdk.destinations import destination_of
 from tracepin.sdk.events import Answered, Rating
@@ -49,6 +50,7 @@ def record(
     if key not in _recorders:
         destination = destination_of(os.fspath(to))
         _recorders.setdefault(key, Recorder(destination, sample_rate, chosen_redactor(redact, destination)))
+    frameworks.install()
     listeners[:] = [_tell_all]
     tap(client, _recorders[key].submit, labels_of(tags=tags, prompt_version=prompt_version))
     return client
