@@ -19,7 +19,7 @@ from tracepin.sdk.warning import warn
 Submit = Callable[[Exchange], None]
 
 MODEL_PATHS = tuple(f"{api.version_path}/{api.path}" for api in APIS.values())
-KEY_HEADERS = {"authorization", "api-key", *(api.key_header for api in APIS.values())}
+KEY_HEADERS = {"authorization", "api-key", *(api.key_header for api in APIS.values() if api.key_header)}
 MIN_KEY_LENGTH = 8  # local servers are given keys such as "x", which any message holds
 
 

@@ -153,7 +153,7 @@ def test_a_gap_that_was_stored_as_a_sentence_gets_its_kind(database, store, monk
     record = answered if is_request_log else chat(user(), calls("ship"), result("ship"), says())
     kind = GapKind.CUT_LOGGED_RESPONSE if is_request_log else GapKind.UNDEFINED_TOOL
     with monkeypatch.context() as released:
-        released.setattr(GapKind, "sentence", lambda kind, name="": RELEASED_SENTENCES[kind].format(name))
+        released.setattr(GapKind, "gap", lambda kind, name="": RELEASED_SENTENCES[kind].format(name))
         store(record)
     [stored] = export(database)
     assert stored["calls"][0]["gap_kinds"][0] == kind.name
