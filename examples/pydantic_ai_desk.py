@@ -1,9 +1,10 @@
-"""The rail desk on Pydantic AI."""
+"""The rail desk on Pydantic AI, with structured output."""
 
 from datetime import UTC, datetime
 
 import openai
 import railway
+from pydantic import BaseModel
 from pydantic_ai import Agent, UsageLimits
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -13,8 +14,16 @@ import tracepin
 PROMPT = "You are the help desk of a railway. Look things up before you answer, and keep to the fare rules."
 LIMITS = UsageLimits(request_limit=10)
 
+
+class Reply(BaseModel):
+    text: str
+    topic: str
+    figure: int  # the platform, weight or amount, which the app shows in large type
+
+
 client = tracepin.record(openai.AsyncOpenAI())
-desk = Agent(OpenAIChatModel("desk", provider=OpenAIProvider(openai_client=client)), instructions=PROMPT)
+model = OpenAIChatModel("desk", provider=OpenAIProvider(openai_client=client))
+desk = Agent(model, instructions=PROMPT, output_type=Reply)
 
 
 @tracepin.tool  # a clock is a tool too, so that a replay sees the recorded time
@@ -51,6 +60,6 @@ def issue_refund(booking: str) -> str:
 
 
 @tracepin.agent
-async def answer(question: str) -> str:
+async def answer(question: str) -> Reply:
     result = await desk.run(question, instructions=f"It is {now():%A %H:%M}.", usage_limits=LIMITS)
     return result.output

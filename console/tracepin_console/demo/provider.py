@@ -14,6 +14,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from tracepin import codec
+from tracepin.apis.openai_responses.read import read_request
 from tracepin.model.chat import CHARACTERS_A_TOKEN, Message, Request
 
 
@@ -80,6 +81,7 @@ class SimulatedProvider:
         self._rng, self._loop = random.Random(self.seed), asyncio.new_event_loop()
         app = web.Application(middlewares=[self._check_key], client_max_size=2**26)
         app.router.add_post("/v1/chat/completions", self._complete)
+        app.router.add_post("/v1/responses", self._complete)
         app.router.add_post("/v1/embeddings", self._embed)
         app.router.add_get("/v1/models", self._list_models)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
@@ -120,7 +122,8 @@ class SimulatedProvider:
             body = await incoming.read()
         except ConnectionError:
             return web.Response(status=400)
-        request = codec.decode(body)
+        is_responses, sent = incoming.path.endswith("/responses"), codec.decode(body)
+        request: Any = read_request(sent) if is_responses else sent
         if (model := self.models.get(request.get("model"))) is None:
             return error_response(404, "model_not_found", f"There is no model {request.get('model')}.")
         if not _results_follow_calls(request["messages"]):
@@ -152,7 +155,11 @@ class SimulatedProvider:
             "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
             "usage": usage | {"total_tokens": input_tokens + output_tokens},
         }
-        return web.Response(body=codec.encode(completion), content_type="application/json", headers=headers)
+        reply = _as_response(completion) if is_responses else completion
+        if is_responses and sent.get("stream"):
+            event = codec.encode_text({"type": "response.completed", "sequence_number": 0, "response": reply})
+            return web.Response(text=f"data: {event}\n\n", content_type="text/event-stream", headers=headers)
+        return web.Response(body=codec.encode(reply), content_type="application/json", headers=headers)
 
     def _charge(self, tokens: int) -> tuple[float, dict[str, str]]:
         """Book a request against the limits. Give the seconds by which it came too soon, and the response's headers."""
@@ -163,6 +170,32 @@ class SimulatedProvider:
             bucket.used += 0 if wait_s else amounts[unit]
             headers |= bucket.headers(unit)
         return wait_s, headers if self.sends_limit_headers else {}
+
+
+def _as_response(completion: dict[str, Any]) -> dict[str, Any]:
+    """Rewrite a chat completion for the Responses API."""
+    [choice], usage = completion["choices"], completion["usage"]
+    output = []
+    if text := choice["message"].get("content"):
+        parts = [{"type": "output_text", "text": text, "annotations": []}]
+        output.append({"type": "message", "id": "msg", "role": "assistant", "status": "completed", "content": parts})
+    for call in choice["message"].get("tool_calls") or ():
+        output.append({"type": "function_call", "call_id": call["id"], **call["function"]})
+    is_cut_off = choice["finish_reason"] == "length"
+    return {
+        "id": completion["id"],
+        "object": "response",
+        "created_at": completion["created"],
+        "model": completion["model"],
+        "status": "incomplete" if is_cut_off else "completed",
+        "incomplete_details": {"reason": "max_output_tokens"} if is_cut_off else None,
+        "output": output,
+        "usage": {
+            "input_tokens": usage["prompt_tokens"],
+            "output_tokens": usage["completion_tokens"],
+            "total_tokens": usage["total_tokens"],
+        },
+    }
 
 
 def _results_follow_calls(messages: list[Message]) -> bool:

@@ -20,7 +20,7 @@ from tracepin.model.chat import (
     text_of,
     tool_calls_of,
 )
-from tracepin.model.trace import ToolRun, Trace, Turn
+from tracepin.model.trace import FROM_MODEL_CALLS, HOLDS_STEPS, ToolRun, Trace, Turn
 
 ToolSequence = list[list[ToolCall]]  # the batches of parallel calls, in order
 
@@ -123,7 +123,9 @@ class Case(Struct, omit_defaults=True):
             return replace(self, request=self.request | {"messages": messages}, reference=self.agent.reference)
         said = [message for message in self.request["messages"] if message["role"] not in INSTRUCTION_ROLES]
         asked = max((place for place, message in enumerate(said) if message["role"] == "user"), default=0)
-        return replace(self, agent=AgentCase(text_of(said[asked]), said[:asked], self.metadata, self.recorded_at))
+        agent = AgentCase(text_of(said[asked]), said[:asked], self.metadata, self.recorded_at)
+        agent.state = {HOLDS_STEPS if self.written else FROM_MODEL_CALLS: True}
+        return replace(self, agent=agent)
 
 
 def as_text(value: Any) -> str:
