@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable
@@ -12,6 +13,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from tracepin.sdk import frameworks, stubs
+from tracepin.sdk.frameworks import mcp_servers
 from tracepin.sdk.plain import annotation, answer_text, as_annotated
 from tracepin_workers.sandbox.launch import Launch
 
@@ -32,21 +34,26 @@ class Entry:
         # PYTHONPATH and editable installs point at the real folders.
         sys.path[:] = [str(self._folder), str(self._folder / "src"), *map(self._redirected, sys.path)]
 
-    def load(self) -> Callable[..., Any]:
-        if self._function is None:
-            module = import_module(self._name.partition(":")[0])
-            # An installed copy of the package would make both arms the same code, and every change would pass.
-            if not Path(module.__file__ or "").is_relative_to(self._folder):
-                raise ImportError(f"{self._name} is not in the working directory, or its src folder")
-            self._function = resolve_name(self._name)
-        return self._function
+    def load(self) -> None:
+        """Import the agent ahead of its replays, unless that takes an MCP server's answers, which only a case holds."""
+        try:
+            self._imported()
+        except BaseException:
+            if not mcp_servers.was_asked_on_import:
+                raise
+        if mcp_servers.was_asked_on_import:
+            os.open(os.devnull, os.O_RDONLY)  # An import that leaves a file open is made anew in each replay.
 
     def answer(self, case: dict[str, Any]) -> str:
         stubs.case.update(case)
-        function = self.load()
-        arguments = self._arguments(function, case)
-        result = function(*arguments.args, **arguments.kwargs)
-        return answer_text(asyncio.run(result) if inspect.iscoroutine(result) else result)
+        try:
+            function = self._imported()
+            arguments = self._arguments(function, case)
+            result = function(*arguments.args, **arguments.kwargs)
+            return answer_text(asyncio.run(result) if inspect.iscoroutine(result) else result)
+        finally:
+            if mcp_servers.refusal:
+                raise CannotReplay(mcp_servers.refusal)
 
     def libraries_among(self, names: Iterable[str]) -> list[str]:
         """Pick the modules that are not the user's own. Refuse a baseline that has imported from the working tree."""
@@ -70,6 +77,15 @@ class Entry:
         users = [frame for frame in frames if Path(frame.filename).is_relative_to(self._copy)]
         where = f" at {Path(users[-1].filename).name}:{users[-1].lineno}" if users else ""
         return f"{type(error).__name__}{where}: {error}"[:MAX_ERROR_LENGTH]
+
+    def _imported(self) -> Callable[..., Any]:
+        if self._function is None:
+            module = import_module(self._name.partition(":")[0])
+            # An installed copy of the package would make both arms the same code, and every change would pass.
+            if not Path(module.__file__ or "").is_relative_to(self._folder):
+                raise ImportError(f"{self._name} is not in the working directory, or its src folder")
+            self._function = resolve_name(self._name)
+        return self._function
 
     def _source_of(self, path: Path) -> Path | None:
         if path.is_relative_to(sys.prefix) or path.is_relative_to(sys.base_prefix) or "site-packages" in path.parts:
