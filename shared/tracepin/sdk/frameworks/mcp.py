@@ -99,7 +99,9 @@ def _recorded_description(server: str, asked: str) -> Json:
 
 async def _step(server: str | None, method: str, params: Json, send: Send, parse: Callable[[Json], Any]) -> Any:
     """Record or answer a call of a tool, or a request such as `resources/read`, which is named after its method."""
-    if not (stubs.is_replay() or current_run.get()):
+    if run := current_run.get():
+        mcp_servers.add_known_servers(run)
+    elif not stubs.is_replay():
         return await send()
     name, arguments = _as_call(server, method, params)
     stubs.declare([name])
