@@ -61,9 +61,9 @@ def runs():
     with new_bench() as bench:
         _record_agent(bench)
         bench.provider.models["desk"].latency_s = 0.2
-        for processes in (4, 16):
-            bench.configure(replay={"processes": processes})
-            label = f"One pass over 120 cases of a Python agent, in {processes} processes"
+        for guard in ("namespace", "hooks"):
+            bench.configure(replay={"guard": guard})
+            label = f"One pass over 600 cases of a Python agent, under the {guard} guard"
             _timed_by_calls(bench, label, "run", "desk", "--agent", "desk_agent:answer", "--no-baseline")
 
 
@@ -78,7 +78,7 @@ def _record_agent(bench):
     bench.env["REAL_CALLS"] = str(bench.folder / "real-calls.log")
     production = bench.env | {"OPENAI_BASE_URL": bench.provider.base_url, "OPENAI_API_KEY": KEY}
     bench.provider.models["desk"].latency_s = 0.001
-    traffic = f"import runpy\nfor _ in range(10): runpy.run_path({AGENT.name!r}, run_name='__main__')"
+    traffic = f"import runpy\nfor _ in range(50): runpy.run_path({AGENT.name!r}, run_name='__main__')"
     bench.spawn([bench.python, "-c", traffic], env=production).wait()
     bench.tracepin("import", "traces")
     bench.tracepin("pin", "desk", "--all", "--by", "topic")

@@ -15,13 +15,18 @@ __all__ = ["cluster"]
 class App:
     """A git repository that holds the agent, with twelve of its conversations recorded and pinned."""
 
-    def __init__(self, project):
+    def __init__(self, project, *edits):
         self.project, self.source = project, project.folder / "desk_agent.py"
-        self._real_calls = project.folder / "real-calls.log"
+        self._real_calls = project.folder.with_name(f"{project.folder.name}-real-calls.log")
         project.provider.models["desk"] = Model(Desk(wrong_figure=0, extra_lookup=0), latency_s=0.001)
         project.env["REAL_CALLS"] = str(self._real_calls)
-        project.configure(replay={"processes": 2})
+        # The guard lets this file be written, so that it shows whether a tool's stub held by itself.
+        self._real_calls.touch()
+        self.replay_settings = {"allow": [str(self._real_calls)]}
+        project.configure(replay=self.replay_settings)
         shutil.copy(Path(__file__).with_name(self.source.name), self.source)
+        for old, new in edits:
+            self.edit(old, new)
         self.git("init", "-q")
         self.commit()
         production = project.env | {"OPENAI_BASE_URL": project.provider.base_url, "OPENAI_API_KEY": KEY}

@@ -91,7 +91,7 @@ def test_a_models_call_to_a_new_real_tool_never_reaches_the_agent(app, project):
 
 @pytest.mark.parametrize(("fault", "reason"), [("os._exit(3)", "status 3"), ("__import__('time').sleep(99)", "silent")])
 def test_a_crash_or_a_hang_costs_one_case(app, project, fault, reason):
-    project.configure(replay={"processes": 2, "timeout_s": 4}, policy={"signals": {"errors": "warn", "latency": "off"}})
+    project.configure(replay={"timeout_s": 6}, policy={"signals": {"errors": "warn", "latency": "off"}})
     app.edit("    while True:", f'    if "R3?" in question:\n        {fault}\n    while True:')
     ended = project.tracepin("run", "desk", "--agent", "desk_agent:answer", "--no-baseline")
     assert project.query("SELECT count(*), sum(erred) FROM replay_facts") == [(12, 1)], ended.output
@@ -149,8 +149,57 @@ def test_an_agent_that_goes_round_the_gateway_is_refused(app, project):
     app.edit(
         "openai.OpenAI()", f"openai.OpenAI(base_url={project.provider.base_url!r}, api_key={project.provider.key!r})"
     )
+    assert (
+        f"blocked a connection to {project.provider.base_url.split('/')[2]}"
+        in project.tracepin(*AGAINST_HEAD, expect=2).output
+    )
+    assert project.provider.served["desk"] == 0
+    project.configure(replay={"allow": [project.provider.base_url.split("/")[2]]})
     assert "no model call through tracepin" in project.tracepin(*AGAINST_HEAD, expect=2).output
     assert project.provider.served["desk"] <= 8  # one case on each arm
+
+
+@pytest.mark.parametrize(("guard", "note"), [(None, "The agent ran in a scratch copy"), ("hooks", "audit hooks")])
+def test_a_side_effect_in_plain_code_stops_the_probe_and_the_report_names_the_guard(app, project, guard, note):
+    project.configure(replay={"guard": guard})
+    app.edit("    while True:", '    for_real("audit")\n    while True:')
+    said = project.tracepin(*AGAINST_HEAD, expect=2).output
+    assert "blocked a write to" in said
+    assert "at desk_agent.py:24, in for_real; put that code in a function under @tracepin.tool, or list" in said
+    assert app.real_calls() == []
+
+    project.configure(replay={"guard": guard} | app.replay_settings)
+    [(case,), *_] = project.query("SELECT case_name FROM case_facts")
+    notes = " ".join(project.tracepin(*AGAINST_HEAD, "--case", case).report["notes"])
+    assert note in notes
+    assert f"allowed to use these for real: {app.replay_settings['allow'][0]}" in notes
+    assert set(app.real_calls()) == {"audit"}
+
+
+def test_an_argument_that_cannot_be_compared_refuses_the_run(app, project):
+    app.edit("def now()", "def now(clock)")
+    app.edit("now():%H", "now(object()):%H")
+    assert 'ignore=["clock"]' in project.tracepin(*AGAINST_HEAD, expect=2).output
+
+
+def test_an_agent_that_exports_spans_exports_none_from_a_replay(app, project):
+    server = project.start("serve", "--port", port := free_port())
+    wait_for(lambda: str(port) in server.output, "the server")
+    exporting = f"""
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider, export
+from openinference.instrumentation.openai import OpenAIInstrumentor
+
+tracing = TracerProvider()
+tracing.add_span_processor(export.SimpleSpanProcessor(OTLPSpanExporter("http://127.0.0.1:{port}/v1/traces")))
+OpenAIInstrumentor().instrument(tracer_provider=tracing)
+client ="""
+    app.edit("client =", exporting)
+    project.configure(replay={"allow": [f"127.0.0.1:{port}"]})
+    stored = "SELECT (SELECT count(*) FROM traces) + (SELECT count(*) FROM sighting_groups)"
+    before = project.query(stored)
+    project.tracepin("run", "desk", "--agent", "desk_agent:answer", "--no-baseline", *REFUNDS)
+    assert project.query(stored) == before
 
 
 def test_a_run_in_which_both_arms_stop_early_does_not_pass(app, project):

@@ -19,8 +19,8 @@ from tracepin_workers.sandbox.process import AgentProcess
 
 PROTOCOL = 1
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
-# Under namespaces, a case is a fork of one process. Under hooks, each needs a process and a copy of its own.
-CASES_AT_ONCE = {"namespace": 48, "hooks": 4}
+MIN_AT_ONCE, MAX_AT_ONCE = 4, 64
+CPU_AT_ONCE_S, MEMORY_AT_ONCE_KIB = 12, 2 * 2**20  # what the cases that run together may need between them
 EMBEDDINGS_PATH = "model_url/v1/embeddings"
 
 
@@ -33,6 +33,7 @@ class Host:
         self._processes: list[AgentProcess] = []
         self._idle: list[AgentProcess] = []
         self._starting = asyncio.Lock()
+        self._running, self._cases_at_once = 0, settings.processes or MIN_AT_ONCE
         self._embedded_on_import: set[str] = set()  # the requests' digests
         self._called_on_import: str | None = None
         self._server: web.AppRunner | None = None
@@ -43,8 +44,8 @@ class Host:
         first = await self._new_process()
         self._idle.append(first)
         self.guard, self._tools = first.guard, first.tools
-        self.cases_at_once = self._settings.processes or CASES_AT_ONCE[first.guard]
-        self._free = asyncio.Semaphore(self.cases_at_once)
+        # Under hooks, each case needs a process and a copy of its own, so there are never more.
+        self._may_grow = first.guard == "namespace" and not self._settings.processes
         self._server, url = await listen([web.get("/", self._describe), web.post("/", self._replay)], host, port)
         return url
 
@@ -63,19 +64,23 @@ class Host:
 
     async def _describe(self, request: web.Request) -> web.Response:
         self._admit(request)
-        guard = {"guard": self.guard, "allowed": self._settings.allow}
-        return json_response({"protocol": PROTOCOL, "replay_mode": True, "stubbed_tools": self._tools} | guard)
+        optional = {"guard": self.guard, "allowed": self._settings.allow, "cases_at_once": self._cases_at_once}
+        return json_response({"protocol": PROTOCOL, "replay_mode": True, "stubbed_tools": self._tools} | optional)
 
     async def _replay(self, request: web.Request) -> web.Response:
         self._admit(request)
         case = await json_object(request)
-        if self._free.locked():
+        if self._running >= self._cases_at_once:
             raise web.HTTPServiceUnavailable
-        async with self._free:
-            try:
-                result = await self._run(case)
-            except Misconfigured as error:
-                result = {"unfit": str(error)}
+        self._running += 1
+        try:
+            result = await self._run(case)
+        except Misconfigured as error:
+            result = {"unfit": str(error)}
+        finally:
+            self._running -= 1
+        if self._may_grow and "answer" in result:
+            self._may_grow, self._cases_at_once = False, _how_many_fit(result["cpu_s"], result["grown_kib"])
         return json_response(
             {"replay_mode": True} | {key: result[key] for key in ("answer", "error", "unfit") if key in result}
         )
@@ -126,6 +131,12 @@ class Host:
                 return web.Response(body=await reply.read(), status=reply.status, content_type=reply.content_type)
         except aiohttp.ClientError:
             raise web.HTTPBadRequest(text="the worker cannot be reached; check TRACEPIN_CALLBACK_HOST") from None
+
+
+def _how_many_fit(cpu_s: float, grown_kib: int) -> int:
+    """Say how many cases may run at once, from what one needed. Too many would time out, or use up the memory."""
+    fitting = min(CPU_AT_ONCE_S / max(cpu_s, 0.001), MEMORY_AT_ONCE_KIB / max(grown_kib, 1))
+    return max(MIN_AT_ONCE, min(MAX_AT_ONCE, int(fitting)))
 
 
 def _placeholder_embeddings(body: dict[str, Any]) -> web.Response:

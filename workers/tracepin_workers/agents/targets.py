@@ -15,7 +15,7 @@ from tracepin import codec
 from tracepin.config.project import Config
 from tracepin.config.providers import VENDORS
 from tracepin.model.arm import Agent
-from tracepin_workers.agents.host import PROTOCOL, Host
+from tracepin_workers.agents.host import MAX_AT_ONCE, PROTOCOL, Host
 from tracepin_workers.providers.faults import Misconfigured, Unavailable
 
 CONNECT_TIMEOUT_S = 10
@@ -33,12 +33,14 @@ class TargetInfo(Struct):
     stubbed_tools: set[str]
     guard: Literal["namespace", "hooks", "unknown"] = "unknown"
     allowed: list[str] = []
+    cases_at_once: int | None = None
 
 
 class Target:
-    def __init__(self, name: str, url: str, token: str | None, cases_at_once: int) -> None:
+    def __init__(self, name: str, url: str, token: str | None, max_in_flight: int) -> None:
         self.name, self._url = name, url
-        self.room = asyncio.Semaphore(cases_at_once)
+        self.room = asyncio.Semaphore(1)  # It grows once the target has said how many cases it takes.
+        self._room_size, self._max_in_flight = 1, max_in_flight
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
         timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S)
         self._client = aiohttp.ClientSession(headers=headers, connector=aiohttp.TCPConnector(limit=0), timeout=timeout)
@@ -55,6 +57,9 @@ class Target:
             raise Unavailable(f"the target {self.name} does not answer; check that it is up") from None
         with suppress(msgspec.ValidationError):
             if (info := msgspec.convert(said, TargetInfo)).protocol == PROTOCOL:
+                while self._room_size < min(self._max_in_flight, info.cases_at_once or self._max_in_flight):
+                    self._room_size += 1
+                    self.room.release()
                 return info
         raise Misconfigured(f"the target {self.name} must give protocol {PROTOCOL} and its stubbed_tools")
 
@@ -122,7 +127,7 @@ class Targets:
     async def _hosted(self, agent: Agent) -> Target:
         token = secrets.token_hex(16)
         self._hosts.append(host := Host(agent, self._config.replay, key_variables(self._config), token))
-        return Target(agent.label, await host.start(), token, host.cases_at_once)
+        return Target(agent.label, await host.start(), token, self._config.replay.processes or MAX_AT_ONCE)
 
 
 def key_variables(config: Config) -> Collection[str]:

@@ -6,11 +6,13 @@ it listens on, which the worker serves, and then the two exchange lines of JSON.
 
 import gc
 import os
+import resource
 import select
 import signal
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
@@ -81,7 +83,10 @@ class Child:
                 self._gateway = socket.create_server(self._address)
             os.chdir(self._folder)
             self._hand_over_listeners()
-            self._say(self._outcome_of(lambda: {"answer": self._entry.answer(case)}))
+            before = resource.getrusage(resource.RUSAGE_SELF)
+            outcome = self._outcome_of(lambda: {"answer": self._entry.answer(case)})
+            grown_kib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before.ru_maxrss
+            self._say(outcome | {"cpu_s": time.process_time(), "grown_kib": grown_kib})
         finally:
             os._exit(0)
 
