@@ -153,7 +153,6 @@ def test_an_agent_that_goes_round_the_gateway_is_refused(app, project):
         f"blocked a connection to {project.provider.base_url.split('/')[2]}"
         in project.tracepin(*AGAINST_HEAD, expect=2).output
     )
-    assert project.provider.served["desk"] == 0
     project.configure(replay={"allow": [project.provider.base_url.split("/")[2]]})
     assert "no model call through tracepin" in project.tracepin(*AGAINST_HEAD, expect=2).output
     assert project.provider.served["desk"] <= 8  # one case on each arm

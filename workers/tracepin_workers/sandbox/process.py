@@ -157,7 +157,7 @@ class AgentProcess:
         loop = asyncio.get_running_loop()
         new_request = partial(web.BaseRequest, loop=loop, client_max_size=LARGEST_MESSAGE)
         server = web.Server(handle, request_factory=new_request, access_log=None, handler_cancellation=True)
-        stack.push_async_callback(server.shutdown, 0.01)
+        stack.callback(lambda: [connection.force_close() for connection in server.connections])
         stack.callback((await loop.create_server(server, sock=gateway)).close)
         for listener, address in zip(passed_on, self._allowed.addresses, strict=False):
             stack.callback((await asyncio.start_server(partial(_pass_on, address), sock=listener)).close)
