@@ -15,6 +15,8 @@ HOOKS: dict[str, str] = {
     "agents.run": "openai_agents",
     "pydantic_ai": "pydantic_ai",
     "langgraph.pregel": "langgraph",
+    "langchain_core.retrievers": "langchain_retrievers",
+    "langchain_core.tools.structured": "langchain_tools",
 }
 
 

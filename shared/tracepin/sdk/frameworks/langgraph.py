@@ -1,4 +1,0 @@
-"""To be written."""
-
-
-def install() -> None: ...
