@@ -26,6 +26,7 @@ from tracepin_workers.agents.gateway import AgentSession, Gateway
 from tracepin_workers.agents.host import Host
 from tracepin_workers.agents.targets import Target
 from tracepin_workers.agents.tools import AgentTools
+from tracepin_workers.providers.faults import Misconfigured
 
 SOURCE = Path(__file__).with_name("graph_agent.py").read_text()
 
@@ -169,7 +170,8 @@ def test_a_thread_that_cannot_be_restored_is_refused_and_not_left_empty(app):
         (damaged, "cannot be restored"),
         (undeclared, "holds a Journey"),
     ):
-        assert cause in app.replay("cite dogs", state=changed)[0]
+        with pytest.raises(Misconfigured, match=cause):
+            app.replay("cite dogs", state=changed)
         assert app.asked == []
 
 

@@ -7,7 +7,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import Any, NoReturn
+from typing import Any
 
 from langchain_core.messages import convert_to_messages
 from langgraph._internal._serde import build_serde_allowlist
@@ -20,6 +20,7 @@ from langgraph.types import Interrupt
 from tracepin.sdk import stubs
 from tracepin.sdk.frameworks.langgraph import values
 from tracepin.sdk.frameworks.langgraph.savers import STATE_KEY, Saver, patch_each_class, storage_of
+from tracepin.sdk.frameworks.mcp_servers import refuse
 
 SAVER_METHODS = {name for name in vars(BaseCheckpointSaver) if name[0] != "_"} - {"serde", "with_allowlist"}
 # The prebuilt agents keep their last reply here without declaring its class, and each turn writes it anew.
@@ -117,17 +118,17 @@ def _earlier_checkpoints(thread_id: str, serde: Any) -> dict[str, Any]:
         return _from_history()
     thread = _take(thread_id, threads)
     if "failure" in thread:
-        _refuse(f"a case's thread was not recorded ({thread['failure']}); keep that value out of the graph's state")
+        refuse(f"a case's thread was not recorded ({thread['failure']}); keep that value out of the graph's state")
     classes = _declared_classes(serde)
     try:
         return {name: _rebuilt(saved, classes) for name, saved in thread.get("checkpoints", {}).items() if saved}
     except values.UnknownClass as error:
-        _refuse(
+        refuse(
             f"a case's thread holds a {error}, which the graph does not declare; "
             "name that class in the state's annotations, or in the saver's allowed_msgpack_modules"
         )
     except Exception as error:
-        _refuse(f"a case's thread cannot be restored ({type(error).__name__}); {RECORD_AGAIN}")
+        refuse(f"a case's thread cannot be restored ({type(error).__name__}); {RECORD_AGAIN}")
 
 
 def _take(thread_id: str, threads: list[dict[str, Any]]) -> dict[str, Any]:
@@ -175,15 +176,15 @@ def _from_history() -> dict[str, Any]:
     """Make the first thread that is read from the earlier messages of a case that has no recorded threads."""
     history = stubs.case.get("history")
     if history is None:
-        _refuse(f"the graph has a checkpointer, and a case was recorded without its thread; {RECORD_AGAIN}")
+        refuse(f"the graph has a checkpointer, and a case was recorded without its thread; {RECORD_AGAIN}")
     if _restored or not history or stubs.case.get("takes_history"):
         return {}
     if not any("messages" in graph.channels for graph in _graphs if graph.checkpointer):
-        _refuse(f"a case has earlier turns, and the graph's state has no `messages` for them; {RECORD_AGAIN}")
+        refuse(f"a case has earlier turns, and the graph's state has no `messages` for them; {RECORD_AGAIN}")
     try:
         messages = convert_to_messages([{"id": f"earlier-{place}"} | each for place, each in enumerate(history)])
     except Exception as error:
-        _refuse(f"LangChain cannot read a case's earlier turns ({type(error).__name__}); {RECORD_AGAIN}")
+        refuse(f"LangChain cannot read a case's earlier turns ({type(error).__name__}); {RECORD_AGAIN}")
     _restored.append(0)
     return {"": {"step": 0, "values": {"messages": messages}, "versions": {"messages": 1}, "seen": {}, "writes": []}}
 
@@ -195,10 +196,4 @@ def _interrupts_in(text: str) -> tuple[Interrupt, ...]:
         fields = [{each.arg: ast.literal_eval(each.value) for each in call.keywords} for call in calls.elts]
         return tuple(Interrupt(**each) for each in fields)
     except Exception:
-        _refuse("a decorated tool gave `interrupt` an object, which cannot be replayed; give it plain data")
-
-
-def _refuse(message: str) -> NoReturn:
-    """End the run with this message, whatever the agent then does with the exception."""
-    stubs._post({"unfit": message})
-    raise stubs.ReplayStopped(message)
+        refuse("a decorated tool gave `interrupt` an object, which cannot be replayed; give it plain data")
