@@ -134,9 +134,10 @@ def test_under_hooks_multiprocessing_starts_no_program_either(tmp_path):
 
 def test_under_namespaces_a_native_driver_reaches_nothing(namespaced, outside):
     source = f"import psycopg\ndef answer(question): psycopg.connect('host=127.0.0.1 port={outside.port}')"
-    said = namespaced.replay(source)[0]["unfit"]
-    assert "native code" in said
-    assert "app.py:3" in said
+    [said] = namespaced.replay(source)
+    assert "native code" in said["unfit"]
+    assert "app.py:3" in said["error"]
+    assert f"port {outside.port}" in said["error"]
     assert outside.connections == 0
 
 

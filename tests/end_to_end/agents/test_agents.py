@@ -105,6 +105,7 @@ def test_a_crash_or_a_hang_costs_one_case(app, project, fault, reason):
         (("--agent", "desk_agent:lost", "--no-baseline"), "cannot be loaded"),
         (("--agent", "json:dumps", "--no-baseline"), "is not in"),
         (("--agent", "desk_agent:answer", "--baseline-ref", "nowhere"), "check the ref"),
+        (("--agent", "desk_agent:answer", "--baseline-folder", "nowhere"), "cannot be"),
         (("--live", "now"), "only an agent"),
     ],
 )

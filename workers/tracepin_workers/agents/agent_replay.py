@@ -3,6 +3,7 @@
 import asyncio
 import fnmatch
 import time
+from collections import deque
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -31,6 +32,7 @@ from tracepin_workers.replay.transcript import Transcript
 
 WATCH_S, BUSY_WAIT_S, BUSY_PATIENCE_S = 0.5, 0.1, 600
 SENT = ("input", "history", "context", "time", "arguments", "state")
+RUNS_REMEMBERED = 8
 CLOCK_TICK_S = 1  # A timestamp in whole seconds must be seen to vary too.
 
 
@@ -62,15 +64,14 @@ class Attempt(NamedTuple):
 class Agents:
     def __init__(self, config: Config) -> None:
         self._config, self._targets, self._gateway = config, Targets(config), Gateway()
-        self._own_values: dict[object, tuple[OwnValues, asyncio.Lock]] = {}
+        self._learnt: deque[tuple[RunSpec, OwnValues, asyncio.Lock]] = deque(maxlen=RUNS_REMEMBERED)
 
     async def close(self) -> None:
         await asyncio.gather(self._targets.close(), self._gateway.close())
 
     async def replay(self, job: AgentJob, arm: int) -> Transcript:
         """Replay a case. If a call differs only by values that are the code's own, learn that, and go on from there."""
-        run = (job.spec.seed, job.spec.arms[BASELINE].agent)
-        own_values, learning = self._own_values.setdefault(run, (OwnValues(), asyncio.Lock()))
+        own_values, learning = self._learnt_in(job.spec)
         reused: list[PaidReply] = []
         while True:
             known = own_values.known
@@ -87,6 +88,12 @@ class Agents:
             if own_values.known == known:
                 break
         return _transcript(job, attempt)
+
+    def _learnt_in(self, spec: RunSpec) -> tuple[OwnValues, asyncio.Lock]:
+        """Each run learns for itself, since a target's code may change between runs."""
+        if not any(each is spec for each, *_ in self._learnt):
+            self._learnt.append((spec, OwnValues(), asyncio.Lock()))
+        return next((values, lock) for each, values, lock in self._learnt if each is spec)
 
     async def _learn(
         self, job: AgentJob, own_values: OwnValues, questions: set[Question], reused: list[PaidReply]

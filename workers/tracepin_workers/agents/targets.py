@@ -15,6 +15,7 @@ from tracepin import codec
 from tracepin.config.project import Config
 from tracepin.config.providers import VENDORS
 from tracepin.model.arm import Agent
+from tracepin.model.report import ProviderText
 from tracepin_workers.agents.host import MAX_AT_ONCE, PROTOCOL, Host
 from tracepin_workers.providers.faults import Misconfigured, Unavailable
 
@@ -91,7 +92,8 @@ class Target:
                 "so its tools might be real; check its url and token"
             )
         if unfit := said.get("unfit"):
-            raise Misconfigured(f"{self.name}: {unfit}")
+            agents_error = f" {ProviderText(str(said['error']))}" if said.get("error") else ""  # It may quote a trace.
+            raise Misconfigured(f"{self.name}: {unfit}{agents_error}")
         return said
 
 
@@ -127,7 +129,10 @@ class Targets:
     async def _hosted(self, agent: Agent) -> Target:
         token = secrets.token_hex(16)
         self._hosts.append(host := Host(agent, self._config.replay, key_variables(self._config), token))
-        return Target(agent.label, await host.start(), token, self._config.replay.processes or MAX_AT_ONCE)
+        try:
+            return Target(agent.label, await host.start(), token, self._config.replay.processes or MAX_AT_ONCE)
+        except OSError as error:
+            raise Misconfigured(f"{agent.label} cannot be started ({error}); check its folder") from None
 
 
 def key_variables(config: Config) -> Collection[str]:

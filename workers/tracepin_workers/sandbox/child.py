@@ -101,7 +101,7 @@ class Child:
             except BaseException as error:
                 outcome = {"error": self._entry.describe(error)}
             if self._guard == "namespace" and namespaces.has_refused_traffic():
-                raise CannotReplay(self._hooks.describe_unseen_attempt(outcome.get("error")))
+                return {"unfit": self._hooks.describe_unseen_attempt(), "error": outcome.get("error")}
             imported = [name for name in list(sys.modules) if name not in known]
             return outcome | {"libraries": self._entry.libraries_among(imported)}
         except CannotReplay as error:

@@ -24,6 +24,8 @@ SETTINGS = {
     **dict.fromkeys(("OTEL_SDK_DISABLED", "OPENAI_AGENTS_DISABLE_TRACING", "DO_NOT_TRACK"), "true"),
     **dict.fromkeys(("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"), "false"),
     **dict.fromkeys(("LANGFUSE_TRACING_ENABLED", "LOGFIRE_SEND_TO_LOGFIRE", "ANONYMIZED_TELEMETRY"), "false"),
+    "DD_TRACE_ENABLED": "false",
+    "SENTRY_DSN": "",
     # These libraries would otherwise look for news on the network.
     **dict.fromkeys(("HF_HUB_OFFLINE", "PYDANTIC_AI_NO_VERSION_CHECK"), "1"),
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
@@ -54,7 +56,7 @@ def without_credentials(text: str, allowed: Collection[str]) -> str:
         value = written.strip("\"'")
         if name in allowed or not value:
             return assignment[0]
-        return start + written.replace(value, SETTINGS.get(name) or dummy_value(name, value))
+        return start + written.replace(value, SETTINGS.get(name, dummy_value(name, value)))
 
     return ASSIGNMENT.sub(replaced, text)
 

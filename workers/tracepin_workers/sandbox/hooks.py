@@ -61,9 +61,9 @@ class AuditGuard:
         if self._guard == "hooks":  # multiprocessing starts its processes with this, which raises no event.
             _posixsubprocess.fork_exec = lambda command, *_: self._start_subprocess(command[0])  # type: ignore[assignment]
 
-    def describe_unseen_attempt(self, error: str | None) -> str:
+    def describe_unseen_attempt(self) -> str:
         """Say as much as is known of a connection that the kernel refused and Python never saw."""
-        who = self._latest_subprocess or f"native code, such as a database driver{f' ({error})' if error else ''}"
+        who = self._latest_subprocess or "native code, such as a database driver"
         return f"a replay blocked a connection by {who}; {DECORATE}, or list its HOST:PORT under replay.allow"
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:

@@ -113,7 +113,8 @@ class AgentProcess:
         with suppress(TimeoutError):
             loaded = await asyncio.wait_for(self._converse(None, on_request), LOAD_TIMEOUT_S)
         if "unfit" in loaded:
-            raise Misconfigured(f"{agent.label}, on import: {loaded['unfit']}")
+            error = f" ({loaded['error']})" if loaded.get("error") else ""
+            raise Misconfigured(f"{agent.label}, on import: {loaded['unfit']}{error}")
         if "error" in loaded:
             raise Misconfigured(
                 f"{agent.name} cannot be loaded: {loaded['error']}; "
@@ -157,7 +158,7 @@ class AgentProcess:
         loop = asyncio.get_running_loop()
         new_request = partial(web.BaseRequest, loop=loop, client_max_size=LARGEST_MESSAGE)
         server = web.Server(handle, request_factory=new_request, access_log=None, handler_cancellation=True)
-        stack.callback(lambda: [connection.force_close() for connection in server.connections])
+        stack.callback(_drop_connections, server)
         stack.callback((await loop.create_server(server, sock=gateway)).close)
         for listener, address in zip(passed_on, self._allowed.addresses, strict=False):
             stack.callback((await asyncio.start_server(partial(_pass_on, address), sock=listener)).close)
@@ -195,6 +196,11 @@ async def _pass_on(address: Address, reader: asyncio.StreamReader, writer: async
         real_reader, real_writer = await asyncio.open_connection(*address)
         stack.callback(real_writer.close)
         await asyncio.gather(copy(reader, real_writer), copy(real_reader, writer))
+
+
+def _drop_connections(server: web.Server) -> None:
+    for connection in server.connections:
+        connection.force_close()
 
 
 async def _readable(channel: socket.socket) -> None:

@@ -11,7 +11,7 @@ from tracepin_workers.providers.faults import Misconfigured
 from tracepin_workers.sandbox.environment import without_credentials
 
 MAX_BYTES, MAX_FILES = 2**30, 100_000
-ALWAYS_LINKED = (".git", ".tracepin", "node_modules", ".tox", ".nox", ".*_cache")
+ALWAYS_LINKED = (".git", ".tracepin", "tracepin-replay-*", "node_modules", ".tox", ".nox", ".*_cache")
 PARENTS_SHOWN = 3
 
 
