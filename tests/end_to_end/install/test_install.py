@@ -63,5 +63,15 @@ def test_the_wheel_holds_its_data_files_and_runs_the_demo(wheel, tmp_path):
     assert_installs_and_runs_the_demo(wheel, tmp_path)
 
 
-def test_an_install_from_a_git_url_runs_the_demo(git_url, tmp_path):
+def test_an_install_from_a_git_url_runs_the_demo_and_the_sdk_outlives_it(git_url, tmp_path):
     assert_installs_and_runs_the_demo(git_url, tmp_path)
+    venv = tmp_path / "venv"
+
+    def package_in_use():
+        script = "import tracepin; tracepin.record; print(tracepin.__file__)"
+        return Path(run(venv / "bin/python", "-c", script, folder=venv, env=bare_environment()).strip()).parent
+
+    run(program("uv"), "pip", "install", "--python", venv, f"{git_url}#subdirectory=sdk")
+    assert package_in_use().parent.name == "site-packages"
+    run(program("uv"), "pip", "uninstall", "--python", venv, "tracepin")
+    assert package_in_use().parent.name == "tracepin_sdk"
