@@ -13,7 +13,6 @@ from tracepin.errors import UsageError
 from tracepin.files import read_text
 from tracepin.redaction.detect import find, is_secret_field
 
-FOLDER = "__tracepin_snapshots__"  # not `__snapshots__`, from which syrupy deletes what it does not know
 FORMAT_KEY, FORMAT = "tracepin_snapshot", 1
 MAX_NAME_CHARS, DIGEST_CHARS = 60, 10
 PLAIN_NAME = re.compile(rf"[a-z][a-z0-9_]{{0,{MAX_NAME_CHARS}}}")

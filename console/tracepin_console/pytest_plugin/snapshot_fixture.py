@@ -17,9 +17,8 @@ from tracepin.checks.snapshots.diff import Comparer, Patterns, SnapshotDifferenc
 from tracepin.checks.snapshots.values import WRAPPERS, named, plain, tag_of
 from tracepin.errors import OperationalError, TracepinError, UsageError
 from tracepin.model.judge import Judgement
-from tracepin_console.pytest_plugin import UPDATE_FLAG, WRITTEN
+from tracepin_console.pytest_plugin import UPDATE_FLAG, USED_FILES, WRITTEN, name_in_module, shown_path, snapshot_folder
 from tracepin_console.pytest_plugin.snapshot_files import (
-    FOLDER,
     Damaged,
     Secrets,
     file_part,
@@ -35,8 +34,7 @@ class Snapshot:
 
     def __init__(self, item: pytest.Item) -> None:
         self._item = item
-        # Not the node's id, which changes with the rootdir and with xdist's groups.
-        self._test = "::".join([*(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.name])
+        self._test = name_in_module(item)
         self._unnamed = 0
         self._names: set[str] = set()
 
@@ -59,7 +57,8 @@ class Snapshot:
         try:
             _require_text(name=name, question=question, context=context)
             path = self._next_path(name, secrets)
-            subject = _shown_path(path, self._item)
+            self._item.stash.setdefault(USED_FILES, []).append(path.name)
+            subject = shown_path(path, self._item.config)
             found = secrets.hidden(plain(result))
             check = _Check(self._item, path, Comparer(exact, meaning, ignore), secrets, question, context)
             check.run(self._test, found)
@@ -84,8 +83,8 @@ class Snapshot:
         else:
             self._names.add(name)
             suffix = f".{file_part(name, secrets.hidden_in(name))}"
-        module, test = self._item.path, file_part(self._test, secrets.hidden_in(self._test))
-        return module.parent / FOLDER / module.stem / f"{test}{suffix}.json"
+        test = file_part(self._test, secrets.hidden_in(self._test))
+        return snapshot_folder(self._item.path) / f"{test}{suffix}.json"
 
 
 @dataclass
@@ -100,7 +99,7 @@ class _Check:
     context: str | None
 
     def run(self, test: str, found: Any) -> None:
-        is_updating, shown = self.item.config.getoption(UPDATE_FLAG), _shown_path(self.path, self.item)
+        is_updating, shown = self.item.config.getoption(UPDATE_FLAG), shown_path(self.path, self.item.config)
         try:
             mismatch = self._mismatch(found, shown)
         except Damaged as error:
@@ -145,11 +144,6 @@ class _Check:
             raise UsageError(f"the text at {paths} is new, and needs the judge: {error}") from None
         except OperationalError as error:
             raise OperationalError(f"the judge could not be asked about {paths}, so try again: {error}") from None
-
-
-def _shown_path(path: Path, item: pytest.Item) -> str:
-    folder = item.config.invocation_params.dir
-    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
 
 
 def _require_text(**options: object) -> None:

@@ -4,19 +4,23 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from tracepin_console.pytest_plugin import UPDATE_FLAG, WRITTEN
+from tracepin_console.pytest_plugin import PRUNE_FLAG, UPDATE_FLAG, WRITTEN
+from tracepin_console.pytest_plugin.unused_snapshots import UnusedSnapshots
 
 if TYPE_CHECKING:
     from tracepin_console.pytest_plugin.snapshot_fixture import Snapshot
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("tracepin").addoption(
+    group = parser.getgroup("tracepin")
+    group.addoption(
         UPDATE_FLAG, action="store_true", help="Write tracepin's missing snapshots, and replace those that differ."
     )
+    group.addoption(PRUNE_FLAG, action="store_true", help="Delete the snapshots that tracepin lists as unused.")
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.register(UnusedSnapshots(config), "tracepin-snapshot-unused")
     if config.getoption(UPDATE_FLAG):
         config.pluginmanager.register(_Summary(), "tracepin-snapshot-summary")
 

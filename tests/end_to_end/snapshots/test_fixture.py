@@ -1,6 +1,7 @@
 """A user's tests, run by a real pytest against a simulated judge."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -11,7 +12,7 @@ from tests.support.project import KEY
 from tracepin_console.demo.provider import Model, SimulatedProvider, error_response
 from tracepin_console.pytest_plugin import snapshots
 
-UPDATE = "--tracepin-update"
+UPDATE, PRUNE = "--tracepin-update", "--tracepin-prune"
 SENT, REWORDED, DENIED = "Your refund has been sent.", "We have sent your refund.", "Your refund has been denied."
 ONE_CHECK = "def test_it(snapshot):\n    snapshot.check({})\n"
 
@@ -34,6 +35,7 @@ class Folder:
 
     def run(self, *words, expect=0):
         plugins = ["-p", "tracepin_console.pytest_plugin.snapshots", "-p", "no:cacheprovider"]
+        plugins += ["-p", "no:unraisableexception"]  # It would collect all of this process's garbage after each run.
         code = pytest.main([*plugins, "--import-mode=importlib", "--assert=plain", "--capture=no", *words])
         sys.modules.pop("test_app", None)
         output = self._capsys.readouterr().out
@@ -236,6 +238,66 @@ def test_another_plugins_snapshot_fixture_is_left_alone(folder, loads_first):
     assert folder.snapshots() == [folder.file]
 
 
+THREE_TESTS = """
+import pytest
+def test_it(snapshot):
+    snapshot.check(1)
+def test_twice(snapshot):
+    snapshot.check(2)
+    snapshot.check(3)
+class TestOther:
+    def test_inner(self, snapshot):
+        snapshot.check(4)
+"""
+
+
+def unused_in(output):
+    return re.findall(r"^__tracepin_snapshots__/(.+)", output, re.MULTILINE)
+
+
+def test_a_renamed_tests_file_is_listed_and_deleted_only_on_request(folder):
+    folder.write(THREE_TESTS)
+    assert "unused" not in folder.run(UPDATE)
+    folder.write(THREE_TESTS.replace("test_it", "test_renamed").replace("snapshot.check(3)", ""))
+    for output in folder.run(expect=1), folder.run(UPDATE):
+        assert unused_in(output) == ["test_app/test_it.json", "test_app/test_twice.2.json"]
+        assert PRUNE in output
+    (folder.file.parent / "notes.json").write_text("{}")
+    before = set(folder.snapshots())
+    assert "deleted __tracepin_snapshots__/test_app/test_it.json" in folder.run(PRUNE)
+    assert {path.name for path in before - set(folder.snapshots())} == {"test_it.json", "test_twice.2.json"}
+    assert "unused" not in folder.run()
+
+
+def test_the_files_of_a_module_that_is_gone_are_listed(folder):
+    folder.check(1, UPDATE)
+    (folder.path / "test_app.py").unlink()
+    assert unused_in(folder.run(expect=pytest.ExitCode.NO_TESTS_COLLECTED)) == ["test_app/test_it.json"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words", "code"),
+    [
+        ("", "", ["-k", "twice"], 0),
+        ("", "", ["test_app.py::test_it", "test_app.py::test_twice"], 0),
+        ("", "", ["--collect-only"], 0),
+        ("", "", ["--setup-only"], 0),
+        ("snapshot.check(1)", "assert False", ["-x"], 1),
+        ("snapshot.check(2)", "assert False", [], 1),
+        ("snapshot.check(3)", "pytest.skip()", [], 0),
+        ("def test_it(snapshot", "@pytest.mark.parametrize('none', [])\ndef test_it(snapshot, none", [], 0),
+        ("import pytest", "import pytest; pytest.importorskip('absent')", [], 5),
+        ("    def test_inner", "    @pytest.mark.parametrize('absent', [1])\n    def test_inner", [], 2),
+    ],
+)
+def test_a_test_that_had_no_full_turn_keeps_its_files(folder, old, new, words, code):
+    folder.write(THREE_TESTS)
+    folder.run(UPDATE)
+    folder.write(THREE_TESTS.replace(old, new))
+    assert "0 unused" in folder.run(PRUNE, *words, expect=code)
+    assert len(folder.snapshots()) == 4
+
+
 def run_process(*words):
     argv = [sys.executable, "-m", "pytest", "-p", "tracepin-snapshot", *words]
     ended = subprocess.run(argv, capture_output=True, text=True, timeout=120)
@@ -243,9 +305,13 @@ def run_process(*words):
     return ended.stdout
 
 
-def test_xdists_workers_report_what_they_wrote(folder):
-    folder.write(ONE_CHECK.format(1))
-    assert "created __tracepin_snapshots__/test_app/test_it.json" in run_process("-p", "xdist", "-n1", UPDATE)
+def test_xdists_workers_report_what_they_wrote_and_what_none_of_them_used(folder):
+    folder.write(THREE_TESTS)
+    folder.run(UPDATE)
+    folder.write(THREE_TESTS.replace("test_it", "test_renamed"))
+    output = run_process("-p", "xdist", "-n2", UPDATE)
+    assert "created __tracepin_snapshots__/test_app/test_renamed.json" in output
+    assert unused_in(output) == ["test_app/test_it.json"]
 
 
 def test_a_run_that_does_not_use_the_fixture_imports_nothing_for_it(folder):
