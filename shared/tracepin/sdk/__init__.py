@@ -10,6 +10,7 @@ from tracepin.errors import UsageError
 from tracepin.model.chat import read_number
 from tracepin.sdk import frameworks
 from tracepin.sdk.agents import agent, listeners, tool
+from tracepin.sdk.clients import http_clients_of
 from tracepin.sdk.destinations import destination_of
 from tracepin.sdk.events import Answered, Rating
 from tracepin.sdk.labels import labels_of, session
@@ -38,6 +39,7 @@ def record(
 ) -> Client:
     """Record the calls of an OpenAI or Anthropic client, sync or async, and return that client.
 
+    It also takes LangChain's ChatOpenAI and ChatAnthropic, and raises UsageError for what it cannot record.
     `to` is a folder, an object storage URL, or the URL of `tracepin serve`. `sample_rate` is the share of sessions
     to keep, beside those with an error or bad feedback. By default, traces are redacted here unless they go to the
     server, which does it by its own rules.
@@ -46,13 +48,15 @@ def record(
         raise UsageError(f"sample_rate is {sample_rate!r}; give a share from 0 to 1, such as 0.1")
     if is_replay():  # what a replay does is not production
         return client
+    http_clients = http_clients_of(client)
     key = (os.fspath(to), sample_rate, redact)
     if key not in _recorders:
         destination = destination_of(os.fspath(to))
         _recorders.setdefault(key, Recorder(destination, sample_rate, chosen_redactor(redact, destination)))
     frameworks.install()
     listeners[:] = [_tell_all]
-    tap(client, _recorders[key].submit, labels_of(tags=tags, prompt_version=prompt_version))
+    for http in http_clients:
+        tap(http, _recorders[key].submit, labels_of(tags=tags, prompt_version=prompt_version))
     return client
 
 

@@ -11,6 +11,7 @@ from tracepin.apis import streams
 from tracepin.apis.openai_responses.read import continued
 from tracepin.codec import unwrapped
 from tracepin.model.trace import Call
+from tracepin.sdk import clouds
 from tracepin.sdk.events import Exchange
 from tracepin.traces.formats import request_log
 
@@ -22,23 +23,27 @@ def has_failed(exchange: Exchange) -> bool:
     if exchange.error or exchange.status >= 400:
         return True
     try:
-        return bool(ERROR_IN_BODY.search(exchange.response) and call_of(exchange).error)
+        return bool(ERROR_IN_BODY.search(clouds.unframed(exchange.response)) and call_of(exchange).error)
     except ValueError:
         return True
 
 
 def call_of(exchange: Exchange, session: Sequence[Exchange] = ()) -> Call:
     request = codec.decode(exchange.request)
+    if exchange.model and not request.get("model"):
+        request["model"] = exchange.model
     if request.get("previous_response_id"):
         request = _with_stored_history(request, list(takewhile(lambda each: each is not exchange, session)))
     response = unwrapped(_text(exchange))
+    if exchange.status >= 400 and isinstance(response, dict) and "error" not in response:
+        response = {"error": response.get("message")}  # as Bedrock words a failure
     call = request_log.call_of(request, response, exchange.error or request_log.failure(exchange.status, response))
     call.latency_ms = round(exchange.latency_ms, 2)
     return call
 
 
 def _text(exchange: Exchange) -> str:
-    return exchange.response.decode(errors="replace")
+    return clouds.unframed(exchange.response).decode(errors="replace")
 
 
 def _with_stored_history(request: dict[str, Any], before: Sequence[Exchange]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from tracepin.errors import UsageError
 TOKEN_VARIABLE = "TRACEPIN_INGEST_TOKEN"
 SERVER_TIMEOUT_S = 10
 REFUSED_FOR_GOOD = (400, 413, 415, 422)
+STORAGE_PACKAGES = {"s3": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}  # Each brings fsspec.
 
 
 class BatchRejected(Exception):
@@ -54,9 +55,12 @@ class Folder:
 
 class ObjectStorage:
     def __init__(self, url: str) -> None:
-        import fsspec  # slow to import, and most apps write elsewhere
-
         protocol = url.partition("://")[0]
+        try:
+            import fsspec  # The SDK does not install it, since most apps write elsewhere.
+        except ImportError:
+            package = STORAGE_PACKAGES.get(protocol, "fsspec")
+            raise UsageError(f"recording to {protocol}:// needs {package}; install it, or name a folder") from None
         try:
             fsspec.get_filesystem_class(protocol)
         except (ImportError, ValueError) as error:

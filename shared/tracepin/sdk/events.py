@@ -23,6 +23,7 @@ class Exchange:
     status: int = 0
     error: str | None = None
     latency_ms: float = 0.0
+    model: str | None = None  # as the path names it, for a body that does not
 
     @property
     def size(self) -> int:

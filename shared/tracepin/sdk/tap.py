@@ -5,13 +5,14 @@ Every way of making a call ends there: create, parse, the stream helpers, raw re
 """
 
 import inspect
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, closing, contextmanager
 from typing import Any
 
 from tracepin.apis.registry import APIS
-from tracepin.errors import UsageError
+from tracepin.sdk import clouds
 from tracepin.sdk.events import Exchange, Labels
 from tracepin.sdk.labels import current_labels, merged
 from tracepin.sdk.warning import warn
@@ -19,14 +20,13 @@ from tracepin.sdk.warning import warn
 Submit = Callable[[Exchange], None]
 
 MODEL_PATHS = tuple(f"{api.version_path}/{api.path}" for api in APIS.values())
-KEY_HEADERS = {"authorization", "api-key", *(api.key_header for api in APIS.values() if api.key_header)}
+UNREADABLE_PATHS = ("/completions", "/v1/complete", "/runs", "/batches")  # These call a model too.
+COUNTS_TOKENS = re.compile(r"count[-_]tokens")
+KEY_HEADERS = {"api-key", "x-amz-security-token", *(api.key_header or "authorization" for api in APIS.values())}
 MIN_KEY_LENGTH = 8  # local servers are given keys such as "x", which any message holds
 
 
-def tap(client: Any, submit: Submit, labels: Labels) -> None:
-    http: Any = getattr(client, "_client", None)
-    if not callable(getattr(http, "send", None)):
-        raise UsageError(f"cannot record a {type(client).__name__}; pass an OpenAI or Anthropic client")
+def tap(http: Any, submit: Submit, labels: Labels) -> None:
     if listener := getattr(http, "_tracepin_listener", None):
         listener.submit, listener.labels = submit, labels  # tapped twice, it would record each call twice
         return
@@ -62,16 +62,31 @@ class _Listener:
 
     def _begin(self, request: Any) -> "_Attempt | None":
         try:
-            if request.method == "POST" and request.url.path.endswith(MODEL_PATHS):
-                return _Attempt(request, merged(self.labels, current_labels()), self.submit)
+            if request.method != "POST":
+                return None
+            path = request.url.path
+            model = clouds.model_in(path)
+            if model or path.endswith(MODEL_PATHS):
+                return _Attempt(request, merged(self.labels, current_labels()), self.submit, model)
+            if _may_call_model(request):
+                endpoint = path.rpartition("/")[2]  # The rest of a gateway's path may hold a key.
+                warn(f"a call to /{endpoint} was not recorded", "use Chat Completions, Responses or Messages")
         except Exception as error:
             warn("a call was not recorded", type(error).__name__)
         return None
 
 
+def _may_call_model(request: Any) -> bool:
+    """Say whether a request to some other path looks like a model call, which must not go missing in silence."""
+    if request.url.path.endswith(UNREADABLE_PATHS):
+        return True
+    is_json = "json" in request.headers.get("content-type", "")
+    return is_json and b'"messages":' in request.content and not COUNTS_TOKENS.search(request.url.path)
+
+
 class _Attempt:
-    def __init__(self, request: Any, labels: Labels, submit: Submit) -> None:
-        self._exchange = Exchange(labels, time.time(), request.content)
+    def __init__(self, request: Any, labels: Labels, submit: Submit, model: str | None) -> None:
+        self._exchange = Exchange(labels, time.time(), request.content, model=model)
         self._headers, self._submit = request.headers, submit
         self._chunks: list[bytes] = []
         self._is_reading = self._is_finished = False
