@@ -51,7 +51,7 @@ class UnusedSnapshots:
             return
         if collector.path.parent.name == FOLDER and not _has_module(collector.path):
             self._test_counts[str(collector.path)] = 0
-        elif collector.getparent(pytest.File) and (folder := snapshot_folder(collector.path)).is_dir():
+        elif isinstance(collector, pytest.File | pytest.Class) and (folder := snapshot_folder(collector.path)).is_dir():
             # A class counts as a test that never runs, until its own tests take its place.
             self._expected[folder].discard(collector.nodeid)
             self._expected[folder].update(node.nodeid for node in report.result)
