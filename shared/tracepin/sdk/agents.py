@@ -22,6 +22,7 @@ from tracepin.sdk.warning import warn
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 listeners: list[Callable[[Answered], None]] = []
+finishers: list[Callable[[AgentRun], None]] = []  # for state that a framework learnt outside the run
 current_run: ContextVar[AgentRun | None] = ContextVar("tracepin_agent_run", default=None)  # only while recording
 _is_in_tool = ContextVar("tracepin_is_in_tool", default=False)
 
@@ -147,6 +148,8 @@ def agent(function: Function) -> Function:
         try:
             run.answer = answer_text(call.result)
             run.framework_tools = sorted(stubs.framework_tools)
+            for finish in finishers:
+                finish(run)
             for listener in listeners:
                 listener(Answered(session_id, run_id, run, len(codec.encode(run))))
         except Exception as error:

@@ -43,7 +43,6 @@ def defined_after_connecting(): ...
 
 
 async def describe():
-    await north.list_tools()
     return [north.instructions, south.instructions, *TOOLS]
 
 

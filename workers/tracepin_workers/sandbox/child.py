@@ -21,6 +21,7 @@ from typing import Any, NoReturn
 
 from tracepin import codec
 from tracepin.sdk import stubs
+from tracepin.sdk.frameworks import mcp_servers
 from tracepin_workers.sandbox import namespaces
 from tracepin_workers.sandbox.entry import CannotReplay, Entry
 from tracepin_workers.sandbox.hooks import AuditGuard
@@ -62,7 +63,7 @@ class Child:
         else:
             _import_all(self._launch.libraries)
         # A fork would lose such a thread, and share such a file with every other replay.
-        can_fork = _threads() == 1 and _open_files() == before
+        can_fork = _threads() == 1 and _open_files() == before and not mcp_servers.was_asked_on_import
         return {"guard": self._guard, "tools": sorted(stubs.registered), "can_fork": can_fork}
 
     def _fork_replay(self) -> None:

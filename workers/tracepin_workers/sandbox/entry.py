@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable
@@ -41,8 +40,6 @@ class Entry:
         except BaseException:
             if not mcp_servers.was_asked_on_import:
                 raise
-        if mcp_servers.was_asked_on_import:
-            os.open(os.devnull, os.O_RDONLY)  # An import that leaves a file open is made anew in each replay.
 
     def answer(self, case: dict[str, Any]) -> str:
         stubs.case.update(case)

@@ -12,7 +12,7 @@ import mcp
 
 from tracepin.model.case import as_text
 from tracepin.sdk import stubs
-from tracepin.sdk.agents import current_run, tool_call
+from tracepin.sdk.agents import current_run, finishers, tool_call
 from tracepin.sdk.frameworks import mcp_names, mcp_servers, mcp_transports
 from tracepin.sdk.plain import Arguments
 from tracepin.sdk.warning import warn
@@ -47,6 +47,7 @@ def install() -> None:
     if send_discover:
         session.send_discover = discover
     mcp_transports.install()
+    finishers.append(mcp_servers.add_known_servers)
 
 
 async def _exchange(session: object, request: Any, send: Send, parse: Callable[[Json], Any]) -> Any:
@@ -99,9 +100,7 @@ def _recorded_description(server: str, asked: str) -> Json:
 
 async def _step(server: str | None, method: str, params: Json, send: Send, parse: Callable[[Json], Any]) -> Any:
     """Record or answer a call of a tool, or a request such as `resources/read`, which is named after its method."""
-    if run := current_run.get():
-        mcp_servers.add_known_servers(run)
-    elif not stubs.is_replay():
+    if not (stubs.is_replay() or current_run.get()):
         return await send()
     name, arguments = _as_call(server, method, params)
     stubs.declare([name])

@@ -48,7 +48,6 @@ def remember(server: str, answers: Answers) -> None:
     if run := current_run.get():  # What this run was told outranks what a server tells another user meanwhile.
         own = _state(run)["servers"]
         _set(run, servers=own | {server: own.get(server, {}) | answers})
-        add_known_servers(run)
 
 
 def add_known_servers(run: AgentRun) -> None:
