@@ -52,7 +52,7 @@ def _taking_step(validate: Callable[..., Any]) -> Callable[..., Any]:
         taken = vars(manager).setdefault("_tracepin_taken", set())  # A streamed call is validated many times.
         if not kwargs.get("allow_partial") and call.tool_call_id not in taken:
             taken.add(call.tool_call_id)
-            if steps.is_from_model_calls():  # Such a recording ends on this call, and has no answer.
+            if steps.is_from_model_calls():  # Such a recording ends on this call.
                 steps.take(call.tool_name, call.args)
             elif len(_output_tools(manager)) > 1:  # The answer has the output's fields, but not which type it is.
                 steps.take(call.tool_name, {})

@@ -8,6 +8,7 @@ from tracepin import codec
 from tracepin.model.trace import FROM_MODEL_CALLS, HOLDS_STEPS
 from tracepin.sdk import stubs
 from tracepin.sdk.agents import current_run, tool_call
+from tracepin.sdk.frameworks.mcp_servers import refuse
 from tracepin.sdk.plain import Arguments
 
 _step_names: set[str] = set()
@@ -23,7 +24,7 @@ def declare(steps: Iterable[str], tools: Iterable[str] = ()) -> None:
         _tool_names.update(tools)
         # Calls are let through by name, so the step would open the way for the tool.
         if shared := _step_names & _tool_names:
-            raise TypeError(
+            refuse(
                 f"{min(shared)} names both a tool and a handoff, agent or output, so a replay could run the tool; "
                 "rename one of them"
             )
