@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from tracepin import codec
 from tracepin.checks.rubric import Pair
 from tracepin.config.configured_judge import configured_judge
@@ -20,6 +22,7 @@ from tracepin.model.calibration import (
     preference,
 )
 from tracepin.model.judge import Judge, JudgePin, Side
+from tracepin.services.redactor import installed_redactor
 from tracepin.services.review import labelled_pairs
 from tracepin.store import calibrations
 from tracepin.store.database import Database
@@ -48,6 +51,21 @@ def reviewed_pairs(database: Database, suite: str | None) -> list[LabelledPair]:
     if len(pairs) < 2:
         raise UsageError(f"reviews give {len(pairs)} labelled pairs, which is too few; review more in `tracepin view`")
     return pairs
+
+
+def redacted_pairs(config: Config, database: Database, pairs: Sequence[LabelledPair]) -> list[LabelledPair]:
+    """Redact a file's pairs as an import would. Each is redacted whole, so its answers still match its question."""
+    with database.write() as connection:
+        redactor = installed_redactor(config, connection)
+    if redactor is None:
+        return list(pairs)
+    redacted = []
+    for pair in pairs:
+        answers = [{"content": pair.first}, {"content": pair.second}]
+        *messages, first, second = redactor.value([*pair.case.request["messages"], *answers])
+        case = replace(pair.case, request={"messages": messages})
+        redacted.append(LabelledPair(case, first["content"], second["content"], pair.label))
+    return redacted
 
 
 def ask_in_both_orders(

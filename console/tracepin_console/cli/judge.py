@@ -91,8 +91,10 @@ def calibrate(
         pairs = command.reviewed_pairs(database, suite) if reviews else pairs
         if recorded is None:
             judge = command.judge_to_try(config, model)
+            # Reviews are of stored cases, which already hold their pseudonyms.
+            sent = pairs if reviews else command.redacted_pairs(config, database, pairs)
             click.echo(codec.as_name(f"Asking {judge.model} {2 * len(pairs):,} questions."), err=True)
-            tried, verdicts = command.ask_in_both_orders(config, judge, pairs)
+            tried, verdicts = command.ask_in_both_orders(config, judge, sent)
         else:
             tried = TriedJudge(recorded)
         result = command.keep(

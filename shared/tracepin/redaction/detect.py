@@ -1,20 +1,13 @@
-"""Find keys, e-mail addresses, phone numbers and card numbers in text. Order numbers and other ids are left."""
+"""Find keys, secrets and personal data in text. Order numbers and other ids are left."""
 
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Literal, NamedTuple
 
-from tracepin.redaction.pseudonyms import digits_of, passes_luhn
-
-Kind = Literal["key", "secret", "email", "phone", "card", "other"]
-
-
-class Found(NamedTuple):
-    start: int
-    end: int
-    kind: Kind
-
+from tracepin.redaction.codes import CODE_FIELD, find_codes
+from tracepin.redaction.escapes import ESCAPE, FORM_NUMBER, Decoded
+from tracepin.redaction.found import Found as Found
+from tracepin.redaction.numbers import find_numbers
 
 # After a backslash, n, r and t belong to an escape in text that was logged twice over.
 START = r"(?:(?<![A-Za-z0-9_\\])|(?<=\\[nrt]))"
@@ -38,7 +31,11 @@ SECRETS = {  # the same, in lower case; these are secret only because of what st
 KEY_RULES = [(hints, re.compile(pattern)) for hints, pattern in KEYS.items()]
 SECRET_RULES = [(hints, re.compile(pattern, re.IGNORECASE)) for hints, pattern in SECRETS.items()]
 SECRET_FIELD = re.compile(
-    r"(?:passw(?:or)?d|secret|(?:api|access|secret|private)[_-]?key|(?<!page)(?<!page_)(?<!next)(?<!next_)token|cvv|cvc)$",
+    r"(?:passw(?:or)?d|secret|(?:api|access|secret|private)[_-]?key|token|cvv|cvc)$", re.IGNORECASE
+)
+# Such a token says where a listing goes on, and opens nothing.
+PAGE_TOKEN = re.compile(
+    r"(?:page|paging|pagination|next|prev|previous|continuation|cursor|sync)[ _-]?token(?:\W{0,6}| is \W{0,2})$",
     re.IGNORECASE,
 )
 HEADER_FIELD = re.compile(r"(?:proxy-|set-)?(?:authorization|cookie)", re.IGNORECASE)
@@ -50,54 +47,43 @@ NO_SECRET = re.compile(
 )
 
 LETTERS = r"A-Za-z0-9\u00c0-\u024f"
-DOMAIN = re.compile(
-    rf"(?:@|%40)(?:[{LETTERS}-]{{1,63}}\.)+(?!(?:png|jpe?g|gif|svg|webp)\b)[A-Za-z]{{2,24}}(?![A-Za-z0-9])"
-)
+DOMAIN = re.compile(rf"@(?:[{LETTERS}-]{{1,63}}\.)+(?!(?:png|jpe?g|gif|svg|webp)\b)[A-Za-z]{{2,24}}(?![A-Za-z0-9])")
 MAILBOX = re.compile(rf"{START}[{LETTERS}_](?:[{LETTERS}._%+-]|'(?<=[A-Za-z]'))*$")
 MAX_MAILBOX_LENGTH = 64
 
-NUMBER = re.compile(r"[0-9][0-9 ().\u00a0-]{5,}[0-9]")
-CARD = re.compile(
-    r"(?<![\w.+-])(?:[3-6]\d{3}|2[2-7]\d\d)"
-    r"(?:\d{9,15}|([ \u00a0-])\d{4}\1\d{4}\1\d{4}|([ -])\d{6}\2\d{4,5})(?![\w-]|\.\d)",
-    re.ASCII,
+GIT_HOST = re.compile(r"git@(?:[\w.-]+[:/][\w~]|(?:ssh\.)?(?:github\.com|gitlab\.com|bitbucket\.org)(?![\w-]|\.\w))")
+URL_SIGNATURE = re.compile(
+    r"(?:[?&;]|\\u0026)(?:(?:[\w-]{1,20}[_-])?signature|sig|hmac)=([\w%+/=~.-]{15,}[\w%+/=~-])", re.I | re.ASCII
 )
-PHONE = re.compile(
-    r"(?<![\w+#-])(?<!\d\.)(?:"
-    r"\+[1-9](?:[ .\u00a0-]?\(?\d\)?){7,13}\d"  # international
-    r"|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}"  # North American
-    r"|\(?0[1-9]\d{1,3}\)?[ -](?:\d{3,4}[ -]\d{4}|\d{6,8})|0[1-9](?:[ .]\d\d){4}"  # with a trunk prefix
-    r"|1[3-9]\d[ -]\d{4}[ -]\d{4}"  # Chinese mobile
-    r")(?![\w-]|\.\d)",
-    re.ASCII,
-)
-BARE_PHONE = re.compile(r"(?<![\w.-])(?:\d{7,15}|\d{3}-\d{4})(?![\w-]|\.\d)", re.ASCII)
-SAYS_PHONE = re.compile(
-    r"(?:phone|mobile|\bcell|\btel\b|\bfax|whatsapp|(?:call|text|reach) (?:me|us)|my number|电话|手机|電話)\D{0,16}$",
-    re.I,
-)
-SAYS_ID = re.compile(
-    r"(?:order|invoice|tracking|ticket|booking|reference|transaction|\bref|\bid|_id|sku|订单)s?"
-    r"[^\w\n]{0,4}(?:(?:number|no|id|is|are|号)s?[^\w\n]{0,4}){0,2}$",
-    re.I,
-)
-SAYS_PERSONAL = re.compile(r"card|visa|amex|call|phone|contact", re.IGNORECASE)
-CONTEXT_CHARS, SHORTEST_TOKEN = 32, 12
+SHORTEST_TOKEN, CONTEXT_CHARS = 12, 32
 
-# Beside the rules' own: an address, JSON's escapes, and the names of secret fields.
-OTHER_HINTS = ("@", "%40", "\\u", "authorization", "cookie", "cvv", "cvc")
-ALL_HINTS = (*OTHER_HINTS, *(hint.lower() for hints in (*KEYS, *SECRETS) for hint in hints))
-SEVEN_DIGITS = re.compile(r"[0-9](?:[ ().\u00a0-]{0,2}[0-9]){6}")
+CODE_HINTS = ("cvv", "cvc", "security", "安全码")
+SIGNATURE_HINTS = ("sig=", "signature=", "hmac=")
+# Beside the rules' own: an address, the escapes of URLs, HTML and JSON, wide digits, and the names of secret fields.
+OTHER_HINTS = ("@", "＠", "%2", "%3", "%40", "&#", "&commat;", ";#", "\\u", "０", "１", "authorization", "cookie")
+_HINTS = {*OTHER_HINTS, *CODE_HINTS, *SIGNATURE_HINTS, *(hint.lower() for hints in (*KEYS, *SECRETS) for hint in hints)}
+ALL_HINTS = sorted(hint for hint in _HINTS if not any(other in hint for other in _HINTS - {hint}))
+# Seven digits, or the start of an IP address.
+NUMBER_HINT = re.compile(
+    r"[0-9](?:(?:[ ().+\u00a0-]{0,2}[0-9]){6}|\.[0-9]{1,3}\.[0-9]{1,3}\.[0-9]|(?<=2)[0-9a-f]{3}:[0-9a-f]{1,4}:)"
+)
 
 
 def may_hold_something(text: str) -> bool:
     """Say whether a text may need redacting. This quick check spares most texts the search, and JSON its parsing."""
-    return any(map(text.lower().__contains__, ALL_HINTS)) or SEVEN_DIGITS.search(text) is not None
+    lowered = text.lower()
+    return any(map(lowered.__contains__, ALL_HINTS)) or NUMBER_HINT.search(lowered) is not None
 
 
 @lru_cache(maxsize=1024)
 def is_secret_field(field: str) -> bool:
-    return bool(SECRET_FIELD.search(field) or HEADER_FIELD.fullmatch(field))
+    return bool((SECRET_FIELD.search(field) and not PAGE_TOKEN.search(field)) or HEADER_FIELD.fullmatch(field))
+
+
+@lru_cache(maxsize=1024)
+def is_telling_field(field: str) -> bool:
+    """Say whether a field's name alone can make its text one to redact."""
+    return is_secret_field(field) or bool(CODE_FIELD.search(field))
 
 
 def _secret_start(text: str, field: str) -> int | None:
@@ -122,27 +108,41 @@ def find(text: str, field: str = "") -> Iterator[Found]:
         yield Found(start, len(text), "secret")
     yield from find_keys(text)
     lowered = text.lower()
+    yield from _named_secrets(text, lowered)
+    if is_telling_field(field) or any(map(lowered.__contains__, CODE_HINTS)):
+        yield from find_codes(text, field)
+    decoded = list(_in_decoded(text, field)) if _may_be_escaped(text) else []
+    yield from decoded
+    # A per cent sign may be no escape at all, so the text is also read as it stands.
+    taken = {offset for start, end, _ in decoded for offset in range(start, end)}
+    yield from (found for found in _details(text, lowered, field) if taken.isdisjoint(range(found.start, found.end)))
+
+
+def _named_secrets(text: str, lowered: str) -> Iterator[Found]:
     for hints, pattern in SECRET_RULES:
-        if any(map(lowered.__contains__, hints)):
-            secrets = (found for found in pattern.finditer(text) if not NO_SECRET.fullmatch(found[1]))
-            yield from (Found(*found.span(1), "secret") for found in secrets)
-    for domain in DOMAIN.finditer(text) if "@" in text or "%40" in text else ():
-        if mailbox := MAILBOX.search(text, max(0, domain.start() - MAX_MAILBOX_LENGTH), domain.start()):
+        for found in pattern.finditer(text) if any(map(lowered.__contains__, hints)) else ():
+            start, end = found.span(1)
+            if not (NO_SECRET.fullmatch(found[1]) or PAGE_TOKEN.search(text, max(0, start - CONTEXT_CHARS), start)):
+                yield Found(start, end, "secret")
+
+
+def _may_be_escaped(text: str) -> bool:
+    has_marks = "%" in text or "&" in text or not text.isascii()
+    return bool((has_marks and ESCAPE.search(text)) or ("+" in text and FORM_NUMBER.search(text)))
+
+
+def _in_decoded(text: str, field: str) -> Iterator[Found]:
+    decoded = Decoded(text)
+    for start, end, kind in _details(decoded.text, decoded.text.lower(), field):
+        yield Found(decoded.written_offset(start), decoded.written_offset(end), kind)
+
+
+def _details(text: str, lowered: str, field: str) -> Iterator[Found]:
+    """Find the kinds that are the same value in whichever way they are escaped."""
+    for domain in DOMAIN.finditer(text) if "@" in text else ():
+        mailbox = MAILBOX.search(text, max(0, domain.start() - MAX_MAILBOX_LENGTH), domain.start())
+        if mailbox and not GIT_HOST.match(text, mailbox.start()):
             yield Found(mailbox.start(), domain.end(), "email")
-    for run in NUMBER.finditer(text):
-        yield from _numbers(text, run.start(), run.end(), field)
-
-
-def _numbers(text: str, start: int, end: int, field: str) -> Iterator[Found]:
-    before = field + " " + text[max(0, start - CONTEXT_CHARS) : start].rstrip("+(")
-    is_id = SAYS_ID.search(before) and not SAYS_PERSONAL.search(before)
-    # The run alone, so that an escaped line break before it is no letter; and a little after, to see how it ends.
-    offset = max(0, start - 2)
-    around = text[offset : end + 2]
-    around = "  " + around[2:] if around.startswith(("\\n", "\\t")) else around
-    for card in CARD.finditer(around):
-        if passes_luhn(digits_of(card[0])) and not (is_id and card[0].isdigit()):
-            yield Found(offset + card.start(), offset + card.end(), "card")
-    for pattern in (PHONE, BARE_PHONE) if SAYS_PHONE.search(before) else (PHONE,):
-        phones = (phone for phone in pattern.finditer(around) if not is_id or phone[0].startswith(("+", "(")))
-        yield from (Found(offset + phone.start(), offset + phone.end(), "phone") for phone in phones)
+    if "=" in text and any(map(lowered.__contains__, SIGNATURE_HINTS)):
+        yield from (Found(*found.span(1), "signature") for found in URL_SIGNATURE.finditer(text))
+    yield from find_numbers(text, field)

@@ -12,6 +12,7 @@ from tracepin.config.project import Config
 from tracepin.errors import UsageError
 from tracepin.model.assertions import Assertion, PureCheck
 from tracepin.redaction.keys import with_keys_pseudonymised
+from tracepin.redaction.names import names_detector
 from tracepin.store import installation
 from tracepin.store.database import Connection
 from tracepin.traces.redaction import SECRET_VARIABLE, Detector, Redactor
@@ -30,12 +31,14 @@ def installed_secret(connection: Connection) -> str:
 def _detector(name: str | None) -> Detector | None:
     if name is None:
         return None
+    if name == "names":
+        return names_detector()
     if "" not in sys.path:
         sys.path.append("")  # the user's own module, in the working directory
     try:
         return cast(Detector, resolve_name(name))
     except (ImportError, AttributeError, ValueError) as error:
-        raise UsageError(f"redact.detector: cannot load {name} ({error}); name it as module:function") from None
+        raise UsageError(f"redact.detector: cannot load {name} ({error}); write names, or module:function") from None
 
 
 def storable(

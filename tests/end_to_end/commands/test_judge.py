@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 
 import pytest
@@ -165,6 +166,24 @@ def test_calibrating_measures_a_judge_and_compares_it_with_the_last(project, tra
     assert (result["change"]["judge"]["model"], result["change"]["agreement"]["value"]) == ("judge", -0.5)
     assert "Seat" not in str(project.query("SELECT * FROM calibrations"))
     assert "reversed.jsonl" in tracepin("judge", "show")
+
+
+def test_calibrating_redacts_what_it_sends(project, tracepin):
+    asked = []
+    judge = ruling(lambda _: "equivalent")
+    project.provider.models["judge"] = Model(
+        lambda *given: asked.append(str(given)) or judge.reply(*given), latency_s=0
+    )
+    pair = {
+        "input": "I am someone@example.com",
+        "output_1": "Sent to someone@example.com",
+        "output_2": "No",
+        "label": 1,
+    }
+    project.write_traces([pair], "pairs.jsonl")
+    tracepin("judge", "calibrate", "pairs.jsonl", expect=0)
+    [(in_question, in_answer)] = {tuple(re.findall(r"\w{7}@\w{7}\.com", question)) for question in asked}
+    assert in_question == in_answer != "someone@example.com"
 
 
 def test_recorded_verdicts_need_no_judge_and_others_do(project, tracepin):
