@@ -220,6 +220,15 @@ def test_names_and_addresses_are_found_by_field_by_form_and_by_the_model():
     assert re.search(r", Austin, TX \d{5}\. Come at 10 AM\.$", letter)
 
 
+def test_a_tool_keeps_its_name_though_a_detector_takes_it_for_a_person():
+    redactor = Redactor(b"s", detector=lambda text: re.findall(r"\b(?:pay|Zyx)\b", text))
+    redactor.trace(trace := payment("Zyx wants the tool pay."))
+    assert trace.calls[0].response["tool_calls"][0]["function"]["name"] == "pay"
+    assert "Zyx" not in said_in(trace)[0]
+    tools = [{"type": "function", "function": {"name": "pay", "parameters": {}}}]
+    assert redactor.value(tools) == tools
+
+
 def test_the_names_detector_says_which_extra_it_needs(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     monkeypatch.delitem(sys.modules, "tracepin.redaction.name_model", raising=False)

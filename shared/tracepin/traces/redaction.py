@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -38,6 +38,13 @@ SHORT_TEXT, SHORT_TEXTS_REMEMBERED = 40, 4096
 _may_hold_remembered = lru_cache(maxsize=TEXTS_REMEMBERED)(may_hold_something)
 
 
+class Spared(NamedTuple):
+    """What one redaction leaves as it is."""
+
+    kinds: frozenset[str]  # those that are pseudonyms already
+    tool_names: frozenset[str]  # a detector may take "Bash" for a person, and a renamed tool cannot be replayed
+
+
 class Redactor:
     def __init__(
         self, secret: bytes, patterns: Sequence[str] = (), keep: Collection[str] = (), detector: Detector | None = None
@@ -58,7 +65,8 @@ class Redactor:
         learnt = KnownValues()
         done, mark = self._progress(trace.redacted)
         if mark != trace.redacted:
-            self._change_trace(trace, partial(self._text, learnt=learnt, done=done), self._is_clean)
+            spared = self._spared(done, [[call.request, call.response] for call in trace.calls])
+            self._change_trace(trace, partial(self._text, learnt=learnt, spared=spared), self._is_clean)
             if learnt.short:
                 learnt.short_by_opening[_opening(trace)] = learnt.short
             self.spread(trace, learnt)
@@ -86,8 +94,11 @@ class Redactor:
 
     def value(self, value: Any) -> Any:
         learnt = KnownValues()
-        value = mapped(value, "", partial(self._text, learnt=learnt, done=frozenset()))
+        value = mapped(value, "", partial(self._text, learnt=learnt, spared=self._spared(frozenset(), value)))
         return mapped(value, "", partial(self._spread, learnt=learnt, short=learnt.short)) if learnt else value
+
+    def _spared(self, kinds: frozenset[str], value: Any) -> Spared:
+        return Spared(kinds, frozenset(_tool_names(value) if self._detector else ()))
 
     def _is_clean(self, part: Any) -> bool:
         """Say whether a part surely has nothing to redact. Scanning its JSON is far quicker than walking it."""
@@ -126,24 +137,24 @@ class Redactor:
                 call.agent_run = msgspec.convert(message(msgspec.to_builtins(call.agent_run)), type(call.agent_run))
         trace.id, trace.metadata = change(trace.id, "id"), message(trace.metadata)
 
-    def _text(self, text: str, field: str, learnt: KnownValues, done: frozenset[str]) -> str:
+    def _text(self, text: str, field: str, learnt: KnownValues, spared: Spared) -> str:
         if len(text) <= SHORT_TEXT:
-            changed, found = self._remembered_short(text, field, done)
+            changed, found = self._remembered_short(text, field, spared)
         else:
-            changed, found = (self._remembered if len(text) >= LONG_TEXT else self._text_alone)(text, field, done)
+            changed, found = (self._remembered if len(text) >= LONG_TEXT else self._text_alone)(text, field, spared)
         if found:
             learnt.update(found)
         return changed
 
-    def _text_alone(self, text: str, field: str, done: frozenset[str]) -> tuple[str, KnownValues | None]:
+    def _text_alone(self, text: str, field: str, spared: Spared) -> tuple[str, KnownValues | None]:
         if not (self._has_user_rules or may_hold_something(text) or is_telling_field(field)) or _is_attachment(text):
             return text, None
         learnt = KnownValues()
         if (inner := inner_json(text)) is not None:
-            return _changed_json(text, inner, field, partial(self._text, learnt=learnt, done=done)), learnt
+            return _changed_json(text, inner, field, partial(self._text, learnt=learnt, spared=spared)), learnt
 
         def replace(original: str, kind: str) -> str:
-            if kind in done:
+            if kind in spared.kinds or (kind == "other" and original in spared.tool_names):
                 return original
             pseudonym = self._pseudonyms.of(original, kind)
             learnt.learn(original, kind, pseudonym, self._pseudonyms)
@@ -193,6 +204,16 @@ def _given_field(detector: Callable[..., Iterable[str]]) -> Callable[[str, str],
         if "field" in inspect.signature(detector).parameters:
             return lambda text, field: detector(text, field=field)
     return lambda text, _: detector(text)
+
+
+def _tool_names(value: Any) -> Iterator[str]:
+    """Give the names in the tool definitions and tool calls that a value holds."""
+    if isinstance(value, dict):
+        if isinstance(value.get("name"), str) and not value.keys().isdisjoint(("parameters", "arguments")):
+            yield value["name"]
+        value = list(value.values())
+    for inner in value if isinstance(value, list | tuple) else ():
+        yield from _tool_names(inner)
 
 
 def _is_attachment(text: str) -> bool:
