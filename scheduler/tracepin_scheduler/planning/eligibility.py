@@ -34,7 +34,7 @@ def check_eligibility(connection: Connection, suite: Suite, arms: list[Arm], sub
     unmatched: dict[str, list[str]] = {}
     has_accepted = False
     for member, case in suites.members_with_cases(connection, suite.id) if idle or must_read_all else ():
-        eligibility.framework_tools.update(case.agent.framework_tools if case.agent else ())
+        eligibility.framework_tools.update(case.framework_tools)
         if subset and member.position not in wanted:
             continue
         sizes[member.stratum] += 1

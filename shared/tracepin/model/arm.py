@@ -72,6 +72,10 @@ class Change(Struct, omit_defaults=True):
             changed["messages"] = self._with_prompt(changed["messages"])
         return changed
 
+    def apply_after_handoff(self, request: Request) -> Request:
+        """Change the request of an agent that was handed to. A new prompt or new tools are the first agent's alone."""
+        return _sendable(Change(model=self.model, parameters=self.parameters, template=self.template).apply(request))
+
     def refilled(self, messages: list[Message], written: Written | None) -> list[Message] | None:
         """Give the messages with their prompt rebuilt from the template, or None if it does not fit them."""
         if self.template is None:
@@ -148,5 +152,15 @@ class Arm(Struct):
         provider, request = case.provider or self.default_provider, case.request
         for change in self._changes(case.supersedes):
             provider, request = change.provider or provider, change.apply(request, case.written)
-        unsent = NEVER_SENT if request.get("tools") else (*NEVER_SENT, "tools", "tool_choice", "parallel_tool_calls")
-        return provider, {key: value for key, value in request.items() if value is not None and key not in unsent}
+        return provider, _sendable(request)
+
+    def render_handoffs(self, case: Case) -> Case:
+        """Give the case with the requests that this arm makes after its handoffs."""
+        for change in self._changes(case.supersedes):
+            case = case.with_later_requests(change.apply_after_handoff)
+        return case
+
+
+def _sendable(request: Request) -> Request:
+    unsent = NEVER_SENT if request.get("tools") else (*NEVER_SENT, "tools", "tool_choice", "parallel_tool_calls")
+    return {key: value for key, value in request.items() if value is not None and key not in unsent}

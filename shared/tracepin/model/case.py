@@ -1,5 +1,7 @@
 """A case: an input, and the reference that a replay is compared with."""
 
+import re
+from collections.abc import Callable
 from datetime import datetime
 from itertools import zip_longest
 from typing import Any
@@ -20,11 +22,20 @@ from tracepin.model.chat import (
     text_of,
     tool_calls_of,
 )
-from tracepin.model.trace import FROM_MODEL_CALLS, HOLDS_STEPS, ToolRun, Trace, Turn
+from tracepin.model.handoffs import closing_results, described_handoffs
+from tracepin.model.trace import FROM_MODEL_CALLS, HOLDS_STEPS, Call, ToolRun, Trace, Turn, added_messages
 
 ToolSequence = list[list[ToolCall]]  # the batches of parallel calls, in order
 
 SMOKE_TAG = "smoke"
+OUTPUT_TOOL = re.compile(r"final_result(_.+)?")  # Pydantic AI's
+
+
+class Handoff(Struct):
+    """A call that passes the question to another agent, which has its own prompt and tools."""
+
+    tool: str
+    request: Request  # the next agent's first
 
 
 class Step(Struct, omit_defaults=True):
@@ -33,6 +44,7 @@ class Step(Struct, omit_defaults=True):
     message: Message
     results: list[Message]  # in the order of the calls; none if the recording ends here
     next_tool_choice: Any = None
+    handoff: Handoff | None = None
 
 
 class Reference(Struct, omit_defaults=True):
@@ -50,6 +62,11 @@ class Reference(Struct, omit_defaults=True):
         if self.answer is None or self.accepted_tools is not None:
             return None
         return sum(map(message_length, [*(step.message for step in self.steps), {"content": self.answer}]))
+
+    def output_calls(self) -> list[ToolCall]:
+        """Give the calls that ended the turn with structured output, in place of an answer."""
+        last_calls = self.tool_sequence()[-1:] if self.answer is None else ()
+        return [call for batch in last_calls for call in batch if OUTPUT_TOOL.fullmatch(call.name)]
 
     def tool_sequence(self) -> ToolSequence:
         if self.accepted_tools is not None:
@@ -113,6 +130,22 @@ class Case(Struct, omit_defaults=True):
             return 1 + len(self.written.stubs)
         return len(self.reference.steps) + (self.reference.answer is not None)
 
+    @property
+    def framework_tools(self) -> set[str]:
+        """The tools that no decorator is expected on. A replay still stops at one that no framework declares."""
+        steps = self.reference.steps
+        names = described_handoffs(self.request) | {step.handoff.tool for step in steps if step.handoff}
+        names.update(call.name for call in self.reference.output_calls())
+        return names.union(self.agent.framework_tools if self.agent else ())
+
+    def with_later_requests(self, change: Callable[[Request], Request]) -> "Case":
+        """Give the case with a change made to the request that follows each handoff."""
+        steps = list(self.reference.steps)
+        for place, step in enumerate(steps):
+            if step.handoff:
+                steps[place] = replace(step, handoff=replace(step.handoff, request=change(step.handoff.request)))
+        return replace(self, reference=replace(self.reference, steps=steps))
+
     def for_agents(self) -> "Case":
         """Give the case as the app's own code sees it, rather than as the model calls that the code made."""
         if self.agent and self.agent.reference:
@@ -125,6 +158,8 @@ class Case(Struct, omit_defaults=True):
         asked = max((place for place, message in enumerate(said) if message["role"] == "user"), default=0)
         agent = AgentCase(text_of(said[asked]), said[:asked], self.metadata, self.recorded_at)
         agent.state = {HOLDS_STEPS if self.written else FROM_MODEL_CALLS: True}
+        if outputs := self.reference.output_calls():  # With no answer, what the code returns would go unchecked.
+            return replace(self, agent=agent, reference=replace(self.reference, answer=as_text(outputs[0].arguments)))
         return replace(self, agent=agent)
 
 
@@ -139,8 +174,10 @@ def case_name(trace_id: str, turn_number: int) -> str:
 def case_from_turn(trace: Trace, turn: Turn) -> Case:
     steps = []
     for call, following in zip_longest(turn.calls, turn.calls[1:]):
-        if following:
-            message, *results = following.request["messages"][len(call.request["messages"]) :]
+        if following and following.handoff:
+            steps.append(_handoff_step(call, following))
+        elif following:
+            message, *results = added_messages(call, following)
             place = {tool_call["id"]: index for index, tool_call in enumerate(message["tool_calls"])}
             results.sort(key=lambda result: place[result["tool_call_id"]])
             steps.append(Step(message, results, following.request.get("tool_choice")))
@@ -166,6 +203,15 @@ def case_from_turn(trace: Trace, turn: Turn) -> Case:
     # An agent can be started only on a user's message, and not in the middle of its work.
     case.inner = run is None and (turn.calls[0].inner or case.request["messages"][-1]["role"] != "user")
     return case
+
+
+def _handoff_step(call: Call, following: Call) -> Step:
+    assert call.response
+    made, kept = call.response["tool_calls"], closing_results(following.request)
+    # A filter on the handoff may have removed the results, and then no model has seen them.
+    results = [kept.get(each["id"]) or {"role": "tool", "tool_call_id": each["id"], "content": ""} for each in made]
+    tool = next(each["function"]["name"] for each in made if each["id"] == following.handoff)
+    return Step(call.response, results, handoff=Handoff(tool, following.request))
 
 
 def _steps_of(runs: list[ToolRun]) -> list[Step]:

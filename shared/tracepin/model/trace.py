@@ -52,6 +52,7 @@ class Call(Struct, omit_defaults=True):
     gaps: list[str] = []  # each with its kind; see `model/gaps.py`
     inner: bool = False  # made inside an agent run
     agent_run: AgentRun | None = None  # on the last call of one
+    handoff: str | None = None  # the id of the tool call by which another agent handed over, just before this call
 
 
 class Trace(Struct, omit_defaults=True):
@@ -95,7 +96,7 @@ def turns_of(trace: Trace) -> list[Turn]:
     unanswered: list[Turn] = []  # the chains that ended on a tool call
     failed: list[Call] = []
     for call in trace.calls:
-        turn = next((turn for turn in reversed(unanswered) if _continues(turn.calls[-1], call)), None)
+        turn = next((turn for turn in reversed(unanswered) if _follows(turn.calls[-1], call)), None)
         if call.error is not None:
             failed.append(call)
             if turn:
@@ -122,18 +123,36 @@ def _answers_a_user(call: Call) -> bool:
     return history[-1]["role"] != "assistant" and any(message["role"] == "user" for message in history)
 
 
-def _continues(earlier: Call, later: Call) -> bool:
+def _follows(earlier: Call, later: Call) -> bool:
+    if later.handoff and earlier.response:
+        return any(call["id"] == later.handoff for call in earlier.response["tool_calls"])
+    return continues(earlier, later)
+
+
+def continues(earlier: Call, later: Call) -> bool:
     """Whether the same agent went on from `earlier` with nothing new but its tools' results."""
     before, after = earlier.request["messages"], later.request["messages"]
-    if earlier.response is None or len(after) < len(before) + 2:
+    added = added_messages(earlier, later)
+    if earlier.response is None or len(added) < 2:
         return False
-    said, *results = after[len(before) :]
+    said, *results = added
+    before = before[: len(after) - len(added)]
     return (
         all(message["role"] == "tool" for message in results)
         and _called(said) == _called(earlier.response)
         and all(one == other or gist_of(one) == gist_of(other) for one, other in zip(before, after, strict=False))
         and all(earlier.request.get(key) == later.request.get(key) for key in ("model", "tools"))
     )
+
+
+def added_messages(earlier: Call, later: Call) -> list[Message]:
+    """Give the messages that a later call has beyond an earlier one's."""
+    before, after = earlier.request["messages"], later.request["messages"]
+    added: list[Message] = after[len(before) :]
+    # A handoff may nest the history in an assistant's message, which the Responses API runs together with the reply.
+    if earlier.handoff and earlier.response and added and added[0]["role"] == "tool":
+        return [earlier.response, *added]
+    return added
 
 
 def gist_of(message: Message) -> tuple[str, ...]:

@@ -104,7 +104,7 @@ def _accepted(case: Case, arm: Arm, usable: list[Replay]) -> Case:
     if not arm.agent:  # an agent's baseline is whichever code a run names
         provider, request = arm.render(case)
         named = None if provider == arm.default_provider else provider
-        case = replace(case, request=request, provider=named, supersedes=arm.production.identity)
+        case = replace(arm.render_handoffs(case), request=request, provider=named, supersedes=arm.production.identity)
     if not usable:
         return case
     typical, agent = _typical(usable), case.agent if arm.agent else None
@@ -153,5 +153,6 @@ def adopted(case: Case, adoptions: list[Adoption]) -> Case:
             change = Change(template=change.template, parameters=change.parameters if model else {})
         if (request := replace(change, model=model).apply(case.request)) != case.request or provider != case.provider:
             request = {key: value for key, value in request.items() if value is not None}
+            case = case.with_later_requests(replace(change, model=model).apply_after_handoff)
             case = replace(case, request=request, provider=provider, supersedes=each.supersedes)
     return case

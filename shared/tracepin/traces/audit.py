@@ -2,6 +2,7 @@
 
 from tracepin.model.chat import Message, tool_schemas
 from tracepin.model.gaps import GapKind
+from tracepin.model.handoffs import mark_handoffs
 from tracepin.model.trace import Call, Trace
 
 RECORDER = "wrap the client in tracepin's recorder"
@@ -25,7 +26,8 @@ OVER_OTLP = ("openinference", "openllmetry", "genai", "vercel", "adk")
 
 
 def mark_gaps(trace: Trace) -> None:
-    """Add the gaps that the calls themselves show to those that their reader reported."""
+    """Add the gaps that the calls themselves show to those that their reader reported, and mark handoffs."""
+    mark_handoffs(trace)
     for call in trace.calls:
         if found := _gaps_of(call):
             call.gaps = list(dict.fromkeys([*call.gaps, *found]))

@@ -207,6 +207,7 @@ def _transcript(job: AgentJob, attempt: Attempt) -> Transcript:
         error = f"the agent failed: {attempt.said.get('error') or 'it gave no answer'}"[:500]
     elif session.replies and not session.is_over:
         error = _last_reply_fault(session.replies[-1], job.case)
+    called = {call.name for step in session.steps for call in step.calls}
     costs = [each.cost for each in attempt.paid]
     return Transcript(
         _instructions_and_tools(session.request),
@@ -218,7 +219,7 @@ def _transcript(job: AgentJob, attempt: Attempt) -> Transcript:
         stopped=tools.responder.stopped,
         input_length=session.input_length,
         cost=None if None in costs else sum(filter(None, costs)),
-        unseen_tools=set(job.spec.live_tools) - attempt.info.stubbed_tools,
+        unseen_tools=set(job.spec.live_tools) - attempt.info.stubbed_tools - called,
         steps=session.steps,
         has_crashed=has_crashed,
         isolation=Isolation(attempt.info.guard, tuple(attempt.info.allowed)),

@@ -106,6 +106,10 @@ class Gateway:
             case {"stubbed_tools": list(names)}:
                 session.callable_tools.update(map(str, names))
                 return json_response({})
+            case {"name": str(name), "arguments": dict(arguments), "is_step": True}:
+                session.tools.note(ToolCall(name, arguments))
+                session.steps[-1].calls.extend(session.tools.sequence[-1])
+                return json_response({})
             case {"name": str(name), "unrecordable": dict(kinds)} if kinds:
                 parameter, kind = next(iter(kinds.items()))
                 session.fault = Misconfigured(

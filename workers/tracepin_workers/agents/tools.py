@@ -33,6 +33,11 @@ class AgentTools:
         self.sequence.append([call])
         self.responder.stopped = True
 
+    def note(self, call: ToolCall) -> None:
+        """Keep a framework's step, such as a handoff. It needs no result, so the replay goes on even if it differs."""
+        self.sequence.append([call])
+        self.responder.note(call)
+
     def answer(self, call: ToolCall, defaults: dict[str, Any]) -> dict[str, Any]:
         responder = self.responder
         if responder.stopped:

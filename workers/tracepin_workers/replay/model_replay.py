@@ -47,6 +47,9 @@ async def replay(
         transcript.stopped = responder.stopped
         if responder.has_ended or responder.stopped:
             return transcript
+        if responder.handed_over:  # The next agent has its own prompt and tools, and perhaps a filtered history.
+            request, responder.handed_over = responder.handed_over, None
+            continue
         request = request | {"messages": [*request["messages"], *following]}
         request.pop("tool_choice", None)
         if (choice := "none" if must_answer else responder.next_tool_choice) and "tools" in request:

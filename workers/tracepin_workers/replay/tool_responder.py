@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tracepin.checks.tool_diff import CallComparer, match_calls
 from tracepin.model.case import Case, as_text
-from tracepin.model.chat import Message, ToolCall, tool_calls_of
+from tracepin.model.chat import Message, Request, ToolCall, tool_calls_of
 from tracepin.model.run import Unrecorded
 
 MAX_IDLE_CALLS, MAX_STUBBED_STEPS = 8, 40
@@ -42,6 +42,7 @@ class ToolResponder:
         ]
         self.rejoined = self.stopped = False
         self.next_tool_choice: Any = None
+        self.handed_over: Request | None = None  # the next agent's request, once a recorded handoff is made
         self._idle_calls = 0  # repeats, and calls that got no result
         self._stubbed_steps = 0
         self._stubbed_calls: list[ToolCall] = []
@@ -79,6 +80,12 @@ class ToolResponder:
         results = {place: ToolResult(self._make(unmade[match])) for place, match in matches.items()}
         return [results.get(place) or self._off_the_recording(call) for place, call in enumerate(calls)]
 
+    def note(self, call: ToolCall) -> None:
+        """Take note of a call that needs no result. With other arguments it still takes its recorded call's place."""
+        same = next((each for each in self.unmade if self._comparer.same(each.call, call)), None)
+        if recorded := same or self.namesake(call):
+            self._make(recorded)
+
     def rejoin_next_step(self) -> list[ToolResult]:
         """Take the next recorded step on the arm's behalf. There is none once the arm has made every call."""
         self.rejoined = True
@@ -110,7 +117,10 @@ class ToolResponder:
 
     def _make(self, recorded: RecordedCall) -> Message | None:
         recorded.is_made = True
-        self.next_tool_choice = self._reference.steps[recorded.step].next_tool_choice
+        step = self._reference.steps[recorded.step]
+        self.next_tool_choice = step.next_tool_choice
+        if step.handoff and step.handoff.tool == recorded.call.name:
+            self.handed_over = step.handoff.request
         return recorded.result
 
     def _from_stubs(self, call: ToolCall) -> Message:
