@@ -148,14 +148,16 @@ class Case(Struct, omit_defaults=True):
 
     def for_agents(self) -> "Case":
         """Give the case as the app's own code sees it, rather than as the model calls that the code made."""
+        said = [message for message in self.request["messages"] if message["role"] not in INSTRUCTION_ROLES]
+        asked = max((place for place, message in enumerate(said) if message["role"] == "user"), default=0)
         if self.agent and self.agent.reference:
-            given = {"context": self.agent.context, "history": self.agent.history} | self.agent.arguments
+            # The judge must see the earlier turns too when a thread holds them.
+            history = self.agent.history or (said[:asked] if self.agent.state.get("langgraph") else None)
+            given = {"context": self.agent.context, "history": history} | self.agent.arguments
             lines = [f"{name}: {as_text(value)}" for name, value in given.items() if value]
             text = as_text(self.agent.input)
             messages = [{"role": "user", "content": "\n".join([*lines, f"user: {text}"]) if lines else text}]
             return replace(self, request=self.request | {"messages": messages}, reference=self.agent.reference)
-        said = [message for message in self.request["messages"] if message["role"] not in INSTRUCTION_ROLES]
-        asked = max((place for place, message in enumerate(said) if message["role"] == "user"), default=0)
         agent = AgentCase(text_of(said[asked]), said[:asked], self.metadata, self.recorded_at)
         agent.state = {HOLDS_STEPS if self.written else FROM_MODEL_CALLS: True}
         if outputs := self.reference.output_calls():  # With no answer, what the code returns would go unchecked.

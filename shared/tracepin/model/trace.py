@@ -108,7 +108,8 @@ def turns_of(trace: Trace) -> list[Turn]:
         else:
             retried = any(earlier.request["messages"] == call.request["messages"] for earlier in failed)
             chains.append(turn := Turn(0, [call], retried))
-        if call.response and call.response.get("tool_calls"):
+        # An agent may return to ask for a tool's approval, and the run that resumes it is a turn of its own.
+        if call.response and call.response.get("tool_calls") and not call.agent_run:
             unanswered.append(turn)
 
     turns = [turn for turn in chains if turn.gaps or _answers_a_user(turn.calls[0])]

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import typing
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
@@ -16,6 +17,9 @@ from tracepin.sdk.warning import warn
 
 # Frameworks hand these to a tool by themselves, so they are no part of its call.
 FRAMEWORKS_OWN = ("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime", "Runtime", "RunnableConfig")
+# LangGraph marks these inside `Annotated`. One field of the state, such as a customer's id, is a part of the call.
+LANGGRAPHS_OWN = ("InjectedState", "InjectedStore", "InjectedToolCallId")
+INJECTED_IN_TEXT = re.compile(rf"({'|'.join(LANGGRAPHS_OWN)})(\(('messages')?\))?]")
 CONVERSIONS: dict[type, Callable[[Any], Any]] = {
     str: str.__str__,  # A subclass may print itself otherwise.
     int: int,
@@ -76,7 +80,7 @@ def plain_arguments(
     for spread in (each.name for each in parameters if each.kind is each.VAR_KEYWORD):
         given |= given.pop(spread, {})
     defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
-    injected = (each.name for each in parameters if _type_name(each.annotation) in FRAMEWORKS_OWN)
+    injected = (each.name for each in parameters if _is_injected(each.annotation))
     left_out = {*ignore, *injected, "self", "cls"}
 
     arguments = Arguments({}, {}, {})
@@ -92,8 +96,14 @@ def plain_arguments(
     return arguments
 
 
-def _type_name(annotated: Any) -> str:
-    return annotated if isinstance(annotated, str) else getattr(annotated, "__name__", "")
+def _is_injected(annotated: Any) -> bool:
+    if isinstance(annotated, str):
+        return bool(INJECTED_IN_TEXT.search(annotated)) or annotated.partition("[")[0] in FRAMEWORKS_OWN
+    for mark in getattr(annotated, "__metadata__", ()):
+        name = getattr(mark, "__name__", type(mark).__name__)
+        if name in LANGGRAPHS_OWN and getattr(mark, "field", None) in (None, "messages"):
+            return True
+    return getattr(annotated, "__name__", "") in FRAMEWORKS_OWN
 
 
 def annotation(function: Callable[..., Any], name: str) -> Any:

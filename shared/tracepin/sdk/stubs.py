@@ -9,7 +9,7 @@ from functools import reduce
 from http.client import HTTPConnection, HTTPException
 from sys import modules
 from types import CellType, FrameType
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 from tracepin import codec
@@ -20,6 +20,7 @@ TOOL_URL_VARIABLE = "TRACEPIN_REPLAY_TOOL_URL"  # processes that the agent start
 registered: set[str] = set()
 framework_tools: set[str] = set()  # those that were declared, and not decorated
 case: dict[str, Any] = {}  # the one that this process is replaying
+refusal: str | None = None  # why a hook has found that it cannot be replayed
 
 
 class ReplayStopped(BaseException):
@@ -40,10 +41,10 @@ def declare(names: Iterable[str]) -> None:
     registered.update(new)
     framework_tools.update(new)
     if new and case:
-        _post({"stubbed_tools": sorted(new)})
+        post({"stubbed_tools": sorted(new)})
 
 
-def _post(message: dict[str, Any]) -> Any:
+def post(message: dict[str, Any]) -> Any:
     url = urlsplit(os.environ[TOOL_URL_VARIABLE])
     with suppress(OSError, HTTPException, ValueError), closing(HTTPConnection(url.netloc)) as connection:
         connection.request("POST", url.path, codec.encode(message), {"Content-Type": "application/json"})
@@ -57,7 +58,7 @@ def ask(name: str, function: Callable[..., Any], arguments: Arguments) -> tuple[
     The real function runs only if tracepin expressly says that it may.
     """
     given, defaults, unrecordable = arguments
-    reply = _post({"name": name, "arguments": given, "defaults": defaults, "unrecordable": unrecordable})
+    reply = post({"name": name, "arguments": given, "defaults": defaults, "unrecordable": unrecordable})
     kind = annotation(function, "return")
     match reply:
         case {"result": result}:
@@ -113,3 +114,10 @@ def _is_being_defined(function: Callable[..., Any], frame: FrameType) -> bool:
     if code is None or not any(each is code for each in frame.f_code.co_consts):
         return False
     return code.co_firstlineno <= frame.f_lineno <= max(line or 0 for *_, line in code.co_lines())
+
+
+def refuse(why: str) -> NoReturn:
+    """End the whole run with this message, even if the agent catches the error."""
+    global refusal
+    refusal = refusal or why
+    raise ToolError(why)

@@ -46,11 +46,12 @@ class Entry:
         try:
             function = self._imported()
             arguments = self._arguments(function, case)
+            stubs.case["takes_history"] = "history" in arguments.arguments  # Then no framework need restore it.
             result = function(*arguments.args, **arguments.kwargs)
             return answer_text(asyncio.run(result) if inspect.iscoroutine(result) else result)
         finally:
-            if mcp_servers.refusal:
-                raise CannotReplay(mcp_servers.refusal)
+            if stubs.refusal:
+                raise CannotReplay(stubs.refusal)
 
     def libraries_among(self, names: Iterable[str]) -> list[str]:
         """Pick the modules that are not the user's own. Refuse a baseline that has imported from the working tree."""

@@ -91,7 +91,7 @@ def _recorded_description(server: str, asked: str) -> Json:
     # A client that cannot discover a server falls back on the older handshake.
     answer = answers.get(asked, NO_SUCH_METHOD if asked == DISCOVER else None)
     if answer is None:
-        mcp_servers.refuse(f"the agent asks an MCP server for {asked}, which the case does not hold; record again")
+        stubs.refuse(f"the agent asks an MCP server for {asked}, which the case does not hold; record again")
     if "error" in answer:
         error = mcp.ErrorData(**answer["error"])
         raise McpError(error) if mcp_transports.IS_VERSION_1 else McpError.from_error_data(error)
@@ -116,7 +116,7 @@ async def _step(server: str | None, method: str, params: Json, send: Send, parse
             _keep_details(error)
         raise
     if not call.answered:
-        mcp_servers.refuse(f"{name} belongs to an MCP server, which no replay reaches; take it off the live tools")
+        stubs.refuse(f"{name} belongs to an MCP server, which no replay reaches; take it off the live tools")
     if call.result is None:
         raise TimeoutError(f"{name} was cancelled in the recording")
     return parse(_as_tool_result(call.result) if method == "tools/call" else call.result)

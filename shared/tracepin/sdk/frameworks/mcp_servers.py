@@ -6,11 +6,12 @@ An app may ask for these once, long before a run, so every run gets all that the
 import re
 import zlib
 from string import ascii_lowercase
-from typing import Any, NoReturn
+from typing import Any
 
 from tracepin.model.trace import AgentRun
 from tracepin.sdk import stubs
 from tracepin.sdk.agents import current_run
+from tracepin.sdk.stubs import refuse
 
 Answers = dict[str, dict[str, Any]]  # for each request, its `result` or its `error`
 
@@ -31,7 +32,6 @@ PLACEHOLDERS: Answers = {
 _known: dict[str, Answers] = {}  # by fingerprint; replaced and never changed, since other threads read it
 _matched: dict[str, str] = {}  # in a replay, the address that each recorded server was taken for
 was_asked_on_import = False
-refusal: str | None = None
 
 
 def fingerprint(kind: str, address: str) -> str:
@@ -104,13 +104,6 @@ def match(server: str, name: str) -> str:
 def recorded_answers(server: str) -> Answers:
     answers: Answers = _recorded()["servers"][server] if stubs.case else PLACEHOLDERS
     return answers
-
-
-def refuse(why: str) -> NoReturn:
-    """End the whole run with this message, even if the agent catches the error."""
-    global refusal
-    refusal = refusal or why
-    raise stubs.ToolError(why)
 
 
 def _newest(old: dict[str, Any], new: dict[str, Any], limit: int) -> dict[str, Any]:

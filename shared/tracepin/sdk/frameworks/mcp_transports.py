@@ -86,7 +86,7 @@ async def _drop_or_refuse(name: str, sent: Any) -> None:
     """Drop a notification. A request gets here only by passing the session's hooks, and would wait for ever."""
     message = sent.message.model_dump()
     if "id" in message and "method" in message:
-        mcp_servers.refuse(
+        stubs.refuse(
             f"the agent sends {message['method']} to an MCP server ({name}), which is not replayed; "
             "put that code in a function under @tracepin.tool"
         )

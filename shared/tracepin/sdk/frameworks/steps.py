@@ -8,8 +8,8 @@ from tracepin import codec
 from tracepin.model.trace import FROM_MODEL_CALLS, HOLDS_STEPS
 from tracepin.sdk import stubs
 from tracepin.sdk.agents import current_run, tool_call
-from tracepin.sdk.frameworks.mcp_servers import refuse
 from tracepin.sdk.plain import Arguments
+from tracepin.sdk.stubs import refuse
 
 _step_names: set[str] = set()
 _tool_names: set[str] = set()
@@ -53,7 +53,7 @@ def take(name: str, arguments: str | dict[str, Any] | None, result: Any = None) 
         with tool_call(name, take, lambda: Arguments(given, {}, {})) as call:
             call.result = result
     elif HOLDS_STEPS in _replayed_state() or is_from_model_calls():
-        stubs._post({"name": name, "arguments": given, "is_step": True})
+        stubs.post({"name": name, "arguments": given, "is_step": True})
 
 
 def _replayed_state() -> dict[str, Any]:

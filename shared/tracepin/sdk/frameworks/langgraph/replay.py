@@ -20,7 +20,7 @@ from langgraph.types import Interrupt
 from tracepin.sdk import stubs
 from tracepin.sdk.frameworks.langgraph import values
 from tracepin.sdk.frameworks.langgraph.savers import STATE_KEY, Saver, patch_each_class, storage_of
-from tracepin.sdk.frameworks.mcp_servers import refuse
+from tracepin.sdk.stubs import refuse
 
 SAVER_METHODS = {name for name in vars(BaseCheckpointSaver) if name[0] != "_"} - {"serde", "with_allowlist"}
 # The prebuilt agents keep their last reply here without declaring its class, and each turn writes it anew.
