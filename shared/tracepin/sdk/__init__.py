@@ -35,7 +35,7 @@ def record(
     sample_rate: float = 1.0,
     tags: Iterable[str] = (),
     prompt_version: str | None = None,
-    redact: bool | Redactor | None = None,
+    redact: bool | Literal["names"] | Redactor | None = None,
 ) -> Client:
     """Record the calls of an OpenAI or Anthropic client, sync or async, and return that client.
 

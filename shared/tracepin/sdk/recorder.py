@@ -8,6 +8,8 @@ import time
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
+from tracepin.errors import UsageError
+from tracepin.redaction.names import names_detector
 from tracepin.sdk.destinations import Destination, Server
 from tracepin.sdk.events import Answered, Exchange, Flush, Rating
 from tracepin.sdk.outbox import Outbox
@@ -21,7 +23,7 @@ SEND_EVERY_S = 10
 EXIT_WAIT_S = 5
 
 
-def chosen_redactor(redact: bool | Redactor | None, destination: Destination) -> Redactor | None:
+def chosen_redactor(redact: bool | str | Redactor | None, destination: Destination) -> Redactor | None:
     """Choose the redactor, if any. With no secret set, use a random one that is never stored.
 
     That is just as safe, but each process then has its own pseudonyms.
@@ -30,7 +32,10 @@ def chosen_redactor(redact: bool | Redactor | None, destination: Destination) ->
         return redact
     if redact is False or (redact is None and isinstance(destination, Server)):
         return None
-    return Redactor(os.environ.get(SECRET_VARIABLE, "").encode() or secrets.token_bytes(32))
+    if isinstance(redact, str) and redact != "names":
+        raise UsageError(f"redact is {redact!r}; give True, False, 'names' or a Redactor")
+    secret = os.environ.get(SECRET_VARIABLE, "").encode() or secrets.token_bytes(32)
+    return Redactor(secret, detector=names_detector() if redact == "names" else None)
 
 
 class Recorder:
