@@ -51,7 +51,7 @@ class Passengers(BaseHTTPRequestHandler):
         pass
 
 
-def show(example: str, folder: Path, base_url: str, stack: ExitStack) -> None:
+def show(example: str, folder: Path, base_url: str, is_quick: bool, stack: ExitStack) -> None:
     changes = tomllib.loads((EXAMPLES / "changes" / f"{example}.toml").read_text())
     (app := folder / "app").mkdir()
     (ledger := folder / "refunds.log").touch()
@@ -90,13 +90,14 @@ def show(example: str, folder: Path, base_url: str, stack: ExitStack) -> None:
     run("tracepin pin desk --all --by topic")
     in_production, committed = effects(), source.read_text()
 
-    for kind, exit_code in (("refactor", 0), ("bug", 1)):
+    for kind, exit_code, subset in (("refactor", 0, "--smoke"), ("bug", 1, "--stratum refund")):
         print(f"\n# Replay a {kind} beside the committed code: {changes[kind]['what']}")
         if changes[kind]["before"] not in committed:
             sys.exit(f"{source.name} no longer has the lines that the {kind} changes.")
         source.write_text(committed.replace(changes[kind]["before"], changes[kind]["after"]))
         run("git diff -U1")
-        run(f"tracepin run desk --agent {agent} --baseline-ref HEAD --json ../{kind}.json", expect=exit_code)
+        command = f"tracepin run desk --agent {agent} --baseline-ref HEAD --json ../{kind}.json"
+        run(f"{command} {subset}" if is_quick else command, expect=exit_code)
 
     print("\nThe refactor passed, and the bug was caught.")
     print(f"Payments and notifications in production: {in_production}. In replays: {effects() - in_production}.")
@@ -106,6 +107,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("example", choices=sorted(path.stem for path in EXAMPLES.glob("changes/*.toml")))
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="work in this new folder, and leave it there")
+    parser.add_argument("--quick", action="store_true", help="replay a few cases, in place of the whole gate")
     options = parser.parse_args()
     if options.keep and options.keep.exists():
         parser.error(f"{options.keep} exists; name a new folder")
@@ -114,7 +116,8 @@ def main() -> None:
     with ExitStack() as stack:
         folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tracepin-example-")))
         folder.mkdir(parents=True, exist_ok=True)
-        show(options.example, folder.resolve(), stack.enter_context(SimulatedProvider(AGENT_MODELS)).base_url, stack)
+        provider = stack.enter_context(SimulatedProvider(AGENT_MODELS))
+        show(options.example, folder.resolve(), provider.base_url, options.quick, stack)
 
 
 if __name__ == "__main__":

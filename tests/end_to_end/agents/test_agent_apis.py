@@ -43,7 +43,7 @@ def weather(request, project):
     with Streaming() as server:
         project.env |= {"SPOKEN": request.param, "REAL_CALLS": str(project.folder / "real-calls.log")}
         api = "anthropic" if request.param == "messages" else "openai-chat"
-        project.configure(main={"base_url": server.base_url, "api": api}, replay={"processes": 1}, judge=False)
+        project.configure(main={"base_url": server.base_url, "api": api}, judge=False)
         (project.folder / "old").mkdir()
         for folder in (project.folder, project.folder / "old"):
             shutil.copy(Path(__file__).with_name("forecast_agent.py"), folder)
@@ -67,7 +67,7 @@ def test_an_agent_sends_what_it_sent_in_production_and_its_bug_is_caught_on_ever
 
     source = project.folder / "forecast_agent.py"
     source.write_text(source.read_text().replace("arguments['city']", "arguments['city'][:4]"))
-    ended = project.tracepin(*AGAINST_OLD, expect=1)
+    ended = project.tracepin(*AGAINST_OLD, "--smoke", expect=1)
     assert set(ended.regressed) == {"tools"}
     assert 'forecast.city is "Berg"' in ended.output
     assert (weather.rejections, real_calls.exists()) == ([], False)
