@@ -1,4 +1,4 @@
-"""Starts `tracepin` as a process of its own, forked from one that has its libraries loaded, which halves its start."""
+"""Starts `tracepin` as a process of its own, forked from one that has its modules loaded, so that it starts at once."""
 
 import multiprocessing
 import os
@@ -7,15 +7,9 @@ import subprocess
 import sys
 import time
 
-LIBRARIES = (
-    *("aiohttp.web", "alembic.command", "celery.app.base", "celery.apps.worker", "celery.bin.worker", "click"),
-    *("genai_prices.data", "kombu.transport.redis", "msgspec", "numpy.random", "psycopg", "pydantic.main"),
-    *("rapidfuzz", "redis.asyncio", "rich.progress", "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite"),
-)
-
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command sets it, before numpy loads
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(list(LIBRARIES))
+_context.set_forkserver_preload(["tests.support.preloaded"])
 
 
 class Forked:

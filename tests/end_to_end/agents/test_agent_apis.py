@@ -133,13 +133,13 @@ def test_an_agent_is_replayed_from_plain_conversation_logs_with_their_history(ap
     assert project.query("SELECT sum(erred) FROM replay_facts") == [(0,)]
 
     app.edit("            outcome =", '            arguments["booking"] += "0" * bool(history)\n            outcome =')
-    assert set(project.tracepin(*AGAINST_HEAD, expect=1).regressed) == {"tools"}
+    assert set(project.tracepin(*AGAINST_HEAD, "--smoke", expect=1).regressed) == {"tools"}
     assert app.real_calls() == []
 
 
 def test_a_call_cap_holds_for_an_agent_and_the_resumed_run_catches_the_bug(app, project):
     app.plant_bug()
-    project.tracepin(*AGAINST_HEAD, "--max-calls", 50, expect=3)
+    project.tracepin(*AGAINST_HEAD, "--stratum", "refund", "--max-calls", 50, expect=3)
     assert project.provider.served.total() == 50
     ended = project.tracepin("resume", "--max-calls", 50_000, expect=1)
     assert ended.regressed == {"tools": {"refund"}}

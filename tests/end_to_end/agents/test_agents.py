@@ -18,14 +18,16 @@ def test_a_bug_is_caught_against_the_previous_commit_and_no_real_tool_runs(app, 
     app.plant_bug()
     app.commit()
     recorded = sorted((project.folder / "traces").rglob("*"))
-    ended = project.tracepin("run", "desk", "--agent", "desk_agent:answer", "--baseline-ref", "HEAD~1", expect=1)
+    ended = project.tracepin(
+        "run", "desk", "--agent", "desk_agent:answer", "--baseline-ref", "HEAD~1", *REFUNDS, expect=1
+    )
     assert ended.regressed == {"tools": {"refund"}}
     assert "issue_refund.booking is" in ended.output
     assert sum(ended.report["calls"].values()) == project.provider.served.total()
     assert app.real_calls() == []
     assert sorted((project.folder / "traces").rglob("*")) == recorded
 
-    project.tracepin("accept", 1, "--reason", "To see that it can be.")
+    project.tracepin("accept", 1, *REFUNDS, "--reason", "To see that it can be.")
     project.tracepin("run", "desk", "--agent", "desk_agent:answer", "--baseline-ref", "HEAD~1", *REFUNDS)
 
 

@@ -77,6 +77,7 @@ def test_a_wrong_command_line_does_not_parse(line):
 def test_every_option_that_a_page_names_exists():
     # Those of pytest, Helm and the examples' runner.
     known = {"--junitxml", "--tracepin", "--tracepin-update", "--set-file", "--keep", "--help"}
+    known |= {"--last-failed", "--tracepin-prune", "--quick"}
     known |= set(re.findall(r"--[a-z-]+", read("docs/commands.md")))
     named = {found[0] for page in PAGES for code in code_in(prose(page)) if (found := re.match(r"--[a-z-]+", code))}
     assert named - known == set()

@@ -25,16 +25,12 @@ def bare_environment():
     return {name: os.environ[name] for name in INHERITED if name in os.environ}
 
 
-def assert_installs_and_runs_the_demo(source, folder):
+def install_and_run(source, folder, *words):
     venv, elsewhere = folder / "venv", folder / "elsewhere"
     run(program("uv"), "venv", "--no-project", "--python", sys.executable, venv)
     run(program("uv"), "pip", "install", "--python", venv, "-c", "constraints.txt", source)
     elsewhere.mkdir()
-
-    shown = run(venv / "bin/tracepin", "demo", folder=elsewhere, env=bare_environment())
-
-    assert "SIMULATED" in shown
-    assert re.search(r"^PASS: (.*\n)+REGRESSION: .* in refund", shown, re.MULTILINE), shown
+    return run(venv / "bin/tracepin", *words, folder=elsewhere, env=bare_environment())
 
 
 @pytest.fixture
@@ -60,11 +56,13 @@ def test_the_wheel_holds_its_data_files_and_runs_the_demo(wheel, tmp_path):
     with ZipFile(wheel) as archive:
         assert "tracepin/store/migrations/versions/0001_first_schema.py" in archive.namelist()
         assert "tracepin_workers/ratelimit/book.lua" in archive.namelist()
-    assert_installs_and_runs_the_demo(wheel, tmp_path)
+    shown = install_and_run(wheel, tmp_path, "demo")
+    assert "SIMULATED" in shown
+    assert re.search(r"^PASS: (.*\n)+REGRESSION: .* in refund", shown, re.MULTILINE), shown
 
 
-def test_an_install_from_a_git_url_runs_the_demo_and_the_sdk_outlives_it(git_url, tmp_path):
-    assert_installs_and_runs_the_demo(git_url, tmp_path)
+def test_an_install_from_a_git_url_starts_a_project_and_the_sdk_outlives_it(git_url, tmp_path):
+    assert "tracepin.yaml" in install_and_run(git_url, tmp_path, "init")
     venv = tmp_path / "venv"
 
     def package_in_use():

@@ -113,7 +113,7 @@ def test_every_request_is_answered_from_the_recording_or_refused_and_no_server_i
 def recorded(monkeypatch):
     """Put servers with these URLs in the case that is being replayed."""
     monkeypatch.setattr(mcp_servers, "_matched", {})
-    monkeypatch.setattr(mcp_servers, "refusal", None)
+    monkeypatch.setattr(stubs, "refusal", None)
 
     def put(*urls):
         servers = [mcp_servers.fingerprint("http", url) for url in urls]
