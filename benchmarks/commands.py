@@ -76,6 +76,7 @@ def _timed_by_calls(bench, label, *words):
 def _record_agent(bench):
     shutil.copy(AGENT, bench.folder)
     bench.env["REAL_CALLS"] = str(bench.folder / "real-calls.log")
+    bench.env["WITH_SDK"] = "1"
     production = bench.env | {"OPENAI_BASE_URL": bench.provider.base_url, "OPENAI_API_KEY": KEY}
     bench.provider.models["desk"].latency_s = 0.001
     traffic = f"import runpy\nfor _ in range(50): runpy.run_path({AGENT.name!r}, run_name='__main__')"

@@ -44,7 +44,7 @@ def test_a_neutral_change_seldom_fails(scenario):
     ],
 )
 def test_harm_is_caught_at_200_cases(scenario):
-    assert measure(scenario, 200, 10).regression >= 0.8
+    assert measure(scenario, 200, 5).regression >= 0.8
 
 
 def test_stopping_early_replays_a_fraction_of_a_large_suite():

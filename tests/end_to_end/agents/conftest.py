@@ -11,6 +11,8 @@ from tracepin_console.demo.rail_desk import Desk
 
 __all__ = ["cluster"]
 
+_recorded = {}  # the files of each version of the agent, which is recorded only once
+
 
 class App:
     """A git repository that holds the agent, with twelve of its conversations recorded and pinned."""
@@ -29,13 +31,22 @@ class App:
             self.edit(old, new)
         self.git("init", "-q")
         self.commit()
-        production = project.env | {"OPENAI_BASE_URL": project.provider.base_url, "OPENAI_API_KEY": KEY}
-        assert project.spawn([project.python, self.source], env=production).wait().code == 0
-        assert "issue_refund" in self.real_calls()
-        self._real_calls.write_text("")
+        if edits not in _recorded:
+            _recorded[edits] = self._record()
+        (project.folder / "traces").mkdir(exist_ok=True)
+        for name, content in _recorded[edits].items():
+            (project.folder / "traces" / name).write_bytes(content)
         project.tracepin("import", "traces")
         project.tracepin("pin", "desk", "--all", "--by", "topic")
         project.provider.served.clear()
+
+    def _record(self):
+        project = self.project
+        production = {"OPENAI_BASE_URL": project.provider.base_url, "OPENAI_API_KEY": KEY, "WITH_SDK": "1"}
+        assert project.spawn([project.python, self.source], env=project.env | production).wait().code == 0
+        assert "issue_refund" in self.real_calls()
+        self._real_calls.write_text("")
+        return {path.name: path.read_bytes() for path in (project.folder / "traces").iterdir()}
 
     def git(self, *words):
         identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")

@@ -5,13 +5,23 @@ import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-
-import openai
+from urllib.request import urlopen
 
 import tracepin
 from tracepin_console.demo.rail_desk import SYSTEM_PROMPT, TOOLS, true_figure
 
-client = tracepin.record(openai.OpenAI(), "traces")
+if "WITH_SDK" in os.environ:
+    import openai
+
+    client = tracepin.record(openai.OpenAI(), "traces")
+
+
+def complete(**body):
+    """Most tests do without the SDK, which takes seconds to import."""
+    if "WITH_SDK" in os.environ:
+        return client.chat.completions.create(**body).choices[0].message.model_dump(exclude_none=True)
+    with urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json.dumps(body).encode()) as reply:
+        return json.load(reply)["choices"][0]["message"]
 
 
 @dataclass
@@ -48,14 +58,14 @@ def answer(question: str, context: dict) -> str:
     prompt = f"{SYSTEM_PROMPT} It is {now():%H:%M:%S.%f} in {context['station']}."
     messages = [{"role": "system", "content": prompt}, {"role": "user", "content": question}]
     while True:
-        message = client.chat.completions.create(model="desk", messages=messages, tools=TOOLS).choices[0].message
-        if not message.tool_calls:
-            return message.content
-        messages.append(message.model_dump(exclude_none=True))
-        for call in message.tool_calls:
-            name, arguments = call.function.name, json.loads(call.function.arguments)
+        message = complete(model="desk", messages=messages, tools=TOOLS)
+        if not message.get("tool_calls"):
+            return message["content"]
+        messages.append(message)
+        for call in message["tool_calls"]:
+            name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
             outcome = FUNCTIONS[name](**arguments)
-            messages.append({"role": "tool", "tool_call_id": call.id, "content": str(outcome.figure)})
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": str(outcome.figure)})
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The user's own code as an arm."""
 
+import re
 import shutil
 
 import pytest
@@ -15,6 +16,7 @@ REFUNDS = ("--stratum", "refund")
 
 
 def test_a_bug_is_caught_against_the_previous_commit_and_no_real_tool_runs(app, project):
+    project.env["WITH_SDK"] = "1"
     app.plant_bug()
     app.commit()
     recorded = sorted((project.folder / "traces").rglob("*"))
@@ -133,7 +135,7 @@ def test_a_target_that_does_not_confirm_replay_mode_is_sent_no_case(project, mon
 def test_the_baseline_imports_its_own_copy_of_a_sibling_package(app, project):
     (library := project.folder / "libs" / "rules.py").parent.mkdir()
     library.write_text('SUFFIX = ""')
-    app.edit("import openai\n", "import openai\nimport rules\n")
+    app.edit("import json\n", "import json\nimport rules\n")
     app.edit("FUNCTIONS[name](**arguments)", 'FUNCTIONS[name](arguments["booking"] + rules.SUFFIX)')
     app.git("add", "libs")
     app.commit()
@@ -149,6 +151,7 @@ def test_the_baseline_imports_its_own_copy_of_a_sibling_package(app, project):
 
 
 def test_an_agent_that_goes_round_the_gateway_is_refused(app, project):
+    project.env["WITH_SDK"] = "1"
     app.edit(
         "openai.OpenAI()", f"openai.OpenAI(base_url={project.provider.base_url!r}, api_key={project.provider.key!r})"
     )
@@ -157,6 +160,7 @@ def test_an_agent_that_goes_round_the_gateway_is_refused(app, project):
         in project.tracepin(*AGAINST_HEAD, expect=2).output
     )
     project.configure(replay={"allow": [project.provider.base_url.split("/")[2]]})
+    project.provider.served.clear()
     assert "no model call through tracepin" in project.tracepin(*AGAINST_HEAD, expect=2).output
     assert project.provider.served["desk"] <= 8  # one case on each arm
 
@@ -166,8 +170,8 @@ def test_a_side_effect_in_plain_code_stops_the_probe_and_the_report_names_the_gu
     project.configure(replay={"guard": guard})
     app.edit("    while True:", '    for_real("audit")\n    while True:')
     said = project.tracepin(*AGAINST_HEAD, expect=2).output
-    assert "blocked a write to" in said
-    assert "at desk_agent.py:24, in for_real; put that code in a function under @tracepin.tool, or list" in said
+    assert re.search(r"blocked a write to \S+real-calls.log at desk_agent.py:\d+,", said)
+    assert ", in for_real; put that code in a function under @tracepin.tool, or list" in said
     assert app.real_calls() == []
 
     project.configure(replay={"guard": guard} | app.replay_settings)
@@ -195,8 +199,10 @@ from openinference.instrumentation.openai import OpenAIInstrumentor
 tracing = TracerProvider()
 tracing.add_span_processor(export.SimpleSpanProcessor(OTLPSpanExporter("http://127.0.0.1:{port}/v1/traces")))
 OpenAIInstrumentor().instrument(tracer_provider=tracing)
-client ="""
-    app.edit("client =", exporting)
+import tracepin
+"""
+    app.edit("import tracepin\n", exporting)
+    project.env["WITH_SDK"] = "1"
     project.configure(replay={"allow": [f"127.0.0.1:{port}"]})
     stored = "SELECT (SELECT count(*) FROM traces) + (SELECT count(*) FROM sighting_groups)"
     before = project.query(stored)

@@ -80,7 +80,7 @@ def test_a_regression_then_its_fix_then_an_outage(push, runner, api, provider):
     fixed = push("Be polite.", example("prompt.yml"))
     assert (fixed.code, fixed.outputs["verdict"]) == (0, "pass"), fixed.log
     calls = json.loads(fixed.artifact["report.json"])["calls"]
-    assert sum(on_baseline) == calls["baseline"] < 0.9 * calls["candidate"]  # with no cache they are level
+    assert sum(on_baseline) == calls["baseline"] < calls["candidate"] - 40  # with no cache they are level
     [comment] = api.comments
     assert api.head in comment["body"]
     assert [len(cases) for cases in json.loads([*runner.caches.values()][-1]).values()] == [120]
