@@ -45,6 +45,7 @@ class Outside:
 class Sandbox:
     def __init__(self, folder, guard):
         self.project, self.guard, self.elsewhere = folder / "project", guard, folder / "elsewhere"
+        self.agent = Agent("app:answer", str(self.project))
         self.project.mkdir()
         self.elsewhere.mkdir()
 
@@ -60,7 +61,7 @@ class Sandbox:
         return self.replay(source, **settings)[0]
 
     async def _replay(self, settings, cases, at_once):
-        host = Host(Agent("app:answer", str(self.project)), settings, ["DESK_KEY"], None)
+        host = Host(self.agent, settings, ["DESK_KEY"], None)
         try:
             url = await host.start()
             async with aiohttp.ClientSession() as client:
@@ -139,6 +140,50 @@ def test_under_namespaces_a_native_driver_reaches_nothing(namespaced, outside):
     assert "app.py:3" in said["error"]
     assert f"port {outside.port}" in said["error"]
     assert outside.connections == 0
+
+
+def test_under_hooks_a_known_native_driver_reaches_only_what_is_allowed(tmp_path, outside):
+    sandbox, statement = (
+        Sandbox(tmp_path, "hooks"),
+        f"__import__('psycopg').connect('host=localhost port={outside.port}')",
+    )
+    assert "a connection by psycopg at app.py:4" in sandbox.run(statement)["unfit"]
+    assert outside.connections == 0
+    sandbox.run(statement, allow=[f"localhost:{outside.port}"])
+    assert outside.connections > 0
+
+
+def test_a_baseline_has_the_working_trees_settings_and_folders_and_no_real_credential(sandbox):
+    tree = sandbox.project
+    (tree / "logs").mkdir()
+    (tree / ".env").write_text("PAY_SECRET=abc123\nSENTRY_DSN=https://a@b/1\n")
+    (tree.parent / ".env").write_text("TOP_SECRET=abc123")
+    (tree / "new_code.py").touch()
+    (checkout := tree / ".tracepin/checkouts/abc").mkdir(parents=True)
+    sandbox.project, sandbox.agent = checkout, Agent("app:answer", str(checkout), "abc", (str(checkout), str(tree)))
+    source = """\
+        def answer(question):
+            files = (folder / ".env" for folder in pathlib.Path(__file__).parents)
+            return [sorted(os.listdir()), [file.read_text().strip() for file in files if file.exists()][:2]]
+        """
+    expected = '[[".env",".tracepin","app.py","logs"],["PAY_SECRET=xxx000","TOP_SECRET=xxx000"]]'
+    assert sandbox.replay(source)[0]["answer"] == expected
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["asyncio.create_task(later())", "threading.Thread(target=asyncio.run, args=[later()], daemon=True).start()"],
+)
+def test_work_that_is_left_in_the_background_is_waited_for(tmp_path, start):
+    source = f"""\
+        async def later():
+            await asyncio.sleep(0.5)
+            open("../elsewhere/ledger", "w")
+        async def answer(question):
+            {start}
+        """
+    [reply] = Sandbox(tmp_path, None).replay(source, {"input": "hi", "recorded_calls": 1})
+    assert "at app.py:4, in later" in reply["unfit"]
 
 
 def test_a_socket_file_is_blocked_also_for_a_subprocess(sandbox):
@@ -248,7 +293,7 @@ def test_credentials_are_dummies_in_the_environment_and_in_dotenv_files(sandbox,
         "DB_PASSWORD": "4821",
         "DESK_KEY": "the-providers",
         "MAX_TOKENS": "500",
-        "REGION": "north",
+        "AUTH_MODE": "jwt",
     }
     for name, value in real.items():
         monkeypatch.setenv(name, value)
@@ -261,7 +306,7 @@ def test_credentials_are_dummies_in_the_environment_and_in_dotenv_files(sandbox,
         "0000",
         "replay",
         "500",
-        "north",
+        "jwt",
         'export PAY_SECRET="xxx000" # live\nREGION=north\n',
     ]
 

@@ -27,6 +27,16 @@ def test_a_live_tool_is_still_answered_from_the_recording_where_it_can_be():
     }
 
 
+def test_a_default_that_the_change_alters_is_a_difference():
+    def made(arguments, default):
+        tools = AgentTools(CASE, COMPARER, [], "stop", baseline_defaults={"look": {"cents": 500}})
+        tools.answer(ToolCall("look", {"booking": "R1"} | arguments), {"cents": default})
+        return tools.sequence[0][0].arguments
+
+    assert made({}, 50_000) == {"booking": "R1", "cents": 50_000}
+    assert made({}, 500) == made({"cents": 500}, 50_000) == {"booking": "R1"}
+
+
 def test_a_default_that_a_framework_fills_in_or_leaves_out_is_no_difference():
     tools = AgentTools(CASE, COMPARER, [], "stop")
     tools.answer(ToolCall("look", {"booking": "R1", "deep": False}), {"deep": False})

@@ -81,6 +81,18 @@ def test_only_the_words_that_vary_are_taken_from_the_recording():
     assert aligned({"body": "", "at": None}) == {"body": "", "at": None}
 
 
+def test_what_varies_in_one_call_of_a_tool_is_still_compared_in_another():
+    aligned = learnt(*({"sql": "audit", "values": [number]} for number in (1, 2, 3)))
+    refund = {"sql": "refund", "values": [499_000]}
+    assert aligned(refund, {"sql": "refund", "values": [4990]}) == refund
+
+
+def test_a_timestamp_varies_with_its_date():
+    recorded = {"at": "paid 2026-01-01 10:00:00 in full"}
+    aligned = learnt(recorded, *({"at": f"paid 2027-02-02 11:00:0{second} in full"} for second in (1, 2)))
+    assert aligned({"at": "paid 2027-02-02 11:00:09 in full"}) == recorded
+
+
 def test_a_value_that_differs_from_the_recording_but_not_between_replays_is_still_compared():
     assert learnt({"sum": 5}, {"sum": 6}, {"sum": 6})({"sum": 6}) == {"sum": 6}
 

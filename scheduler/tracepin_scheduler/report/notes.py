@@ -18,7 +18,7 @@ GUARD_NOTES = {
     "namespace": "The agent ran in a scratch copy, and Linux namespaces blocked every other connection and write.",
     "hooks": (
         "The agent ran in a scratch copy, and Python's audit hooks blocked other connections, writes and subprocesses. "
-        "They do not see native code, such as a database driver."
+        "They see little of what native code does."
     ),
     "unknown": "The agent ran in a target of your own, which tracepin does not guard.",
 }

@@ -18,6 +18,8 @@ from tracepin.sdk.plain import Arguments, annotation, as_annotated
 TOOL_URL_VARIABLE = "TRACEPIN_REPLAY_TOOL_URL"  # processes that the agent starts inherit it, and are stubbed too
 
 registered: set[str] = set()
+defaults: dict[str, dict[str, Any]] = {}  # of each decorated tool's parameters
+asked: list[str] = []  # the tools that this process has called in its replay
 framework_tools: set[str] = set()  # those that were declared, and not decorated
 case: dict[str, Any] = {}  # the one that this process is replaying
 refusal: str | None = None  # why a hook has found that it cannot be replayed
@@ -57,8 +59,9 @@ def ask(name: str, function: Callable[..., Any], arguments: Arguments) -> tuple[
 
     The real function runs only if tracepin expressly says that it may.
     """
-    given, defaults, unrecordable = arguments
-    reply = post({"name": name, "arguments": given, "defaults": defaults, "unrecordable": unrecordable})
+    given, own_defaults, unrecordable = arguments
+    reply = post({"name": name, "arguments": given, "defaults": own_defaults, "unrecordable": unrecordable})
+    asked.append(name)
     kind = annotation(function, "return")
     match reply:
         case {"result": result}:

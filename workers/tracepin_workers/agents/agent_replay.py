@@ -4,6 +4,7 @@ import asyncio
 import fnmatch
 import time
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,9 +19,9 @@ from tracepin.checks.tool_diff import CallComparer
 from tracepin.config.project import Config
 from tracepin.model.arm import Agent, Arm
 from tracepin.model.case import Case
-from tracepin.model.chat import INSTRUCTION_ROLES, Reply, Request, ShapeError, declined_as, text_of
+from tracepin.model.chat import INSTRUCTION_ROLES, Reply, Request, ShapeError, ToolCall, declined_as, text_of
 from tracepin.model.replay import Isolation
-from tracepin.model.run import BASELINE, RunSpec, Unrecorded
+from tracepin.model.run import BASELINE, Mode, RunSpec, Unrecorded
 from tracepin.redaction.keys import without_keys
 from tracepin_workers.agents.gateway import AgentSession, Gateway
 from tracepin_workers.agents.own_values import OwnValues, Question
@@ -32,7 +33,8 @@ from tracepin_workers.replay.transcript import Transcript
 
 WATCH_S, BUSY_WAIT_S, BUSY_PATIENCE_S = 0.5, 0.1, 600
 SENT = ("input", "history", "context", "time", "arguments", "state")
-RUNS_REMEMBERED = 8
+REJOIN: Unrecorded = "rejoin"
+RUNS_REMEMBERED, MAX_REDOS = 8, 50
 CLOCK_TICK_S = 1  # A timestamp in whole seconds must be seen to vary too.
 
 
@@ -60,6 +62,14 @@ class Attempt(NamedTuple):
     info: TargetInfo
     paid: list[PaidReply]
 
+    @property
+    def recorded_calls(self) -> list[ToolCall]:
+        return [each.call for each in self.session.tools.responder.recorded]
+
+    @property
+    def said_by_models(self) -> str:
+        return codec.encode_text([step.said for step in self.session.steps])
+
 
 class Agents:
     def __init__(self, config: Config) -> None:
@@ -72,21 +82,23 @@ class Agents:
     async def replay(self, job: AgentJob, arm: int) -> Transcript:
         """Replay a case. If a call differs only by values that are the code's own, learn that, and go on from there."""
         own_values, learning = self._learnt_in(job.spec)
-        reused: list[PaidReply] = []
-        while True:
-            known = own_values.known
-            attempt = await self._attempt(job, arm, own_values, job.spec.unrecorded, reused)
-            if not attempt.session.mismatches:
-                break
-            said = _said_by_models(attempt)
-            asked = (own_values.questions(each.call, each.recorded, said) for each in attempt.session.mismatches)
+        attempt, attempts = await self._attempt(job, arm, own_values), 0
+        while mismatches := attempt.session.mismatches:
+            replies = attempt.paid[: mismatches[0].replies_before]
+            if attempts < MAX_REDOS and _is_now_explained(attempt, own_values):
+                attempts += 1
+                attempt = await self._attempt(job, arm, own_values, replies)
+                continue
+            asked = (own_values.questions(each.call, each.recorded, attempt.said_by_models) for each in mismatches)
             questions: set[Question] = set().union(*asked)
-            reused = attempt.paid[: attempt.session.mismatches[0].replies_before]
-            async with learning:
-                if own_values.known == known and (questions := own_values.still_open(questions)):
-                    await self._learn(job, own_values, questions, reused if arm == BASELINE else [])
-            if own_values.known == known:
+            if not questions:
                 break
+            if arm == BASELINE or not own_values.needs_own_replies(questions):
+                await self._learn(job, own_values, questions, attempt.paid, are_own=arm == BASELINE)
+            else:
+                async with learning:  # One job pays for what all may need.
+                    if questions := own_values.still_open(questions):
+                        await self._learn(job, own_values, questions, None, are_own=True)
         return _transcript(job, attempt)
 
     def _learnt_in(self, spec: RunSpec) -> tuple[OwnValues, asyncio.Lock]:
@@ -96,43 +108,54 @@ class Agents:
         return next((values, lock) for each, values, lock in self._learnt if each is spec)
 
     async def _learn(
-        self, job: AgentJob, own_values: OwnValues, questions: set[Question], reused: list[PaidReply]
+        self,
+        job: AgentJob,
+        own_values: OwnValues,
+        questions: set[Question],
+        replies: list[PaidReply] | None,
+        are_own: bool,
     ) -> None:
-        """Run the baseline twice on the same model replies, past any call that differs. The second run is free."""
-        first = await self._attempt(job, BASELINE, OwnValues(), "rejoin", reused, is_trial=True)
+        """Run the baseline twice on the same model replies. Only with none given does it pay for any."""
+        first = await self._attempt(job, BASELINE, None, replies or [], may_pay=replies is None)
         await asyncio.sleep(CLOCK_TICK_S)
-        second = await self._attempt(job, BASELINE, OwnValues(), "rejoin", first.paid, is_trial=True)
-        recorded = [each.call for each in first.session.tools.responder.recorded]
+        second = await self._attempt(job, BASELINE, None, first.paid, may_pay=False)
         sequences = first.session.tools.sequence, second.session.tools.sequence
-        own_values.learn(questions, recorded, *sequences, _said_by_models(first))
+        own_values.learn(questions, first.recorded_calls, *sequences, first.said_by_models if are_own else None)
 
     async def _attempt(
         self,
         job: AgentJob,
         arm: int,
-        own_values: OwnValues,
-        unrecorded: Unrecorded,
-        reused: list[PaidReply],
-        is_trial: bool = False,
+        own_values: OwnValues | None,
+        reused: Sequence[PaidReply] = (),
+        may_pay: bool = True,
     ) -> Attempt:
-        """Run the agent once. Its first model calls get the `reused` replies. In a trial, no live tool runs."""
+        """Run the agent once. Its first model calls get the `reused` replies.
+
+        With no `own_values` this is a run to learn from: it goes on past a call that differs, and no live tool runs.
+        """
         spec, agent, given = job.spec, job.spec.arms[arm].agent, job.case.agent
         assert agent
         assert given
         target = await self._targets.of(agent)
         await self._gateway.start()
         paid: list[PaidReply] = []
+        old_agent, old_defaults = spec.arms[BASELINE].agent, {}
+        if old_agent and old_agent != agent and spec.mode is Mode.PAIRED:
+            old_defaults = (await (await self._targets.of(old_agent)).describe()).defaults
+        live, unrecorded = (spec.live_tools, spec.unrecorded) if own_values else ((), REJOIN)
         async with target.room:
             info = await target.describe()
             _check_tools(spec, agent, info.stubbed_tools)
             session = AgentSession(
-                AgentTools(job.case, job.comparer, () if is_trial else spec.live_tools, unrecorded, own_values),
+                tools := AgentTools(job.case, job.comparer, live, unrecorded, own_values, old_defaults),
                 info.stubbed_tools | set(spec.live_tools),
                 spec.live_tools,
                 _overrides(spec.arms[arm]),
-                partial(self._relay, job, arm, list(reused), paid),
+                partial(self._relay, job, arm, list(reused), paid, may_pay),
             )
             case = {name: value for name, value in msgspec.structs.asdict(given).items() if name in SENT}
+            case["recorded_calls"] = len(tools.responder.recorded)
             with self._gateway.open_for(session) as addresses:
                 said = await self._send_case(target, case | addresses, session)
         if session.fault:
@@ -161,6 +184,7 @@ class Agents:
         arm: int,
         reused: list[PaidReply],
         paid: list[PaidReply],
+        may_pay: bool,
         api: ModelApi,
         body: dict[str, Any],
     ) -> Reply:
@@ -171,6 +195,8 @@ class Agents:
         if reused:
             place = next((place for place, each in enumerate(reused) if each.request == request), 0)
             paid.append(reused.pop(place))
+        elif not may_pay:
+            return Reply({"role": "assistant"}, error="there is nothing more to learn from this replay")
         else:
             provider = self._provider(job.spec.arms[arm].provider, api)
             reply = await job.caller.relay(f"arm {arm} {request}", arm, provider, api, body)
@@ -200,6 +226,17 @@ def _check_tools(spec: RunSpec, agent: Agent, stubbed: set[str]) -> None:
             raise Misconfigured(f"an assertion names the tool {tool}, which {agent.label} lacks; check its name")
 
 
+def _is_now_explained(attempt: Attempt, own_values: OwnValues) -> bool:
+    """Say whether what has been learnt since an attempt would have aligned one of its calls differently."""
+    for mismatch in attempt.session.mismatches:
+        if own_values.as_recorded(mismatch.call, mismatch.recorded)[0] != mismatch.call:
+            return True
+        others = (each for each in attempt.recorded_calls if each.name == mismatch.call.name)
+        if any(own_values.as_recorded(mismatch.call, other)[0] == other for other in others):
+            return True
+    return False
+
+
 def _transcript(job: AgentJob, attempt: Attempt) -> Transcript:
     session, tools, answer = attempt.session, attempt.session.tools, attempt.said.get("answer")
     error, has_crashed = session.error, not session.is_over and not isinstance(answer, str)
@@ -225,10 +262,6 @@ def _transcript(job: AgentJob, attempt: Attempt) -> Transcript:
         isolation=Isolation(attempt.info.guard, tuple(attempt.info.allowed)),
         uncompared=sorted(tools.uncompared),
     )
-
-
-def _said_by_models(attempt: Attempt) -> str:
-    return codec.encode_text([step.said for step in attempt.session.steps])
 
 
 def _last_reply_fault(reply: Reply, case: Case) -> str | None:

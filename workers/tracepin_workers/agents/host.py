@@ -43,7 +43,7 @@ class Host:
         """Start serving, and give the address. Raise `Misconfigured` if the function cannot be loaded."""
         first = await self._new_process()
         self._idle.append(first)
-        self.guard, self._tools = first.guard, first.tools
+        self.guard, self._tools, self._defaults = first.guard, first.tools, first.defaults
         # Under hooks, each case needs a process and a copy of its own, so there are never more.
         self._may_grow = first.guard == "namespace" and not self._settings.processes
         self._server, url = await listen([web.get("/", self._describe), web.post("/", self._replay)], host, port)
@@ -64,7 +64,12 @@ class Host:
 
     async def _describe(self, request: web.Request) -> web.Response:
         self._admit(request)
-        optional = {"guard": self.guard, "allowed": self._settings.allow, "cases_at_once": self._cases_at_once}
+        optional = {
+            "guard": self.guard,
+            "allowed": self._settings.allow,
+            "cases_at_once": self._cases_at_once,
+            "defaults": self._defaults,
+        }
         return json_response({"protocol": PROTOCOL, "replay_mode": True, "stubbed_tools": self._tools} | optional)
 
     async def _replay(self, request: web.Request) -> web.Response:

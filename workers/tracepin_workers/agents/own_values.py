@@ -17,36 +17,33 @@ from tracepin.model.chat import ToolCall
 from tracepin.redaction.detect import find
 
 # A text is compared word by word, so that an id inside a URL or a JSON string does not hide an amount beside it.
-SEPARATORS = re.compile(r"""([\s"',;&?=(){}\[\]]+)""")
-MAX_ATTEMPTS = 3
+SEPARATORS = re.compile(r"""((?!(?<=-\d\d) \d\d:)[\s"',;&?=(){}\[\]]+)""")  # A date and its time are one word.
+MAX_ATTEMPTS = 2
 
-Field = tuple[str, ...]  # a tool, and the keys down to one of its values
 Pseudonym = tuple[str, str]  # a constant, and what stands for it in a recording
-Question = Field | Pseudonym  # whether that field varies, or whether that is the constant's pseudonym
+# Either what varies in the recorded call with that fingerprint, or whether that pair belongs together.
+Question = str | Pseudonym
 
 
 class OwnValues:
     def __init__(self) -> None:
-        self._varying: dict[Field, set[int] | None] = {}  # the places of the words that vary, or None for all
+        # What varies is learnt for each recorded call, since one tool may take an id in one call and a sum in the next.
+        self._varying: dict[tuple[str, str], set[int] | None] = {}  # the places of those words, or None for all
         self._pseudonyms: set[Pseudonym] = set()
         self._attempts: Counter[Question] = Counter()
 
-    @property
-    def known(self) -> int:
-        return len(self._varying) + len(self._pseudonyms)
-
     def as_recorded(self, call: ToolCall, recorded: ToolCall) -> tuple[ToolCall, list[str]]:
         """Give the call with the recording's values in place of the code's own, and the paths of those that vary."""
-        if not self.known:
+        if not (self._varying or self._pseudonyms):
             return call, []
         arguments, uncompared = deepcopy(call.arguments), []
         for difference in _changed_values(recorded, call):
-            value, field = difference.found, _field(call, difference)
+            value, path = difference.found, difference.path(call.name)
             for constant, pseudonym in self._pseudonyms.intersection(_possible_pseudonyms(difference)):
                 value = value.replace(constant, pseudonym)
-            if field in self._varying:
+            if (field := (codec.fingerprint(recorded), path)) in self._varying:
                 value = _with_words_of(difference.expected, value, self._varying[field])
-                uncompared.append(".".join(field))
+                uncompared.append(path)
             _put(arguments, difference, value)
         return ToolCall(call.name, arguments), uncompared
 
@@ -55,39 +52,48 @@ class OwnValues:
         asked: set[Question] = set()
         for difference in _changed_values(recorded, call):
             if not _occurs(difference.found, from_models):
-                asked.add(_field(call, difference))
+                asked.add(codec.fingerprint(recorded))
                 asked.update(pair for pair in _possible_pseudonyms(difference) if not _occurs(pair[0], from_models))
         return self.still_open(asked)
 
     def still_open(self, questions: set[Question]) -> set[Question]:
         return {each for each in questions if self._attempts[each] < MAX_ATTEMPTS}
 
+    def needs_own_replies(self, questions: set[Question]) -> bool:
+        """Say whether the baseline must ask its own model. Another's replies could lead it to another constant."""
+        return any(isinstance(each, tuple) or self._attempts[each] for each in questions)
+
     def learn(
-        self, questions: set[Question], recorded: list[ToolCall], first: ToolSequence, second: ToolSequence, said: str
+        self,
+        questions: set[Question],
+        recorded: list[ToolCall],
+        first: ToolSequence,
+        second: ToolSequence,
+        own_replies: str | None,
     ) -> None:
-        """Learn from two replays of the baseline that were given the same model replies, which `said` holds."""
+        """Learn from two replays of the baseline on the same model replies. `own_replies` holds them, if its own."""
         self._attempts.update(questions)
         ones, others = ([call for batch in sequence for call in batch] for sequence in (first, second))
+        unmatched = list(recorded)
         for call in ones:
-            if again := _nearest(call, others):
-                others.remove(again)
-                for difference in _changed_values(call, again):
-                    self._note_varying(_field(call, difference), difference)
-            if original := _nearest(call, recorded):
-                for difference in _changed_values(original, call):
-                    pairs = (pair for pair in _possible_pseudonyms(difference) if not _occurs(pair[0], said))
-                    self._pseudonyms.update(pairs)
-        called = {call.name for call in ones}
-        for question in (each for each in questions if each[0] in called or each in self._pseudonyms):
-            self._attempts[question] = MAX_ATTEMPTS
+            again, original = _take_nearest(call, others), _take_nearest(call, unmatched)
+            if not (again and original):
+                continue
+            self._attempts[key := codec.fingerprint(original)] = MAX_ATTEMPTS
+            for difference in _changed_values(call, again):
+                self._note_varying((key, difference.path(call.name)), difference)
+            for difference in _changed_values(original, call) if own_replies is not None else ():
+                for pair in _possible_pseudonyms(difference):
+                    if not _occurs(pair[0], own_replies or ""):
+                        self._pseudonyms.add(pair)
+                        self._attempts[pair] = MAX_ATTEMPTS
 
-    def _note_varying(self, field: Field, difference: FieldDifference) -> None:
-        places = self._varying.get(field, set())
+    def _note_varying(self, field: tuple[str, str], difference: FieldDifference) -> None:
         ones, others = _words(difference.expected), _words(difference.found)
-        if places is None or len(ones) != len(others):
-            self._varying[field] = None
-        else:
-            self._varying[field] = places | {place for place, word in enumerate(ones) if word != others[place]}
+        is_aligned = len(ones) == len(others)
+        self._varying[field] = (
+            {place for place, word in enumerate(ones) if word != others[place]} if is_aligned else None
+        )
 
 
 def _changed_values(expected: ToolCall, found: ToolCall) -> list[FieldDifference]:
@@ -95,13 +101,12 @@ def _changed_values(expected: ToolCall, found: ToolCall) -> list[FieldDifference
     return [each for each in changed if each.steps and not each.is_structural]
 
 
-def _nearest(call: ToolCall, others: list[ToolCall]) -> ToolCall | None:
+def _take_nearest(call: ToolCall, others: list[ToolCall]) -> ToolCall | None:
     namesakes = [other for other in others if other.name == call.name]
-    return min(namesakes, key=lambda other: len(list(differences(other.arguments, call.arguments))), default=None)
-
-
-def _field(call: ToolCall, difference: FieldDifference) -> Field:
-    return call.name, *(str(step) for step in difference.steps)
+    nearest = min(namesakes, key=lambda other: len(list(differences(other.arguments, call.arguments))), default=None)
+    if nearest:
+        others.remove(nearest)
+    return nearest
 
 
 def _possible_pseudonyms(difference: FieldDifference) -> Iterator[Pseudonym]:

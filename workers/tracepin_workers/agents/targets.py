@@ -35,6 +35,7 @@ class TargetInfo(Struct):
     guard: Literal["namespace", "hooks", "unknown"] = "unknown"
     allowed: list[str] = []
     cases_at_once: int | None = None
+    defaults: dict[str, dict[str, Any]] = {}  # of each tool's parameters
 
 
 class Target:

@@ -21,10 +21,12 @@ class AgentTools:
         live: Collection[str],
         unrecorded: Unrecorded,
         own_values: OwnValues | None = None,
+        baseline_defaults: dict[str, dict[str, Any]] | None = None,
     ) -> None:
         self.responder = ToolResponder(case, comparer, unrecorded, for_agent=True)
         self._is_written, self._live = case.written is not None, live
         self._own_values = own_values or OwnValues()
+        self._baseline_defaults = baseline_defaults or {}
         self.sequence: ToolSequence = []
         self.uncompared: set[str] = set()  # the paths of arguments that vary by themselves
         self.mismatch: tuple[ToolCall, ToolCall] | None = None  # the latest call, if it differs from its recorded one
@@ -63,6 +65,11 @@ class AgentTools:
         self.mismatch = None
         if self._is_written:
             return ToolCall(call.name, defaults | call.arguments)
+        # A default that the change has altered is an argument like any other.
+        written, call = call.arguments, ToolCall(call.name, defaults | call.arguments)
+        defaults = defaults | {
+            name: value for name, value in self._baseline_defaults.get(call.name, {}).items() if name in defaults
+        }
         unmade_first = sorted(self.responder.recorded, key=lambda each: each.is_made)
         attempts = [
             (each.call, *self._own_values.as_recorded(_spelt_like(each.call, call, defaults), each.call))
@@ -70,7 +77,7 @@ class AgentTools:
             if each.call.name == call.name
         ]
         if not attempts:
-            return call
+            return _spelt_like(ToolCall(call.name, written), call, defaults)
         match = next((attempt for attempt in attempts if self.responder.is_recorded(attempt[1])), None)
         recorded, aligned, uncompared = match or attempts[0]
         self.uncompared.update(uncompared)

@@ -64,7 +64,12 @@ class Child:
             _import_all(self._launch.libraries)
         # A fork would lose such a thread, and share such a file with every other replay.
         can_fork = _threads() == 1 and _open_files() == before and not mcp_servers.was_asked_on_import
-        return {"guard": self._guard, "tools": sorted(stubs.registered), "can_fork": can_fork}
+        return {
+            "guard": self._guard,
+            "tools": sorted(stubs.registered),
+            "defaults": stubs.defaults,
+            "can_fork": can_fork,
+        }
 
     def _fork_replay(self) -> None:
         self._channel = self._next_channel()

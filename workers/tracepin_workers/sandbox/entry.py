@@ -3,8 +3,10 @@
 import asyncio
 import inspect
 import sys
+import threading
+import time
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from datetime import datetime
 from importlib import import_module
 from pathlib import Path
@@ -18,6 +20,7 @@ from tracepin_workers.sandbox.launch import Launch
 
 CONVERSATION_IDS = ("session_id", "thread_id", "conversation_id", "chat_id")
 MAX_ERROR_LENGTH = 400
+POLL_S, GRACE_S, GRACE_FOR_RECORDED_CALL_S = 0.01, 0.2, 3
 
 
 class CannotReplay(Exception):
@@ -48,7 +51,10 @@ class Entry:
             arguments = self._arguments(function, case)
             stubs.case["takes_history"] = "history" in arguments.arguments  # Then no framework need restore it.
             result = function(*arguments.args, **arguments.kwargs)
-            return answer_text(asyncio.run(result) if inspect.iscoroutine(result) else result)
+            result = asyncio.run(_with_its_tasks(result)) if inspect.iscoroutine(result) else result
+            for _ in _while_unfinished(lambda: threading.active_count() > 1):
+                time.sleep(POLL_S)
+            return answer_text(result)
         finally:
             if stubs.refusal:
                 raise CannotReplay(stubs.refusal)
@@ -102,6 +108,8 @@ class Entry:
         metadata = offered["context"] if isinstance(offered["context"], dict) else {}
         bound = signature.bind_partial()
         value: Any
+        if "self" in signature.parameters:
+            raise CannotReplay(f"{self._name} is a method of a class; name it on an instance, such as app:bot.answer")
         for place, (name, parameter) in enumerate(signature.parameters.items()):
             is_required = parameter.default is parameter.empty
             if parameter.kind is parameter.VAR_KEYWORD:
@@ -127,3 +135,20 @@ class Entry:
             bound.arguments[name] = value if is_spread else as_annotated(value, annotation(function, name))
         bound.apply_defaults()
         return bound
+
+
+async def _with_its_tasks(answering: Coroutine[Any, Any, Any]) -> Any:
+    result = await answering
+    for _ in _while_unfinished(lambda: len(asyncio.all_tasks()) > 1):
+        await asyncio.sleep(POLL_S)
+    return result
+
+
+def _while_unfinished(has_work: Callable[[], bool]) -> Iterator[None]:
+    """Give work that the agent left in the background time to call its tools. Some such work never ends."""
+    began = time.monotonic()
+    while has_work():
+        owes_calls = len(stubs.asked) < stubs.case.get("recorded_calls", 0)
+        if time.monotonic() - began > (GRACE_FOR_RECORDED_CALL_S if owes_calls else GRACE_S):
+            return
+        yield

@@ -9,11 +9,13 @@ from pathlib import Path
 from tracepin.redaction.detect import find
 from tracepin.redaction.pseudonyms import KEY_PREFIX
 
-CREDENTIAL_NAME = re.compile(
+CREDENTIAL_WORD = re.compile(
     r"(KEY|TOKEN|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|WEBHOOK|CONNECTION_STRING|(^|_)(AUTH|DSN|PASS|PAT)|_PWD)S?($|_)",
     re.IGNORECASE,
 )
 PLAIN_SETTING = re.compile(r"[\d.]{0,6}|true|false|yes|no|on|off|none", re.IGNORECASE)  # as in MAX_TOKENS=500
+PLAIN_WORDS = re.compile(r"[A-Za-z_-]{0,16}\d{0,3}")  # as in AUTH_MODE=jwt
+UNSET = re.compile(r"TRACEPIN_.*|.*_PROXY|SENTRY_DSN", re.IGNORECASE)
 URL = re.compile(r"([\w+.-]+://)([^/@]*@)?([^/?]*)(.*)", re.DOTALL)
 ASSIGNMENT = re.compile(r"""^(\s*(?:export\s+)?(\w+)\s*=\s*)("[^"]*"|'[^']*'|[^\s#]*)""", re.MULTILINE)
 
@@ -25,7 +27,6 @@ SETTINGS = {
     **dict.fromkeys(("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"), "false"),
     **dict.fromkeys(("LANGFUSE_TRACING_ENABLED", "LOGFIRE_SEND_TO_LOGFIRE", "ANONYMIZED_TELEMETRY"), "false"),
     "DD_TRACE_ENABLED": "false",
-    "SENTRY_DSN": "",
     # These libraries would otherwise look for news on the network.
     **dict.fromkeys(("HF_HUB_OFFLINE", "PYDANTIC_AI_NO_VERSION_CHECK"), "1"),
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
@@ -43,7 +44,7 @@ def replay_environment(provider_keys: Collection[str], allowed: Collection[str],
             environment[name] = NO_KEY
         elif name in allowed:
             environment[name] = value
-        elif not (name.startswith("TRACEPIN_") or name.lower().endswith("_proxy")):
+        elif not UNSET.fullmatch(name):
             environment[name] = dummy_value(name, value)
     return environment | SETTINGS | {"TMPDIR": str(temporary)}
 
@@ -56,6 +57,8 @@ def without_credentials(text: str, allowed: Collection[str]) -> str:
         value = written.strip("\"'")
         if name in allowed or not value:
             return assignment[0]
+        if UNSET.fullmatch(name):
+            return ""
         return start + written.replace(value, SETTINGS.get(name, dummy_value(name, value)))
 
     return ASSIGNMENT.sub(replaced, text)
@@ -63,8 +66,7 @@ def without_credentials(text: str, allowed: Collection[str]) -> str:
 
 def dummy_value(name: str, value: str) -> str:
     """Blank out what looks like a credential, by its name or by its value. It keeps its shape, which code may check."""
-    is_short_password = "PASS" in name.upper() and value.isdigit()
-    if CREDENTIAL_NAME.search(name) and (is_short_password or not PLAIN_SETTING.fullmatch(value)):
+    if _is_named_as_credential(name, value):
         if url := URL.fullmatch(value):
             return url[1] + _blanked(url[2] or "") + url[3] + _blanked(url[4])
         prefix = found[0] if (found := KEY_PREFIX.match(value)) else ""
@@ -73,6 +75,15 @@ def dummy_value(name: str, value: str) -> str:
         if kind in ("key", "secret"):
             value = value[:start] + _blanked(value[start:end]) + value[end:]
     return value
+
+
+def _is_named_as_credential(name: str, value: str) -> bool:
+    words = list(CREDENTIAL_WORD.finditer(name))
+    if not words:
+        return False
+    if not words[-1][0].endswith("_"):  # The name ends with that word.
+        return ("PASS" in name.upper() and value.isdigit()) or not PLAIN_SETTING.fullmatch(value)
+    return not (PLAIN_SETTING.fullmatch(value) or PLAIN_WORDS.fullmatch(value))
 
 
 def _blanked(text: str) -> str:

@@ -13,10 +13,13 @@ import tempfile
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from types import FrameType
 from typing import Any, NoReturn
 
+from tracepin.sdk import frameworks
 from tracepin_workers.sandbox.launch import Address, Guard, Launch
 
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
@@ -33,6 +36,13 @@ CHANGED_PATHS = {
 SUBPROCESS_EVENTS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn")
 # These run a program to learn about the machine, and do without it when they cannot.
 INQUIRING_MODULES = ("platform", "ctypes.util", "uuid")
+# These connect in native code, which raises no event.
+NATIVE_DRIVERS = {
+    "psycopg": ("connect", "Connection.connect", "AsyncConnection.connect"),
+    "psycopg2": ("connect",),
+    "MySQLdb": ("connect",),
+    "pyodbc": ("connect",),
+}
 ADDRESS_IN_COMMAND = re.compile(r"://(?:[^\s/@]*@)?([\w.-]+(?::\d+)?)")
 DECORATE = "put that code in a function under @tracepin.tool"
 
@@ -60,6 +70,23 @@ class AuditGuard:
         sys.addaudithook(self._audit)
         if self._guard == "hooks":  # multiprocessing starts its processes with this, which raises no event.
             _posixsubprocess.fork_exec = lambda command, *_: self._start_subprocess(command[0])  # type: ignore[assignment]
+            for module in NATIVE_DRIVERS:
+                frameworks.after_import[module] = partial(self._guard_driver, module)
+
+    def _guard_driver(self, module: str) -> None:
+        for name in NATIVE_DRIVERS[module]:
+            owner_name, _, attribute = name.rpartition(".")
+            owner = resolve_name(f"{module}:{owner_name}")
+            connect = getattr(owner, attribute)
+            setattr(owner, attribute, staticmethod(partial(self._connect_natively, module, connect)))
+
+    def _connect_natively(self, module: str, connect: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Let a driver connect only if its settings name an allowed host or path."""
+        settings = repr([args, kwargs]).replace("localhost", "127.0.0.1")
+        names = [*(host for host, _ in self._addresses[1:]), *map(str, self._writable[1:])]
+        if not any(name in settings for name in names):
+            self._block(f"a connection by {module}", "its HOST:PORT")
+        return connect(*args, **kwargs)
 
     def describe_unseen_attempt(self) -> str:
         """Say as much as is known of a connection that the kernel refused and Python never saw."""

@@ -39,11 +39,12 @@ class AgentProcess:
         self._imported: set[str] = set()
         self.guard: Guard = "hooks"
         self.tools: list[str] = []
+        self.defaults: dict[str, dict[str, Any]] = {}
 
     async def start(self, on_request: Handler) -> None:
         """Import the agent, or as much of it as replays can share."""
         loaded = await self._launch(None, on_request)
-        self.guard, self.tools = loaded["guard"], loaded["tools"]
+        self.guard, self.tools, self.defaults = loaded["guard"], loaded["tools"], loaded["defaults"]
         for libraries in (loaded["libraries"], list[str]()):
             if not loaded["can_fork"]:
                 await self.close()
@@ -74,9 +75,10 @@ class AgentProcess:
         agent, allowed = self._agent, self._allowed
         assert agent.folder
         sources = list(agent.copy_of or [agent.folder])
-        real = [os.path.relpath(path, sources[-1]) for path in allowed.paths]
+        working_folder = Path(sources[-1], Path(agent.folder).relative_to(sources[0]))
+        real = [os.path.relpath(path, working_folder) for path in allowed.paths]
         linked = [*self._settings.link, *real]
-        scratch = self._scratch = await asyncio.to_thread(Scratch, Path(sources[0]), linked, allowed.variables)
+        scratch = self._scratch = await asyncio.to_thread(Scratch, agent, linked, allowed.variables)
         self._resources.callback(scratch.remove)
 
         self._control, theirs = socket.socketpair()
@@ -85,7 +87,7 @@ class AgentProcess:
         with theirs:
             self._process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-u", "-m", "tracepin_workers.sandbox.child", str(theirs.fileno())),
-                cwd=scratch.copy / Path(agent.folder).relative_to(sources[0]),
+                cwd=scratch.folder,
                 env=replay_environment(self._provider_keys, allowed.variables, scratch.temporary),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=output,
@@ -117,8 +119,8 @@ class AgentProcess:
             raise Misconfigured(f"{agent.label}, on import: {loaded['unfit']}{error}")
         if "error" in loaded:
             raise Misconfigured(
-                f"{agent.name} cannot be loaded: {loaded['error']}; "
-                "name a function as module:function, from the working directory"
+                f"{agent.label} cannot be loaded: {loaded['error']}; name a function as module:function, from the "
+                "working directory, and list under replay.allow any variable whose dummy value it cannot take"
             )
         return loaded
 

@@ -1,7 +1,8 @@
 """Hooks into agent frameworks, for what a decorator cannot mark. Each module here has an `install` function."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
@@ -18,6 +19,7 @@ HOOKS: dict[str, str] = {
     "langchain_core.retrievers": "langchain_retrievers",
     "langchain_core.tools.structured": "langchain_tools",
 }
+after_import: dict[str, Callable[[], None]] = {}  # The guard of a replay adds hooks of its own here.
 
 
 def install() -> None:
@@ -40,13 +42,13 @@ def _hook(framework: str) -> None:
 class _Watcher:
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target) if name in HOOKS else None
+        spec = PathFinder.find_spec(name, path, target) if name in HOOKS or name in after_import else None
         if spec and spec.loader:
             execute = spec.loader.exec_module
 
             def execute_and_hook(module: ModuleType) -> None:
                 execute(module)
-                _hook(name)
+                after_import.get(name, partial(_hook, name))()
 
             spec.loader.exec_module = execute_and_hook  # type: ignore[method-assign]
         return spec
