@@ -59,6 +59,14 @@ def test_a_value_that_cannot_be_recorded_is_named_unless_it_is_ignored():
     assert arguments_of(object(), ignore=["amount"]) == ({}, {}, {})
 
 
+def test_an_instance_is_part_of_a_call_only_if_it_is_data():
+    def given(instance):
+        return plain_arguments(inspect.signature(lambda self: None), (instance,), {}, ())
+
+    assert given(Refund(details={"cents": 5})) == ({"self": {"details": {"cents": 5}}}, {}, {})
+    assert given(Refund(details={"client": object()})) == given(object()) == ({}, {}, {})
+
+
 def test_an_answer_of_a_text_subclass_is_its_text():
     assert answer_text(Text("Done.")) == "Done."
 

@@ -134,7 +134,7 @@ def agent(function: Function) -> Function:
         if not listeners or current_run.get() is not None:  # no recorder, or a part of another agent
             yield call
             return
-        given, run_id = _recordable(function.__name__, plain_arguments(signature, args, kwargs, ())), uuid4().hex
+        given, run_id = _recordable(function.__name__, plain_arguments(signature, args, kwargs, ["self"])), uuid4().hex
         first = next((each for each in signature.parameters.values() if each.name not in ("self", "cls")), None)
         asked = given.pop(first.name, None) if first and first.kind is not first.VAR_POSITIONAL else None
         run = AgentRun(

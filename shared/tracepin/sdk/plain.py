@@ -7,6 +7,7 @@ import typing
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from dataclasses import is_dataclass
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -81,7 +82,10 @@ def plain_arguments(
         given |= given.pop(spread, {})
     defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
     injected = (each.name for each in parameters if _is_injected(each.annotation))
-    left_out = {*ignore, *injected, "self", "cls"}
+    left_out = {*ignore, *injected, "cls"}
+    instance = given.get("self")
+    if not (is_dataclass(instance) or hasattr(instance, "model_dump")):  # Only these hold data, such as an amount.
+        left_out.add("self")
 
     arguments = Arguments({}, {}, {})
     for values, copies in ((given, arguments.given), (defaults, arguments.defaults)):
@@ -91,7 +95,7 @@ def plain_arguments(
             try:
                 copies[name] = to_json(value)
             except Exception:
-                if values is given:
+                if values is given and name != "self":  # An instance that holds a client is a service.
                     arguments.unrecordable[name] = type(value).__name__
     return arguments
 

@@ -90,6 +90,8 @@ def _spelt_like(recorded: ToolCall, call: ToolCall, defaults: dict[str, Any]) ->
     if not isinstance(recorded.arguments, dict):
         return call
     whole = defaults | call.arguments
+    if "self" not in recorded.arguments:  # A model's own call never holds the instance.
+        whole.pop("self", None)
     needed = (
         name for name in whole if name in recorded.arguments or name not in defaults or whole[name] != defaults[name]
     )
