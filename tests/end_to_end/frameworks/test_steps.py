@@ -22,7 +22,8 @@ from tracepin.model.arm import Agent, Arm, Change
 from tracepin.model.chat import text_of
 from tracepin.model.tool_rules import ToolRules
 from tracepin_console.demo.provider import Model
-from tracepin_workers.agents.agent_replay import AgentJob, Agents
+from tracepin_workers.agents.agent_replay import Agents
+from tracepin_workers.agents.attempt import AgentJob
 from tracepin_workers.providers.faults import Misconfigured
 
 COMPARER = CallComparer(ToolRules(), {})

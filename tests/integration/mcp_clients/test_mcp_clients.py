@@ -20,7 +20,7 @@ from tracepin.sdk.frameworks import mcp_servers
 from tracepin.services.import_traces import import_files
 from tracepin.services.pin import pin
 from tracepin.store import suites
-from tracepin_workers.agents.agent_replay import SENT
+from tracepin_workers.agents.attempt import SENT
 from tracepin_workers.agents.gateway import AgentSession, Gateway
 from tracepin_workers.agents.host import Host
 from tracepin_workers.agents.targets import Target

@@ -67,9 +67,8 @@ class AgentTools:
             return ToolCall(call.name, defaults | call.arguments)
         # A default that the change has altered is an argument like any other.
         written, call = call.arguments, ToolCall(call.name, defaults | call.arguments)
-        defaults = defaults | {
-            name: value for name, value in self._baseline_defaults.get(call.name, {}).items() if name in defaults
-        }
+        old_defaults = self._baseline_defaults.get(call.name, {})
+        defaults = {name: old_defaults.get(name, value) for name, value in defaults.items()}
         unmade_first = sorted(self.responder.recorded, key=lambda each: each.is_made)
         attempts = [
             (each.call, *self._own_values.as_recorded(_spelt_like(each.call, call, defaults), each.call))

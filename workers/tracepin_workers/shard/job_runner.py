@@ -14,7 +14,8 @@ from tracepin.model.run import BASELINE, JUDGE, RunSpec
 from tracepin.redaction.detect import find_keys
 from tracepin.redaction.keys import with_keys_replaced
 from tracepin.redaction.pseudonyms import Pseudonyms
-from tracepin_workers.agents.agent_replay import AgentJob, Agents
+from tracepin_workers.agents.agent_replay import Agents
+from tracepin_workers.agents.attempt import AgentJob
 from tracepin_workers.caller import Caller
 from tracepin_workers.judge.client import JudgeClient
 from tracepin_workers.judge.scoring import Scored, Scorer
