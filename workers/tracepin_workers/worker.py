@@ -52,7 +52,7 @@ class Worker:
     def __init__(self, config: Config, database: Database, schedule: Schedule) -> None:
         self._config, self._database, self._schedule = config, database, schedule
         self.providers: dict[str, Provider] = {}
-        self._unfinished: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()  # by run
+        self._job_limits: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()  # by run
         self._at_work: set[ShardWork] = set()
         self._agents = Agents(config)
         self._draining = False
@@ -84,7 +84,7 @@ class Worker:
         try:
             done = self._loop.submit(self._run(lease, work))
             while wait([done], SAVE_EVERY_S).not_done:
-                if not heartbeat.should_go_on():
+                if not heartbeat.save_and_renew():
                     self._loop.call_soon(work.halt)
         except BaseException:
             self._loop.call_soon(work.halt, 0)
@@ -131,7 +131,7 @@ class Worker:
     async def _run(self, lease: Lease, work: ShardWork) -> None:
         # Bounding calls alone would leave many replays half done, and paid for, when a process dies.
         most = max(provider.max_in_flight for provider in self._config.providers.values())
-        await work.run(self._unfinished.setdefault(lease.run_id, asyncio.Semaphore(most)))
+        await work.run(self._job_limits.setdefault(lease.run_id, asyncio.Semaphore(most)))
 
     def _provider(self, name: str) -> Provider:
         if name not in self.providers:

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from tracepin import codec
 from tracepin.errors import OperationalError
+from tracepin.sdk.destinations import NoRedirects
 from tracepin_console.github import workflow
 from tracepin_console.github.gate import SKIPPED, GateInputs, code, current
 from tracepin_console.github.workflow import PullRequest
@@ -45,11 +46,6 @@ class _Head(Struct):
 
 class _Pull(Struct):
     head: _Head
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, *_: object, **__: object) -> None:
-        """Follow no redirect, since urllib would take the token along to any host."""
 
 
 @dataclass
@@ -90,7 +86,7 @@ class Thread:
         data = None if body is None else codec.encode({"body": body})
         try:
             request = urllib.request.Request(f"{self.repository_url}/{path}", data, headers, method=method)
-            with urllib.request.build_opener(_NoRedirects).open(request, timeout=TIMEOUT_S) as response:
+            with urllib.request.build_opener(NoRedirects).open(request, timeout=TIMEOUT_S) as response:
                 return codec.decode(response.read(), reply)
         except HTTPError as error:
             error.close()

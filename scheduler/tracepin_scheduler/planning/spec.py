@@ -42,7 +42,7 @@ def plan_run(
     arms = make_arms(config, request, suite, from_case_file or Change())[: 1 if store_baseline else None]
     redact_arms(connection, config, suite, arms)
     replayed = arms[1:] if mode is Mode.NO_BASELINE else arms
-    targets = {target for arm in replayed for target in _targets(arm, suite)}
+    models = {each for arm in replayed for each in _provider_models(arm, suite)}
     has_agent = arms[BASELINE].agent is not None
 
     assertions = gather_assertions(connection, config, suite, arms)
@@ -61,8 +61,8 @@ def plan_run(
     if request.live and not has_agent:
         raise UsageError("only an agent has real tools to run; drop --live, or give --agent")
     eligibility = check_eligibility(connection, suite, arms, subset)
-    targets |= _checking_targets(judge, assertions)
-    prices = _prices(config, targets, required=bool(request.max_cost or config.budget.max_cost))
+    models |= _checking_models(judge, assertions)
+    prices = _prices(config, models, required=bool(request.max_cost or config.budget.max_cost))
     seed = secrets.randbelow(2**31) if request.seed is None else request.seed
     return suite, RunSpec(
         mode=mode,
@@ -124,25 +124,25 @@ def _command(request: RunRequest, suite: Suite, seed: int) -> str | None:
     return shlex.join(["tracepin", "run", named, *request.typed[1:], "--seed", str(seed)])
 
 
-def _targets(arm: Arm, suite: Suite) -> list[tuple[str, str]]:
+def _provider_models(arm: Arm, suite: Suite) -> list[tuple[str, str]]:
     """List the providers and models that an arm calls, the commonest first."""
-    targets = []
+    models = []
     for recorded in suite.contents.models:
         provider, model = arm.target(recorded)
         if model is not None:
-            targets.append((provider, model))
+            models.append((provider, model))
         elif not suite.contents.written:
             raise UsageError(f"{recorded.cases} cases have no recorded model; set --baseline-model or baseline.model")
         elif not arm.agent:
             raise UsageError(f"{recorded.cases} cases have no model; set `model` in their file, or give --model")
-    return targets
+    return models
 
 
-def _checking_targets(judge: Judge | None, assertions: RunAssertions) -> set[tuple[str, str]]:
-    targets = {(judge.provider, judge.model)} if judge else set()
+def _checking_models(judge: Judge | None, assertions: RunAssertions) -> set[tuple[str, str]]:
+    models = {(judge.provider, judge.model)} if judge else set()
     if assertions.embedder:
-        targets.add(assertions.embedder)
-    return targets
+        models.add(assertions.embedder)
+    return models
 
 
 def _default_judge(arms: list[Arm], suite: Suite) -> tuple[str, str]:
@@ -154,8 +154,8 @@ def _default_judge(arms: list[Arm], suite: Suite) -> tuple[str, str]:
     raise UsageError("these cases name no model, so there is none to judge with; set judge.model")
 
 
-def _prices(config: Config, targets: set[tuple[str, str]], required: bool) -> dict[str, Price]:
-    found = {(provider, model): price_of(config, provider, model) for provider, model in sorted(targets)}
+def _prices(config: Config, models: set[tuple[str, str]], required: bool) -> dict[str, Price]:
+    found = {(provider, model): price_of(config, provider, model) for provider, model in sorted(models)}
     if required and (unknown := [model for (_, model), price in found.items() if price is None]):
         raise UsageError(f"a cost cap needs a price for {', '.join(unknown)}; add it under prices, or cap calls")
     return {f"{provider}:{model}": price for (provider, model), price in found.items() if price}

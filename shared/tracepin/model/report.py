@@ -141,7 +141,7 @@ class Hold(Struct):
     waiting: int
     worse: list[str] = []  # the cases that a reviewer found worse
 
-    def count(self, results: list[CaseResult]) -> None:
+    def apply_reviews(self, results: list[CaseResult]) -> None:
         self.waiting = sum(result.decision is None for result in results)
         self.worse = [r.name for r in results if r.decision == ("agree" if r.is_worse else "overrule")]
 

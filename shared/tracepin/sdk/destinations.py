@@ -74,7 +74,7 @@ class ObjectStorage:
         storage.pipe_file(f"{folder.rstrip('/')}/{_file_name()}", batch)
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
+class NoRedirects(urllib.request.HTTPRedirectHandler):
     """Refuses redirects, which would take the token to an address that nobody configured."""
 
     def redirect_request(self, *_: Any, **__: Any) -> None:
@@ -84,7 +84,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 class Server:
     def __init__(self, url: str) -> None:
         self._url = f"{url.rstrip('/').removesuffix('/v1/records')}/v1/records"
-        self._opener = urllib.request.build_opener(_NoRedirects)
+        self._opener = urllib.request.build_opener(NoRedirects)
         self._headers = {"Content-Type": "application/x-ndjson", "Content-Encoding": "gzip", "User-Agent": "tracepin"}
         if token := os.environ.get(TOKEN_VARIABLE, "").strip():
             if not (token.isascii() and token.isprintable()):

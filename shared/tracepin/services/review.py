@@ -46,7 +46,7 @@ def review(
     case_results.decide(connection, run_id, result.arm, result.place, decision)
     report = runs.report(connection, run_id)
     if report and (hold := report.candidates[result.arm - 1].hold):
-        hold.count(case_results.in_strata(connection, run_id, result.arm, hold.strata))
+        hold.apply_reviews(case_results.in_strata(connection, run_id, result.arm, hold.strata))
         report.apply_holds()
         runs.revise_report(connection, report)
 

@@ -115,7 +115,7 @@ class FollowUps:
         self.scores: Floats = np.empty((0, METRICS), np.float32)
 
     @property
-    def has_looks(self) -> bool:
+    def has_pending_first_pairs(self) -> bool:
         return bool(self._to_look_at)
 
     def flag(self, claims: Iterable[tuple[int, Claim]]) -> None:

@@ -43,8 +43,8 @@ class PairedGate(Gate):
         self._screen = Screen(self._members, cached, rules, rng)
         self._follow_ups = FollowUps(rules, self.coverage)
         self._trials: list[FlipTrial | GroupTrial] = []
-        self._started: Counter[tuple[bool, bool]] = Counter()
-        self._has_unweighed_wave = self._has_repeated = False
+        self._trial_counts: Counter[tuple[bool, bool]] = Counter()
+        self._are_group_trials_due = self._has_repeated = False
         self._is_tried = np.zeros(self.state.shape, bool)
         self._looked_twice: set[int] = set()  # These are strata.
         self._searched_twice: set[int] = set()  # These are cases.
@@ -57,7 +57,7 @@ class PairedGate(Gate):
         if self.rules.early_stop and self._has_regressed():
             return []
         follow_ups = self._follow_ups.plan()
-        if self._has_unweighed_wave and not follow_ups:
+        if self._are_group_trials_due and not follow_ups:
             self._start_group_trials()
         screening = [batch for batch in self._plan_screen() if len(batch.cases)]
         is_waiting = self.rules.early_stop and any(isinstance(trial, GroupTrial) for trial in self._trials)
@@ -69,13 +69,13 @@ class PairedGate(Gate):
     def read(self, batches: Sequence[Batch], results: Sequence[Sequence[Floats]]) -> None:
         super().read(batches, results)
         self._trials = [trial for trial in self._trials if self._apply_trial(trial)]
-        if self._has_unweighed_wave:  # By now, its flagged cases have had their first fresh pairs.
+        if self._are_group_trials_due:  # By now, its flagged cases have had their first fresh pairs.
             self._start_group_trials()
-        if self._screen.is_busy and len(wave := self._screen.finish_wave(self.coverage)):
+        if self._screen.has_unscored_wave and len(wave := self._screen.finish_wave(self.coverage)):
             self._follow_ups.flag(self._screen.flags(wave))
             self._follow_ups.look_at(self._screen.unclear(wave))
             self._pass_settled_cells()
-            self._has_unweighed_wave = True
+            self._are_group_trials_due = True
 
     @property
     def has_discarded_cache(self) -> bool:
@@ -93,7 +93,7 @@ class PairedGate(Gate):
     def final_states(self) -> Ints:
         """Give each cell's last state. In a run cut short, one with a case that still looks worse has not passed."""
         states = self.state.copy()
-        if self._has_unweighed_wave:
+        if self._are_group_trials_due:
             states[(self.estimates.mean > 0) & np.isin(states, (State.PASS, State.COARSE))] = State.OPEN
         tried = (flip for trial in self._trials if isinstance(trial, FlipTrial) for flip in trial.flips)
         for case, metric in (*self._follow_ups.unsettled(), *(flip[:2] for flip in (*tried, *self._unproven))):
@@ -103,7 +103,7 @@ class PairedGate(Gate):
 
     def _plan_screen(self) -> list[Batch]:
         screen = self._screen
-        if screen.is_busy:
+        if screen.has_unscored_wave:
             return [screen.plan_refill()]
         if self.cases.repeated and screen.seen.all() and not self._has_repeated:
             self._has_repeated = True
@@ -124,7 +124,7 @@ class PairedGate(Gate):
         state[is_open & (harm.bound < self.rules.resolution)] = State.PASS
 
     def _start_group_trials(self) -> None:
-        self._has_unweighed_wave = False
+        self._are_group_trials_due = False
         z = self._z_scores()
         stands_out = z >= self._trial_z()
         stands_out[:, TOTALS] = True  # A few cases can carry a total, so it need not stand out.
@@ -170,8 +170,8 @@ class PairedGate(Gate):
     def _wealth_needed(self, metric: Metric, *, is_group: bool) -> float:
         """Give a new trial's threshold. Trials that only warn are counted apart, so blocking ones lose no power."""
         ledger = is_group, bool(self.rules.blocks[metric])
-        self._started[ledger] += 1
-        return threshold(self._started[ledger], self.rules.alpha)
+        self._trial_counts[ledger] += 1
+        return threshold(self._trial_counts[ledger], self.rules.alpha)
 
     def _apply_trial(self, trial: FlipTrial | GroupTrial) -> bool:
         """Take in what a trial has shown so far, and say whether it goes on."""
@@ -256,7 +256,7 @@ class PairedGate(Gate):
         if again := sorted(small - self._looked_twice):
             self._looked_twice.update(again)
             self._follow_ups.look_at(case for number in again for case in self._members[number].tolist())
-            if self._follow_ups.has_looks:
+            if self._follow_ups.has_pending_first_pairs:
                 return
         if not self.similar:
             searches: dict[int, list[int]] = {case: [] for case in balance.isolated()[:MAX_SEARCHES]}

@@ -58,7 +58,7 @@ class Screen:
         return np.asarray(self._place < self.screened[self.stratum])
 
     @property
-    def is_busy(self) -> bool:
+    def has_unscored_wave(self) -> bool:
         return len(self._wave) > 0
 
     def plan_wave(self, has_open_cell: Bools) -> list[Batch]:

@@ -207,7 +207,7 @@ class Scorer:
             try:
                 found = found or await self._turns.compare(part, transcript, self._recording, confirm=confirm)
             except Refused as refusal:
-                self._note(refusal, outcome)
+                self._mark_unjudged(refusal, outcome)
                 continue
             done.append((produced, found))
             self._keep(part, found.judgement, outcome, evidence)
@@ -237,7 +237,7 @@ class Scorer:
                     moved = await self._further_from_recording(part, new, old, replay_baseline) if change else 0
                     result.is_critical |= bool(rank) and has_new_code and new.has_same_replies(old)
             except Refused as refusal:
-                self._note(refusal, candidate.outcome, baseline.outcome)
+                self._mark_unjudged(refusal, candidate.outcome, baseline.outcome)
                 continue
             if part == "tools":
                 result.tools, result.tools_changed = rank, moved
@@ -292,7 +292,7 @@ class Scorer:
             outcome.judged_by = self._judge.served_model
             outcome.undecided |= judgement.outcome == "undecided"
 
-    def _note(self, refusal: Refused, *outcomes: Outcome) -> None:
+    def _mark_unjudged(self, refusal: Refused, *outcomes: Outcome) -> None:
         self.refusals.append(refusal)
         for outcome in outcomes:
             outcome.unjudged = str(refusal)

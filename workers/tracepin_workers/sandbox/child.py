@@ -23,7 +23,7 @@ from tracepin import codec
 from tracepin.sdk import stubs
 from tracepin.sdk.frameworks import mcp_servers
 from tracepin_workers.sandbox import namespaces
-from tracepin_workers.sandbox.entry import CannotReplay, Entry
+from tracepin_workers.sandbox.entry import CannotReplay, EntryPoint
 from tracepin_workers.sandbox.hooks import AuditGuard
 from tracepin_workers.sandbox.launch import Guard, Launch
 
@@ -41,7 +41,7 @@ class Child:
             namespaces.enter(self._scratch, launch.allowed)
         self._gateway = socket.create_server((namespaces.LOOPBACK, 0))
         self._address = self._gateway.getsockname()
-        self._entry = Entry(launch)
+        self._entry = EntryPoint(launch)
         self._hooks = AuditGuard(launch, self._guard, self._address, lambda message: self._say({"unfit": message}))
 
     def serve(self) -> NoReturn:

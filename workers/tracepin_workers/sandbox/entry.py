@@ -27,7 +27,7 @@ class CannotReplay(Exception):
     """The agent is set up so that no replay of it can be trusted. The message names the cause and the remedy."""
 
 
-class Entry:
+class EntryPoint:
     def __init__(self, launch: Launch) -> None:
         self._name, self._copy, self._folder = launch.function, Path(launch.copy), Path.cwd()
         self._sources = [Path(each) for each in launch.sources]

@@ -29,7 +29,7 @@ class LeaseHeartbeat:
         self._holds_lease, self._saw_the_run_stop = True, False
         self.saved = 0
 
-    def should_go_on(self) -> bool:
+    def save_and_renew(self) -> bool:
         """Save what is new. While the database is away, results wait in memory and the work goes on."""
         self._collect()
         if not (self._unsaved or self._work.stop) and time.monotonic() - self._renewed_at < RENEW_EVERY_S:

@@ -19,7 +19,7 @@ from tracepin_workers.shard.job_runner import JobRunner
 
 GRACE_S = 30.0  # for calls in flight when a shard stops: they are paid for, so their replies are worth keeping
 WATCH_S = 0.05
-MAX_STUBBORN_CASES = 2
+MAX_CASES_OUT_OF_RETRIES = 2
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class ShardWork:
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._halting: asyncio.Task[None] | None = None
         self._give_up_at = float("inf")
-        self._stubborn_cases: set[int] = set()
+        self._cases_out_of_retries: set[int] = set()
         self.finished: deque[list[Replay]] = deque()
         self.stop: Stop | None = None
         self.out_of_budget = False
@@ -100,8 +100,8 @@ class ShardWork:
             try:
                 replays = await runner.run()
                 if runner.exhausted_retries:
-                    self._stubborn_cases.add(job.position)
-                    if len(self._stubborn_cases) > MAX_STUBBORN_CASES:
+                    self._cases_out_of_retries.add(job.position)
+                    if len(self._cases_out_of_retries) > MAX_CASES_OUT_OF_RETRIES:
                         raise runner.exhausted_retries
             except ShardStopping:
                 return
