@@ -148,6 +148,7 @@ def test_under_hooks_a_known_native_driver_reaches_only_what_is_allowed(tmp_path
         f"__import__('psycopg').connect('host=localhost port={outside.port}')",
     )
     assert "a connection by psycopg at app.py:4" in sandbox.run(statement)["unfit"]
+    assert "a connection by psycopg" in sandbox.run(statement, allow=["localhost:5432"])["unfit"]
     assert outside.connections == 0
     sandbox.run(statement, allow=[f"localhost:{outside.port}"])
     assert outside.connections > 0

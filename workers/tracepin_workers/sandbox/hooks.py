@@ -43,6 +43,8 @@ NATIVE_DRIVERS = {
     "MySQLdb": ("connect",),
     "pyodbc": ("connect",),
 }
+DEFAULT_PORTS = {"psycopg": 5432, "psycopg2": 5432, "MySQLdb": 3306, "pyodbc": 1433}
+PORT_IN_SETTINGS = re.compile(r"(?:\bport\W{1,4}|\w[:,])(\d{2,5})(?![\w@.])", re.IGNORECASE)
 ADDRESS_IN_COMMAND = re.compile(r"://(?:[^\s/@]*@)?([\w.-]+(?::\d+)?)")
 DECORATE = "put that code in a function under @tracepin.tool"
 
@@ -81,10 +83,11 @@ class AuditGuard:
             setattr(owner, attribute, staticmethod(partial(self._connect_natively, module, connect)))
 
     def _connect_natively(self, module: str, connect: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Let a driver connect only if its settings name an allowed host or path."""
+        """Let a driver connect only if its settings name an allowed host with its port, or an allowed path."""
         settings = repr([args, kwargs]).replace("localhost", "127.0.0.1")
-        names = [*(host for host, _ in self._addresses[1:]), *map(str, self._writable[1:])]
-        if not any(name in settings for name in names):
+        ports = {int(port) for port in PORT_IN_SETTINGS.findall(settings)} or {DEFAULT_PORTS[module]}
+        is_allowed = any(host in settings and {port} == ports for host, port in self._addresses[1:])
+        if not (is_allowed or any(str(path) in settings for path in self._writable[1:])):
             self._block(f"a connection by {module}", "its HOST:PORT")
         return connect(*args, **kwargs)
 
