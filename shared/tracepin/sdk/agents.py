@@ -84,7 +84,8 @@ def tool(function: Any = None, /, *, name: str | None = None, ignore: Collection
         )
     own_name, signature = name or function.__name__, _signature(function)
     stubs.register(own_name, function, sys._getframe(1))
-    stubs.defaults[own_name] = plain_arguments(signature, (), {}, ignore).defaults
+    if stubs.is_replay():
+        stubs.defaults[own_name] = plain_arguments(signature, (), {}, ignore).defaults
 
     def watch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> AbstractContextManager[_Call]:
         return tool_call(own_name, function, lambda: plain_arguments(signature, args, kwargs, ignore))

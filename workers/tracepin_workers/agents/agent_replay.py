@@ -12,12 +12,7 @@ from tracepin.model.chat import INSTRUCTION_ROLES, Reply, Request, ShapeError, d
 from tracepin.model.replay import Isolation
 from tracepin.model.run import BASELINE, RunSpec
 from tracepin.redaction.keys import without_keys
-from tracepin_workers.agents.attempt import (
-    AgentJob,
-    AgentRunner,
-    Attempt,
-    PaidReply,
-)
+from tracepin_workers.agents.attempt import AgentJob, AgentRunner, Attempt, PaidReply
 from tracepin_workers.agents.own_values import OwnValues, Question
 from tracepin_workers.replay.transcript import Transcript
 
@@ -38,12 +33,13 @@ class Agents:
         own_values, learning = self._learnt_in(job.spec)
         attempt, redos = await self._runner.run(job, arm, own_values), 0
         while mismatches := attempt.session.mismatches:
-            replies = attempt.paid[: mismatches[0].replies_before]
             if redos < MAX_REDOS and _is_now_explained(attempt, own_values):
                 redos += 1
+                replies = attempt.paid[: mismatches[0].replies_before]
                 attempt = await self._runner.run(job, arm, own_values, replies)
                 continue
-            asked = (own_values.questions(each.call, each.recorded, attempt.said_by_models) for each in mismatches)
+            said_by_models = attempt.said_by_models
+            asked = (own_values.questions(each.call, each.recorded, said_by_models) for each in mismatches)
             questions: set[Question] = set().union(*asked)
             if not questions:
                 break

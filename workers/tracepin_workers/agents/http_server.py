@@ -5,8 +5,7 @@ from typing import Any
 from aiohttp import web
 
 from tracepin import codec
-
-LARGEST_BODY = 64 * 2**20
+from tracepin_workers.sandbox.launch import LARGEST_BODY
 
 
 async def listen(routes: list[web.RouteDef], host: str = "127.0.0.1", port: int = 0) -> tuple[web.AppRunner, str]:

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+LARGEST_BODY = 64 * 2**20  # of a request or a message between an agent and its worker
+
 Guard = Literal["namespace", "hooks"]
 Address = tuple[str, int]
 

@@ -19,11 +19,10 @@ from tracepin.config.project import ReplaySettings
 from tracepin.model.arm import Agent
 from tracepin_workers.providers.faults import Misconfigured
 from tracepin_workers.sandbox.environment import replay_environment
-from tracepin_workers.sandbox.launch import Address, Allowed, Guard, Launch
+from tracepin_workers.sandbox.launch import LARGEST_BODY, Address, Allowed, Guard, Launch
 from tracepin_workers.sandbox.scratch import Scratch
 
 LOAD_TIMEOUT_S = 120
-LARGEST_MESSAGE = 64 * 2**20
 MAX_LISTENERS = 250
 
 # It is given a child's request, and the request's path after the secret.
@@ -144,7 +143,7 @@ class AgentProcess:
             if case is not None:
                 stack.callback(_kill_group, int.from_bytes(process_id))
             await self._serve([socket.socket(fileno=each) for each in descriptors], on_request, stack)
-            lines, writer = await asyncio.open_connection(sock=channel, limit=LARGEST_MESSAGE)
+            lines, writer = await asyncio.open_connection(sock=channel, limit=LARGEST_BODY)
             stack.callback(writer.close)
             line = await lines.readline()
             return codec.decode(line, dict[str, Any]) if line else {"error": "its process ended"}
@@ -158,7 +157,7 @@ class AgentProcess:
 
         gateway, *passed_on = listeners
         loop = asyncio.get_running_loop()
-        new_request = partial(web.BaseRequest, loop=loop, client_max_size=LARGEST_MESSAGE)
+        new_request = partial(web.BaseRequest, loop=loop, client_max_size=LARGEST_BODY)
         server = web.Server(handle, request_factory=new_request, access_log=None, handler_cancellation=True)
         stack.callback(_drop_connections, server)
         stack.callback((await loop.create_server(server, sock=gateway)).close)

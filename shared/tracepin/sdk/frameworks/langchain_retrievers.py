@@ -1,6 +1,7 @@
 """Records each call of a LangChain retriever as a tool call, and answers it in a replay."""
 
 import functools
+import inspect
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -8,10 +9,11 @@ from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
 
 from tracepin.sdk import agents, stubs
-from tracepin.sdk.plain import Arguments, to_json
+from tracepin.sdk.plain import Arguments, plain_arguments
 
 # These decide what is found, so a replay that changes one must not get the recorded documents.
 SETTINGS = ("k", "top_k", "search_type", "search_kwargs")
+ANY_KEYWORDS = inspect.signature(lambda **keywords: None)
 
 
 def install() -> None:
@@ -39,14 +41,7 @@ def _search(retriever: BaseRetriever, query: str, options: dict[str, Any]) -> Ab
 
     def arguments() -> Arguments:
         settings = {each: value for each, value in vars(retriever).items() if each in SETTINGS and value}
-        copies = Arguments({}, {}, {})
-        for parameter, value in ({"query": query} | settings | options).items():
-            try:
-                copies.given[parameter] = to_json(value)
-            except Exception:
-                copies.unrecordable[parameter] = type(value).__name__
-        copies.given.pop("run_id", None)
-        return copies
+        return plain_arguments(ANY_KEYWORDS, (), {"query": query} | settings | options, ignore=["run_id"])
 
     return agents.tool_call(name, _returns_documents, arguments)
 
