@@ -17,7 +17,7 @@ CHAT_USAGE = {
     "prompt_tokens": 100,
     "completion_tokens": 9,
     "total_tokens": 109,
-    "prompt_tokens_details": {"cached_tokens": 60},
+    "prompt_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 10},
 }
 CHAT_HEAD = {"id": "chat_1", "created": 1790000000, "model": "desk-1"}
 CHAT_RESPONSE = CHAT_HEAD | {
@@ -71,7 +71,7 @@ RESPONSES_RESPONSE = {
         "input_tokens": 100,
         "output_tokens": 9,
         "total_tokens": 109,
-        "input_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 0},
+        "input_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 10},
         "output_tokens_details": {"reasoning_tokens": 0},
     },
 }

@@ -106,7 +106,7 @@ def _chat(_, text, calls):
     usage = {
         "prompt_tokens": 100,
         "completion_tokens": 20,
-        "prompt_tokens_details": {"cached_tokens": 40},
+        "prompt_tokens_details": {"cached_tokens": 40, "cache_write_tokens": 10},
         "completion_tokens_details": {"reasoning_tokens": 5},
     }
     return {"choices": [{"message": message, "finish_reason": "tool_calls" if calls else "stop"}], "usage": usage}
@@ -122,7 +122,7 @@ def _responses(body, text, calls):
     usage = {
         "input_tokens": 100,
         "output_tokens": 20,
-        "input_tokens_details": {"cached_tokens": 40},
+        "input_tokens_details": {"cached_tokens": 40, "cache_write_tokens": 10},
         "output_tokens_details": {"reasoning_tokens": 5},
     }
     return {"status": "completed", "output": [thought] * reasons(body) + (written or [said]), "usage": usage}

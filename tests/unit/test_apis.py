@@ -20,7 +20,7 @@ SDK_TYPES = {
     "responses": (openai.types.responses.Response, openai.types.responses.ResponseStreamEvent),
     "anthropic": (anthropic.types.Message, anthropic.types.RawMessageStreamEvent),
 }
-REPLY = Reply(SAID, "tool_calls", "desk-1", Usage(100, 9, 60))
+REPLY = Reply(SAID, "tool_calls", "desk-1", Usage(100, 9, 60, cache_write_tokens=10))
 PICTURE = "data:image/png;base64,AAAA"
 THINKING = {"type": "thinking", "thinking": "Two orders.", "signature": "c2ln"}
 REASONING = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "c2ln"}

@@ -67,6 +67,7 @@ class ProviderSettings(Limits):
     api_key_env: str | None = None
     azure: Azure | None = None
     capabilities: dict[str, Capabilities] = Field(default_factory=dict)  # by a pattern of model names
+    prompt_caching: bool | None = None  # with none, it is on for the vendors that are known to take it
     share: float = Field(default=1.0, gt=0, le=1)
     models: dict[str, Limits] = Field(default_factory=dict)
     max_in_flight: int = Field(default=256, ge=1, le=10_000)

@@ -15,7 +15,8 @@ CHARACTERS_A_TOKEN = 4  # roughly, for estimates
 INSTRUCTION_ROLES = ("system", "developer")
 ROLES = (*INSTRUCTION_ROLES, "user", "assistant", "tool")
 RESULT_PARTS = ("text", "image_url")
-ANTHROPIC_EXTRAS, RESPONSES_EXTRAS = PROVIDER_EXTRAS = ("x_anthropic", "x_responses")
+PROVIDER_EXTRAS = ("x_anthropic", "x_responses", "x_gemini", "x_bedrock")
+ANTHROPIC_EXTRAS, RESPONSES_EXTRAS, GEMINI_EXTRAS, BEDROCK_EXTRAS = PROVIDER_EXTRAS
 # Any other finish reason counts as a failure, since providers keep adding names for filters and failed calls.
 NORMAL_FINISH_REASONS = (
     *("stop", "length", "tool_calls", "function_call"),
@@ -23,6 +24,7 @@ NORMAL_FINISH_REASONS = (
     *("eos", "eos_token", "end", "complete", "completed", "finished"),
 )
 REFUSAL = "refusal"
+CACHE_COUNTS = ("cached_tokens", "cache_write_tokens")  # as OpenAI names what was read and what was written
 LARGEST_NUMBER = 2**64
 NUMERIC_PARAMETERS = (
     "temperature",
@@ -51,12 +53,13 @@ class ShapeError(ValueError):
 
 
 class Usage(Struct, omit_defaults=True, gc=False):
-    """Token counts. Input includes cached tokens, and output includes reasoning."""
+    """Token counts. Input includes those read from a cache or written to it, and output includes reasoning."""
 
     input_tokens: int
     output_tokens: int
     cached_tokens: int = 0
     reasoning_tokens: int = 0
+    cache_write_tokens: int = 0
 
 
 class Reply(Struct, omit_defaults=True):
@@ -70,6 +73,7 @@ class Reply(Struct, omit_defaults=True):
     adaptations: list[str] = []  # how the request was altered to suit the model, in fixed phrases
     raw: str | None = None  # the response as it came, for a call that was relayed
     was_retried: bool = False  # after a timeout, a server error or a broken reply; a rate limit does not count
+    service_tier: str | None = None  # the one that served it, as the provider names it
 
 
 class ToolCall(Struct, array_like=True):
@@ -140,9 +144,10 @@ def read_usage(usage: Any) -> Usage | None:
     completion = read_number(usage.get("completion_tokens", usage.get("output_tokens")))
     if prompt is None or completion is None or min(prompt, completion) < 0:
         return None
-    cached = count(usage.get("prompt_tokens_details"), "cached_tokens")
+    cached, written = (count(usage.get("prompt_tokens_details"), key) for key in CACHE_COUNTS)
     reasoning = count(usage.get("completion_tokens_details"), "reasoning_tokens")
-    return with_hidden_reasoning(Usage(int(prompt), int(completion), cached, reasoning), count(usage, "total_tokens"))
+    counted = Usage(int(prompt), int(completion), cached, reasoning, written)
+    return with_hidden_reasoning(counted, count(usage, "total_tokens"))
 
 
 def with_hidden_reasoning(usage: Usage, total_tokens: int) -> Usage:

@@ -147,7 +147,8 @@ def _are_duplicates(one: SpanRecord, other: SpanRecord) -> bool:
     if one.response and other.response:
         return gist_of(one.response) == gist_of(other.response)
     if one.usage and other.usage:
-        return replace(one.usage, cached_tokens=0) == replace(other.usage, cached_tokens=0)
+        uncached = {"cached_tokens": 0, "cache_write_tokens": 0}
+        return replace(one.usage, **uncached) == replace(other.usage, **uncached)
     return bool(one.error and other.error) and one.settings.get("model") == other.settings.get("model")
 
 

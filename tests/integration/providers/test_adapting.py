@@ -33,7 +33,7 @@ def test_a_plain_chat_request_is_sent_untouched():
 
 @pytest.mark.parametrize("api", APIS)
 def test_usage_means_the_same_on_every_api(ask, api):
-    assert ask(api, HELLO).usage == Usage(100, 20, cached_tokens=40, reasoning_tokens=5)
+    assert ask(api, HELLO).usage == Usage(100, 20, cached_tokens=40, reasoning_tokens=5, cache_write_tokens=10)
 
 
 def test_reasoning_that_is_counted_beside_the_completion_is_added_to_it():

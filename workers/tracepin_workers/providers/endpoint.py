@@ -18,10 +18,11 @@ from tracepin import codec
 from tracepin.apis import streams
 from tracepin.apis.adapter import Api, ModelApi
 from tracepin.apis.exchange import assemble_stream
+from tracepin.apis.reading import text_or_none
 from tracepin.config.providers import ProviderSettings
 from tracepin.model.chat import Reply, ShapeError
 from tracepin_workers.providers import endpoint
-from tracepin_workers.providers.faults import Misconfigured, TransientError, classify
+from tracepin_workers.providers.faults import Misconfigured, ReplyLost, TimedOut, TransientError, classify, error_text
 from tracepin_workers.providers.timing import TimedRequest, elapsed_ms
 from tracepin_workers.providers.translator import PreparedRequest
 from tracepin_workers.ratelimit.priority_queue import Urgency
@@ -48,6 +49,7 @@ class Outgoing:
     api: Api
     is_relayed: bool
     in_flight: bool = False
+    timeout_s: float | None = None  # in place of the provider's
 
     @classmethod
     def of(cls, draft: PreparedRequest, urgency: Urgency) -> "Outgoing":
@@ -64,6 +66,7 @@ class Outgoing:
 class Endpoint:
     def __init__(self, settings: ProviderSettings) -> None:
         self._api, self._models_url = settings.adapter, endpoint.models_url(settings)
+        self._timeout_s = settings.timeout_s
         self._url_for = lru_cache(partial(endpoint.call_url, settings))
         self._key = endpoint.read_key(settings.api_key_env)
         headers = {"Content-Type": "application/json", "Cache-Control": "no-cache, no-store", "User-Agent": "tracepin"}
@@ -72,7 +75,6 @@ class Endpoint:
             connector=aiohttp.TCPConnector(limit=0),
             headers=headers | endpoint.account_headers(settings, self._key),
             proxy=None if direct else urllib.request.getproxies().get(self._models_url.scheme),
-            timeout=aiohttp.ClientTimeout(total=settings.timeout_s, sock_connect=CONNECT_TIMEOUT_S),
             cookie_jar=aiohttp.DummyCookieJar(),
             request_class=TimedRequest,
         )
@@ -91,7 +93,8 @@ class Endpoint:
         return None
 
     async def post(self, call: Outgoing) -> tuple[Reply, Mapping[str, str]]:
-        response, raw, latency_ms = await self._exchange(call.api, self._url_for(call.api, call.model), call.body)
+        url = self._url_for(call.api, call.model)
+        response, raw, latency_ms = await self._exchange(call.api, url, call.body, call.timeout_s)
         payload = _parse(raw)
         if response.status != 200:
             raise classify(response.status, self._detail(payload, raw), response.headers)
@@ -103,36 +106,36 @@ class Endpoint:
             if reply.error:
                 raise ShapeError(reply.error)
         except (ValueError, LookupError, TypeError, AttributeError):  # An adapter may assume the documented shape.
-            raise classify(_inner_status(payload), self._detail(payload, b"no completion"), response.headers) from None
+            fault = classify(_inner_status(payload), self._detail(payload, b"no completion"), response.headers)
+            raise (ReplyLost(str(fault), fault.retry_after_s) if type(fault) is TransientError else fault) from None
         if reply.finish_reason == "error":
-            raise TransientError("the completion broke off with an error")
+            raise ReplyLost("the completion broke off with an error")
         reply.latency_ms, reply.raw = round(latency_ms, 2), text
+        reply.service_tier = text_or_none(payload.get("service_tier"))
         return reply, response.headers
 
-    async def _exchange(self, api: Api, url: URL, body: bytes | None) -> tuple[aiohttp.ClientResponse, bytes, float]:
+    async def _exchange(
+        self, api: Api, url: URL, body: bytes | None, timeout_s: float | None = None
+    ) -> tuple[aiohttp.ClientResponse, bytes, float]:
         method = "POST" if body else "GET"
+        timeout = aiohttp.ClientTimeout(total=timeout_s or self._timeout_s, sock_connect=CONNECT_TIMEOUT_S)
         try:
             # A redirect would take the key and the trace to an address that nobody configured.
             async with self._session.request(
-                method, url, data=body, headers=api.headers, allow_redirects=False
+                method, url, data=body, headers=api.headers, allow_redirects=False, timeout=timeout
             ) as response:
                 return response, await response.read(), elapsed_ms()
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise TransientError(self._scrubbed(str(error) or "no connection in time")) from None
         except TimeoutError:
-            raise TransientError("no reply in time") from None
+            raise TimedOut(f"no reply within timeout_s, which is {timeout.total:g} s") from None
         except aiohttp.ClientResponseError as error:  # its text may quote a proxy's password
-            raise TransientError(f"a broken HTTP exchange, status {error.status}") from None
+            raise ReplyLost(f"a broken HTTP exchange, status {error.status}") from None
         except (aiohttp.ClientError, OSError) as error:
-            raise TransientError(self._scrubbed(str(error) or type(error).__name__)) from None
+            raise ReplyLost(self._scrubbed(str(error) or type(error).__name__)) from None
 
     def _detail(self, payload: Any, otherwise: bytes) -> str:
-        error = payload.get("error") if isinstance(payload, dict) else None
-        if isinstance(error, dict):
-            message, details = str(error.get("message")), error.get("details")
-            kinds = [error.get("code"), error.get("type"), isinstance(details, dict) and details.get("error_code")]
-            if str(error.get("param")) not in message:
-                kinds.append(error.get("param"))
-            error = " ".join([message, *dict.fromkeys(f"[{kind}]" for kind in kinds if isinstance(kind, str))])
-        text = self._scrubbed(" ".join(str(error or otherwise.decode(errors="replace")).split()))
+        text = self._scrubbed(" ".join((error_text(payload) or otherwise.decode(errors="replace")).split()))
         return text if len(text) <= DETAIL_CHARS else f"{text[: DETAIL_CHARS - 80]} … {text[-80:]}"
 
     def _scrubbed(self, text: str) -> str:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from typing import Any
 
 from tracepin.model.report import ProviderText
 
@@ -29,6 +30,14 @@ class Throttled(CallFault):
 
 class TransientError(CallFault):
     """A server error, a timeout or a broken reply: try again."""
+
+
+class ReplyLost(TransientError):
+    """The request went out and no whole reply came back, so the provider may have billed it."""
+
+
+class TimedOut(ReplyLost):
+    """No reply came within the provider's `timeout_s`."""
 
 
 class Refused(CallFault):
@@ -63,6 +72,18 @@ class Unavailable(CallFault):
 
 class OutOfQuota(Unavailable):
     pass
+
+
+def error_text(payload: Any) -> str | None:
+    """Give what an error's body says, with the codes that `classify` reads, or None if it has no error."""
+    error = payload.get("error") if isinstance(payload, dict) else None
+    if not isinstance(error, dict):
+        return str(error) if error else None
+    message, details = str(error.get("message")), error.get("details")
+    kinds = [error.get("code"), error.get("type"), isinstance(details, dict) and details.get("error_code")]
+    if str(error.get("param")) not in message:
+        kinds.append(error.get("param"))
+    return " ".join([message, *dict.fromkeys(f"[{kind}]" for kind in kinds if isinstance(kind, str))])
 
 
 def classify(status: int, detail: str, headers: Mapping[str, str]) -> CallFault:

@@ -70,6 +70,7 @@ class Transcript:
             total.input_tokens += usage.input_tokens
             total.output_tokens += usage.output_tokens
             total.cached_tokens += usage.cached_tokens
+            total.cache_write_tokens += usage.cache_write_tokens
             total.reasoning_tokens += usage.reasoning_tokens
         return total
 

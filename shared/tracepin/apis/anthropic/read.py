@@ -96,10 +96,10 @@ def read_usage(usage: Any) -> Usage | None:
     """Read the token counts, adding in the cached input, which Anthropic counts separately."""
     if not isinstance(usage, dict) or usage.get("input_tokens") is None:
         return None
-    cached = count(usage, "cache_read_input_tokens")
-    whole = count(usage, "input_tokens") + count(usage, "cache_creation_input_tokens") + cached
+    cached, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
+    whole = count(usage, "input_tokens") + written + cached
     thinking = count(usage.get("output_tokens_details"), "thinking_tokens")
-    return Usage(whole, count(usage, "output_tokens"), cached, thinking)
+    return Usage(whole, count(usage, "output_tokens"), cached, thinking, written)
 
 
 def _history(body: dict[str, Any]) -> tuple[list[Message], list[dict[str, Any]]]:

@@ -27,6 +27,7 @@ from tracepin.apis.reading import (
     with_extras,
 )
 from tracepin.model.chat import (
+    CACHE_COUNTS,
     RESPONSES_EXTRAS,
     Message,
     Reply,
@@ -111,9 +112,9 @@ def _finish_reason(body: dict[str, Any], message: Message) -> str | None:
 def _usage(usage: Any) -> Usage | None:
     if not isinstance(usage, dict) or usage.get("input_tokens") is None:
         return None
-    cached = count(usage.get("input_tokens_details"), "cached_tokens")
+    cached, written = (count(usage.get("input_tokens_details"), key) for key in CACHE_COUNTS)
     reasoning = count(usage.get("output_tokens_details"), "reasoning_tokens")
-    counted = Usage(count(usage, "input_tokens"), count(usage, "output_tokens"), cached, reasoning)
+    counted = Usage(count(usage, "input_tokens"), count(usage, "output_tokens"), cached, reasoning, written)
     return with_hidden_reasoning(counted, count(usage, "total_tokens"))
 
 
