@@ -1,6 +1,8 @@
 """What each API refuses: by its SDK's types, then by the rules that types cannot state.
 
-A model whose name begins with `thinker` reasons, and so takes no sampling parameters.
+A model whose name begins with `thinker` reasons, and so takes no sampling parameters. A name's ending adds a quirk:
+`-new` takes no tools on Chat Completions, `-pro` is only on Responses, `-old` has no later system role, and
+`-seek` demands its reasoning back. A model whose name begins with `open` is on a server with parameters of its own.
 """
 
 import json
@@ -16,13 +18,21 @@ SAMPLING = ("temperature", "top_p", "top_k")
 SIGNATURE = "signed-here"
 
 
+SERVERS_OWN = ("chat_template_kwargs", "enable_thinking", "repetition_penalty", "reasoning", "provider", "thinking")
+CONTEXT_TOKENS = 4096  # of the `open` models
+
+
 class Rejected(Exception):
-    pass
+    status = 400
 
 
-def need(condition, otherwise):
+class NotHere(Rejected):
+    status = 404
+
+
+def need(condition, otherwise, kind=Rejected):
     if not condition:
-        raise Rejected(otherwise)
+        raise kind(otherwise)
 
 
 def reasons(body):
@@ -33,12 +43,22 @@ def check(api, body):
     kind, rules = RULES[api]
     # Anthropic's SDK has dropped these from its types, while its older models still take them.
     untyped = ("stream", *SAMPLING) if api == "anthropic" else ("stream",)
-    fault = fault_in({key: value for key, value in body.items() if key not in untyped}, kind)
+    untyped += SERVERS_OWN if body["model"].startswith("open") else ()
+    fault = fault_in(_as_typed(api, {key: value for key, value in body.items() if key not in untyped}), kind)
     need(not fault, fault)
     need(body.get("tools") or "tool_choice" not in body, "tool_choice needs tools")
     for name in (*SAMPLING, "stop") if reasons(body) else ():
         need(name not in body, f"Unsupported parameter: '{name}' is not supported with this model.")
     rules(body)
+
+
+def _as_typed(api, body):
+    """Allow for where a server differs from the SDK's types."""
+    if api == "openai-responses" and "tools" in body:  # The type demands `strict`, which the API lets one omit.
+        return body | {"tools": [{"strict": None} | t if t["type"] == "function" else t for t in body["tools"]]}
+    if body["model"].endswith("-seek"):
+        return body | {"messages": [{k: v for k, v in m.items() if k != "reasoning_content"} for m in body["messages"]]}
+    return body
 
 
 def _objects(schema):
@@ -55,7 +75,29 @@ def _openai_strict(definition, schema_key, whose):
         need(is_whole and each.get("additionalProperties") is False, f"Invalid schema for {whose}")
 
 
+def _chat_quirks(body):
+    model, cap = body["model"], body.get("max_tokens", 0)
+    only_responses = "This model is only supported in v1/responses and not in v1/chat/completions."
+    need(not model.endswith("-pro"), only_responses, NotHere)
+    need(
+        not (model.endswith("-new") and "tools" in body) or body.get("reasoning_effort") == "none",
+        f"Function tools with reasoning_effort are not supported for {model} in /v1/chat/completions. "
+        "To use function tools, use /v1/responses or set reasoning_effort to 'none'.",
+    )
+    replies = [message for message in body["messages"] if message["role"] == "assistant"]
+    need(
+        not model.endswith("-seek") or all("reasoning_content" in reply for reply in replies),
+        "The `reasoning_content` in the thinking mode must be passed back to the API.",
+    )
+    need(
+        not model.startswith("open") or cap + 100 <= CONTEXT_TOKENS,
+        f"'max_tokens' or 'max_completion_tokens' is too large: {cap}. This model's maximum context length is "
+        f"{CONTEXT_TOKENS} tokens and your request has 100 input tokens ({cap} > {CONTEXT_TOKENS} - 100).",
+    )
+
+
 def _chat(body):
+    _chat_quirks(body)
     need(not (reasons(body) and "max_tokens" in body), "Unsupported parameter: 'max_tokens'. Use the newer name.")
     for tool in body.get("tools", ()):
         _openai_strict(tool["function"], "parameters", "function")
@@ -77,8 +119,11 @@ def _responses(body):
     need(reasons(body) or "include" not in body, "Encrypted content is not supported with this model.")
     need(body.get("max_output_tokens", 16) >= 16, "max_output_tokens is below the minimum")
     for tool in body.get("tools", ()):
-        need(tool["type"] == "function", "a real tool would have run")
+        need(tool["type"] in ("function", "namespace"), "a real tool would have run")
         _openai_strict(tool, "parameters", "function")
+        for function in tool.get("tools", ()):
+            calls = [item for item in body["input"] if item.get("name") == function["name"]]
+            need(all(call.get("namespace") == tool["name"] for call in calls), "Missing namespace for function_call")
     _openai_strict(body.get("text", {}).get("format", {}), "schema", "response_format")
     items = body["input"]
     calls, results = (
@@ -106,6 +151,11 @@ def _anthropic(body):
         need(all(each.get("additionalProperties") is False for each in _objects(schema)), "an object is left open")
         need(not re.search(r'[^\\]"(minimum|maximum|minLength|maxLength)":', json.dumps(schema)), "a bound is set")
     roles = [message["role"] for message in body["messages"]]
+    for before, role, after in zip([None, *roles], roles, [*roles[1:], "assistant"], strict=False):
+        if role == "system":
+            need(not body["model"].endswith("-old"), "role 'system' is not supported on this model")
+            need((before, after) == ("user", "assistant"), "instructions must stand between the user and the model")
+    roles = [role for role in roles if role != "system"]
     need(roles == ["user", "assistant"] * (len(roles) // 2) + ["user"], "roles must alternate, from and to the user")
     waiting, seen = [], []
     for message in body["messages"]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
-from tests.support.api_rules import SIGNATURE, Rejected, check, reasons
+from tests.support.api_rules import CONTEXT_TOKENS, SIGNATURE, Rejected, check, reasons
 from tests.support.project import KEY
 
 APIS = {"completions": "openai-chat", "responses": "openai-responses", "messages": "anthropic"}
@@ -61,7 +61,7 @@ class StrictProvider(ThreadingHTTPServer):
         try:
             check(api, body)
         except Rejected as rejection:
-            return 400, {"error": {"type": "invalid_request_error", "message": str(rejection)}}
+            return rejection.status, {"error": {"type": "invalid_request_error", "message": str(rejection)}}
         return 200, response(api, body, *_decide(body))
 
 
@@ -97,7 +97,7 @@ def response(api, body, text, cities):
     return {"model": body["model"]} | RESPONSES[api](body, text, [(f"c_{city}", {"city": city}) for city in cities])
 
 
-def _chat(_, text, calls):
+def _chat(body, text, calls):
     written = [
         {"id": name, "type": "function", "function": {"name": "forecast", "arguments": json.dumps(arguments)}}
         for name, arguments in calls
@@ -109,7 +109,15 @@ def _chat(_, text, calls):
         "prompt_tokens_details": {"cached_tokens": 40, "cache_write_tokens": 10},
         "completion_tokens_details": {"reasoning_tokens": 5},
     }
-    return {"choices": [{"message": message, "finish_reason": "tool_calls" if calls else "stop"}], "usage": usage}
+    answer = {"choices": [{"message": message, "finish_reason": "tool_calls" if calls else "stop"}], "usage": usage}
+    return answer | _as_ollama(body) if body["model"].endswith("-llama") else answer
+
+
+def _as_ollama(body):
+    """It cuts a prompt that is too long to half its context, and only the count of tokens shows that."""
+    tokens = len(json.dumps(body["messages"])) // 4
+    read = tokens if tokens < CONTEXT_TOKENS else CONTEXT_TOKENS // 2 + 2
+    return {"system_fingerprint": "fp_ollama", "usage": {"prompt_tokens": read, "completion_tokens": 20}}
 
 
 def _responses(body, text, calls):

@@ -121,6 +121,7 @@ def test_one_reply_reads_the_same_from_every_api_as_its_sdk_dumps_it(api):
 def test_one_request_reads_the_same_from_every_api(api):
     request = read_request(EXCHANGES[api][0] | {"stream": True})
     request.pop("max_tokens", None)
+    assert request.pop("x_responses", None) == ({"recorded": True} if api == "responses" else None)
     assert request == {"model": "desk", "messages": [QUESTION], "tools": TOOLS}
 
 

@@ -10,16 +10,19 @@ from tracepin.model.settings import Settings
 class Capabilities(Settings):
     """What a model takes. Whatever is left out is as usual for the provider, or is learnt from its refusals."""
 
+    api: Literal["openai-chat", "openai-responses"] | None = None  # at a provider that serves both
     rejects: tuple[str, ...] = ()
     output_cap: Literal["max_tokens", "max_completion_tokens"] | None = None
     default_output_cap: int = Field(default=8192, gt=0)  # for an API that demands one
     instruction_role: Literal["system", "developer", "user"] | None = None
+    later_system: bool = True  # Anthropic's system role in the middle of a conversation
     call_ids: Literal["any", "nine"] = "any"
     structured_output: Literal["schema", "prompt"] = "schema"
     forced_tools: bool = True
     strict_tools: bool = True
     earlier_reasoning: bool = True
     thought_signatures: bool = False
+    demands_reasoning: bool = False
 
     @field_validator("rejects")
     @classmethod

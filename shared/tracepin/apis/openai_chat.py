@@ -4,7 +4,8 @@ from itertools import groupby
 from typing import Any
 
 from tracepin.apis.adapter import ModelApi
-from tracepin.apis.reading import checked_request, picked
+from tracepin.apis.parameters import other_parameters, with_extra_body
+from tracepin.apis.reading import checked_request, picked, text_or_none
 from tracepin.apis.streams import Event, StreamCutShort
 from tracepin.apis.writing import (
     OUTPUT_CAPS,
@@ -20,6 +21,7 @@ from tracepin.model.chat import (
     DECODING_PARAMETERS,
     PROVIDER_EXTRAS,
     RESPONSES_EXTRAS,
+    UNREAD,
     Message,
     Reply,
     Request,
@@ -30,7 +32,8 @@ from tracepin.model.chat import (
 )
 
 GROWING_TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
-NOT_PLAIN = frozenset((*PROVIDER_EXTRAS, *PROVIDER_TOOL_PARAMETERS, *SERVER_STATE))
+READ_KEYS = frozenset(("model", "messages", "tools", "functions", "function_call", *DECODING_PARAMETERS))
+NOT_PLAIN = frozenset((UNREAD, *PROVIDER_EXTRAS, *PROVIDER_TOOL_PARAMETERS, *SERVER_STATE))
 # What Gemini takes in place of a signature, on calls that another model made.
 UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
@@ -46,7 +49,8 @@ class ChatCompletions(ModelApi):
         return True
 
     def read_request(self, body: dict[str, Any]) -> Request:
-        request = picked(body, "model", "messages", *DECODING_PARAMETERS)
+        body = with_extra_body(body)
+        request = picked(body, "model", "messages", *DECODING_PARAMETERS) | other_parameters(body, read=READ_KEYS)
         if forced := body.get("function_call"):
             request["tool_choice"] = forced if isinstance(forced, str) else {"type": "function", "function": forced}
         return checked_request(request | {"tools": body.get("tools") or body.get("functions")})
@@ -58,7 +62,9 @@ class ChatCompletions(ModelApi):
         except (KeyError, IndexError, TypeError):
             raise ShapeError("the response has no choices[0].message") from None
         finish_reason, model = choice.get("finish_reason"), body.get("model")
-        return Reply(message, finish_reason and str(finish_reason), model and str(model), read_usage(body.get("usage")))
+        reply = Reply(message, text_or_none(finish_reason), text_or_none(model), read_usage(body.get("usage")))
+        reply.server_truncates = body.get("system_fingerprint") == "fp_ollama"
+        return reply
 
     def assemble_stream(self, events: list[Event]) -> dict[str, Any]:
         body: dict[str, Any] = {}
@@ -104,6 +110,8 @@ class ChatCompletions(ModelApi):
         body["messages"] = _with_images_after_results(body["messages"], adaptations)
         if can.thought_signatures:
             body["messages"] = [_signed(message, adaptations) for message in body["messages"]]
+        if can.demands_reasoning:
+            body["messages"] = [_with_reasoning(message, adaptations) for message in body["messages"]]
         return body
 
 
@@ -144,6 +152,14 @@ def _with_images_after_results(messages: list[Message], adaptations: Adaptations
             together = [*(each | {"content": text_of(each)} for each in together), {"role": "user", "content": images}]
         written += together
     return written
+
+
+def _with_reasoning(message: Message, adaptations: Adaptations) -> Message:
+    """Give a reply the `reasoning_content` that DeepSeek demands back, which another model's replies lack."""
+    if message["role"] != "assistant" or message.get("reasoning_content"):
+        return message
+    adaptations.note("replies in the history were given a placeholder for their reasoning")
+    return message | {"reasoning_content": " "}
 
 
 def _signed(message: Message, adaptations: Adaptations) -> Message:

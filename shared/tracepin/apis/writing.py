@@ -1,19 +1,20 @@
 """What the writers of all APIs share. Each begins with `fit`, which adapts a request to what its model accepts."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from tracepin import codec
+from tracepin.apis.parameters import NAME
 from tracepin.apis.reading import STORED_HISTORY, Part, as_parts, non_null, picked, text_part
 from tracepin.model.chat import (
     ANTHROPIC_EXTRAS,
-    DECODING_PARAMETERS,
     INSTRUCTION_ROLES,
     PROVIDER_EXTRAS,
     RESPONSES_EXTRAS,
+    UNREAD,
     Message,
     Request,
     ShapeError,
@@ -24,7 +25,7 @@ if TYPE_CHECKING:  # The recorder imports the adapters, and should not load pyda
 
 OUTPUT_CAPS = ("max_tokens", "max_completion_tokens")
 CHAT_ONLY = ("seed", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "top_logprobs", "prediction")
-NAMEABLE = (*DECODING_PARAMETERS, *CHAT_ONLY, "thinking", "user")
+DROPPED_PARAMETER = re.compile(r"([\w.-]+) was dropped")
 NINE_CHARACTERS = re.compile(r"[A-Za-z0-9]{9}")
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")  # as compatible servers add them
 REASONING_DROPPED = "reasoning in the history was dropped"
@@ -56,7 +57,7 @@ class Adaptations:
             raise UnsupportedRequest(
                 f"it does not take {parameter} as it was set; leave that parameter out, or change it"
             )
-        self.note(f"{parameter if parameter in NAMEABLE else 'a parameter'} {how}")
+        self.note(f"{parameter if NAME.fullmatch(parameter) else 'a parameter'} {how}")
 
     def drop(self, request: Request, *parameters: str) -> None:
         for parameter in parameters:
@@ -70,6 +71,11 @@ class Adaptations:
         return caps[-1] if caps else None
 
 
+def dropped_parameters(adaptations: Iterable[str]) -> set[str]:
+    """Name the parameters that some adaptations dropped."""
+    return {found[1] for phrase in adaptations if (found := DROPPED_PARAMETER.fullmatch(phrase))}
+
+
 def fit(request: Request, adaptations: Adaptations, extras_key: str | None = None) -> Request:
     """Adapt a request to the model's capabilities. The result is a copy, whose top level the caller may alter.
 
@@ -77,6 +83,8 @@ def fit(request: Request, adaptations: Adaptations, extras_key: str | None = Non
     """
     _refuse_server_state(request)
     request, can = dict(request), adaptations.capabilities
+    for name in request.pop(UNREAD, ()):
+        adaptations.note(f"{name} was dropped")
     _drop_provider_tools(request, adaptations)
     _fit_tools(request, adaptations)
     if can.structured_output == "prompt" or "response_format" in can.rejects:
@@ -91,18 +99,25 @@ def fit(request: Request, adaptations: Adaptations, extras_key: str | None = Non
     for key, phrase in _extras_that_matter(request):
         if key != extras_key:
             adaptations.note(phrase)
+    # No API is sent this: it needs a beta's header, or gives steps that a replay cannot send back.
+    if any("context_management" in request.get(key, ()) for key in PROVIDER_EXTRAS):
+        adaptations.note("context_management was dropped")
     return request
 
 
 def _extras_that_matter(request: Request) -> Iterator[tuple[str, str]]:
     """List the stored extras that shape the answer, each as its key and the note for when it is dropped."""
-    for name in ("thinking", "top_k"):
+    for name in ("thinking", "top_k", "speed"):
         if name in request.get(ANTHROPIC_EXTRAS, ()) and name not in request:
             yield ANTHROPIC_EXTRAS, f"{name} was dropped"
     if any("is_error" in message.get(ANTHROPIC_EXTRAS, ()) for message in request["messages"]):
         yield ANTHROPIC_EXTRAS, "the error mark on tool results was dropped"
     if request.get(RESPONSES_EXTRAS, {}).get("truncation") == "auto":
         yield RESPONSES_EXTRAS, "truncation was dropped"
+    if any("summary" not in name for name in request.get(RESPONSES_EXTRAS, {}).get("reasoning", ())):
+        yield RESPONSES_EXTRAS, "reasoning was dropped"
+    if any("namespace" in tool.get(RESPONSES_EXTRAS, ()) for tool in request.get("tools", ())):
+        yield RESPONSES_EXTRAS, "tools were taken out of their namespaces"
 
 
 def ask_for_format_in_prompt(request: Request, adaptations: Adaptations) -> None:
@@ -153,6 +168,8 @@ def _fit_tools(request: Request, adaptations: Adaptations) -> None:
     if choice == "none" and "tool_choice" in can.rejects:
         adaptations.note("tools were withheld in place of tool_choice none")
         _offer(request, [])
+    elif choice == "auto" and "tool_choice" in can.rejects:
+        del request["tool_choice"]  # It is the default, so nothing is lost.
     elif choice not in (None, "auto", "none") and not can.forced_tools:
         adaptations.alter("tool_choice", "no longer forces a tool")
         request["tool_choice"] = "auto"

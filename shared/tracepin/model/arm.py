@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from tracepin import codec
 from tracepin.model.case import Case, Written
-from tracepin.model.chat import Message, Request, instructions_of, text_of
+from tracepin.model.chat import PROVIDER_EXTRAS, UNREAD, Message, Request, instructions_of, text_of
 from tracepin.model.suite import RecordedModel
 from tracepin.model.templates import Template
 
@@ -62,6 +62,8 @@ class Change(Struct, omit_defaults=True):
 
     def apply(self, request: Request, written: Written | None = None) -> Request:
         changed = request | self.parameters
+        if self.parameters:
+            changed |= self._without_replaced_extras(request)
         if self.model is not None:
             changed["model"] = self.model
         if self.tools is not None:
@@ -71,6 +73,16 @@ class Change(Struct, omit_defaults=True):
         if self.system_prompt is not None or self.append_prompt:
             changed["messages"] = self._with_prompt(changed["messages"])
         return changed
+
+    def _without_replaced_extras(self, request: Request) -> Request:
+        """Give a request's extras without the parameters that this change removes, or supplies a value for."""
+        removed = {name for name, value in self.parameters.items() if value is None}
+        replaced = dict.fromkeys(PROVIDER_EXTRAS, removed) | {UNREAD: set(self.parameters)}
+        return {
+            key: {name: value for name, value in request[key].items() if name not in names}
+            for key, names in replaced.items()
+            if request.get(key)
+        }
 
     def apply_after_handoff(self, request: Request) -> Request:
         """Change the request of an agent that was handed to. A new prompt or new tools are the first agent's alone."""

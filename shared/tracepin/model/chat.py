@@ -17,6 +17,7 @@ ROLES = (*INSTRUCTION_ROLES, "user", "assistant", "tool")
 RESULT_PARTS = ("text", "image_url")
 PROVIDER_EXTRAS = ("x_anthropic", "x_responses", "x_gemini", "x_bedrock")
 ANTHROPIC_EXTRAS, RESPONSES_EXTRAS, GEMINI_EXTRAS, BEDROCK_EXTRAS = PROVIDER_EXTRAS
+UNREAD = "x_unread"  # On a request, its keys name the recorded parameters whose values were not kept.
 # Any other finish reason counts as a failure, since providers keep adding names for filters and failed calls.
 NORMAL_FINISH_REASONS = (
     *("stop", "length", "tool_calls", "function_call"),
@@ -74,6 +75,7 @@ class Reply(Struct, omit_defaults=True):
     raw: str | None = None  # the response as it came, for a call that was relayed
     was_retried: bool = False  # after a timeout, a server error or a broken reply; a rate limit does not count
     service_tier: str | None = None  # the one that served it, as the provider names it
+    server_truncates: bool = False  # It came from a server that cuts a long prompt and does not say so.
 
 
 class ToolCall(Struct, array_like=True):

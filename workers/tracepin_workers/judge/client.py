@@ -12,6 +12,8 @@ from tracepin.model.judge import Judge, Judgement, Ruling, Side, in_both_orders
 from tracepin.model.run import JUDGE
 from tracepin_workers.caller import Caller
 from tracepin_workers.providers.faults import Refused, RetriesExhausted
+from tracepin_workers.providers.truncation import REMEDY, has_size_of_a_cut, was_truncated
+from tracepin_workers.replay.transcript import input_length
 
 T = TypeVar("T", Judgement, Ruling)
 
@@ -57,6 +59,10 @@ class JudgeClient:
             if reply.error:
                 if not reply.has_overflowed or (halved := _halved(question, fit)) is None:
                     raise Refused(f"the judge {judge.model} could not take the case: {reply.error}")
+                question = halved
+            elif has_size_of_a_cut(reply) or was_truncated(question.request, reply, input_length(question.request)):
+                if (halved := _halved(question, fit)) is None:
+                    raise Refused(f"the server cut the question to fit the context of {judge.model}; {REMEDY}")
                 question = halved
             elif found := read(text_of(reply.message), question.data):
                 found.reason += PARTIAL if question.is_partial else ""

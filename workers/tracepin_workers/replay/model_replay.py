@@ -2,11 +2,14 @@
 
 from collections.abc import Awaitable, Callable
 
+from tracepin.apis.reading import picked
 from tracepin.checks.reply_faults import finish_fault, format_fault
 from tracepin.checks.tool_diff import CallComparer
 from tracepin.model.case import Case
 from tracepin.model.chat import Message, Reply, Request, ToolCall, declined_as, text_of, tool_calls_of
 from tracepin.model.run import Unrecorded
+from tracepin_workers.providers.faults import Refused
+from tracepin_workers.providers.truncation import REMEDY, was_truncated
 from tracepin_workers.replay.tool_responder import NO_RESULT, ToolResponder
 from tracepin_workers.replay.transcript import Transcript, input_length
 
@@ -23,8 +26,11 @@ async def replay(
     must_answer = False
     while True:
         reply = await ask(request)
+        input_bytes = input_length(request)
+        if was_truncated(request, reply, input_bytes):
+            raise Refused(f"the server cut the prompt to fit the context of {request['model']}; {REMEDY}")
         transcript.replies.append(reply)
-        transcript.input_length += input_length(request)
+        transcript.input_length += input_bytes
         if calls := tool_calls_of(reply.message):
             transcript.tools.append(calls)
         else:
@@ -65,5 +71,6 @@ def _with_results(responder: ToolResponder, message: Message, calls: list[ToolCa
     if not answered:
         return []
     said = {key: value for key, value in message.items() if value or key == "content"}
+    said |= picked(message, "reasoning_content")  # DeepSeek demands it back, even when it is empty.
     said["tool_calls"] = [written for written, _ in answered]
     return [said, *((result or NO_RESULT) | {"tool_call_id": written["id"]} for written, result in answered)]

@@ -7,6 +7,7 @@ On a tool:     `cache_control` and its other options.
 
 from typing import Any
 
+from tracepin.apis.parameters import other_parameters, with_extra_body
 from tracepin.apis.reading import (
     Part,
     as_parts,
@@ -36,6 +37,10 @@ from tracepin.model.chat import (
 
 BLOCK_TYPES = ("tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use")
 OWN_PARAMETERS = ("thinking", "top_k", "cache_control", "container", "context_management", "speed")
+READ_KEYS = frozenset((
+    *("model", "system", "messages", "tools", "functions", "stop_sequences", "mcp_servers"),
+    *("output_config", "output_format", *OWN_PARAMETERS, *DECODING_PARAMETERS),
+))  # fmt: skip
 TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 FINISH_REASONS = {
     "end_turn": "stop",
@@ -52,12 +57,18 @@ def is_request(body: dict[str, Any]) -> bool:
     messages, choice = objects_in(body.get("messages")), body.get("tool_choice")
     blocks = (block for each in messages if each.get("role") != "tool" for block in objects_in(each.get("content")))
     return (
-        (bool(body.get("system")) and all(message.get("role") != "system" for message in messages))
-        or any(body.get(key) for key in ("stop_sequences", "output_config", "thinking"))
+        (bool(body.get("system")) and all(message.get("role") != "system" for message in messages[:1]))
+        or any(body.get(key) for key in ("stop_sequences", "output_config"))
+        or _is_own_thinking(body.get("thinking"))
         or (isinstance(choice, dict) and choice.get("type") in (*TOOL_CHOICES, "tool"))
         or any("input_schema" in tool or _is_dated(tool) for tool in objects_in(body.get("tools")))
         or any(block.get("type") in BLOCK_TYPES or "source" in block or "cache_control" in block for block in blocks)
     )
+
+
+def _is_own_thinking(thinking: Any) -> bool:
+    """Say whether `thinking` is in a form that only Anthropic has. DeepSeek and others take a bare switch."""
+    return isinstance(thinking, dict) and ("budget_tokens" in thinking or thinking.get("type") == "adaptive")
 
 
 def _is_dated(tool: dict[str, Any]) -> bool:
@@ -67,6 +78,7 @@ def _is_dated(tool: dict[str, Any]) -> bool:
 
 def read_request(body: Any) -> Request:
     with expecting("the Anthropic request"):
+        body = with_extra_body(body)
         messages, cache_marks = _history(body)
         tools, output = body.get("tools") or body.get("functions") or (), body.get("output_config") or {}
         shared = (key for key in DECODING_PARAMETERS if key not in OWN_PARAMETERS)
@@ -79,6 +91,8 @@ def read_request(body: Any) -> Request:
             **_tool_choice(body.get("tool_choice")),
         }
         request = picked(body, "model", *shared) | non_null(converted)
+        unread_output = non_null(output, but=("effort", "format"))
+        request |= other_parameters(body | unread_output, read=READ_KEYS)
         servers = [picked(server, "type", "name") for server in body.get("mcp_servers") or ()]  # without their tokens
         extras = {"tools": [*filter(_is_dated, tools), *servers], "cache_marks": cache_marks}
         return checked_request(with_extras(request, ANTHROPIC_EXTRAS, picked(body, *OWN_PARAMETERS) | extras))

@@ -26,6 +26,7 @@ CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
 DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,")
 CHOICES = {in_chat: name for name, in_chat in TOOL_CHOICES.items()}
 NOTHING_SAID = "(empty)"
+IGNORES_LATER_SYSTEM = re.compile(r"claude-sonnet-5(?![-.]\d\b)")  # It takes the role, and does not heed it.
 
 BOUNDS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
@@ -45,7 +46,9 @@ def write(request: Request, adaptations: Adaptations) -> Request:
         rest["temperature"] = 1
     output = non_null({"format": _format(rest, adaptations), "effort": _effort(rest, adaptations)})
     marks = {mark["message"]: mark["cache_control"] for mark in extras.get("cache_marks", ())}
-    system, turns = _conversation(with_fit_ids(rest.pop("messages"), CALL_ID, adaptations), marks, adaptations)
+    messages = with_fit_ids(rest.pop("messages"), CALL_ID, adaptations)
+    later_system = adaptations.capabilities.later_system and not IGNORES_LATER_SYSTEM.search(rest.get("model", ""))
+    system, turns = _conversation(messages, marks, later_system, adaptations)
     stop = rest.pop("stop", None)
     body = {
         "system": system or None,
@@ -123,7 +126,7 @@ def _tool_choice(request: Request, adaptations: Adaptations) -> dict[str, Any] |
 
 
 def _conversation(
-    messages: list[Message], cache_marks: dict[int, Any], adaptations: Adaptations
+    messages: list[Message], cache_marks: dict[int, Any], later_system: bool, adaptations: Adaptations
 ) -> tuple[list[Part], list[Message]]:
     """Give the system prompt, and turns whose roles alternate, so that a batch of results makes one turn."""
     system: list[Part] = []
@@ -132,12 +135,15 @@ def _conversation(
         blocks = _blocks(message, adaptations)
         if blocks and number in cache_marks and "thinking" not in blocks[-1]["type"]:
             blocks[-1] = blocks[-1] | {"cache_control": cache_marks[number]}
+        role = "assistant" if message["role"] == "assistant" else "user"
         if message["role"] in INSTRUCTION_ROLES:
             if not turns:
                 system += blocks
                 continue
-            adaptations.note("later instructions were sent in the user role")
-        role = "assistant" if message["role"] == "assistant" else "user"
+            if later_system and turns[-1]["role"] != "assistant" and _reply_comes_next(messages[number:]):
+                role = "system"
+            else:
+                adaptations.note("later instructions were sent in the user role")
         if turns and turns[-1]["role"] == role:
             turns[-1]["content"] += blocks
         else:
@@ -149,6 +155,12 @@ def _conversation(
             adaptations.note("an empty or missing message was given a placeholder")
             turn["content"] = [text_part(NOTHING_SAID)]
     return system, turns
+
+
+def _reply_comes_next(messages: list[Message]) -> bool:
+    """Say whether the model speaks after these instructions. The system role may stand only between user and model."""
+    roles = (message["role"] for message in messages if message["role"] not in INSTRUCTION_ROLES)
+    return bool(next(roles, "assistant") == "assistant")
 
 
 def _blocks(message: Message, adaptations: Adaptations) -> list[Part]:

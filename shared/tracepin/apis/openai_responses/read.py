@@ -1,14 +1,17 @@
 """Reads OpenAI Responses into chat shape. What chat shape has no place for is kept under `x_responses`.
 
-On a request:  `tools` that are not functions, `references` to stored items, and parameters such as
-               `previous_response_id`.
+On a request:  `tools` that are not functions, `references` to stored items, parameters such as
+               `previous_response_id`, and `recorded`, so that every request from this API has the key.
+On a tool:     the `namespace` that it was offered in, and its other options.
 On a message:  `items` such as reasoning, each with its position, the `item_ids` that these must be sent back with,
                the `phase`, and content `parts` that only OpenAI can fetch.
 """
 
+from collections import Counter
 from itertools import groupby
 from typing import Any
 
+from tracepin.apis.parameters import other_parameters, with_extra_body
 from tracepin.apis.reading import (
     STORED_HISTORY,
     Part,
@@ -42,6 +45,12 @@ from tracepin.model.chat import (
 Item = dict[str, Any]
 
 EXTRA_PARAMETERS = (*STORED_HISTORY, "prompt", "include", "truncation", "max_tool_calls", "context_management")
+SHARED_PARAMETERS = ("model", "temperature", "top_p", "parallel_tool_calls")
+READ_KEYS = frozenset((
+    *("input", "messages", "instructions", "tools", "tool_choice", "text", "reasoning", "max_output_tokens"),
+    *SHARED_PARAMETERS,
+    *EXTRA_PARAMETERS,
+))  # fmt: skip
 TEXT_PARTS = ("input_text", "output_text", "text")
 PART_TYPES = ("input_text", "output_text", "input_image", "input_file")
 TOOL_CREDENTIALS = ("authorization", "headers")
@@ -61,14 +70,15 @@ def are_items(messages: Any) -> bool:
 
 def read_request(body: Any) -> Request:
     with expecting("the Responses request"):
+        body = with_extra_body(body)
         if isinstance(body.get("prompt"), str | list):
             raise ShapeError("the request is for the older Completions API, which has no messages")
-        items, tools = _items(body.get("input")), body.get("tools") or ()
+        items, tools = _items(body.get("input")), _out_of_namespaces(body.get("tools") or [])
         instructions = _items(body.get("instructions") or None, "system")
         text, reasoning = body.get("text") or {}, body.get("reasoning") or {}
         choice = body.get("tool_choice")
         chat_choice = _tool_choice(choice)
-        request = picked(body, "model", "temperature", "top_p", "parallel_tool_calls") | {
+        request = picked(body, *SHARED_PARAMETERS) | {
             "messages": _messages([item for item in (*instructions, *items) if _kind(item) != "item_reference"]),
             "tools": [_tool(tool) for tool in tools if tool["type"] == "function"],
             "tool_choice": chat_choice,
@@ -77,7 +87,9 @@ def read_request(body: Any) -> Request:
             "verbosity": text.get("verbosity"),
             "reasoning_effort": reasoning.get("effort"),
         }
+        request |= other_parameters(body, read=READ_KEYS)
         extras = picked(body, *EXTRA_PARAMETERS) | {
+            "recorded": True,
             "tools": [non_null(tool, but=TOOL_CREDENTIALS) for tool in tools if tool["type"] != "function"],
             "tool_choice": None if chat_choice else choice,
             "reasoning": non_null(reasoning, but=("effort",)),
@@ -187,6 +199,24 @@ def _part(part: Part, *, takes_files: bool) -> Part | None:
         case "input_audio":
             return part
     return None
+
+
+def _out_of_namespaces(tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Put each namespace's functions in its place. One is left whole if their names alone do not tell them apart."""
+    names = Counter(each.get("name") for tool in tools for each in _members(tool))
+    listed = []
+    for tool in tools:
+        members = _members(tool)
+        are_distinct_functions = all(each["type"] == "function" and names[each.get("name")] == 1 for each in members)
+        if tool["type"] == "namespace" and are_distinct_functions:
+            listed += [each | {"namespace": picked(tool, "name", "description")} for each in members]
+        else:
+            listed.append(tool)
+    return listed
+
+
+def _members(tool: dict[str, Any]) -> list[dict[str, Any]]:
+    return list(tool["tools"]) if tool["type"] == "namespace" else [tool]
 
 
 def _tool(tool: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Converts a request in chat shape to the body of a Responses call that leaves nothing stored."""
 
 import re
+from itertools import groupby
 from typing import Any
 
 from tracepin.apis.openai_responses.read import Item
@@ -24,14 +25,16 @@ MIN_OUTPUT_CAP = 16
 def write(request: Request, adaptations: Adaptations) -> Request:
     rest, rejects = fit(request, adaptations, RESPONSES_EXTRAS), adaptations.capabilities.rejects
     drop_chat_only(rest, adaptations)
-    adaptations.drop(rest, "stop", "top_k")
+    adaptations.drop(rest, "stop", "top_k", "thinking")
     extras = non_null(rest.get(RESPONSES_EXTRAS, {}), but=rejects)
     messages = with_fit_ids(rest.pop("messages"), CALL_ID, adaptations)
     reasoning = extras.get("reasoning", {}) | non_null({"effort": rest.pop("reasoning_effort", None)})
     text = {"format": _format(rest.pop("response_format", None)), "verbosity": rest.pop("verbosity", None)}
+    items = [item for message in messages for item in _items(message, adaptations)]
+    tools = rest.pop("tools", [])
     body = {
-        "input": [item for message in messages for item in _items(message, adaptations)],
-        "tools": [_tool(tool) for tool in rest.pop("tools", ())] or None,
+        "input": _with_namespaces(items, tools),
+        "tools": _tools(tools, was_recorded_here=RESPONSES_EXTRAS in rest) or None,
         "tool_choice": _tool_choice(rest.pop("tool_choice", None)),
         "max_output_tokens": _output_cap(rest, adaptations),
         "reasoning": reasoning | rest.pop("reasoning", {}) or None,
@@ -100,9 +103,30 @@ def _part(part: Part) -> Part:
     raise UnsupportedRequest("a message holds audio or other content that the Responses API does not take")
 
 
-def _tool(tool: dict[str, Any]) -> dict[str, Any]:
-    """Convert a tool, always stating `strict`, since it is on by default in this API and off in the others."""
-    return {"type": "function", "strict": False} | function_of(tool)
+def _tools(tools: list[dict[str, Any]], *, was_recorded_here: bool) -> list[dict[str, Any]]:
+    """Convert tools, putting each back in its namespace.
+
+    With no `strict`, this API is strict wherever the schema allows it, and the others never are.
+    """
+    usual = {"type": "function"} if was_recorded_here else {"type": "function", "strict": False}
+    written: list[dict[str, Any]] = []
+    for namespace, members in groupby(tools, _namespace_of):
+        functions = [usual | function_of(tool) for tool in members]
+        written += [{"type": "namespace", **namespace, "tools": functions}] if namespace else functions
+    return written
+
+
+def _namespace_of(tool: dict[str, Any]) -> dict[str, Any]:
+    return dict(tool.get(RESPONSES_EXTRAS, {}).get("namespace", {}))
+
+
+def _with_namespaces(items: list[Item], tools: list[dict[str, Any]]) -> list[Item]:
+    """Name the namespace in each call of a function that is offered in one."""
+    namespaces = {function_of(tool)["name"]: _namespace_of(tool)["name"] for tool in tools if _namespace_of(tool)}
+    for item in items:
+        if item.get("type") == "function_call" and item["name"] in namespaces:
+            item["namespace"] = namespaces[item["name"]]
+    return items
 
 
 def _tool_choice(choice: Any) -> Any:

@@ -10,6 +10,7 @@ from tracepin.apis.reading import expecting
 from tracepin.model.chat import (
     DECODING_PARAMETERS,
     NUMERIC_PARAMETERS,
+    UNREAD,
     Message,
     Request,
     ShapeError,
@@ -27,6 +28,7 @@ ANTHROPIC_KEYS = {"system", "stop_sequences", "output_config", "mcp_servers", *a
 def read(record: dict[str, Any]) -> Trace:
     numbers = {key: read_number(record[key]) for key in (*NUMERIC_PARAMETERS, "latency_ms") if key in record}
     whole, api_keys = _in_chat_shape(record | numbers)
+    whole.pop(UNREAD, None)  # A conversation's other keys are its metadata.
     if len(whole["messages"]) > MAX_MESSAGES:
         raise ShapeError(f"the conversation has over {MAX_MESSAGES} messages, which is the limit")
     if not (calls := calls_of(whole)):

@@ -7,6 +7,7 @@ from typing import Any
 
 from tracepin import codec
 from tracepin.apis import exchange
+from tracepin.apis.parameters import server_parameters
 from tracepin.apis.reading import assistant_message, error_of, expecting, non_null, picked, tool_call
 from tracepin.codec import unwrapped
 from tracepin.model.chat import (
@@ -51,7 +52,8 @@ def read(record: dict[str, Any]) -> Trace:
         if isinstance(response, str):
             response = {"output": response}
         config = picked(request, *CONFIG_KEYS, *PROMPT_KEYS) | (unwrapped(request.get("config")) or {})
-        asked = exchange.read_request(picked(config, *CONFIG_KEYS) | {"messages": _history(request, config, notes)})
+        parameters = picked(config, *CONFIG_KEYS) | server_parameters(request | config)
+        asked = exchange.read_request(parameters | {"messages": _history(request, config, notes)})
         steps, error = _steps(response, notes), error_of(response) or error_of(record)
         whole = asked | {"messages": read_messages([*asked["messages"], *steps])}
     calls = calls_of(whole, len(asked["messages"]))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tracepin.model.chat import Message
+from tracepin.model.chat import UNREAD, Message
 from tracepin.traces.spans.messages import CALL_PARTS, RESULT_PARTS, instructions, to_chat, to_tools
 from tracepin.traces.spans.span import Attributes, Event, Span, as_list, as_object, as_text, first, objects, under
 from tracepin.traces.spans.span_record import Kind, SpanRecord
@@ -34,6 +34,7 @@ CONTENT = {
     "gen_ai.tool.definitions": "tools",
 }
 SOURCE = "genai"
+SCHEMA_NOTE = "JSON output was asked for and its schema, if any, was not recorded, so replays ask for any JSON object"
 
 
 def kind_of(span: Span) -> Kind | None:
@@ -80,10 +81,11 @@ def _from_attributes(attributes: Attributes) -> SpanRecord:
     made = objects(attributes.get("gen_ai.output.messages"))
     reasons = attributes.get("gen_ai.response.finish_reasons")
     reasons = [*(as_list(reasons) or [reasons]), *(message.get("finish_reason") for message in made)]
-    return SpanRecord(
+    asked = under(attributes, "gen_ai.openai.request.") | under(attributes, "gen_ai.request.")
+    record = SpanRecord(
         messages=to_chat(as_list(attributes.get("gen_ai.input.messages"))) or None,
         tools=offered_tools(attributes),
-        settings=read_settings(under(attributes, "gen_ai.openai.request.") | under(attributes, "gen_ai.request.")),
+        settings=read_settings(asked),
         response=one_reply(made),
         served_model=as_text(attributes.get("gen_ai.response.model")) or None,
         finish_reason=next((as_text(reason) for reason in reasons if reason), None),
@@ -91,6 +93,20 @@ def _from_attributes(attributes: Attributes) -> SpanRecord:
         response_id=as_text(attributes.get("gen_ai.response.id")) or None,
         cut=[part for key, part in CONTENT.items() if is_cut(attributes.get(key))],
     )
+    _add_output_type(record, as_text(attributes.get("gen_ai.output.type") or asked.get("response_format")))
+    return record
+
+
+def _add_output_type(record: SpanRecord, output_type: str) -> None:
+    """Ask for the kind of output that the call asked for, where the span gives only its name."""
+    if "response_format" in record.settings:
+        return
+    if output_type in ("json", "json_object", "json_schema"):
+        record.settings["response_format"] = {"type": "json_object"}
+        if output_type != "json_object":
+            record.notes.append(SCHEMA_NOTE)
+    elif output_type in ("image", "speech"):
+        record.settings[UNREAD] = record.settings.get(UNREAD, {}) | {"modalities": True}
 
 
 def _from_events(span: Span) -> SpanRecord:

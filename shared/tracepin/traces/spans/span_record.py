@@ -82,6 +82,7 @@ def combined(views: Sequence[SpanRecord]) -> SpanRecord:
     settings = next((view.settings for view in (main, *views) if view.settings.keys() - {"model"}), {})
     model = next((view.settings["model"] for view in (main, *views) if "model" in view.settings), None)
     whole.settings = settings | ({"model": model} if model else {})
+    whole.notes = [note for view in views if view is main or view.settings is settings for note in view.notes]
     whole.start_ns = min((view.start_ns for view in views if view.start_ns), default=0)
     whole.end_ns = max(view.end_ns for view in views)
     whole.observers = sorted({observer for view in views for observer in view.observers})

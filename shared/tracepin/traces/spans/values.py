@@ -6,10 +6,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from tracepin.apis import exchange
+from tracepin.apis.parameters import SERVER_PARAMETERS, other_parameters, server_parameters
 from tracepin.model.chat import (
     DECODING_PARAMETERS,
     INSTRUCTION_ROLES,
     NUMERIC_PARAMETERS,
+    UNREAD,
     Message,
     ShapeError,
     Usage,
@@ -32,7 +34,10 @@ SPELLINGS = {
 }
 FRAMEWORK_KEYS = {"parts", "kwargs", "data", "additional_kwargs", "toolCalls"}
 FRAMEWORK_PARTS = [kind for kind in (*CALL_PARTS, *RESULT_PARTS) if kind not in ("tool_use", "tool_result")]
-ECHOED = ("instructions", "tools", "temperature", "top_p", "max_output_tokens", "text", "previous_response_id")
+ECHOED = (
+    *("instructions", "tools", "previous_response_id"),
+    *("temperature", "top_p", "max_output_tokens", "text", "reasoning"),
+)
 USUAL_LENGTH_LIMITS = {1000, 1024, 2000, 2048, 4000, 4095, 4096, 5000, 8000, 8192, 10000, 16384, 32768, 65536}
 ALWAYS_JSON = ("input.value", "output.value")
 
@@ -46,10 +51,14 @@ def is_cut(value: Any) -> bool:
 
 def read_settings(given: Any) -> dict[str, Any]:
     fields = as_object(given)
-    fields = as_object(fields.get("extra_body")) | fields
+    extra_body = as_object(fields.get("extra_body"))
+    fields = extra_body | fields
     fields = {SPELLINGS[key]: value for key, value in fields.items() if key in SPELLINGS} | fields
     settings = {key: parsed(fields.get(key)) for key in DECODING_PARAMETERS}
     settings |= {key: read_number(fields[key]) for key in NUMERIC_PARAMETERS if key in fields}
+    # Frameworks put their own options among the parameters, so only those in `extra_body` are sure to have been sent.
+    settings |= other_parameters(extra_body, read=DECODING_PARAMETERS)
+    settings |= server_parameters({key: _typed(value) for key, value in fields.items() if key in SERVER_PARAMETERS})
     match settings["tool_choice"]:
         case {"type": "auto" | "none" | "required" | "any" as mode}:
             settings["tool_choice"] = "required" if mode == "any" else mode
@@ -59,6 +68,14 @@ def read_settings(given: Any) -> dict[str, Any]:
         del settings["response_format"]
     settings = {"model": as_text(fields.get("model"))} | settings
     return {key: value for key, value in settings.items() if value not in (None, "", [], {}, "None", "NOT_GIVEN")}
+
+
+def _typed(value: Any) -> Any:
+    """Give a parameter its own type, where an attribute holds it as text."""
+    if not isinstance(value, str):
+        return value
+    number = read_number(value)
+    return {"true": True, "false": False}.get(value.lower(), parsed(value)) if number is None else number
 
 
 def read_counts(given: Any) -> Usage | None:
@@ -106,6 +123,8 @@ def _read_input(body: dict[str, Any], record: SpanRecord) -> None:
     if "contents" not in body and all(map(_is_in_provider_shape, listed)):
         with suppress(ShapeError):
             request = exchange.read_request(body | {"messages": listed} if listed else body)
+            if "model" not in body:  # It is not a whole body, so its other keys are a framework's.
+                request.pop(UNREAD, None)
             record.messages, record.settings = request.pop("messages") or None, request
             # A whole body with no tools had none. Bare messages do not tell.
             record.tools = request.pop("tools", None) or to_tools(offered) or ([] if "model" in body else None)
