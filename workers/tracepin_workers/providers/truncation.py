@@ -8,7 +8,7 @@ WORD = re.compile(r"\w+")
 MIN_CUT_TOKENS = 500  # No context is so small that a cut leaves fewer, so such a count is merely wrong.
 MAX_BYTES_A_TOKEN = 5  # Ordinary text has fewer.
 # Ollama cuts a prompt to its context's size or to half of it, give or take the few tokens that it always keeps.
-CUT_SIZES = frozenset(2**power + kept for power in range(10, 21) for kept in range(-1, 4))
+CUT_SIZES = frozenset(2**power + kept for power in range(11, 21) for kept in range(-1, 4))
 REMEDY = "give the model a larger context, with OLLAMA_CONTEXT_LENGTH on Ollama"
 
 
