@@ -1,6 +1,7 @@
 """`tracepin doctor`: check each part in turn, without spending anything."""
 
 import asyncio
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -15,8 +16,10 @@ from tracepin.errors import Exit, OperationalError, TracepinError, UsageError
 from tracepin.store import suites
 from tracepin.store.database import Database
 from tracepin.text import counted
-from tracepin_workers.providers.endpoint import Endpoint, KeyMissing
+from tracepin_workers.providers.credentials import KeyMissing
+from tracepin_workers.providers.endpoint import Endpoint
 from tracepin_workers.providers.faults import CallFault, Misconfigured
+from tracepin_workers.providers.model_list import ModelList, is_listed, near_matches
 
 
 class Diagnosis(NamedTuple):
@@ -90,7 +93,7 @@ def _named_models(settings: Config) -> list[tuple[str, str]]:
 
 
 def _provider(settings: Config, name: str, provider: ProviderSettings) -> str:
-    async def list_models() -> list[str] | None:
+    async def list_models() -> ModelList | None:
         endpoint = Endpoint(provider)
         try:
             return await endpoint.models()
@@ -101,12 +104,17 @@ def _provider(settings: Config, name: str, provider: ProviderSettings) -> str:
         models = asyncio.run(list_models())
     except CallFault as fault:
         if isinstance(fault, KeyMissing) and settings.broker:
-            raise _Note(f"{provider.api_key_env} is not set here; run doctor beside a worker to check it") from None
+            unset = [each for each in provider.secret_variables if not os.environ.get(each, "").strip()]
+            missing = unset[0] if unset else "its credential"
+            raise _Note(f"{missing} is not set here; run doctor beside a worker to check it") from None
         kind = UsageError if isinstance(fault, Misconfigured) else OperationalError
         raise kind(f"{provider.base_url}: {fault}") from None
     if models is None:
-        raise _Note(f"{provider.base_url} answers but lists no models, so only a run's probe can check the key")
+        raise _Note(f"{provider.base_url} lists no models, so only a run's probe can check the key")
     named = [] if provider.azure else _named_models(settings)  # Azure lists models, and is asked for deployments
-    if unlisted := [model for owner, model in named if owner == name and model not in models]:
-        raise _Note(f"{provider.base_url} does not list {unlisted[0]}; check the name")
+    for model in (model for owner, model in named if owner == name):
+        if not is_listed(model, models):
+            raise _Note(f"{provider.base_url} does not list {model}; check the name{near_matches(model, models)}")
+        if shutdown_date := models.get(model):
+            raise _Note(f"{provider.base_url} retires {model} on {shutdown_date}; move to a current model before then")
     return f"{provider.base_url} lists {counted(len(models), 'model')}"

@@ -7,7 +7,7 @@ from tracepin.apis.adapter import ModelApi
 from tracepin.apis.openai_chat import CHAT
 from tracepin.apis.reading import STORED_HISTORY, error_of, expecting
 from tracepin.apis.registry import APIS
-from tracepin.model.chat import ANTHROPIC_EXTRAS, RESPONSES_EXTRAS, Reply, Request, ShapeError
+from tracepin.model.chat import PROVIDER_EXTRAS, Reply, Request, ShapeError
 from tracepin.model.gaps import GapKind
 
 
@@ -19,7 +19,7 @@ def api_of_response(body: Any) -> ModelApi | None:
     if not isinstance(body, dict):
         return None
     # A gateway may log other fields beside `choices`, so those decide first.
-    return next((api for api in (CHAT, *APIS.values()) if isinstance(body.get(api.response_key), list)), None)
+    return next((api for api in (CHAT, *APIS.values()) if api.is_response(body)), None)
 
 
 def read_request(body: Any) -> Request:
@@ -33,7 +33,7 @@ def read_response(body: Any) -> Reply:
     if isinstance(body, list) or streams.is_event_text(body):
         body = assemble_stream(body)
     if (api := api_of_response(body)) is None:
-        raise ShapeError(error_of(body) or "the response has none of choices, output and content")
+        raise ShapeError(error_of(body) or "the response has none of choices, output, content and candidates")
     with expecting("the response"):
         return api.read_response(body)
 
@@ -45,20 +45,19 @@ def assemble_stream(stream: str | list[Any]) -> dict[str, Any]:
         for event in events:
             if event.get("error") or event.get("type") == "error":
                 return {"error": event.get("error") or event}
-        kinds = {str(event.get("type")) for event in events}
-        claimants = (api for api in APIS.values() if any(kind.startswith(api.event_prefix) for kind in kinds))
+        claimants = (api for api in APIS.values() if api.is_stream(events))
         return next(claimants, CHAT).assemble_stream(events)
 
 
 def gaps_of(request: Request) -> list[str]:
     """List the gaps in a request that was read here: the parts that its provider kept, which no replay can send."""
-    extras = request.get(RESPONSES_EXTRAS) or request.get(ANTHROPIC_EXTRAS) or {}
+    extras = {name: value for key in PROVIDER_EXTRAS for name, value in request.get(key, {}).items()}
     gaps = [GapKind.PROVIDER_HISTORY.gap(key) for key in (*STORED_HISTORY, "references") if key in extras]
     if "prompt" in extras:
         gaps.append(GapKind.PROVIDER_PROMPT.gap())
     gaps += [GapKind.PROVIDER_TOOL.gap(tool.get("name") or tool.get("type")) for tool in extras.get("tools", ())]
     for message in request["messages"]:
-        kept_apart = "parts" in message.get(RESPONSES_EXTRAS, ()) or "blocks" in message.get(ANTHROPIC_EXTRAS, ())
+        kept_apart = any(name in message.get(key, ()) for key in PROVIDER_EXTRAS for name in ("parts", "blocks"))
         if kept_apart and message["role"] != "assistant":
             return [*gaps, GapKind.PROVIDER_CONTENT.gap()]
     return gaps

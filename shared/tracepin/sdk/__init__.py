@@ -37,7 +37,7 @@ def record(
     prompt_version: str | None = None,
     redact: bool | Literal["names"] | Redactor | None = None,
 ) -> Client:
-    """Record the calls of an OpenAI or Anthropic client, sync or async, and return that client.
+    """Record the calls of an OpenAI, Anthropic, google-genai or boto3 Bedrock client, and return that client.
 
     It also takes LangChain's ChatOpenAI and ChatAnthropic, and raises UsageError for what it cannot record.
     `to` is a folder, an object storage URL, or the URL of `tracepin serve`. `sample_rate` is the share of sessions
@@ -55,8 +55,8 @@ def record(
         _recorders.setdefault(key, Recorder(destination, sample_rate, chosen_redactor(redact, destination)))
     frameworks.install()
     listeners[:] = [_tell_all]
-    for http in http_clients:
-        tap(http, _recorders[key].submit, labels_of(tags=tags, prompt_version=prompt_version))
+    for listener, http in http_clients:
+        tap(listener, http, _recorders[key].submit, labels_of(tags=tags, prompt_version=prompt_version))
     return client
 
 

@@ -7,10 +7,12 @@ Every way of making a call ends there: create, parse, the stream helpers, raw re
 import inspect
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import aclosing, closing, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
+from tracepin import codec
 from tracepin.apis.registry import APIS
 from tracepin.sdk import clouds
 from tracepin.sdk.events import Exchange, Labels
@@ -19,122 +21,135 @@ from tracepin.sdk.warning import warn
 
 Submit = Callable[[Exchange], None]
 
-MODEL_PATHS = tuple(f"{api.version_path}/{api.path}" for api in APIS.values())
+MODEL_PATHS = tuple(f"{api.version_path}/{api.path}" for api in APIS.values() if not api.model_in_path)
 UNREADABLE_PATHS = ("/completions", "/v1/complete", "/runs", "/batches")  # These call a model too.
 COUNTS_TOKENS = re.compile(r"count[-_]tokens")
 KEY_HEADERS = {"api-key", "x-amz-security-token", *(api.key_header or "authorization" for api in APIS.values())}
 MIN_KEY_LENGTH = 8  # local servers are given keys such as "x", which any message holds
 
 
-def tap(http: Any, submit: Submit, labels: Labels) -> None:
-    if listener := getattr(http, "_tracepin_listener", None):
-        listener.submit, listener.labels = submit, labels  # tapped twice, it would record each call twice
-        return
-    http._tracepin_listener = listener = _Listener(http.send, submit, labels)
-    http.send = listener.send_async if inspect.iscoroutinefunction(inspect.unwrap(http.send)) else listener.send
+class Sent(NamedTuple):
+    """A request, in whichever library it is made."""
+
+    method: str
+    path: str
+    headers: Mapping[str, Any]
+    read_body: Callable[[], bytes]  # An upload's body must not be read.
 
 
-class _Listener:
-    def __init__(self, send: Callable[..., Any], submit: Submit, labels: Labels) -> None:
-        self._send, self.submit, self.labels = send, submit, labels
+class Listener(ABC):
+    """Takes the place of one client's methods that send. A subclass knows them for one library."""
 
-    def send(self, request: Any, **options: Any) -> Any:
-        if (attempt := self._begin(request)) is None:
-            return self._send(request, **options)
+    submit: Submit
+    labels: Labels
+    remedy = "use Chat Completions, Responses or Messages"  # for a call that cannot be recorded
+    model_in = staticmethod(clouds.model_in)
+
+    @abstractmethod
+    def __init__(self, client: Any) -> None:
+        """Put what `listening` gives in place of each method that sends."""
+
+    @abstractmethod
+    def describe(self, request: Any) -> Sent: ...
+
+    @abstractmethod
+    def follow(self, attempt: "Attempt", response: Any, request: Any) -> None:
+        """Finish the attempt with the response, or arrange for that to happen as the app reads it."""
+
+    def fail(self, attempt: "Attempt", error: Exception) -> None:
+        attempt.finish(error)
+
+    def listening(self, send: Callable[..., Any]) -> Callable[..., Any]:
+        def send_sync(request: Any, *args: Any, **options: Any) -> Any:
+            with self._attempt(request) as on_response:
+                return on_response(send(request, *args, **options))
+
+        async def send_async(request: Any, *args: Any, **options: Any) -> Any:
+            with self._attempt(request) as on_response:
+                return on_response(await send(request, *args, **options))
+
+        return send_async if inspect.iscoroutinefunction(inspect.unwrap(send)) else send_sync
+
+    @contextmanager
+    def _attempt(self, request: Any) -> Iterator[Callable[[Any], Any]]:
+        attempt = None
+        with _never_raising():
+            attempt = self._begin(self.describe(request))
+
+        def on_response(response: Any) -> Any:
+            if attempt:
+                with _never_raising():
+                    self.follow(attempt, response, request)
+            return response
+
         try:
-            response = self._send(request, **options)
+            yield on_response
         except Exception as error:
-            attempt.finish(error)
+            if attempt:
+                with _never_raising():
+                    self.fail(attempt, error)
             raise
-        attempt.follow(response)
-        return response
 
-    async def send_async(self, request: Any, **options: Any) -> Any:
-        if (attempt := self._begin(request)) is None:
-            return await self._send(request, **options)
-        try:
-            response = await self._send(request, **options)
-        except Exception as error:
-            attempt.finish(error)
-            raise
-        attempt.follow(response)
-        return response
-
-    def _begin(self, request: Any) -> "_Attempt | None":
-        try:
-            if request.method != "POST":
-                return None
-            path = request.url.path
-            model = clouds.model_in(path)
-            if model or path.endswith(MODEL_PATHS):
-                return _Attempt(request, merged(self.labels, current_labels()), self.submit, model)
-            if _may_call_model(request):
-                endpoint = path.rpartition("/")[2]  # The rest of a gateway's path may hold a key.
-                warn(f"a call to /{endpoint} was not recorded", "use Chat Completions, Responses or Messages")
-        except Exception as error:
-            warn("a call was not recorded", type(error).__name__)
+    def _begin(self, sent: Sent) -> "Attempt | None":
+        if sent.method.upper() != "POST":
+            return None
+        model = self.model_in(sent.path)
+        if model or sent.path.endswith(MODEL_PATHS):
+            return Attempt(sent, merged(self.labels, current_labels()), self.submit, model)
+        if _may_call_model(sent):
+            endpoint = sent.path.rpartition("/")[2]  # The rest of a gateway's path may hold a key.
+            warn(f"a call to /{endpoint} was not recorded", self.remedy)
         return None
 
 
-def _may_call_model(request: Any) -> bool:
+def tap(kind: type[Listener], client: Any, submit: Submit, labels: Labels) -> None:
+    if not getattr(client, "_tracepin_listener", None):  # tapped twice, it would record each call twice
+        client._tracepin_listener = kind(client)
+    client._tracepin_listener.submit, client._tracepin_listener.labels = submit, labels
+
+
+@contextmanager
+def _never_raising() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        warn("a call was not recorded", type(error).__name__)
+
+
+def _may_call_model(sent: Sent) -> bool:
     """Say whether a request to some other path looks like a model call, which must not go missing in silence."""
-    if request.url.path.endswith(UNREADABLE_PATHS):
+    if sent.path.endswith(UNREADABLE_PATHS):
         return True
-    is_json = "json" in request.headers.get("content-type", "")
-    return is_json and b'"messages":' in request.content and not COUNTS_TOKENS.search(request.url.path)
+    is_json = "json" in str(sent.headers.get("content-type", "")) or "/invoke" in sent.path
+    return is_json and b'"messages":' in sent.read_body() and not COUNTS_TOKENS.search(sent.path)
 
 
-class _Attempt:
-    def __init__(self, request: Any, labels: Labels, submit: Submit, model: str | None) -> None:
-        self._exchange = Exchange(labels, time.time(), request.content, model=model)
-        self._headers, self._submit = request.headers, submit
+class Attempt:
+    def __init__(self, sent: Sent, labels: Labels, submit: Submit, model: str | None) -> None:
+        self._exchange = Exchange(labels, time.time(), sent.read_body(), model=model)
+        self._headers, self._submit = sent.headers, submit
         self._chunks: list[bytes] = []
         self._is_reading = self._is_finished = False
         self._sent_at = time.perf_counter()
 
-    def follow(self, response: Any) -> None:
-        try:
-            self._exchange.status = response.status_code
-            if response.is_closed:
-                self._chunks.append(response.content)
-                self.finish()
-            else:
-                self._follow_stream(response)
-        except Exception as error:
-            warn("a call was not recorded", type(error).__name__)
+    def answered(self, status: int, body: bytes | None = None) -> None:
+        """Note the response's status. With its whole body, the attempt is over."""
+        self._exchange.status = status
+        if body is not None:
+            self._chunks.append(body)
+            self.finish()
 
-    def _follow_stream(self, response: Any) -> None:
-        """Copy a streamed response as the app reads it. The app reads at its own pace, and may stop early."""
-        read, read_async, close, close_async = (
-            response.iter_bytes,
-            response.aiter_bytes,
-            response.close,
-            response.aclose,
-        )
-
-        def on_close() -> None:
-            self._closed()
-            close()
-
-        async def on_close_async() -> None:
-            self._closed()
-            await close_async()
-
-        response.iter_bytes = lambda *args, **options: self._copied(read(*args, **options))
-        response.aiter_bytes = lambda *args, **options: self._copied_async(read_async(*args, **options))
-        response.close, response.aclose = on_close, on_close_async
-
-    def _closed(self) -> None:
+    def closed(self) -> None:
         if not self._is_reading:  # a response also closes itself, just before it gives its last bytes
             self.finish()
 
-    def _copied(self, chunks: Any) -> Iterator[bytes]:
+    def copied(self, chunks: Any) -> Iterator[Any]:
         with self._reading(), closing(chunks):
             for chunk in chunks:
                 yield self._kept(chunk)
                 self._is_reading = True
 
-    async def _copied_async(self, chunks: Any) -> AsyncIterator[bytes]:
+    async def copied_async(self, chunks: Any) -> AsyncIterator[Any]:
         with self._reading():
             async with aclosing(chunks):
                 async for chunk in chunks:
@@ -153,8 +168,9 @@ class _Attempt:
         finally:
             self.finish()
 
-    def _kept(self, chunk: bytes) -> bytes:
-        self._chunks.append(chunk)
+    def _kept(self, chunk: Any) -> Any:
+        """Keep a chunk, which is bytes, or an event that the client has parsed already."""
+        self._chunks.append(chunk if isinstance(chunk, bytes) else b"data: " + codec.encode(chunk) + b"\n\n")
         self._is_reading = False  # the app has the chunk, and may now close the response
         return chunk
 
@@ -176,6 +192,8 @@ class _Attempt:
     def _without_key(self, body: bytes) -> bytes:
         """Remove the API key from an error's body, since some providers quote the key that they reject."""
         for header in KEY_HEADERS:
-            if len(key := self._headers.get(header, "").removeprefix("Bearer ")) >= MIN_KEY_LENGTH:
-                body = body.replace(key.encode(), b"[key]")
+            value = self._headers.get(header, "")
+            key = (value if isinstance(value, bytes) else value.encode()).removeprefix(b"Bearer ")
+            if len(key) >= MIN_KEY_LENGTH:
+                body = body.replace(key, b"[key]")
         return body

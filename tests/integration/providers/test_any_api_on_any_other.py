@@ -51,6 +51,21 @@ def test_doctor_lists_anthropics_models(project, strict):
     assert {"x-api-key", "anthropic-version"} <= strict.received[0].headers.keys()
 
 
+def test_a_retired_baseline_takes_the_default_judge_with_it(project, strict):
+    pin(project, "openai-chat")
+    project.configure(judge={})
+    serve = strict.answer
+    gone = 404, {"error": {"message": "The model has been deprecated.", "code": "model_not_found"}}
+
+    def answer(path, headers, body):
+        if body is None:
+            return 200, {"data": [{"id": "thinker"}]}
+        return gone if body["model"] == "plain" else serve(path, headers, body)
+
+    strict.answer = answer
+    assert "set judge.model" in project.tracepin("run", "desk", "--model", "thinker", expect=2).output
+
+
 HELLO = [{"role": "user", "content": "Hello."}]
 VALID = {
     "openai-chat": {"model": "plain", "messages": HELLO},

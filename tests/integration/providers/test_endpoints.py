@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import pytest
@@ -9,15 +10,18 @@ from tracepin.apis.registry import APIS
 from tracepin.config.project import Config
 from tracepin.config.providers import VENDORS
 from tracepin.model.chat import Usage, tool_calls_of
+from tracepin_workers.agents.gateway import own_headers
+from tracepin_workers.providers import credentials
 from tracepin_workers.providers.endpoint import call_url
-from tracepin_workers.providers.faults import OutOfQuota
+from tracepin_workers.providers.faults import Misconfigured, OutOfQuota
+from tracepin_workers.providers.model_list import NoSuchModel
 
 HELLO = {"model": "thinker", "messages": [{"role": "user", "content": "Hello."}]}
 
 
 @pytest.fixture(autouse=True)
 def no_other_addresses(monkeypatch):
-    for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
+    for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -26,7 +30,7 @@ def no_other_addresses(monkeypatch):
     [
         ("openai", "OPENAI_API_KEY", "https://api.openai.com/v1/chat/completions"),
         ("anthropic", "ANTHROPIC_API_KEY", "https://api.anthropic.com/v1/messages"),
-        ("gemini", "GEMINI_API_KEY", "https://generativelanguage.googleapis.com/v1beta/openai/chat/completions"),
+        ("gemini", "GEMINI_API_KEY", "https://generativelanguage.googleapis.com/v1beta/models/model:generateContent"),
         ("openrouter", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1/chat/completions"),
         ("ollama", None, "http://127.0.0.1:11434/v1/chat/completions"),
     ],
@@ -104,6 +108,63 @@ def test_a_relayed_stream_goes_out_and_comes_back_unchanged_and_is_journalled(ca
     assert [(each.path, each.body) for each in strict.received] == [("/v1/messages", body)] * 2
     assert (reply.raw, reply.usage) == ("".join(lines), Usage(7, 3))
     assert tool_calls_of(reply.message)[0].arguments == {"city": "Oslo"}
+
+
+def test_gemini_still_serves_openais_apis_to_agents_and_to_a_config_that_asks(calling, strict):
+    settings = Config(providers={"gemini": {"api": "openai-chat"}}).provider("gemini")
+    assert settings.base_url == "https://generativelanguage.googleapis.com/v1beta/openai"
+    calling("gemini", lambda caller: caller.relay("a", 0, "main", APIS["openai-chat"], HELLO), base_url=strict.address)
+    (received,) = strict.received
+    assert (received.path, received.headers["authorization"]) == ("/v1beta/openai/chat/completions", f"Bearer {KEY}")
+
+
+def test_each_call_takes_the_current_entra_token(ask, strict, monkeypatch):
+    tokens = itertools.chain([KEY], itertools.repeat("renewed-token"))
+    monkeypatch.setattr(credentials, "_entra_token_provider", lambda: lambda: next(tokens))
+    with pytest.raises(Misconfigured):
+        ask("openai-chat", HELLO, HELLO, base_url=strict.address, api_key_env=None, azure={"auth": "entra"})
+    assert [each.headers["authorization"] for each in strict.received] == [f"Bearer {KEY}", "Bearer renewed-token"]
+
+
+def test_embeddings_go_through_the_sdk_without_the_openai_account(calling, strict, monkeypatch):
+    for name in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "AZURE_OPENAI_AD_TOKEN"):
+        monkeypatch.setenv(name, "of-another-account")
+    strict.script = [(500, {}), (200, {"data": [{"embedding": [1.0, 0.0]}], "usage": {"prompt_tokens": 3}})]
+    azure = {"base_url": strict.address, "azure": {"api_version": "1"}}
+    assert calling("openai-chat", lambda caller: caller.embed("a", 0, "main", "small", ["Hi"]), **azure) == [[1, 0]]
+    assert [each.path for each in strict.received] == ["/openai/deployments/small/embeddings?api-version=1"] * 2
+    assert strict.received[1].headers["api-key"] == KEY
+    assert "of-another-account" not in str(strict.received)
+
+
+def test_a_model_that_is_not_found_is_given_near_matches_that_will_last(ask, strict):
+    listed = [{"id": "thinker-2"}, {"id": "thinker-1", "shutdown_date": "2027-02-01"}, {"id": "plain"}]
+    strict.script = [(404, {"error": {"message": "No such model."}}), (200, {"data": listed})]
+    with pytest.raises(NoSuchModel, match=r"the nearest that it lists: thinker-2$"):
+        ask("openai-chat", HELLO)
+
+
+def test_configured_headers_are_sent_and_a_secret_one_is_never_shown(ask, strict, monkeypatch):
+    monkeypatch.setenv("GATE", "Bearer open-sesame")
+    strict.script = [(401, {"error": {"message": "open-sesame is wrong"}})]
+    with pytest.raises(Misconfigured, match=r"\[key\] is wrong"):
+        ask("anthropic", HELLO, headers={"Anthropic-Version": "2030-01-01", "X-Gate": {"env": "GATE"}})
+    wanted = {"anthropic-version": "2030-01-01", "x-gate": "Bearer open-sesame"}
+    assert wanted.items() <= strict.received[0].headers.items()
+
+
+@pytest.mark.parametrize("headers", [{"Helicone-Auth": "a"}, {"x-gate": "Bearer a"}, {"x-gate": {"env": "sk-a1"}}])
+def test_a_secret_header_cannot_be_written_in_the_config(headers):
+    with pytest.raises(ValueError, match="variable"):
+        Config(providers={"openai": {"headers": headers}})
+
+
+def test_an_agents_own_headers_are_relayed_without_its_keys(calling, strict):
+    sent = {"Anthropic-Beta": "long", "X-Api-Key": "own", "Helicone-Auth": "own", "Host": "own", "Accept": "own"}
+    api = APIS["anthropic"].with_agent_headers(own_headers(sent))
+    calling("anthropic", lambda caller: caller.relay("agent", 0, "main", api, HELLO | {"max_tokens": 9}))
+    assert strict.received[0].headers["anthropic-beta"] == "long"
+    assert "own" not in strict.received[0].headers.values()
 
 
 def anthropic_headers(**units):

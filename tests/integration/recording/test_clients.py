@@ -99,7 +99,7 @@ def test_a_langchain_model_is_recorded_sync_and_async_but_refused_once_it_is_wra
     [
         (openai, "the module openai; pass a client"),
         (openai.OpenAI, "the class OpenAI; pass a client"),
-        (SimpleNamespace(_client=httpx.Client(), chat=print), "pass an OpenAI or Anthropic client"),
+        (SimpleNamespace(_client=httpx.Client(), chat=print), "pass an OpenAI, Anthropic"),
     ],
 )
 def test_what_cannot_be_recorded_is_refused(tmp_path, client, remedy):

@@ -54,7 +54,7 @@ def audited(record):
 def test_a_logged_exchange_is_one_whole_call_in_any_envelope(api, envelope):
     trace = audited(ENVELOPES[envelope](*EXCHANGES[api]) | {"duration_ms": 840, "intent": "status"})
     [call] = trace.calls
-    assert (call.request["messages"], call.response, call.usage) == ([QUESTION], SAID, Usage(100, 9, 60))
+    assert (call.request["messages"], call.response, call.usage) == ([QUESTION], SAID, Usage(100, 9, 60, 0, 10))
     assert (call.latency_ms, trace.metadata, trace.partial, trace.gaps) == (840, {"intent": "status"}, True, [])
 
 

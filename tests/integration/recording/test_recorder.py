@@ -80,7 +80,7 @@ def test_a_call_is_recorded_however_it_is_made(server, tmp_path, api, is_async, 
         assert asyncio.run(calling()) if is_async else call_sync(resource, request, way)
     [trace] = written(tmp_path)
     [call] = trace.calls
-    assert (call.request["messages"], call.response, call.usage) == ([QUESTION], SAID, Usage(100, 9, 60))
+    assert (call.request["messages"], call.response, call.usage) == ([QUESTION], SAID, Usage(100, 9, 60, 0, 10))
     assert trace.metadata == {"session_id": "17", "tags": ["desk", "web"], "prompt_version": "v3", "plan": "pro"}
 
 
@@ -192,7 +192,7 @@ def test_a_server_that_hangs_and_then_fails_holds_up_no_call_and_loses_none(serv
 def test_wrong_set_up_is_refused_but_a_wrong_rating_only_warns(server, tmp_path, caplog):
     with pytest.raises(UsageError, match="from 0 to 1"):
         tracepin.record(client_of(server), tmp_path, sample_rate=10)
-    with pytest.raises(UsageError, match="OpenAI or Anthropic"):
+    with pytest.raises(UsageError, match="OpenAI, Anthropic"):
         tracepin.record(object(), tmp_path)
     tracepin.feedback("s", "meh")
     tracepin.score("s", float("nan"))

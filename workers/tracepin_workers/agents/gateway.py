@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+import re
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from aiohttp import web
 from tracepin import codec
 from tracepin.apis.adapter import ModelApi
 from tracepin.apis.registry import APIS
+from tracepin.config.providers import is_secret_header
 from tracepin.model.chat import Reply, ToolCall, tool_calls_of
 from tracepin_workers.agents.http_server import json_object, json_response, listen
 from tracepin_workers.agents.tools import AgentTools
@@ -21,7 +23,13 @@ from tracepin_workers.providers.faults import Misconfigured
 from tracepin_workers.replay.transcript import AgentStep
 
 HOST_VARIABLE = "TRACEPIN_CALLBACK_HOST"
-API_AT_PATH = {api.path: api for api in APIS.values()}
+API_AT_PATH = {api.path: api for api in APIS.values() if not api.model_in_path}
+# These describe the agent's own connection, client library, account or trace, and not its request.
+LOCAL_HEADER = re.compile(
+    r"host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|user-agent|cache-control|baggage"
+    r"|trace(parent|state)|openai-(organization|project)|accept.*|(content|proxy|x-stainless|x-forwarded)-.*",
+    re.IGNORECASE,
+)
 MAX_CALLS = 100
 
 
@@ -148,7 +156,7 @@ class Gateway:
             return _ended()
         session.waiting += 1
         try:
-            reply = await session.relay(API_AT_PATH[path], body)
+            reply = await session.relay(API_AT_PATH[path].with_agent_headers(own_headers(request.headers)), body)
         except Exception as fault:
             session.fault = fault
             return _ended()
@@ -166,6 +174,16 @@ class Gateway:
             return _ended()
         kind = "text/event-stream" if body.get("stream") else "application/json"
         return web.Response(body=(reply.raw or "").encode(errors="replace"), content_type=kind)
+
+
+def own_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    """Give the headers that an agent set to shape its call, such as `anthropic-beta`, and never its keys."""
+    kept: dict[str, str] = {}
+    for name, value in headers.items():
+        if not (LOCAL_HEADER.fullmatch(name) or is_secret_header(name, value)):
+            name = name.lower()
+            kept[name] = f"{kept[name]},{value}" if name in kept else value
+    return kept
 
 
 def _hosted_tools(body: dict[str, Any], api: ModelApi) -> set[str]:

@@ -20,6 +20,7 @@ from tracepin_workers.caller import Caller
 from tracepin_workers.judge.client import JudgeClient
 from tracepin_workers.judge.scoring import Scored, Scorer
 from tracepin_workers.providers.faults import Misconfigured, Refused, RetriesExhausted
+from tracepin_workers.providers.model_list import NoSuchModel
 from tracepin_workers.replay.model_replay import replay
 from tracepin_workers.replay.transcript import Transcript, input_length
 from tracepin_workers.shard.assertions import Asserter
@@ -54,7 +55,7 @@ class JobRunner:
 
     async def run(self) -> list[Replay]:
         if self._job.purpose == "probe":
-            return [await self._probe(arm) for arm in self._job.arms]
+            return [await self._explained_probe(arm) for arm in self._job.arms]
         seed = self._rng.getrandbits(31)
         requests = {arm: self._spec.arms[arm].render(self._case) for arm in self._job.arms}
         comparer = CallComparer(self._spec.tool_rules, self._schemas([request for _, request in requests.values()]))
@@ -90,6 +91,19 @@ class JobRunner:
 
     def _result(self, arm: int, outcome: Outcome, evidence: Evidence) -> Replay:
         return Replay(self._round, self._job.slot, arm, self._job.position, self._job.purpose, outcome, evidence)
+
+    async def _explained_probe(self, arm: int) -> Replay:
+        """Probe an arm. If its model is gone and is the judge's too, say so, whichever probe finds that out first."""
+        try:
+            return await self._probe(arm)
+        except NoSuchModel as fault:
+            judge = self._spec.judge
+            if not (judge and str(fault).startswith(f"provider {judge.provider}, model {judge.model}:")):
+                raise
+            raise NoSuchModel(
+                f"{fault}. The judge uses this model, as by default it uses the baseline's, so set judge.model to a "
+                "current one; for a baseline that is gone, give --baseline-model or --no-baseline"
+            ) from None
 
     async def _probe(self, arm: int) -> Replay:
         """Make one cheap call with the arm's real settings, to find a wrong key, model or parameter."""

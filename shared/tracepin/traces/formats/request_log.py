@@ -1,4 +1,4 @@
-"""Read request logs, where each line is one HTTP exchange with any of the three APIs, in any logger's envelope."""
+"""Read request logs, where each line is one HTTP exchange with any provider API, in any logger's envelope."""
 
 import re
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from tracepin.apis import exchange, streams
 from tracepin.apis.openai_chat import CHAT
 from tracepin.apis.reading import error_of
+from tracepin.apis.registry import model_in
 from tracepin.codec import unwrapped
 from tracepin.model.chat import ShapeError, read_number, text_of
 from tracepin.model.gaps import GapKind
@@ -16,17 +17,23 @@ from tracepin.traces.formats.fields import digest_id, first_of, latency_of, meta
 REQUEST_KEYS = ("request", "request_body", "requestBody")
 RESPONSE_KEYS = ("response", "response_body", "responseBody")
 STREAM_KEYS = ("chunks", "events", "stream_events")
+ADDRESS_KEYS = ("url", "uri", "path")
 STATUS_KEYS = ("status_code", "statusCode", "status")
 LATENCY_KEYS = ("latency_ms", "duration_ms", "elapsed_ms", "response_time_ms")
 READ_KEYS = {*REQUEST_KEYS, *RESPONSE_KEYS, *STREAM_KEYS, *STATUS_KEYS, *LATENCY_KEYS, "error", "id"}
+NATIVE_BODY_KEYS = ("contents", "config", "systemInstruction", "generationConfig", "toolConfig", "inferenceConfig")
 MAY_HOLD_A_KEY = re.compile(r"header|authorization|api[_-]?key|cookie|^ur[li]$", re.IGNORECASE)
 ERROR_CHARS = 1000
 
 
 def is_exchange(record: dict[str, Any]) -> bool:
-    if "messages" in record:  # gateways log the request's own keys beside the response
+    if _is_flat(record):  # gateways log the request's own keys beside the response
         return exchange.api_of_response(_body(first_of(record, *RESPONSE_KEYS))) is not None
     return any(key in record for key in REQUEST_KEYS)
+
+
+def _is_flat(record: dict[str, Any]) -> bool:
+    return "messages" in record or ("contents" in record and record.keys().isdisjoint(REQUEST_KEYS))
 
 
 def read(record: dict[str, Any]) -> Trace:
@@ -63,16 +70,24 @@ def _id(record: dict[str, Any], response: Any, call: Call, circumstances: list[A
 
 
 def _request_body(record: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
-    if "messages" in record:
+    if _is_flat(record):
         parameters = record.get("model_parameters")
         body = (parameters if isinstance(parameters, dict) else {}) | record
-        return body, {*READ_KEYS, *BODY_KEYS, "system", "model_parameters"}
+        return body, {*READ_KEYS, *BODY_KEYS, *NATIVE_BODY_KEYS, "system", "model_parameters"}
     body = _body(first_of(record, *REQUEST_KEYS))
     if not isinstance(body, dict):
         raise ShapeError("the request is not a JSON object, or was logged cut short")
     if "messages" not in body and exchange.api_of_request(body) is CHAT:
-        raise ShapeError('the request has no "messages" or "input"')
-    return body, READ_KEYS
+        raise ShapeError('the request has no "messages", "input" or "contents"')
+    return _model_in_address(record) | body, READ_KEYS
+
+
+def _model_in_address(record: dict[str, Any]) -> dict[str, str]:
+    """Give the model of a call to Gemini or Bedrock, whose bodies name none, if its address was logged."""
+    envelope = unwrapped(first_of(record, *REQUEST_KEYS))
+    address = first_of(record, *ADDRESS_KEYS) or first_of(envelope, *ADDRESS_KEYS)
+    model = model_in(address.partition("?")[0]) if isinstance(address, str) else None
+    return {"model": model} if model else {}
 
 
 def _body(logged: Any) -> Any:
