@@ -2,8 +2,9 @@
 
 import argparse
 import gc
+from pathlib import Path
 
-from benchmarks import cluster, commands, limits, readers, recorder
+from benchmarks import bill, cluster, commands, limits, readers, recorder
 
 TABLES = {
     "start": commands.start,
@@ -16,11 +17,15 @@ TABLES = {
     "large-run": cluster.large_run,
     "limits": limits.table,
     "recorder": recorder.table,
+    "bill": lambda: bill.table(options.traces, options.against),
 }
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(TABLES)}; all by default")
-chosen = parser.parse_args().tables or TABLES
+parser.add_argument("--traces", type=Path, help="for bill: conversations in chat shape, as JSON Lines, plain or gzip")
+parser.add_argument("--against", type=Path, help="for bill: another tracepin executable to compare with")
+options = parser.parse_args()
+chosen = options.tables or TABLES
 if unknown := set(chosen) - TABLES.keys():
     parser.error(f"there is no table {min(unknown)}")
 gc.set_threshold(100_000, 50, 50)  # the provider lives in this process, and its pauses would slow every run

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from concurrent.futures import wait
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Self
 from weakref import WeakValueDictionary
 
+from tracepin.apis.caching.marks import CacheStyle
 from tracepin.config.project import Config
 from tracepin.model.case import Case
 from tracepin.model.replay import Evidence, Outcome, Replay, ReplayJob
@@ -24,8 +26,10 @@ from tracepin_workers.budget import ShardBudget
 from tracepin_workers.caller import ShardContext
 from tracepin_workers.loop_thread import LoopThread, cancel_other_tasks
 from tracepin_workers.providers.faults import Misconfigured
+from tracepin_workers.providers.meter import CallSizes
 from tracepin_workers.providers.provider import Provider
 from tracepin_workers.ratelimit.schedule import Schedule
+from tracepin_workers.reuse import ShardReuse
 from tracepin_workers.shard.heartbeat import LeaseHeartbeat
 from tracepin_workers.shard.work import ShardWork
 
@@ -57,6 +61,7 @@ class Worker:
         self._agents = Agents(config)
         self._draining = False
         self._spec_of = lru_cache(maxsize=8)(self._load_spec)
+        self._sizes_in = lru_cache(maxsize=8)(lambda run_id: defaultdict[tuple[int, str], CallSizes](CallSizes))
         self._loop = LoopThread("calls")
 
     def __enter__(self) -> Self:
@@ -115,6 +120,8 @@ class Worker:
         budget = ShardBudget(self._database, lease, expected_calls)
         is_probe = lease.round == PROBE_ROUND
         context = ShardContext(self._provider, budget, spec.prices, run.max_cost is not None, run.priority, is_probe)
+        context.uses_flex = spec.judge is not None and spec.judge.flex is True
+        context.reuse, context.sizes = ShardReuse(spec, jobs, cases, self._cache_style), self._sizes_in(run.id)
         work = ShardWork(spec, lease, jobs, cases, context, self._agents, self._pseudonyms)
         work.finished.extend(_given_up(lease, job, outcome) for job in given_up)
         return work
@@ -139,6 +146,10 @@ class Worker:
                 raise Misconfigured("this worker's config has no such provider; give every worker the same providers")
             self.providers[name] = Provider(name, settings, self._schedule)
         return self.providers[name]
+
+    def _cache_style(self, name: str, model: str) -> CacheStyle | None:
+        provider = self._provider(name)
+        return provider.cache_style(provider.settings.api, model)
 
     async def _close(self) -> None:
         await self._agents.close()

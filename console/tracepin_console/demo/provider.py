@@ -1,4 +1,4 @@
-"""A simulated provider: scripted models behind a real OpenAI-compatible HTTP server on loopback."""
+"""A simulated provider: scripted models behind a real HTTP server on loopback, with OpenAI's and Anthropic's APIs."""
 
 import asyncio
 import math
@@ -14,8 +14,12 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from tracepin import codec
-from tracepin.apis.openai_responses.read import read_request
-from tracepin.model.chat import CHARACTERS_A_TOKEN, Message, Request
+from tracepin.apis.registry import APIS
+from tracepin.model.chat import CHARACTERS_A_TOKEN, Message, Request, tool_calls_of
+from tracepin_console.demo.billing import Bill, Ledger, Tariff
+
+API_AT = {"/v1/chat/completions": "openai-chat", "/v1/responses": "openai-responses", "/v1/messages": "anthropic"}
+STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens", "content_filter": "refusal"}
 
 
 @dataclass
@@ -27,6 +31,7 @@ class Model:
     latency_spread: float = 0.15  # of its logarithm
     served_as: str | None = None
     bytes_a_token: int = CHARACTERS_A_TOKEN
+    tariff: Tariff = field(default_factory=Tariff)
 
 
 class Bucket:
@@ -68,6 +73,7 @@ class SimulatedProvider:
     port: int = 0
     served: Counter[str] = field(default_factory=Counter)  # by model
     times_s: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # of its replies, by model
+    ledger: Ledger = field(default_factory=Ledger)
     served_tokens: int = 0
     throttled: int = 0
     in_flight: int = 0
@@ -80,8 +86,8 @@ class SimulatedProvider:
     def __enter__(self) -> Self:
         self._rng, self._loop = random.Random(self.seed), asyncio.new_event_loop()
         app = web.Application(middlewares=[self._check_key], client_max_size=2**26)
-        app.router.add_post("/v1/chat/completions", self._complete)
-        app.router.add_post("/v1/responses", self._complete)
+        for path in API_AT:
+            app.router.add_post(path, self._complete)
         app.router.add_post("/v1/embeddings", self._embed)
         app.router.add_get("/v1/models", self._list_models)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
@@ -96,11 +102,16 @@ class SimulatedProvider:
         asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
+        unanswered = asyncio.all_tasks(self._loop)  # Their clients stopped waiting.
+        for task in unanswered:
+            task.cancel()
+        if unanswered:
+            self._loop.run_until_complete(asyncio.wait(unanswered))
         self._loop.close()
 
     @web.middleware
     async def _check_key(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        given = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        given = request.headers.get("x-api-key") or request.headers.get("Authorization", "").removeprefix("Bearer ")
         if self.key and given != self.key:
             return error_response(401, "invalid_api_key", f"Incorrect API key provided: {given}")
         return await handler(request)
@@ -122,15 +133,18 @@ class SimulatedProvider:
             body = await incoming.read()
         except ConnectionError:
             return web.Response(status=400)
-        is_responses, sent = incoming.path.endswith("/responses"), codec.decode(body)
-        request: Any = read_request(sent) if is_responses else sent
+        api, sent = API_AT[incoming.path], codec.decode(body)
+        request: Any = sent if api == "openai-chat" else APIS[api].read_request(sent)
         if (model := self.models.get(request.get("model"))) is None:
             return error_response(404, "model_not_found", f"There is no model {request.get('model')}.")
         if not _results_follow_calls(request["messages"]):
             return error_response(400, "invalid_request", "Each tool call must be followed by its result.")
         if self.intercept and (response := self.intercept(request)) is not None:
             return response
-        input_tokens = len(body) // model.bytes_a_token
+        bill = Bill(api, sent, len(body), model.tariff, model.bytes_a_token)
+        if bill.objection:
+            return error_response(400, "invalid_request_error", bill.objection)
+        input_tokens = bill.input_tokens
         wait_s, headers = self._charge(input_tokens)
         if wait_s:
             self.throttled += 1
@@ -138,15 +152,20 @@ class SimulatedProvider:
 
         message = dict(model.reply(request, self._rng))
         finish_reason = message.pop("finish_reason", "tool_calls" if message.get("tool_calls") else "stop")
+        output_tokens = len(codec.encode(message)) // model.bytes_a_token
+        if api == "anthropic":
+            output_tokens = min(output_tokens, sent["max_tokens"])
+        self.ledger.charge(bill, output_tokens)  # It is owed even if the client does not wait for the reply.
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         await asyncio.sleep(model.latency_s * self._rng.lognormvariate(0, model.latency_spread))
         self.in_flight -= 1
+        self.ledger.store(bill)
         self.served[request["model"]] += 1
         self.times_s[request["model"]].append(time.perf_counter() - began)
         self.served_tokens += input_tokens
-        output_tokens = len(codec.encode(message)) // model.bytes_a_token
-        usage = {"prompt_tokens": input_tokens, "completion_tokens": output_tokens}
+        details = {"cached_tokens": bill.read_tokens, "cache_write_tokens": bill.written_tokens}
+        usage = {"prompt_tokens": input_tokens, "completion_tokens": output_tokens, "prompt_tokens_details": details}
         completion: dict[str, Any] = {
             "id": "simulated",
             "object": "chat.completion",
@@ -154,9 +173,10 @@ class SimulatedProvider:
             "model": model.served_as or request["model"],
             "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
             "usage": usage | {"total_tokens": input_tokens + output_tokens},
+            "service_tier": bill.service_tier,
         }
-        reply = _as_response(completion) if is_responses else completion
-        if is_responses and sent.get("stream"):
+        reply = {"openai-responses": _as_response, "anthropic": _as_message}.get(api, dict)(completion)
+        if api == "openai-responses" and sent.get("stream"):
             event = codec.encode_text({"type": "response.completed", "sequence_number": 0, "response": reply})
             return web.Response(text=f"data: {event}\n\n", content_type="text/event-stream", headers=headers)
         return web.Response(body=codec.encode(reply), content_type="application/json", headers=headers)
@@ -190,10 +210,35 @@ def _as_response(completion: dict[str, Any]) -> dict[str, Any]:
         "status": "incomplete" if is_cut_off else "completed",
         "incomplete_details": {"reason": "max_output_tokens"} if is_cut_off else None,
         "output": output,
+        "service_tier": completion["service_tier"],
         "usage": {
             "input_tokens": usage["prompt_tokens"],
             "output_tokens": usage["completion_tokens"],
             "total_tokens": usage["total_tokens"],
+            "input_tokens_details": usage["prompt_tokens_details"],
+        },
+    }
+
+
+def _as_message(completion: dict[str, Any]) -> dict[str, Any]:
+    """Rewrite a chat completion for Anthropic's API."""
+    [choice], usage = completion["choices"], completion["usage"]
+    message, details = choice["message"], usage["prompt_tokens_details"]
+    content = [{"type": "text", "text": message["content"]}] if message.get("content") else []
+    for written, call in zip(message.get("tool_calls") or (), tool_calls_of(message), strict=True):
+        content.append({"type": "tool_use", "id": written["id"], "name": call.name, "input": call.arguments})
+    return {
+        "id": completion["id"],
+        "type": "message",
+        "role": "assistant",
+        "model": completion["model"],
+        "content": content,
+        "stop_reason": STOP_REASONS.get(choice["finish_reason"], choice["finish_reason"]),
+        "usage": {
+            "input_tokens": usage["prompt_tokens"] - sum(details.values()),
+            "cache_read_input_tokens": details["cached_tokens"],
+            "cache_creation_input_tokens": details["cache_write_tokens"],
+            "output_tokens": usage["completion_tokens"],
         },
     }
 

@@ -1,6 +1,8 @@
 """Conversations and answers as data for the judge, cut to fit. Sizes are bytes of JSON, since tokens follow bytes."""
 
+import json
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from os.path import commonprefix
 from typing import Any
 
@@ -12,6 +14,7 @@ MIN_CHARS, MIN_ITEMS = 40, 3
 MIN_ITEM_BYTES = 20
 TEXTS_IN_THE_ROOM = 20  # older messages go before any text is cut to less than such a part of the room
 ANSWERS_SHARE = 2 / 3
+MAX_CONTAINERS = 200  # in a result that is unquoted, so that it cannot be nested too deep to encode
 
 
 def entry_of(message: Message) -> dict[str, Any]:
@@ -25,9 +28,21 @@ def entry_of(message: Message) -> dict[str, Any]:
 def quote(context: dict[str, Any], judged: dict[str, Any], room_bytes: int) -> dict[str, Any]:
     """Cut the judge's data to fit. What is to be judged has the first claim on the room, and context gets the rest."""
     if size(whole := context | judged) <= room_bytes:
-        return whole
+        return whole | {"conversation": [_unquoted(entry) for entry in whole["conversation"]]}
     judged = _fitted(judged, max(int(ANSWERS_SHARE * room_bytes), room_bytes - size(context)))
     return {**_fitted(context, room_bytes - size(judged)), **judged}
+
+
+def _unquoted(entry: dict[str, Any]) -> dict[str, Any]:
+    """Give a tool's JSON result as a value, which saves escaping its every quote. One that this would alter is kept."""
+    if entry["role"] != "tool" or isinstance(value := codec.unwrapped(entry["text"]), str):
+        return entry
+    if entry["text"].count("{") + entry["text"].count("[") > MAX_CONTAINERS:
+        return entry
+    with suppress(ValueError, RecursionError):
+        if entry["text"] in (codec.encode_text(value), json.dumps(value, ensure_ascii=False, allow_nan=False)):
+            return {"role": "tool", "result": value}
+    return entry
 
 
 def around_the_difference(first: str, second: str, room_bytes: int) -> tuple[str, str]:

@@ -79,6 +79,7 @@ meets the criterion, and otherwise false."""
 
 T = TypeVar("T")
 
+CONVERSATION_OPENING = '{"conversation":['
 FENCE = re.compile(r"\A```(?:json)?|```\Z", re.I)
 OPENING = re.compile(r'\{\s*"')
 ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])?")
@@ -160,6 +161,21 @@ def _question(
     request = {"response_format": reply_format} | judge.parameters | {"model": judge.model, "messages": messages}
     is_partial = any(data[key] != whole for key, whole in judged.items())
     return Question(non_null(request), is_partial)
+
+
+def in_parts(data: str) -> list[str]:
+    """Split a question's JSON after each message of its conversation, so that a provider can cache up to any of them.
+
+    The parts are the same JSON when they are joined, with or without white space between them.
+    """
+    if not data.startswith(CONVERSATION_OPENING):
+        return [data]
+    parts, start, entry_at = [], 0, len(CONVERSATION_OPENING)
+    while data[entry_at - 1] != "]" and data[entry_at] != "]":
+        _, end = _decoder.raw_decode(data, entry_at)
+        parts.append(data[start:end])
+        start, entry_at = end, end + 1
+    return [*parts, data[start:]]
 
 
 def _recorded_results(case: Case, tools: ToolSequence) -> list[Message]:

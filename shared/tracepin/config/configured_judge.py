@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec import UNSET
+
 from tracepin.checks.rubric import DEFAULT_RUBRIC
 from tracepin.config.judge import read_rubric
 from tracepin.config.project import Config
@@ -15,7 +17,7 @@ def configured_judge(config: Config, default: Callable[[], tuple[str, str]]) -> 
         return None
     provider, model = config.locate(settings.model) if settings.model else default()
     rubric = read_rubric(settings.rubric) if settings.rubric else DEFAULT_RUBRIC
-    judge = Judge(provider, model, settings.parameters, rubric, settings.context_tokens)
+    judge = Judge(provider, model, settings.parameters, rubric, settings.context_tokens, settings.flex or UNSET)
     if 2 * len(rubric.text.encode(errors="replace")) > judge.room_bytes:
         raise UsageError(
             f"{settings.rubric} would fill over half of the judge's context; shorten it, or raise judge.context_tokens"

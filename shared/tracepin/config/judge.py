@@ -16,6 +16,7 @@ class JudgeSettings(Settings):
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
     rubric: Path | None = None
     context_tokens: int = Field(default=CONTEXT_TOKENS, ge=2000, le=10**7)
+    flex: bool = False
 
 
 class RubricFile(Settings):

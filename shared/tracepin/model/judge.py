@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from tracepin import codec
@@ -41,6 +41,7 @@ class Judge(Struct):
     parameters: dict[str, Any]
     rubric: Rubric
     context_tokens: int = CONTEXT_TOKENS
+    flex: bool | UnsetType = UNSET  # Unset, it is not encoded, so the keys of stored baselines stay the same.
 
     @property
     def room_bytes(self) -> int:

@@ -27,9 +27,9 @@ def test_a_call_that_an_idle_shard_holds_goes_to_one_that_waits(two_shards_with_
     idle, waiting = two_shards_with_one_call_left
 
     async def share():
-        await idle.reserve(0)
+        await idle.reserve()
         idle.refund(1, 0)
-        reserving = asyncio.create_task(waiting.reserve(0))
+        reserving = asyncio.create_task(waiting.reserve())
         await asyncio.wait([reserving], timeout=0.5)
         had_to_wait = not reserving.done()
         giving_back = asyncio.create_task(idle.give_back_when_idle())

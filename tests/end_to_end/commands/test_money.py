@@ -62,10 +62,11 @@ def test_a_call_cap_ends_the_run_inconclusive_and_a_higher_one_resumes_it(projec
 
 
 def test_a_cost_cap_holds(project):
-    project.configure(prices={model: {"input": 2, "output": 0.2} for model in PRICES}, budget={"max_cost": 0.2})
+    project.configure(prices={model: {"input": 3, "output": 15} for model in PRICES}, budget={"max_cost": 0.2})
     project.pin(200)
     capped = project.tracepin(*RUN, expect=3)
-    assert 0.15 < capped.report["cost"] <= 0.2
+    assert 0.19 < project.provider.ledger.total <= 0.2
+    assert capped.report["cost"] == pytest.approx(project.provider.ledger.total)
     assert "--max-cost 0.4" in capped.output
 
 

@@ -30,7 +30,13 @@ class StandaloneJudge:
         self._schedule: Schedule = RedisSchedule(config.broker) if config.broker else MemorySchedule()
         self._provider: Provider | None = None
         self._context = ShardContext(
-            self._provider_named, Unlimited(), prices={}, caps_cost=False, priority=0, is_probe=True
+            self._provider_named,
+            Unlimited(),
+            prices={},
+            caps_cost=False,
+            priority=0,
+            is_probe=True,
+            uses_flex=judge.flex is True,
         )
         self.served_model: str | None = None
 

@@ -2,13 +2,18 @@
 
 import asyncio
 import random
+import re
 import time
 from collections import Counter, defaultdict
 
+from tracepin.apis.caching.marks import CacheStyle
+from tracepin.apis.caching.styles import cache_style
 from tracepin.config.providers import ProviderSettings
 from tracepin.model.chat import Reply
 from tracepin_workers.providers.endpoint import Endpoint, Outgoing
-from tracepin_workers.providers.faults import CallFault, Throttled, TransientError, Unavailable
+from tracepin_workers.providers.faults import CallFault, ReplyLost, Throttled, TimedOut, TransientError, Unavailable
+from tracepin_workers.providers.meter import Meter
+from tracepin_workers.providers.prompt_cache import PromptCache
 from tracepin_workers.providers.translator import Translator
 from tracepin_workers.ratelimit.limiter import Limiter
 from tracepin_workers.ratelimit.priority_queue import PrioritySemaphore
@@ -17,6 +22,7 @@ from tracepin_workers.ratelimit.schedule import Schedule
 ATTEMPTS = 7
 FIRST_BACKOFF_S, MAX_BACKOFF_S = 0.1, 4
 THROTTLE_PATIENCE = 5  # times `outage_s`, since a minute's wait is usual for a rate limit
+NO_FLEX_CAPACITY = re.compile(r"resource.unavailable", re.I)
 
 
 class Provider:
@@ -29,6 +35,8 @@ class Provider:
         self.answering_s = 0.0
         self.health_check = asyncio.Lock()
         self.translator = Translator(settings)
+        self.prompt_cache = PromptCache()
+        self.refused_savings: dict[str, set[str]] = defaultdict(set)  # by model
         self._endpoint = Endpoint(settings)
         self._limiter = Limiter(name, settings, schedule)
         self._slots = PrioritySemaphore(settings.max_in_flight)
@@ -36,18 +44,30 @@ class Provider:
     async def close(self) -> None:
         await self._endpoint.close()
 
-    async def complete(self, call: Outgoing) -> Reply:
-        """Make a call, with retries. Raise `TransientError` only after several attempts, and never `Throttled`."""
+    def cache_style(self, api: str, model: str) -> CacheStyle | None:
+        if "marks" in self.refused_savings[model]:
+            return None
+        return cache_style(api, self.settings.base_url, model, self.settings.prompt_caching)
+
+    async def complete(self, call: Outgoing, meter: Meter | None = None) -> Reply:
+        """Make a call, with retries, and never raise `Throttled`.
+
+        A timeout is raised at once, since it is billed and likely to recur. Other errors get several attempts.
+        """
         began, failures, throttles = time.monotonic(), 0, 0
         while True:
             try:
-                reply = await self._attempt(call)
+                reply = await self._attempt(call, meter)
             except Throttled as fault:
                 unanswered_s = time.monotonic() - max(began, self.answered_at[call.model])
                 if unanswered_s + (fault.retry_after_s or 0) > THROTTLE_PATIENCE * self.settings.outage_s:
                     raise Unavailable(f"it keeps refusing for its rate limit or quota ({fault}); wait for it") from None
                 wait_s = 0 if fault.retry_after_s else _backoff_s(throttles)  # the limiter itself waits as asked
+                if NO_FLEX_CAPACITY.search(str(fault)):
+                    wait_s = fault.retry_after_s or wait_s
                 throttles += 1
+            except TimedOut:
+                raise
             except TransientError as fault:
                 wait_s = fault.retry_after_s or _backoff_s(failures)
                 failures += 1
@@ -60,21 +80,39 @@ class Provider:
                 return reply
             await asyncio.sleep(wait_s)
 
-    async def _attempt(self, call: Outgoing) -> Reply:
-        await self._slots.acquire(call.urgency)
+    async def _attempt(self, call: Outgoing, meter: Meter | None) -> Reply:
+        """Send a call once, when the budget and the limits allow it."""
+        if meter:
+            await meter.reserve()
         try:
-            permit = await self._limiter.admit(call.model, call.input_tokens, call.output_cap, call.urgency)
-            call.in_flight, sent_at = True, time.monotonic()
+            await self._slots.acquire(call.urgency)
             try:
-                reply, headers = await self._endpoint.post(call)
-            except CallFault as fault:
-                self.attempts["throttled" if isinstance(fault, Throttled) else "failed"] += 1
-                if isinstance(fault, Throttled):
-                    permit.lane.throttled(permit.tokens, fault.retry_after_s)
-                raise
+                reply = await self._send(call)
+            finally:
+                self._slots.release()
+        except BaseException as error:
+            if meter and call.in_flight and isinstance(error, ReplyLost | asyncio.CancelledError):
+                meter.lost()
+            elif meter:
+                meter.not_billed()
+            raise
         finally:
             call.in_flight = False
-            self._slots.release()
+        if meter:
+            meter.answered(reply)
+        return reply
+
+    async def _send(self, call: Outgoing) -> Reply:
+        permit = await self._limiter.admit(call.model, call.input_tokens, call.output_cap, call.urgency)
+        call.in_flight, sent_at = True, time.monotonic()
+        try:
+            reply, headers = await self._endpoint.post(call)
+        except CallFault as fault:
+            self.attempts["throttled" if isinstance(fault, Throttled) else "failed"] += 1
+            # A full flex tier is no rate limit, and must not slow the replays that share the lane.
+            if isinstance(fault, Throttled) and not NO_FLEX_CAPACITY.search(str(fault)):
+                permit.lane.throttled(permit.tokens, fault.retry_after_s)
+            raise
         self.answered_at[call.model] = max(self.answered_at[call.model], sent_at)
         self.attempts["answered"] += 1
         self.answering_s += reply.latency_ms / 1000

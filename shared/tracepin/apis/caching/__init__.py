@@ -1,0 +1,1 @@
+"""Prompt caching: how each API marks a prefix, and what the marks are expected to save."""
