@@ -27,11 +27,11 @@ from tracepin.model.replay import ReplayJob
 from tracepin.model.run import BASELINE, Mode, RunSpec
 from tracepin.model.tool_rules import ToolRules
 from tracepin.verdict.cohorts import SimilarityIndex, cohorts_of, terms_of
-from tracepin.verdict.gate import CACHE_DEPTH, Cases
+from tracepin.verdict.gate import Cases
 from tracepin.verdict.paired import PairedGate
 from tracepin.verdict.results import Results
 from tracepin.verdict.rows import Floats, Ints, RowMaker, no_replays
-from tracepin.verdict.rules import Rules
+from tracepin.verdict.rules import Rules, usual_spare_replays
 from tracepin_scheduler.round_plan import Round
 from tracepin_workers.judge.client import JudgeClient
 from tracepin_workers.judge.scoring import Scorer
@@ -212,7 +212,9 @@ class World:
         cases = Cases(
             self.stratum, cohorts=cache(lambda: cohorts_of(map(self.case, range(self.size)))), similar=self._similar
         )
-        gate = PairedGate(cases, self._cached(), Rules(policy, names, early_stop=early_stop), self.rng)
+        spare_replays = usual_spare_replays(self.size, strict=policy.strict)
+        rules = Rules(policy, names, early_stop=early_stop, spare_replays=spare_replays)
+        gate = PairedGate(cases, self._cached(), rules, self.rng)
         calls, rounds = Counter[str](), 0
         while rounds < most_rounds and (batches := gate.next_round()):
             planned, rounds = Round({1: batches}), rounds + 1
@@ -222,15 +224,17 @@ class World:
                 rows[job.arms, job.slot] = self._job(job, [self.baseline, self.candidate], calls)
                 calls[job.purpose] += self.judge.calls - before if self.judge else 0
             gate.read(batches, planned.results(1, rows))
+        if rounds == most_rounds:
+            gate.cut_short()
         return Result(Results(gate, policy, names, str), gate, rounds, calls)
 
     def _cached(self) -> Floats:
-        cached = no_replays(self.size, CACHE_DEPTH)
+        """Give the cache as one earlier run leaves it for most cases: one replay, and room for a fresh one."""
+        cached = no_replays(self.size, 2)
         if self.when_cached:
-            for case, place in np.ndindex(self.size, CACHE_DEPTH):
-                [cached[case, place]] = self._job(
-                    ReplayJob(0, case, "store", (BASELINE,), True), [self.when_cached], Counter()
-                )
+            for case in range(self.size):
+                job = ReplayJob(0, case, "store", (BASELINE,), True)
+                [cached[case, 0]] = self._job(job, [self.when_cached], Counter())
         return cached
 
     def _similar(self, case: int, broken: list[int]) -> list[int]:

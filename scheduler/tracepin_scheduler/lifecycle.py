@@ -4,38 +4,30 @@ from bisect import bisect_left
 
 from tracepin.config.project import Config
 from tracepin.errors import Exit, UsageError
-from tracepin.model.assertions import needs_of
 from tracepin.model.money import Budget
 from tracepin.model.report import EXIT_CODES, RunResult
 from tracepin.model.run import RESUMABLE, Run, RunSpec, Status
 from tracepin.model.suite import Suite
 from tracepin.store import baselines, replays, runs, shards, suites
 from tracepin.store.database import Connection
+from tracepin_scheduler.estimate import MAX_CALLS, caps
 
 # Runs of up to 300 cases go before those of up to 3,000, and those before the rest.
 SIZE_CLASSES, PRIORITIES = (300, 3000), (1, 3, 5)
-# With no cap given, a run may replay and judge each case this often, and a small suite still has room for its trials.
-DEFAULT_REPLAYS_A_CASE, DEFAULT_SPARE_REPLAYS = 10, 8000
 MIN_STORED_SHARE = 0.9
 
 
 def start(connection: Connection, config: Config, suite: Suite, spec: RunSpec, asked: Budget) -> int:
+    max_calls, max_cost = caps(connection, config, suite, spec, asked)
     return runs.add(
         connection,
         suite.id,
         spec,
         priority=PRIORITIES[bisect_left(SIZE_CLASSES, _cases(suite, spec))],
         on_cluster=bool(config.broker),
-        max_calls=call_cap(config, suite, spec, asked),
-        max_cost=asked.max_cost or config.budget.max_cost,
+        max_calls=max_calls,
+        max_cost=max_cost,
     )
-
-
-def call_cap(config: Config, suite: Suite, spec: RunSpec, asked: Budget) -> int:
-    calls_a_replay = suite.contents.calls / suite.size + (spec.judge is not None)
-    calls_a_replay += sum(len(needs_of(scoped.assertions)) for scoped in spec.assertions)
-    most_replays = (DEFAULT_REPLAYS_A_CASE * _cases(suite, spec) + DEFAULT_SPARE_REPLAYS) * max(1, len(spec.candidates))
-    return asked.max_calls or config.budget.max_calls or round(calls_a_replay * most_replays)
 
 
 def _cases(suite: Suite, spec: RunSpec) -> int:
@@ -66,10 +58,14 @@ def resume(connection: Connection, config: Config, run_id: int | None, asked: Bu
 
 
 def raise_budget_command(connection: Connection, run: Run) -> str:
-    calls = sum(each.calls for each in replays.spent(connection, run.id).values())
-    if run.max_cost and calls < run.max_calls:
-        return f"tracepin resume {run.id} --max-cost {2 * run.max_cost:g}"
-    return f"tracepin resume {run.id} --max-calls {2 * run.max_calls}"
+    """Give the command that doubles each cap of which more than half is spent, or else the cap on dollars."""
+    spent = replays.spent(connection, run.id).values()
+    raised = []
+    if 2 * sum(each.calls for each in spent) > run.max_calls or not run.max_cost:
+        raised.append(f"--max-calls {min(2 * run.max_calls, MAX_CALLS)}")
+    if run.max_cost and (2 * sum(each.cost for each in spent) > run.max_cost or not raised):
+        raised.append(f"--max-cost {2 * run.max_cost:g}")
+    return f"tracepin resume {run.id} {' '.join(raised)}"
 
 
 def cancel(connection: Connection, run_id: int, reason: str) -> bool:
@@ -99,4 +95,5 @@ def result_of(connection: Connection, run: Run) -> RunResult:
         case Status.CANCELLED:
             return RunResult(Exit.UNFINISHED, f"run {run.id} was cancelled {run.reason}")
     why = f"stopped: {run.reason}" if run.reason else "has not finished"
-    return RunResult(Exit.UNFINISHED, f"run {run.id} {why}. Go on with `tracepin resume {run.id}`")
+    message = f"run {run.id} {why}. Go on with `tracepin resume {run.id}`"
+    return RunResult(Exit.UNFINISHED, message, evidence=runs.report(connection, run.id))

@@ -11,10 +11,11 @@ from tracepin.model.suite import Suite
 from tracepin.store import baselines, case_results, replays, runs, shards, similar_turns, suites
 from tracepin.store.database import Connection, Database, chunked
 from tracepin.store.shards import ShardState
-from tracepin.verdict.gate import CACHE_DEPTH
+from tracepin.verdict.gate import CACHE_DEPTH, STORED_REPLAYS
 from tracepin_scheduler.judges import pin_judge
 from tracepin_scheduler.lifecycle import cancel
 from tracepin_scheduler.report.build import build_report
+from tracepin_scheduler.report.case_statuses import CaseStatuses
 from tracepin_scheduler.run_state import PlanMismatch, RunState
 
 REPLAYS_A_SHARD = 100
@@ -38,12 +39,11 @@ def _advance(database: Database, run_id: int) -> bool:
         if run.status is not Status.RUNNING or states & {ShardState.QUEUED, ShardState.RUNNING}:
             return False
         suite, spec = suites.get(connection, run.suite_id), runs.spec(connection, run_id)
-        run_state, capped = None, ShardState.OUT_OF_BUDGET in states
-        if run.round is not None:
-            run_state = RunState(database, connection, run, suite, spec, rounds_done=run.round - capped)
+        capped = ShardState.OUT_OF_BUDGET in states
+        run_state = None if run.round is None else RunState(database, connection, run, is_cut_short=capped)
         is_over = run_state is not None and (capped or run_state.next_round is None)
         has_report = run_state and is_over and spec.candidates
-        report, statuses = build_report(connection, run_state, capped) if run_state and has_report else (None, [])
+        report, statuses = build_report(connection, run_state) if run_state and has_report else (None, [])
 
     with database.write() as connection:
         if run_state is None:
@@ -58,13 +58,35 @@ def _advance(database: Database, run_id: int) -> bool:
         else:
             moved = runs.conclude(connection, run, Status.CAPPED if capped else Status.FINISHED, report)
             if moved:
-                case_results.replace_all(connection, run_id, (r for arm in statuses for r in arm.results(connection)))
+                _keep_statuses(connection, run_id, statuses)
             if moved and not capped:
                 _keep_baselines(connection, run_state)
                 pin_judge(connection, run_state)
     if moved:
         log.info("run ended" if is_over else "round opened", extra={"run": run_id})
     return moved
+
+
+def keep_evidence(database: Database, run_id: int) -> None:
+    """If a run has stopped, store a report of what it had found, for people and for `--failed`."""
+    with database.read() as connection:
+        run = runs.get(connection, run_id)
+        if run.status is not Status.STOPPED or not run.round or runs.report(connection, run_id):
+            return
+        try:
+            run_state = RunState(database, connection, run, is_cut_short=True)
+        except PlanMismatch:
+            return
+        if not any(run_state.tallies[arm].replays for arm in run_state.spec.candidates):
+            return
+        report, statuses = build_report(connection, run_state)
+    with database.write() as connection:
+        if runs.keep_evidence(connection, run, report):
+            _keep_statuses(connection, run_id, statuses)
+
+
+def _keep_statuses(connection: Connection, run_id: int, statuses: list[CaseStatuses]) -> None:
+    case_results.replace_all(connection, run_id, (result for arm in statuses for result in arm.results(connection)))
 
 
 def _probes(suite: Suite, spec: RunSpec) -> Iterator[ReplayJob]:
@@ -106,6 +128,7 @@ def _keep_baselines(connection: Connection, run_state: RunState) -> None:
     baselines.drop_snapshot(connection, run_id)
     if any(gate.has_discarded_cache for gate in run_state.gates.values()):
         baselines.forget(connection, suite_id, key)
+    depth = STORED_REPLAYS if run_state.spec.mode is Mode.STORE_BASELINE else CACHE_DEPTH
     by_case = groupby(replays.cacheable(connection, run_id), key=itemgetter(0))
     for chunk in chunked((position, [outcome for _, outcome in rows]) for position, rows in by_case):
-        baselines.prepend(connection, suite_id, key, dict(chunk), CACHE_DEPTH)
+        baselines.prepend(connection, suite_id, key, dict(chunk), depth)

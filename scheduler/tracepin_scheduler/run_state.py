@@ -8,19 +8,20 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from tracepin.apis.writing import dropped_parameters
 from tracepin.model.replay import Isolation, Outcome
 from tracepin.model.run import BASELINE, JUDGE, PROBE_ROUND, Mode, Run, RunSpec
 from tracepin.model.suite import Suite
 from tracepin.services.similar_traffic import SimilarTraffic
-from tracepin.store import baselines, replays, suites
+from tracepin.store import baselines, replays, runs, suites
 from tracepin.store.database import Connection, Database, chunked
 from tracepin.verdict.balance import Cohort, Harm
 from tracepin.verdict.cohorts import cohorts_of
-from tracepin.verdict.gate import CACHE_DEPTH, Batch, Cases, Gate, Side
+from tracepin.verdict.gate import CACHE_DEPTH, STORED_REPLAYS, Batch, Cases, Gate, Side
 from tracepin.verdict.musts import Musts
 from tracepin.verdict.paired import PairedGate
 from tracepin.verdict.rows import Floats, Ints, RowMaker, no_replays, recorded_outcome, tokenizers_differ, was_replayed
-from tracepin.verdict.rules import ALPHA, MIN_PAIRS, Rules
+from tracepin.verdict.rules import ALPHA, MIN_PAIRS, Rules, usual_spare_replays
 from tracepin.verdict.unpaired import UnpairedGate, WrittenGate
 from tracepin_scheduler.round_plan import Round
 
@@ -70,7 +71,9 @@ class CaseIndex:
         spec = self._spec
         alpha = ALPHA / max(1, len(spec.candidates))  # so that the guarantee holds for the run as a whole
         min_pairs = 1 if spec.subset else MIN_PAIRS  # the short loop is meant to be cheap
-        return Rules(spec.policy, self.stratum_names, early_stop=spec.early_stop, alpha=alpha, min_pairs=min_pairs)
+        spare = spec.spare_replays or usual_spare_replays(len(self), strict=spec.policy.strict)
+        names, early_stop = self.stratum_names, spec.early_stop
+        return Rules(spec.policy, names, early_stop=early_stop, alpha=alpha, min_pairs=min_pairs, spare_replays=spare)
 
 
 @dataclass
@@ -81,6 +84,7 @@ class Tally:
     rejoined: int = 0
     without_token_count: int = 0  # replays with no count of tokens
     adaptations: Counter[str] = field(default_factory=Counter)
+    dropped_parameters: set[str] = field(default_factory=set)  # in any replay, cached ones too
     costs: dict[int, float] = field(default_factory=dict)  # by case
     isolations: set[Isolation] = field(default_factory=set)
     uncompared: set[str] = field(default_factory=set)  # the paths of arguments that vary by themselves
@@ -103,6 +107,10 @@ class Tally:
         if outcome.cost is not None:
             self.costs[case] = outcome.cost
 
+    def count_dropped(self, outcome: Outcome) -> None:
+        if outcome.adaptations:
+            self.dropped_parameters |= dropped_parameters(outcome.adaptations)
+
     def count_assertions(self, case: int, outcome: Outcome) -> None:
         self.musts.count(case, outcome.failed_must)
         if outcome.failed_should:
@@ -119,6 +127,7 @@ class Tally:
 
     def count(self, case: int, outcome: Outcome, in_screen: bool) -> None:
         self.count_assertions(case, outcome)
+        self.count_dropped(outcome)
         if outcome.unchecked or outcome.unjudged:
             self.unchecked.add(case)
         if outcome.isolation:
@@ -139,10 +148,11 @@ class Tally:
 class RunState:
     """A run's gates and tallies after some rounds, and the round that comes next."""
 
-    def __init__(
-        self, database: Database, connection: Connection, run: Run, suite: Suite, spec: RunSpec, rounds_done: int
-    ) -> None:
+    def __init__(self, database: Database, connection: Connection, run: Run, *, is_cut_short: bool = False) -> None:
+        """Read a run up to its latest round. If it `is_cut_short`, that round may lack some replays."""
+        suite, spec, rounds_done = suites.get(connection, run.suite_id), runs.spec(connection, run.id), run.round or 0
         self._connection, self.run, self.suite, self.spec = connection, run, suite, spec
+        self.is_cut_short = is_cut_short
         self.case_index = CaseIndex(connection, suite, spec)
         self.similar = SimilarTraffic(database, connection, run.id, suite, spec)
         self.tallies: dict[int, Tally] = defaultdict(Tally)
@@ -160,7 +170,9 @@ class RunState:
         self.next_round = self._plan()
         while self.next_round and self.rounds_done < rounds_done:
             self._read(self.next_round)
-            self.next_round = self._plan()
+            self.next_round = None if is_cut_short and self.rounds_done == rounds_done else self._plan()
+        for gate in self.gates.values() if is_cut_short else ():
+            gate.cut_short()
 
     @property
     def positions(self) -> Ints:
@@ -190,13 +202,17 @@ class RunState:
         def is_current(outcome: Outcome) -> bool:
             return outcome.served_model in served and outcome.judged_by in (None, self.served_judge)
 
-        cached = no_replays(len(self.case_index), CACHE_DEPTH)
+        cached = no_replays(len(self.case_index), 1)
         for position, outcomes in baselines.snapshot_of(self._connection, self.run.id):
             if (case := self.case_index.case_at(position)) is not None:
                 current = [each for each in outcomes if self.spec.mode is not Mode.PAIRED or is_current(each)]
+                # It is only as deep as it must be, with room for a fresh replay, since it is large.
+                if (lacking := min(len(current) + 1, CACHE_DEPTH) - cached.shape[1]) > 0:
+                    cached = np.concatenate([cached, no_replays(len(cached), lacking)], axis=1)
                 for place, outcome in enumerate(current):
                     cached[case, place] = self._rows.row(case, outcome)
                     self.tallies[BASELINE].count_cost(case, outcome)  # so that both arms are priced on every case
+                    self.tallies[BASELINE].count_dropped(outcome)
         return cached
 
     def _fill_with_recordings(self, controls: Floats) -> None:
@@ -225,7 +241,7 @@ class RunState:
         asked = {arm: gate.next_round() for arm, gate in self.gates.items()}
         wanted = {arm: batches for arm, batches in asked.items() if batches}
         if self.spec.mode is Mode.STORE_BASELINE and not self.rounds_done:
-            cases = np.repeat(np.arange(len(self.case_index)), CACHE_DEPTH)
+            cases = np.repeat(np.arange(len(self.case_index)), STORED_REPLAYS)
             wanted[BASELINE] = [Batch("store", cases, (Side.BASELINE,), read=lambda _: None)]
         return Round(wanted) if wanted else None
 

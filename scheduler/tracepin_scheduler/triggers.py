@@ -19,6 +19,7 @@ from tracepin.store import runs, shards, suites, triggers
 from tracepin.store.database import TRIGGER_LOCK, Connection, Database, DatabaseUnavailable, drop_if_frozen, lock
 from tracepin.store.triggers import Trigger
 from tracepin_scheduler import lifecycle
+from tracepin_scheduler.estimate import caps
 from tracepin_scheduler.planning.spec import plan_run
 from tracepin_scheduler.status import blocked_reason
 
@@ -86,10 +87,10 @@ class TriggerConsumer:
 
         suite, spec = plan_run(connection, self._config, request)
         # CI may lower the operator's caps, and never raise them.
-        most_calls, most_cost = lifecycle.call_cap(self._config, suite, spec, Budget()), self._config.budget.max_cost
+        most_calls, most_cost = caps(connection, self._config, suite, spec, Budget())
         budget = Budget.model_construct(
             max_calls=min(most_calls, request.max_calls or most_calls),
-            max_cost=min(filter(None, (most_cost, request.max_cost)), default=None),
+            max_cost=min(filter(None, (most_cost, request.caps.max_cost)), default=None),
         )
         run_id = lifecycle.start(connection, self._config, suite, spec, budget)
         pull_request = codec.as_name(request.pull_request) if request.pull_request else None

@@ -34,17 +34,20 @@ def show(run: int, case: str | None, **options: Any) -> None:
     from tracepin.store import runs as stored
     from tracepin_console.reports.history import show_case, show_run
     from tracepin_scheduler.lifecycle import result_of
+    from tracepin_scheduler.rounds import keep_evidence
 
     if case and (kind := next((kind for kind in REPORTS if options[f"{kind}_path"]), None)):
         raise UsageError(f"--{kind} writes a whole run's report; drop it or --case")
     if case and options["trace_text"] is False:
         raise UsageError("--case shows trace text; drop it or --no-trace-text")
-    with reporting(options, posts=False) as output, open_project() as (_, database), database.read() as connection:
-        if case:
-            show_case(connection, run, case)
-            return
-        output.write(result_of(connection, stored.get(connection, run)))
-        show_run(connection, run, output)
+    with reporting(options, posts=False) as output, open_project() as (_, database):
+        keep_evidence(database, run)
+        with database.read() as connection:
+            if case:
+                show_case(connection, run, case)
+                return
+            output.write(result_of(connection, stored.get(connection, run)))
+            show_run(connection, run, output)
 
 
 COMMANDS = (runs,)

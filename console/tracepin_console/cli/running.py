@@ -12,7 +12,7 @@ from tracepin_console.cli.reporting import ReportingCommand, reporting
 
 @click.command(cls=ReportingCommand)
 @run_options
-@click.option("--dry-run", is_flag=True, help="Estimate calls, tokens, cost and time, and make no call.")
+@click.option("--dry-run", is_flag=True, help="Give the expected cost and the maximum, and make no call.")
 def run(dry_run: bool, **options: Any) -> None:
     """Replay SUITE against a change, and give a verdict. It runs on the cluster if a broker is configured."""
     with reporting(options, posts=not dry_run) as output:
@@ -43,7 +43,7 @@ def resume(run: int | None, max_calls: int | None, max_cost: float | None, **opt
         with database.write() as connection:
             resumed = lifecycle.resume(connection, config, run, Budget(max_calls=max_calls, max_cost=max_cost))
             spec = runs.spec(connection, resumed.id)
-        if spec.subset or not spec.candidates:
+        if not (spec.is_gate and spec.candidates):
             output.webhook = None  # it is no gate
         sys.exit(output.report(runner.run_to_end(config, database, resumed.id)))
 

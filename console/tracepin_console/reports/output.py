@@ -130,6 +130,8 @@ class Output:
         finally:  # a verdict that was paid for is shown, even if the disk is full
             if result.report:
                 self.show(result)
+        if evidence := self.view(result).evidence:
+            show_verdict(self.console, evidence)
         if result.exit_code in ERRORS:
             raise ERRORS[result.exit_code](self.view(result).result.message)
         if not result.report:
@@ -138,9 +140,9 @@ class Output:
 
     def show(self, result: RunResult, *, in_depth: bool = False) -> None:
         view = self.view(result)
-        if view.verdict:
-            show_verdict(self.console, view.verdict, in_depth=in_depth)
-        else:
+        if found := view.verdict or view.evidence:
+            show_verdict(self.console, found, in_depth=in_depth)
+        if not view.verdict:
             self.console.print(in_full(view.result.message), soft_wrap=True)
 
     def estimate(self, estimate: "Estimate") -> Exit:

@@ -46,4 +46,4 @@ def run_rows(connection: Connection, listed: Iterable[Run]) -> Iterator[RunRow]:
             progress = shards.progress(connection, run.id, run.round)
         calls = sum(each.calls for each in replays.spent(connection, run.id).values())
         labels = [spec.arms[arm].label for arm in spec.candidates]
-        yield RunRow(run, suite_of(run.suite_id), labels, spec.subset is None, spec.commit, calls, progress)
+        yield RunRow(run, suite_of(run.suite_id), labels, spec.is_gate, spec.commit, calls, progress)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tracepin_scheduler.estimate import Estimate
 
 MAX_STRATA, MAX_FINDINGS, MAX_COARSE, MAX_EXAMPLES, MAX_FAILURES = 12, 4, 3, 3, 6
+CACHE_SAVING_SHOWN = 1.05
 STYLES = {"pass": "green", "regression": "bold red", "inconclusive": "bold yellow"}
 FINDING_STYLES = {"Worse": "red", "Changed": "red", "Warning": "yellow", "Better": "green"}
 ROW_STYLES = {"stratum": "", "rest": "dim", "suite": "bold"}
@@ -131,10 +132,12 @@ def show_estimate(console: Console, estimate: "Estimate") -> None:
     ]
     minutes = estimate.seconds / 60
     time = f"{minutes:,.0f} minutes" if minutes >= 2 else f"{max(1, estimate.seconds):.0f} s"
-    console.print(f"A dry run on {counted(estimate.cases, 'case')}: no call was made. A pass takes about:\n")
+    console.print(f"A dry run on {counted(estimate.cases, 'case')}: no call was made. A pass is expected to take:\n")
     console.print(table(("", *numbers), rows, numbers=numbers), "")
+    if estimate.cost_uncached and estimate.cost_uncached > CACHE_SAVING_SHOWN * (estimate.total.cost or 0):
+        console.print(f"That counts on the provider's prompt cache; without it, {dollars(estimate.cost_uncached)}.")
     console.print(f"About {time}, set by {estimate.timed_by}; limits that are not in the config would add to it.")
-    console.print(
-        f"The first round is {counted(estimate.first_round_calls, 'call')}; the rest depends on what it finds, and "
-        f"a regression takes more. The run stops at {counted(estimate.max_calls, 'call')}."
-    )
+    most = counted(estimate.max_calls, "call") + (f" or {dollars(estimate.max_cost)}" if estimate.max_cost else "")
+    console.print(f"A regression takes more. The maximum is {most}, where the run stops.")
+    for note in estimate.notes:
+        console.print(in_full(note), soft_wrap=True)

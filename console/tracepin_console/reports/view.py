@@ -155,6 +155,11 @@ class ResultView:
     def verdict(self) -> "ReportView | None":
         return ReportView(self.result.report) if self.result.report else None
 
+    @cached_property
+    def evidence(self) -> "ReportView | None":
+        """What a stopped run had found."""
+        return ReportView(self.result.evidence) if self.result.evidence else None
+
     @property
     def headline(self) -> Headline:
         return self.verdict.headline if self.verdict else HEADLINES_WITHOUT_REPORT[self.result.exit_code]
@@ -273,6 +278,7 @@ def _case_lists(candidate: CandidateResult) -> list[CaseList]:
         CaseList("Broke", balance.broken_cases[:MAX_NAMED], balance.broken),
         CaseList("Broke too, in similar traffic", similar[:MAX_NAMED], len(similar), are_pinned=False),
         CaseList("Changed", balance.changed_cases[:MAX_NAMED], balance.changed),
+        CaseList("Looked worse", balance.suspected_cases[:MAX_NAMED], balance.suspected),
         CaseList("Fixed", balance.fixed_cases[:MAX_NAMED], balance.fixed),
     )
     return [cases for cases in lists if cases.names]
@@ -309,6 +315,7 @@ def _arm_row(arm: ArmSummary, candidate: CandidateResult | None = None) -> ArmRo
 def _next_steps(report: Report) -> Iterator[NextStep]:
     page = report.url or f"tracepin view {report.run}"
     cases = [name for candidate in report.candidates for name in (*candidate.blamed_cases, *candidate.unasserted)]
+    cases += (name for each in report.candidates if each.balance for name in each.balance.suspected_cases)
     if cases:
         yield NextStep("See a case", f"tracepin runs show {report.run} --case {shlex.quote(cases[0])}")
     if any(candidate.awaits_review for candidate in report.candidates):
@@ -319,7 +326,7 @@ def _next_steps(report: Report) -> Iterator[NextStep]:
     if report.command and report.verdict != "pass":
         yield NextStep("Run it again", report.command)
     regressed = [each for each in report.candidates if any(found.signal != "assertions" for found in each.regressions)]
-    if regressed and report.can_be_accepted:
+    if regressed and report.can_be_accepted and not report.is_partial:
         label = regressed[0].arm.label
         name = shlex.quote(label) if len(label) <= MAX_LABEL_LENGTH else "NAME"
         which = f" --model {name}" if len(report.candidates) > 1 else ""

@@ -98,6 +98,8 @@ def how_often_worse(report: Report, example: Example) -> str:
     often = "changed" if example.is_change else "worse"
     if report.baseline:
         often += f" in {example.worse} of {counted(example.pairs, 'pair')}"
+    if report.is_partial and not example.counts:
+        return f"{often} so far"
     return often if example.counts else f"{often}, which is no regression"
 
 

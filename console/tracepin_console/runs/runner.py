@@ -20,7 +20,7 @@ from tracepin_console.runs import case_runs
 from tracepin_console.runs.interrupts import stop_gently_on_signals
 from tracepin_scheduler import estimate, lifecycle
 from tracepin_scheduler.planning.spec import plan_run
-from tracepin_scheduler.rounds import advance
+from tracepin_scheduler.rounds import advance, keep_evidence
 
 POLL_S = 0.2
 
@@ -28,7 +28,7 @@ POLL_S = 0.2
 def dry_run(config: Config, database: Database, request: RunRequest) -> estimate.Estimate:
     with database.write() as connection:
         suite, spec = _plan(connection, config, request)
-        return estimate.estimate(connection, config, suite, spec, lifecycle.call_cap(config, suite, spec, request))
+        return estimate.estimate(connection, config, suite, spec, request.caps)
 
 
 def start_run(config: Config, database: Database, request: RunRequest, *, store_baseline: bool = False) -> int:
@@ -38,7 +38,7 @@ def start_run(config: Config, database: Database, request: RunRequest, *, store_
         queues.connect(config.broker).close()  # so that no run is left behind for a broker that is not there
     with database.write() as connection:
         suite, spec = _plan(connection, config, request, store_baseline)
-        return lifecycle.start(connection, config, suite, spec, request)
+        return lifecycle.start(connection, config, suite, spec, request.caps)
 
 
 def _plan(
@@ -62,6 +62,7 @@ def run_to_end(config: Config, database: Database, run_id: int) -> RunResult:
             follow(config, database, run_id, display)
         else:
             _run_here(config, database, run_id, display)
+    keep_evidence(database, run_id)
     with database.read() as connection:
         return lifecycle.result_of(connection, runs.get(connection, run_id))
 

@@ -19,6 +19,7 @@ from tracepin.store.database import Connection
 from tracepin_scheduler.judges import judge_for
 from tracepin_scheduler.planning.arms import make_arms, redact_arms
 from tracepin_scheduler.planning.assertions import RunAssertions, gather_assertions
+from tracepin_scheduler.planning.budget import fit_to_budget
 from tracepin_scheduler.planning.eligibility import check_eligibility
 from tracepin_scheduler.planning.subsets import subset_for
 
@@ -57,14 +58,14 @@ def plan_run(
     if request.early_stop and (suite.contents.asserted or suite.contents.written or assertions.shared):
         raise UsageError("--early-stop would leave the assertions of some cases unchecked; drop it")
 
-    subset = subset_for(connection, suite, request)
+    subset = subset_for(connection, suite, request, arms)
     if request.live and not has_agent:
         raise UsageError("only an agent has real tools to run; drop --live, or give --agent")
     eligibility = check_eligibility(connection, suite, arms, subset)
     models |= _checking_models(judge, assertions)
-    prices = _prices(config, models, required=bool(request.max_cost or config.budget.max_cost))
+    prices = _prices(config, models, required=bool(request.budget or request.max_cost or config.budget.max_cost))
     seed = secrets.randbelow(2**31) if request.seed is None else request.seed
-    return suite, RunSpec(
+    spec = RunSpec(
         mode=mode,
         arms=arms,
         judge=judge,
@@ -92,6 +93,7 @@ def plan_run(
         with_own_must=assertions.repeated,
         incidents=_incidents(connection, suite),
     )
+    return suite, fit_to_budget(connection, config, suite, spec, request.budget) if request.budget else spec
 
 
 def _policy(config: Config, request: RunRequest) -> Policy:

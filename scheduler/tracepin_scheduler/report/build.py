@@ -19,11 +19,11 @@ from tracepin_scheduler.run_state import RunState
 MAX_EXAMPLES = 10
 
 
-def build_report(connection: Connection, run_state: RunState, capped: bool) -> tuple[Report, list[CaseStatuses]]:
-    """Build a run's report, and the statuses of each candidate's cases. A `capped` run has spent its budget."""
+def build_report(connection: Connection, run_state: RunState) -> tuple[Report, list[CaseStatuses]]:
+    """Build a run's report, and the statuses of each candidate's cases."""
     spec, case_index, spent = run_state.spec, run_state.case_index, replays.spent(connection, run_state.run.id)
     results = {arm: _results(run_state, arm) for arm in spec.candidates}
-    built = [_candidate(connection, run_state, arm, results[arm], spent, capped) for arm in spec.candidates]
+    built = [_candidate(connection, run_state, arm, results[arm], spent) for arm in spec.candidates]
     candidates = [candidate for candidate, _ in built]
     verdict = worst(candidate.verdict for candidate in candidates)
     deciding = next(candidate for candidate in candidates if candidate.verdict == verdict)
@@ -50,9 +50,10 @@ def build_report(connection: Connection, run_state: RunState, capped: bool) -> t
         baseline=arm_summary(run_state, spent, BASELINE, sample) if spec.mode is Mode.PAIRED else None,
         judge=_judge(run_state, spent),
         notes=list(notes(connection, run_state, results)),
-        is_gate=spec.subset is None,
+        is_gate=spec.is_gate,
         guaranteed=all(result.is_guaranteed for result in results.values()),
         can_be_accepted=not run_state.suite.is_written,
+        is_partial=run_state.is_cut_short,
         rounds=run_state.rounds_done,
         policy=spec.policy.model_dump(mode="json") | {"tools": spec.tool_rules.model_dump(mode="json")},
         seed=spec.seed,
@@ -77,10 +78,10 @@ def _results(run_state: RunState, arm: int) -> Results:
 
 
 def _candidate(
-    connection: Connection, run_state: RunState, arm: int, results: Results, spent: Spent, capped: bool
+    connection: Connection, run_state: RunState, arm: int, results: Results, spent: Spent
 ) -> tuple[CandidateResult, CaseStatuses]:
     spec, tally = run_state.spec, run_state.tallies[arm]
-    doubted = list(doubts(connection, run_state, arm, results, capped))
+    doubted = list(doubts(connection, run_state, arm, results))
     verdict = worst([results.verdict, "inconclusive" if doubted else "pass"])
     summary = arm_summary(run_state, spent, arm, results.sample)
 
@@ -91,7 +92,7 @@ def _candidate(
     unasserted = sorted(tally.unasserted)[:MAX_FAILED_CASES]
     similar = {int(run_state.positions[flip.case]) for harm in run_state.gates[arm].harms for flip in harm.similar}
 
-    statuses = CaseStatuses(run_state, arm, results, failing, capped)
+    statuses = CaseStatuses(run_state, arm, results, failing)
     held = [name for name in run_state.case_index.stratum_names if name in spec.policy.review.hold]
     candidate = CandidateResult(
         arm=summary,
@@ -107,7 +108,7 @@ def _candidate(
         failures=failures(connection, run_state, arm, failing, others),
         unasserted=dict(zip(run_state.names(unasserted), map(tally.unasserted.get, unasserted), strict=True)),
         changed=summaries.what_changed(connection, run_state, arm, summary),
-        hold=Hold(held, verdict, sum(map(statuses.queued_in, held))) if held and not spec.subset else None,
+        hold=Hold(held, verdict, sum(map(statuses.queued_in, held))) if held and spec.is_gate else None,
         balance=summaries.case_balance(run_state, results, failing),
         similar_cases=[turn.name for turn in run_state.similar.turns if turn.position in similar],
     )

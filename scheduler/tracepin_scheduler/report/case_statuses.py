@@ -24,7 +24,7 @@ NOT_REPLAYED = len(STATUSES)
 class CaseStatuses:
     """The status of each of a candidate's cases, and whether it is queued for review."""
 
-    def __init__(self, run_state: RunState, arm: int, results: Results, failing: list[Flip], capped: bool) -> None:
+    def __init__(self, run_state: RunState, arm: int, results: Results, failing: list[Flip]) -> None:
         sample = results.sample
         self._run_state, self._arm, tally = run_state, arm, run_state.tallies[arm]
         self._signals: dict[int, dict[str, None]] = {}  # by case; each is an ordered set
@@ -42,7 +42,7 @@ class CaseStatuses:
         self._queued = self._sampled(run_state.spec.policy.review)
         self._queued[[case for case, metric in blamed if not metric.is_amount]] = True  # nobody can review a time
         self._queued[self._status == BROKEN] = True
-        self._queued &= not capped
+        self._queued &= not run_state.is_cut_short
 
     def _mark(self, status: int, cases: list[tuple[int, Metric]]) -> None:
         """Give some cases a status, and the signals behind it in place of those of their earlier status."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tracepin.model.arm import Change
 from tracepin.model.metrics import Metric
-from tracepin.model.run import BASELINE, Mode
+from tracepin.model.run import BASELINE, Mode, Status
 from tracepin.store.database import Connection
 from tracepin.text import counted
 from tracepin.verdict.coverage import Gap
@@ -24,9 +24,12 @@ GUARD_NOTES = {
 }
 
 
-def doubts(connection: Connection, run_state: RunState, arm: int, results: Results, capped: bool) -> Iterator[str]:
+def doubts(connection: Connection, run_state: RunState, arm: int, results: Results) -> Iterator[str]:
     """Give the reasons why a candidate is inconclusive. A run that checked nothing, or too little, never passes."""
-    if capped:
+    if run_state.run.status is Status.STOPPED:
+        yield "it stopped before its verdict, so this is only what it had found"
+        return
+    if run_state.is_cut_short:
         yield f"the budget is spent; go on with `{raise_budget_command(connection, run_state.run)}`"
         return
     if not any(signal.action == "block" for signal in results.signals.values()):
@@ -35,6 +38,7 @@ def doubts(connection: Connection, run_state: RunState, arm: int, results: Resul
         command = run_state.show_command(unasserted[0])
         yield f"assertions could not be checked in {len(unasserted)} of the cases; `{command}` says why"
     yield from (*results.unchecked_bounds, *run_state.spec.doubts)
+    yield from _of_dropped_parameters(run_state, arm)
     alone = run_state.tallies[arm].unchecked - run_state.tallies[BASELINE].unchecked
     similar_alone = run_state.tallies[arm].similar_unchecked - run_state.tallies[BASELINE].similar_unchecked
     for kind, cases in (("cases", alone), ("similar traces", similar_alone)):
@@ -49,13 +53,26 @@ def doubts(connection: Connection, run_state: RunState, arm: int, results: Resul
         yield f"in {_share(run_state, gap)}, the judge preferred whichever side came first or last; use another judge"
 
 
+def _of_dropped_parameters(run_state: RunState, arm: int) -> Iterator[str]:
+    """Doubt a run that could not send production's model what production sends it."""
+    dropped = set(run_state.tallies[BASELINE].dropped_parameters)
+    if run_state.spec.arms[arm].change.model is None:  # Then it runs production's model, perhaps with no baseline.
+        dropped |= run_state.tallies[arm].dropped_parameters
+    if names := sorted(dropped):
+        nulls = ", ".join(f"{name}: null" for name in names)
+        yield (
+            f"production uses {', '.join(names)}, which the replays had to drop; if that is intended, "
+            f"put `baseline: {{parameters: {{{nulls}}}}}` in tracepin.yaml"
+        )
+
+
 def _share(run_state: RunState, gap: Gap) -> str:
     return f"{len(gap.cases):,} of {gap.tried:,} cases in {run_state.case_index.stratum_names[gap.stratum]}"
 
 
 def notes(connection: Connection, run_state: RunState, results: dict[int, Results]) -> Iterator[str]:
     spec = run_state.spec
-    if spec.subset:
+    if spec.subset and not spec.is_gate:
         yield f"This is no gate: it ran only {spec.subset.label}."
     yield from spec.notes
     if spec.mode is Mode.PAIRED and all(spec.arms[arm].change == Change() for arm in spec.candidates):

@@ -32,12 +32,17 @@ def case_balance(run_state: RunState, results: Results, failing: list[Flip]) -> 
     summary += f"{len(changed):,} changed" if changed else "none changed"
     if thin := {flip.case for flip in failing if flip.metric.is_by_case} - results.effects.keys():
         summary += f"; {len(thin):,} went wrong in some replays"
+    suspected = [flip.case for flip in results.suspects]
+    if suspected:
+        summary += f"; {len(suspected):,} looked worse, and the run ended before that was confirmed"
     if results.undecided:
         summary += f"; the judge could not decide {len(results.undecided):,}"
     if run_state.spec.mode is Mode.NO_BASELINE and not run_state.suite.is_written:
         summary += ", by one replay of each"
-    names = (run_state.names(cases[:MAX_NAMED]) for cases in (broken, fixed, changed))
-    return CaseBalance(f"{summary}.", len(broken), len(fixed), len(changed), *names)
+    named = [run_state.names(cases[:MAX_NAMED]) for cases in (broken, fixed, changed, suspected)]
+    return CaseBalance(
+        f"{summary}.", len(broken), len(fixed), len(changed), named[0], named[1], named[2], len(suspected), named[3]
+    )
 
 
 def arm_summary(run_state: RunState, spent: Spent, arm: int, sample: Sample) -> ArmSummary:

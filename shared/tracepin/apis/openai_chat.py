@@ -17,10 +17,8 @@ from tracepin.apis.writing import (
     parts_of,
 )
 from tracepin.model.chat import (
-    ANTHROPIC_EXTRAS,
     DECODING_PARAMETERS,
     PROVIDER_EXTRAS,
-    RESPONSES_EXTRAS,
     UNREAD,
     Message,
     Reply,
@@ -92,7 +90,7 @@ class ChatCompletions(ModelApi):
     def takes_as_stored(self, request: Request) -> bool:
         """Say whether a stored request is a valid body already. Most are, so this is kept cheap."""
         for message in request["messages"]:
-            if ANTHROPIC_EXTRAS in message or RESPONSES_EXTRAS in message:
+            if not message.keys().isdisjoint(PROVIDER_EXTRAS):
                 return False
             if isinstance(message.get("content"), list) and message["role"] == "tool":
                 return False

@@ -11,6 +11,8 @@ from tracepin.apis.parameters import NAME
 from tracepin.apis.reading import STORED_HISTORY, Part, as_parts, non_null, picked, text_part
 from tracepin.model.chat import (
     ANTHROPIC_EXTRAS,
+    BEDROCK_EXTRAS,
+    GEMINI_EXTRAS,
     INSTRUCTION_ROLES,
     PROVIDER_EXTRAS,
     RESPONSES_EXTRAS,
@@ -110,6 +112,9 @@ def _extras_that_matter(request: Request) -> Iterator[tuple[str, str]]:
     for name in ("thinking", "top_k", "speed"):
         if name in request.get(ANTHROPIC_EXTRAS, ()) and name not in request:
             yield ANTHROPIC_EXTRAS, f"{name} was dropped"
+    for key in (GEMINI_EXTRAS, BEDROCK_EXTRAS):
+        parameters = (name for name in request.get(key, ()) if name != "tools" and name not in request)
+        yield from ((key, f"{name} was dropped") for name in parameters)
     if any("is_error" in message.get(ANTHROPIC_EXTRAS, ()) for message in request["messages"]):
         yield ANTHROPIC_EXTRAS, "the error mark on tool results was dropped"
     if request.get(RESPONSES_EXTRAS, {}).get("truncation") == "auto":
@@ -138,11 +143,15 @@ def ask_for_format_in_prompt(request: Request, adaptations: Adaptations) -> None
         request["messages"] = [{"role": "system", "content": demand}, *messages]
 
 
+def _extras_of(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    return [fields[key] for key in PROVIDER_EXTRAS if key in fields]
+
+
 def _refuse_server_state(request: Request) -> None:
-    if any(key in request or key in request.get(RESPONSES_EXTRAS, ()) for key in SERVER_STATE):
+    if any(key in fields for fields in (request, *_extras_of(request)) for key in SERVER_STATE):
         raise UnsupportedRequest("part of its history or prompt is stored at a provider; record the whole request")
     for message in request["messages"]:
-        has_blocks = message["role"] != "assistant" and "blocks" in message.get(ANTHROPIC_EXTRAS, ())
+        has_blocks = message["role"] != "assistant" and any("blocks" in extras for extras in _extras_of(message))
         if has_blocks or "parts" in message.get(RESPONSES_EXTRAS, ()):
             raise UnsupportedRequest("a message holds content that only the provider it was recorded on can read")
 
@@ -213,7 +222,7 @@ def kept_steps(
     message: Message, adaptations: Adaptations, is_wanted: Callable[[Part], bool] = lambda _: False
 ) -> list[tuple[int, Part]]:
     """List a message's extra blocks and items that are to be sent back, with their places. Note the dropped ones."""
-    blocks = [(each["index"], each["block"]) for each in message.get(ANTHROPIC_EXTRAS, {}).get("blocks", ())]
+    blocks = [(each["index"], each["block"]) for extras in _extras_of(message) for each in extras.get("blocks", ())]
     items = [(each["index"], each["item"]) for each in message.get(RESPONSES_EXTRAS, {}).get("items", ())]
     for _, step in (*blocks, *items):
         if not is_wanted(step):

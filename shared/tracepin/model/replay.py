@@ -8,7 +8,7 @@ from tracepin.model.assertions import AssertionResult
 from tracepin.model.case import ToolSequence
 from tracepin.model.judge import Judgement
 
-Purpose = Literal["probe", "screen", "refill", "follow-up", "top-up", "retry", "trial", "store"]
+Purpose = Literal["probe", "screen", "refill", "recheck", "follow-up", "top-up", "retry", "trial", "store"]
 
 # In these, each candidate's replay is compared with the baseline's. In the others, both are with the recording.
 PAIRED_PURPOSES: tuple[Purpose, ...] = ("follow-up", "top-up", "trial")

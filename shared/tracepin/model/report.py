@@ -37,9 +37,11 @@ class CaseBalance(Struct):
     broken_cases: list[str]
     fixed_cases: list[str]
     changed_cases: list[str]
+    suspected: int = 0  # These look worse or changed, and the run ended before they were confirmed or cleared.
+    suspected_cases: list[str] = []
 
     def without(self, names: set[str]) -> "CaseBalance":
-        lists = ("broken_cases", "fixed_cases", "changed_cases")
+        lists = ("broken_cases", "fixed_cases", "changed_cases", "suspected_cases")
         return replace(self, **{key: [name for name in getattr(self, key) if name not in names] for key in lists})
 
 
@@ -255,6 +257,7 @@ class Report(Struct, kw_only=True):
     is_gate: bool
     guaranteed: bool
     can_be_accepted: bool
+    is_partial: bool = False  # The run ended before its verdict, and can be resumed.
     rounds: int
     policy: dict[str, Any]
     seed: int
@@ -295,8 +298,9 @@ class RunResult(Struct):
     exit_code: Exit
     message: str = ""
     report: Report | None = None
+    evidence: Report | None = None  # What a stopped run had found. It is no verdict.
 
     def without_trace_text(self) -> "RunResult":
         """Give a copy with no trace text. A provider's error may quote a trace, so its words go too."""
-        report = self.report.without_trace_text() if self.report else None
-        return RunResult(self.exit_code, ProviderText.removed_from(self.message), report)
+        reports = (report and report.without_trace_text() for report in (self.report, self.evidence))
+        return RunResult(self.exit_code, ProviderText.removed_from(self.message), *reports)

@@ -50,10 +50,11 @@ RESUMABLE = (Status.RUNNING, Status.CAPPED, Status.STOPPED)
 
 
 class Subset(Struct):
-    """The part of a suite that a quick run is limited to."""
+    """The part of a suite that a run is limited to."""
 
     label: str
     positions: list[int]
+    is_gate: bool = False  # tracepin chose them to fit a budget, so they stand for the suite
 
 
 class RunSpec(Struct):
@@ -83,6 +84,11 @@ class RunSpec(Struct):
     asserted_tools: list[str] = []  # those that no case is offered, so that an agent must have them
     with_own_must: list[int] = field(default=[], name="repeated")  # the positions of cases that have a `must`
     incidents: list[int] = []  # the positions of cases that were pinned for good
+    spare_replays: int | None = None  # what a budget leaves each candidate beyond its screen
+
+    @property
+    def is_gate(self) -> bool:
+        return self.subset is None or self.subset.is_gate
 
     def as_replayed(self, case: Case) -> Case:
         """Give a case in the form that this run's arms replay: for an agent, or as model calls."""
@@ -172,6 +178,7 @@ class RunRequest(Budget):
     cases: tuple[Name, ...] = ()
     tags: tuple[Name, ...] = ()
     failed: bool = False
+    budget: float | None = Field(default=None, gt=0)
     seed: int | None = Field(default=None, ge=0, lt=2**63)
     typed: tuple[Name, ...] = Field(default=(), max_length=100)  # the command line, from the suite on
     commit: str | None = Field(default=None, pattern=r"^[\w.+-]{1,80}$")
@@ -198,7 +205,13 @@ class RunRequest(Budget):
             raise ValueError("--template and --system-prompt both replace the prompt; drop one")
         if self.no_baseline and (self.baseline_model or self.early_stop or self.strict):
             raise ValueError("--no-baseline cannot go with --baseline-model, --early-stop or --strict; drop one")
+        if self.budget and (self.max_cost or self.strict or self.early_stop):
+            raise ValueError("--budget plans the run itself, so it cannot go with --max-cost, --strict or --early-stop")
         return self
+
+    @property
+    def caps(self) -> Budget:
+        return Budget(max_calls=self.max_calls, max_cost=self.budget or self.max_cost)
 
     def baseline_change(self) -> Change:
         return Change(model=self.baseline_model, template=template_of(self.old_template))

@@ -24,6 +24,12 @@ def cached_positions(connection: Connection, suite_id: int, cache_key: str) -> s
     return set(connection.scalars(_of_suite(suite_id, cache_key, suite_cases.c.position)))
 
 
+def sample(connection: Connection, suite_id: int, cache_key: str, cases: int) -> list[Outcome]:
+    """Give the oldest cached replay of so many cases. Newer ones may be rechecks, which favour flaky cases."""
+    query = _of_suite(suite_id, cache_key, baselines.c.outcomes).order_by(baselines.c.case_digest).limit(cases)
+    return [codec.decode(stored, list[Outcome])[-1] for stored in connection.scalars(query)]
+
+
 def snapshot_for_run(connection: Connection, run_id: int, suite_id: int, cache_key: str) -> None:
     found = _of_suite(suite_id, cache_key, sa.literal(run_id), suite_cases.c.position, baselines.c.outcomes)
     connection.execute(sa.insert(run_baselines).from_select(["run_id", "position", "outcomes"], found))

@@ -37,7 +37,7 @@ def outcomes(connection: Connection, run_id: int, number: int) -> Iterator[tuple
 def cacheable(connection: Connection, run_id: int) -> Iterator[tuple[int, Outcome]]:
     """Yield the baseline's fully checked outcomes against the recording, by position and then newest first."""
     query = sa.select(*replays.c["position", "outcome"]).where(replays.c.run_id == run_id, replays.c.arm == BASELINE)
-    query = query.where(replays.c.purpose.in_(("screen", "refill", "store")))
+    query = query.where(replays.c.purpose.in_(("screen", "refill", "recheck", "store")))
     query = query.order_by(replays.c.position, replays.c.round.desc(), replays.c.slot)
     for position, stored in stream(connection, query):
         outcome = codec.decode(stored, Outcome)

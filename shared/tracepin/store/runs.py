@@ -107,6 +107,12 @@ def revise_report(connection: Connection, revised: Report) -> None:
     connection.execute(sa.update(runs).where(runs.c.id == revised.run).values(values))
 
 
+def keep_evidence(connection: Connection, run: Run, evidence: Report) -> bool:
+    """Store what a stopped run had found, unless it has moved on since. It gets no verdict."""
+    unmoved = runs.c.id == run.id, runs.c.status == Status.STOPPED.value, runs.c.round == run.round
+    return connection.execute(sa.update(runs).where(*unmoved).values(report=codec.encode_text(evidence))).rowcount == 1
+
+
 def halt(connection: Connection, run_id: int, status: Status, reason: str, *, among: Collection[Status] = ()) -> bool:
     """End a run short of its verdict. The first reason given stands."""
     allowed = [each.value for each in among or (Status.RUNNING,)]

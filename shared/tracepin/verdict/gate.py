@@ -22,7 +22,8 @@ from tracepin.verdict.rules import SUITE, Rules
 from tracepin.verdict.sample import Sample
 from tracepin.verdict.scores import MeanScores
 
-CACHE_DEPTH = 3  # So many baseline replays are kept of each case.
+CACHE_DEPTH = 5  # So many baseline replays are kept of each case.
+STORED_REPLAYS = 3  # `store-baseline` makes so many of each case.
 
 
 class Side(Enum):
@@ -79,6 +80,7 @@ class Gate(ABC):
         # These estimate each cell's harm beyond its tolerance, by the screen or else by its trial.
         self.estimates = MeanScores(np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape))
         self.coverage = Coverage(cases.stratum)
+        self.is_cut_short = False
         self.harms: list[Harm] = []  # These are the regressions that have been declared.
         self.similar: dict[int, list[int]] = {}  # The traffic that was replayed beside each case.
 
@@ -102,16 +104,25 @@ class Gate(ABC):
         for batch, rows in zip(batches, results, strict=True):
             batch.read(*rows)
 
+    def cut_short(self) -> None:
+        """Note that the run ends here, and that the last round was read with some of its replays missing."""
+        self.is_cut_short = True
+
+    def suspects(self) -> list[Flip]:
+        """List the cases that look worse or changed, and were neither confirmed nor cleared."""
+        return []
+
     def final_states(self) -> Ints:
         return self.state
 
-    def _declare(self, harm: Harm) -> None:
+    def declare(self, harm: Harm) -> None:
         """Declare a regression, replacing any earlier form of the same finding."""
         self.harms = [*(other for other in self.harms if other.identity != harm.identity), harm]
         for metric in harm.metrics:
             self.state[[harm.stratum, SUITE], metric] = State.REGRESSION
 
-    def _has_regressed(self) -> bool:
+    @property
+    def has_regressed(self) -> bool:
         return any(self.rules.blocks[metric] for harm in self.harms for metric in harm.metrics)
 
     def _repeats(self, done: Ints, broke_a_must: Ints, read: Callable[..., None], wanted: Ints | None = None) -> Batch:

@@ -1,33 +1,34 @@
 """The gate of a run that has a baseline.
 
 1. The screen replays every case once, and flags those that look worse or better.
-2. Follow-ups sort the flagged cases into broken, fixed, changed and merely flaky.
-3. The balance says whether the broken cases are more than churn. If they are few, similar traffic is replayed too.
-4. A trial on fresh pairs then rules out the model's randomness, and only that declares a regression.
+2. Rechecks clear most flaky cases with single replays.
+3. Follow-ups sort the other flagged cases into broken, fixed, changed and merely flaky.
+4. The balance says whether the broken cases are more than churn. If they are few, similar traffic is replayed too.
+5. A trial on fresh pairs then rules out the model's randomness, and only that declares a regression.
 
-Harm that is thin, and harm to time or tokens, shows in no single case. A cell that leans that way gets its own trial.
+Harm that shows in no single case is left to the group trials.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from tracepin.model.metrics import Kind, Metric
-from tracepin.verdict.balance import Balance, Flip, Harm
-from tracepin.verdict.follow_up import FollowUps
+from tracepin.model.metrics import Metric
+from tracepin.verdict.balance import Balance, Flip
+from tracepin.verdict.follow_up import Flag, FollowUps
 from tracepin.verdict.gate import Batch, Cases, Gate, State
+from tracepin.verdict.group_trials import GroupTrials
+from tracepin.verdict.rechecks import Rechecks
 from tracepin.verdict.rows import Floats, Ints
-from tracepin.verdict.rules import SUITE, Rules
+from tracepin.verdict.rules import IS_BY_CASE, SUITE, Rules
 from tracepin.verdict.sample import Sample
-from tracepin.verdict.scores import BY_CASE, PRIOR_SQUARES, TOTALS, MeanScores, sums_by
-from tracepin.verdict.screen import UNCACHED, Screen
-from tracepin.verdict.trials import STRATUM_CAP, FlipTrial, GroupTrial, TotalTrial, threshold
+from tracepin.verdict.scores import MeanScores
+from tracepin.verdict.screen import Screen
+from tracepin.verdict.trials import GROUP_BATCH, FlipTrial, Thresholds
 
-# A cell must stand out this far to be tried. A trial costs calls, but adds no false alarms.
-TRIAL_Z, TRIAL_Z_OF_QUALITY, TRIAL_Z_OF_SUITE, TRIAL_Z_OF_SUITE_IN_WAVES = 2.5, 1.5, 2.0, 1.5
 MAX_SECOND_LOOK = 40  # A larger stratum is not screened twice for the sake of one missed case.
 MAX_SEARCHES = 10  # Similar traffic is replayed for so many cases at most.
+REPLAYS_A_SEARCH = 80  # That is about what one takes, with its follow-ups.
 
 
 class PairedGate(Gate):
@@ -41,41 +42,49 @@ class PairedGate(Gate):
             np.flatnonzero(cases.stratum == number) for number in range(cases.stratum.max() + 1)
         ]
         self._screen = Screen(self._members, cached, rules, rng)
-        self._follow_ups = FollowUps(rules, self.coverage)
-        self._trials: list[FlipTrial | GroupTrial] = []
-        self._trial_counts: Counter[tuple[bool, bool]] = Counter()
-        self._are_group_trials_due = self._has_repeated = False
-        self._is_tried = np.zeros(self.state.shape, bool)
+        self._rechecks: list[Rechecks] = []
+        self._slips: list[Flag] = []
+        self._follow_ups = FollowUps(rules, self.coverage, rng)
+        self._groups = GroupTrials(self._screen, self._follow_ups, Thresholds(rules))
+        self._thresholds = Thresholds(rules)
+        self._flip_trials: list[FlipTrial] = []
+        self._spare_replays = rules.spare_replays
+        self._has_repeated = self._has_weighed = False
         self._looked_twice: set[int] = set()  # These are strata.
         self._searched_twice: set[int] = set()  # These are cases.
-        self._intermittent: list[Flip] = []
         self._proven: set[tuple[int, Metric]] = set()
         self._refuted: set[int] = set()
         self._unproven: list[Flip] = []  # Their trial ended with no answer.
 
     def next_round(self) -> list[Batch]:
-        if self.rules.early_stop and self._has_regressed():
+        rules, groups = self.rules, self._groups
+        if rules.early_stop and self.has_regressed:
+            self._start_group_trials()
             return []
-        follow_ups = self._follow_ups.plan()
-        if self._are_group_trials_due and not follow_ups:
+        following = self._plan_follow_ups()
+        if rules.early_stop:
             self._start_group_trials()
         screening = [batch for batch in self._plan_screen() if len(batch.cases)]
-        is_waiting = self.rules.early_stop and any(isinstance(trial, GroupTrial) for trial in self._trials)
-        if not (follow_ups or screening or is_waiting):
+        if not (following or screening or (rules.early_stop and groups.running)):
             self._weigh_balance()
-            follow_ups = self._follow_ups.plan()
-        return [*follow_ups, *(trial.plan(self._rng) for trial in self._trials), *screening]
+            following = self._plan_follow_ups()
+            self._has_weighed = not self._flip_trials
+        self._start_group_trials()
+        following += (trial.plan(self._rng) for trial in self._flip_trials)
+        self._spend(following)
+        trials = groups.plan(self._spare_replays // 2, self._rng)
+        self._spend(trials)
+        return [*following, *trials, *screening]
 
     def read(self, batches: Sequence[Batch], results: Sequence[Sequence[Floats]]) -> None:
         super().read(batches, results)
-        self._trials = [trial for trial in self._trials if self._apply_trial(trial)]
-        if self._are_group_trials_due:  # By now, its flagged cases have had their first fresh pairs.
-            self._start_group_trials()
-        if self._screen.has_unscored_wave and len(wave := self._screen.finish_wave(self.coverage)):
-            self._follow_ups.flag(self._screen.flags(wave))
-            self._follow_ups.look_at(self._screen.unclear(wave))
-            self._pass_settled_cells()
-            self._are_group_trials_due = True
+        self._flip_trials = [trial for trial in self._flip_trials if self._apply_flip_trial(trial)]
+        self._groups.apply(self, may_go_on=self._spare_replays >= 2 * GROUP_BATCH)
+        if self._screen.has_unscored_wave:
+            self._take_in_wave()
+        for rechecks in self._rechecks:
+            rechecks.settle(self._follow_ups)
+        self._rechecks = [rechecks for rechecks in self._rechecks if rechecks.open_cases]
 
     @property
     def has_discarded_cache(self) -> bool:
@@ -87,19 +96,50 @@ class PairedGate(Gate):
     def flips(self) -> list[Flip]:
         flips = self._follow_ups.flips()
         known = {flip[:2] for flip in flips}
-        flips += (flip for flip in self._intermittent if flip[:2] not in known)
+        flips += (flip for flip in self._groups.intermittent if flip[:2] not in known)
         return [flip for flip in flips if flip.case not in self._refuted]
+
+    def cut_short(self) -> None:
+        super().cut_short()
+        if self._screen.has_unscored_wave:
+            self._screen.forgo_refill()
+            self._take_in_wave()
+
+    def suspects(self) -> list[Flip]:
+        return [*self._follow_ups.unsettled(), *(flip for each in self._rechecks for flip in each.unsettled())]
 
     def final_states(self) -> Ints:
         """Give each cell's last state. In a run cut short, one with a case that still looks worse has not passed."""
         states = self.state.copy()
-        if self._are_group_trials_due:
-            states[(self.estimates.mean > 0) & np.isin(states, (State.PASS, State.COARSE))] = State.OPEN
-        tried = (flip for trial in self._trials if isinstance(trial, FlipTrial) for flip in trial.flips)
-        for case, metric in (*self._follow_ups.unsettled(), *(flip[:2] for flip in (*tried, *self._unproven))):
+        if self.is_cut_short:
+            is_passing = np.isin(states, (State.PASS, State.COARSE)) & ~self._groups.is_tried
+            states[is_passing & (self.estimates.mean > 0)] = State.OPEN
+        tried = [*(flip for trial in self._flip_trials for flip in trial.flips), *self._unproven]
+        for case, metric, *_ in (*self.suspects(), *tried):
             group = self.cases.stratum[case] if case < len(self.cases.stratum) else SUITE
             states[group, metric] = max(states[group, metric], State.ON_TRIAL)
         return states
+
+    def _take_in_wave(self) -> None:
+        if len(wave := self._screen.finish_wave(self.coverage)):
+            self._rechecks.append(Rechecks(self._screen.suspects(wave), self.coverage))
+            self._slips += self._rechecks[-1].slips
+            self._follow_ups.look_at(self._screen.unclear(wave))
+            self._pass_settled_cells()
+
+    def _spend(self, batches: Sequence[Batch]) -> None:
+        self._spare_replays -= sum(len(batch.cases) * len(batch.sides) for batch in batches)
+
+    def _plan_follow_ups(self) -> list[Batch]:
+        if self._slips and self.flips():  # Something has really changed, so they may be fixes after all.
+            self._follow_ups.flag(self._slips)
+            self._slips = []
+        rechecked = {case for rechecks in self._rechecks for case in rechecks.open_cases}
+        return [*(batch for rechecks in self._rechecks for batch in rechecks.plan()), *self._follow_ups.plan(rechecked)]
+
+    def _start_group_trials(self) -> None:
+        """Start those that are due. Trials of quality wait for the balance, which may make them needless."""
+        self._groups.start(self, ~IS_BY_CASE | self._has_weighed | self.rules.early_stop)
 
     def _plan_screen(self) -> list[Batch]:
         screen = self._screen
@@ -109,74 +149,23 @@ class PairedGate(Gate):
             self._has_repeated = True
             broke_a_must = screen.case[screen.candidate[:, Metric.MUST] > 0]
             return [self._repeats(np.bincount(screen.case), broke_a_must, lambda *_: None)]
-        if any(isinstance(trial, GroupTrial) for trial in self._trials):
+        if self._groups.running:
             return []
         return screen.plan_wave(np.asarray((self.state == State.OPEN).any(axis=1)))
 
     def _pass_settled_cells(self) -> None:
         """Pass the cells in which the screen rules out harm or has run out of cases. A trial may yet reopen one."""
         harm, state = self._screen.estimates(), self.state
-        untried = self.rules.checked & ~self._is_tried & (state != State.REGRESSION)
+        untried = self.rules.checked & ~self._groups.is_tried & (state != State.REGRESSION)
         self.estimates.store(untried, MeanScores(harm.mean[untried], harm.error[untried], harm.count[untried]))
         is_open = untried & (harm.count > 0) & (state != State.PASS)
         state[untried & (harm.count == 0)] = State.UNCHECKED
-        state[is_open] = np.where(self._screen.spent(), State.COARSE, State.OPEN)[is_open]
+        state[is_open] = State.OPEN
+        state[is_open & self._screen.spent()[:, None]] = State.COARSE
         state[is_open & (harm.bound < self.rules.resolution)] = State.PASS
 
-    def _start_group_trials(self) -> None:
-        self._are_group_trials_due = False
-        z = self._z_scores()
-        stands_out = z >= self._trial_z()
-        stands_out[:, TOTALS] = True  # A few cases can carry a total, so it need not stand out.
-        to_try = ((self.estimates.mean > 0) & stands_out) | (self.rules.strict & (self.state == State.COARSE))
-        to_try &= ~self._is_tried & np.isin(self.state, (State.PASS, State.COARSE, State.OPEN))
-        self._is_tried |= to_try
-        for group, metric in sorted(np.argwhere(to_try).tolist(), key=lambda cell: -z[tuple(cell)]):
-            self._start_group_trial(SUITE if group == len(self._members) else group, list(Metric)[metric])
-
-    def _z_scores(self) -> Floats:
-        """Give each cell's z-score of harm, from the screen and the follow-ups of cases that did not plainly flip."""
-        follow_ups = self._follow_ups
-        is_thin = ~np.isin(follow_ups.cases, follow_ups.promising())
-        followed = follow_ups.scores[is_thin] * [metric.is_by_case for metric in Metric]
-        stratum = self.cases.stratum[np.concatenate([self._screen.case, follow_ups.cases[is_thin]])]
-        scores = np.nan_to_num(np.vstack([self._screen.scores, followed]))
-        total, squares = (sums_by(stratum, values, len(self._members)) for values in (scores, scores**2))
-        total, squares = (np.vstack([by_stratum, by_stratum.sum(axis=0)]) for by_stratum in (total, squares))
-        return np.asarray(total / np.sqrt(squares + PRIOR_SQUARES))
-
-    def _trial_z(self) -> Floats:
-        z = np.full(self.state.shape, TRIAL_Z)
-        z[SUITE] = TRIAL_Z_OF_SUITE_IN_WAVES if self.rules.early_stop else TRIAL_Z_OF_SUITE
-        if not self.rules.early_stop:
-            z[:SUITE, BY_CASE] = TRIAL_Z_OF_QUALITY
-            # A large cached stratum has few timed pairs, and a trial costs little beside its screen.
-            unpaired = np.bincount(self._screen.stratum[~self._screen.paired])
-            z[np.flatnonzero(unpaired >= STRATUM_CAP)[:, None], UNCACHED] = 0
-        return z
-
-    def _start_group_trial(self, group: int, metric: Metric) -> None:
-        screen = self._screen
-        pool = np.arange(len(self.cases.stratum)) if group == SUITE else self._members[group]
-        screened = int(screen.screened.sum() if group == SUITE else screen.screened[group])
-        kind = TotalTrial if metric.kind is Kind.TOTAL else GroupTrial
-        wealth = self._wealth_needed(metric, is_group=True)
-        trial = kind(group, metric, pool, screened, screen.slow[self.cases.stratum], self.rules, wealth)
-        if isinstance(trial, TotalTrial):
-            trial.weigh_by(screen.excess(group, metric))
-        self.state[group, metric] = State.ON_TRIAL
-        self._trials.append(trial)
-
-    def _wealth_needed(self, metric: Metric, *, is_group: bool) -> float:
-        """Give a new trial's threshold. Trials that only warn are counted apart, so blocking ones lose no power."""
-        ledger = is_group, bool(self.rules.blocks[metric])
-        self._trial_counts[ledger] += 1
-        return threshold(self._trial_counts[ledger], self.rules.alpha)
-
-    def _apply_trial(self, trial: FlipTrial | GroupTrial) -> bool:
+    def _apply_flip_trial(self, trial: FlipTrial) -> bool:
         """Take in what a trial has shown so far, and say whether it goes on."""
-        if isinstance(trial, GroupTrial):
-            return self._apply_group_trial(trial)
         if trial.is_real():
             self._proven.update(flip[:2] for flip in trial.flips)
         elif trial.is_refuted():
@@ -187,47 +176,13 @@ class PairedGate(Gate):
             return True
         return False
 
-    def _apply_group_trial(self, trial: GroupTrial) -> bool:
-        cell, state = (trial.group, trial.metric), trial.state()
-        self.estimates.store(cell, trial.mean_harm)
-        if state is not State.ON_TRIAL and trial.metric.is_by_case and trial.is_real():
-            flips = trial.intermittent_flips()
-            self._intermittent += flips
-            self._proven.update(flip[:2] for flip in flips)
-        if state is State.REGRESSION:
-            self._declare(harm := self._harm_of(trial))
-            self._proven.update(flip[:2] for flip in harm.flips)
-        elif self.state[cell] == State.REGRESSION:
-            return False
-        elif state is State.ON_TRIAL and trial.at_cap and self._has_regressed():
-            self.state[cell] = State.INCONCLUSIVE  # The verdict stands, so this is not worth thousands of pairs more.
-        else:
-            self.state[cell] = state
-        return bool(self.state[cell] == State.ON_TRIAL)
-
-    def _harm_of(self, trial: GroupTrial) -> Harm:
-        """Give a trial's finding, with the cases that were worse over all their pairs, the clearest first."""
-        metric, size = trial.metric, len(self.cases.stratum)
-        parts = [(trial.cases, trial.scores), (self._screen.case, self._screen.scores[:, metric])]
-        if metric.is_by_case:
-            parts.append((self._follow_ups.cases, self._follow_ups.scores[:, metric]))
-        cases, scores = map(np.concatenate, zip(*parts, strict=True))
-        in_group = ~np.isnan(scores) & (cases < size)
-        in_group[in_group] = (trial.group == SUITE) | (self.cases.stratum[cases[in_group]] == trial.group)
-        cases, scores = cases[in_group], scores[in_group]
-        pairs, total, worse = (np.bincount(cases, weights, size) for weights in (None, scores, scores > 0))
-        shown = np.flatnonzero(total > (0.5 * pairs if metric.is_amount else 0))
-        shown = shown[np.argsort(-total[shown] / np.sqrt(pairs[shown] + 1), kind="stable")]
-        flips = [Flip(case, metric, 1, int(worse[case]), int(pairs[case])) for case in shown.tolist()]
-        return Harm("trial", trial.group, [metric], flips, grounds=trial.grounds())
-
     def _weigh_balance(self) -> None:
         """Declare the harms whose cases have been through a trial, and start a trial of the others."""
-        if any(isinstance(trial, FlipTrial) for trial in self._trials):
+        if self._flip_trials:
             return
         self._declare_or_try(self._balance(blocks=False))
         blocking = self._balance(blocks=True)
-        if not self._declare_or_try(blocking) and not self._has_regressed():
+        if not self._declare_or_try(blocking) and not self.has_regressed:
             self._look_further(blocking)
 
     def _balance(self, *, blocks: bool) -> Balance:
@@ -240,30 +195,34 @@ class PairedGate(Gate):
         harms = balance.harms(self.cases.incidents, self.cases.cohorts)
         harms += balance.in_similar_traffic(self.similar)
         untried: list[Flip] = []
+        proven = self._proven | self._groups.proven
         for harm in harms:
-            if not self._proven.isdisjoint(flip[:2] for flip in harm.flips):
-                self._declare(harm)
+            if not proven.isdisjoint(flip[:2] for flip in harm.flips):
+                self.declare(harm)
             elif harm.cases.isdisjoint(flip.case for flip in self._unproven):
                 untried += [*harm.flips, *harm.similar]
         if untried:
-            wealth = self._wealth_needed(untried[0].metric, is_group=False)
-            self._trials.append(FlipTrial(list(dict.fromkeys(untried)), wealth))
+            wealth = self._thresholds.next(untried[0].metric)
+            self._flip_trials.append(FlipTrial(list(dict.fromkeys(untried)), wealth))
         return bool(harms)
 
     def _look_further(self, balance: Balance) -> None:
         """Seek more evidence when few cases broke: replay their strata again, and then traffic that is like them."""
+        if self._follow_ups.stop_presuming_harm():
+            return
         small = {number for number in balance.unsettled_strata() if len(self._members[number]) <= MAX_SECOND_LOOK}
         if again := sorted(small - self._looked_twice):
             self._looked_twice.update(again)
             self._follow_ups.look_at(case for number in again for case in self._members[number].tolist())
             if self._follow_ups.has_pending_first_pairs:
                 return
+        most = min(MAX_SEARCHES, max(0, self._spare_replays // REPLAYS_A_SEARCH))
         if not self.similar:
-            searches: dict[int, list[int]] = {case: [] for case in balance.isolated()[:MAX_SEARCHES]}
+            searches: dict[int, list[int]] = {case: [] for case in balance.isolated()}
         else:  # What the first similar cases that broke have in common is a better guide than the one case was.
             alike = ((case, balance.alike(case, others)) for case, others in self.similar.items())
             searches = {case: broken for case, broken in alike if broken and case not in self._searched_twice}
             self._searched_twice.update(searches)
-        for case, broken in searches.items():
+        for case, broken in list(searches.items())[:most]:
             self._follow_ups.look_at(found := self.cases.similar(case, broken))
             self.similar[case] = self.similar.get(case, []) + found

@@ -38,13 +38,18 @@ class Results:
         self.sample = gate.sample()
         self.flips = [flip for flip in gate.flips() if flip.case < len(stratum)]
         self.effects: dict[int, Effect] = effects(self.flips) | dict.fromkeys(candidate_musts.broken, "broken")
+        suspects = gate.suspects() if gate.is_cut_short else []
+        self.suspects = list(
+            {f.case: f for f in suspects if f.case < len(stratum) and f.case not in self.effects}.values()
+        )
         self._states = gate.final_states()
         self._cells = {key: cell for group in (SUITE, *range(len(strata))) for key, cell in self._cells_of(group)}
         self._cells |= must_cells(candidate_musts, baseline_musts, stratum)
 
         self.unchecked_bounds: list[str] = []
         unguaranteed = [*must_findings(candidate_musts, baseline_musts, stratum, strata, case_name)]
-        unguaranteed += self._breaches(policy)
+        if not gate.is_cut_short or len(np.unique(self.sample.case)) == len(stratum):  # Bounds are for all the cases.
+            unguaranteed += self._breaches(policy)
         findings = [*unguaranteed, *self._harms(traffic_share)]
         self.regressions = [finding for finding in findings if policy.action(finding.signal) == "block"]
         self.warnings = [finding for finding in findings if policy.action(finding.signal) != "block"]
@@ -73,10 +78,11 @@ class Results:
         return list(once.values())
 
     def other_flips(self, failing: Collection[int]) -> list[Flip]:
-        """List the broken cases that are no part of a finding, and then the changed ones."""
+        """List the broken cases that are no part of a finding, then the changed ones, and then the suspects."""
         flips = (flip for flip in self.flips if flip.case not in failing and flip.effect == self.effects[flip.case])
         once = {flip.case: flip for flip in flips if flip.effect != "fixed"}
-        return sorted(once.values(), key=lambda flip: flip.effect)
+        suspects = [flip for flip in self.suspects if flip.case not in failing]
+        return sorted(once.values(), key=lambda flip: flip.effect) + suspects
 
     def _cells_of(self, group: int) -> Iterator[tuple[tuple[int, Metric], Cell]]:
         sample = self.sample.of_group(group).in_one_unit()

@@ -56,6 +56,14 @@ def bits(rows: Floats, column: int) -> Ints:
     return np.where(np.isnan(values), 0, values).astype(np.int32)
 
 
+def only_rules(rows: Floats, rules: Ints) -> Floats:
+    """Copy the rows, keeping in each only the missed rule with the given bit. A bit of 0 keeps them all."""
+    rows = rows.copy()
+    kept = bits(rows, Metric.ASSERTIONS) & np.where(rules, rules, -1)
+    rows[:, Metric.ASSERTIONS] = np.where(np.isnan(rows[:, Metric.ASSERTIONS]), np.nan, kept)
+    return rows
+
+
 def is_marked(rows: Floats, mark: Mark) -> Bools:
     return np.asarray(bits(rows, MARKS) & int(mark) > 0)
 

@@ -9,13 +9,20 @@ from tracepin.model.policy import Policy
 
 SUITE = -1  # Groups are numbered by stratum, and the suite comes last.
 IS_AMOUNT = np.array([metric.is_amount for metric in Metric])
+IS_BY_CASE = np.array([metric.is_by_case for metric in Metric])
 
 ALPHA = 0.01  # This is the most that an unchanged candidate's chance of a regression can be.
 MIN_PAIRS = 50
+MIN_SPARE_REPLAYS, SPARE_REPLAYS_A_CASE, STRICT_SPARE_REPLAYS = 1200, 3, 20_000
 TOLERATED_CHANGE, TOLERATED_RETRIES = 0.1, 0.05
 
 # A pass that does not rule out this much harm is coarse.
 QUALITY_RESOLUTION_OF_SUITE, QUALITY_RESOLUTION_OF_STRATUM, P95_RESOLUTION = 0.05, 0.25, 0.05
+
+
+def usual_spare_replays(cases: int, *, strict: bool) -> int:
+    """Give how many replays a gate may make beyond its screen, when no budget says otherwise."""
+    return max(MIN_SPARE_REPLAYS, SPARE_REPLAYS_A_CASE * cases) + STRICT_SPARE_REPLAYS * strict
 
 
 class Rules:
@@ -27,7 +34,10 @@ class Rules:
         early_stop: bool = False,
         alpha: float = ALPHA,
         min_pairs: int = MIN_PAIRS,
+        spare_replays: int,
     ) -> None:
+        """`spare_replays` is how many the gate may plan beyond its screen."""
+        self.spare_replays = spare_replays
         self.early_stop, self.strict, self.alpha, self.min_pairs = early_stop, policy.strict, alpha, min_pairs
         self.repeats, self.thresholds = policy.repeats, policy.no_baseline
         self.one_case_blocks = policy.preset == "prompt-edit"

@@ -4,27 +4,39 @@ A slot is one place in the screen: a case, or a repeat of it in a small suite. H
 recording, so that the baseline's side can be cached from run to run.
 """
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from tracepin.model.metrics import Metric
 from tracepin.verdict.coverage import Coverage
-from tracepin.verdict.follow_up import Claim, claims_shown
+from tracepin.verdict.follow_up import claims_shown
 from tracepin.verdict.gate import PAIR, Batch, Side
-from tracepin.verdict.rows import METRICS, Bools, Floats, Ints, Mark, is_marked, no_replays, was_replayed
+from tracepin.verdict.rechecks import Suspects
+from tracepin.verdict.rows import COLUMNS, METRICS, Bools, Floats, Ints, Mark, is_marked, no_replays, was_replayed
 from tracepin.verdict.rules import SUITE, Rules
 from tracepin.verdict.sample import Sample
-from tracepin.verdict.scores import BY_CASE, MeanScores, beyond, estimate, estimate_cells, mean_score, nearest_rank
+from tracepin.verdict.scores import (
+    BY_CASE,
+    LOG_RATIO_SCALE,
+    MeanScores,
+    beyond,
+    estimate,
+    estimate_cells,
+    mean_score,
+    nearest_rank,
+    score,
+)
 
-FRESH_SHARE, MIN_FRESH = 0.1, 20  # This much of each stratum is replayed on the baseline even when it is cached.
-DISCARD_Z = 3
+FRESH_CASES, FRESH_SHARE = 30, 0.02  # The larger of these is replayed on the baseline even when it is cached.
+DISCARD_Z, MIN_MOVES = 3, 5
 FIRST_WAVE, FIRST_WAVE_OF_STRATUM, WAVE_GROWTH = 100, 10, 1.25
 FLAG_SCORE = 0.5
+IMPROVED_RATIO = 2
 SLOTS_SCORED_AT_ONCE = 4096  # Scoring copies its rows several times, so a large screen is scored in parts.
-# Only a pair says anything about these, since they change from one minute to the next.
-UNCACHED = [Metric.LATENCY_P95, Metric.LATENCY_P50, Metric.FAILED_ATTEMPTS]
+# These change from one minute to the next, so cached figures are moved to where the fresh replays show them to be.
+TIMES = [Metric.LATENCY_P95, Metric.LATENCY_P50]
+PASSING = [*TIMES, Metric.FAILED_ATTEMPTS]
 RANKS_AND_CHANGES = ([Metric.ANSWER, Metric.ANSWER_CHANGED], [Metric.TOOLS, Metric.TOOLS_CHANGED])
 
 
@@ -41,12 +53,15 @@ class Screen:
         self.case = np.concatenate(shuffled)
         self.stratum = np.repeat(np.arange(len(members)), self.sizes)
         self._place = np.concatenate([np.arange(size) for size in self.sizes])
-        fresh = np.maximum(MIN_FRESH, FRESH_SHARE * self.sizes)
+        self._slots_of = np.argsort(self.case, kind="stable").reshape(-1, repeats)  # A row for each case.
+        fresh = np.maximum(1, np.round(self.sizes * max(FRESH_CASES / self.sizes.sum(), FRESH_SHARE)))
         self._in_fresh_sample = (self._place < fresh[self.stratum]) | (repeats > 1)
 
         self.candidate = no_replays(len(self.case))
         self._controls = cached[self.case]  # The baseline replays that each slot is compared with.
-        self._controls[..., UNCACHED] = np.nan
+        if repeats > 1:  # Each slot has its own pair, and a cached replay would count once for each.
+            self._controls[:] = np.nan
+        self._time_error: float | None = None  # It is that of the move, once cached times have been moved.
         self.paired = np.zeros(len(self.case), bool)
         self.scores = np.full((len(self.case), METRICS), np.nan, np.float32)
         self._wave: Ints = np.empty(0, int)
@@ -83,6 +98,9 @@ class Screen:
         assert self._refill is not None
         return Batch("refill", self.case[self._refill], (Side.BASELINE,), partial(self._read_refill, self._refill))
 
+    def forgo_refill(self) -> None:
+        self._refill = np.empty(0, int)
+
     def finish_wave(self, coverage: Coverage) -> Ints:
         """Score the wave and give its slots, or none if it needs a refill first."""
         wave = self._wave
@@ -95,14 +113,28 @@ class Screen:
         self.slow = np.array([nearest_rank(part, 0.95) for part in by_stratum], np.float32)
         seen = np.flatnonzero(self.seen)
         self.scores[seen] = self._scores(seen)
-        uncached = ~self.paired[wave, None] & np.isin(np.arange(METRICS), UNCACHED)
+        uncached = ~self.paired[wave, None] & np.isin(np.arange(METRICS), PASSING)
         coverage.read(self.case[wave], self.candidate[wave], self.scores[wave], uncached)
         return wave
 
-    def flags(self, slots: Ints) -> Iterator[tuple[int, Claim]]:
-        """List the cases that look worse or better than their baseline replays, each with what it seems to show."""
-        claims = claims_shown(self.candidate[slots], self._controls[slots, 0], self.scores[slots], FLAG_SCORE)
-        return ((int(self.case[slots[place]]), claim) for place, claim in claims)
+    def suspects(self, slots: Ints) -> Suspects:
+        """Gather the cases that look worse or better than their baseline replays, in ways that the policy heeds."""
+        shown = claims_shown(self.candidate[slots], self._controls[slots, 0], self.scores[slots], FLAG_SCORE)
+        found = {(self.case[slots[at]], claim): slots[at] for at, claim in shown if claim.matters(self._rules)}
+        flagged, claims = np.fromiter(found.values(), int), [claim for _, claim in found]
+        controls = self._controls[flagged]
+        scores = score(np.broadcast_to(self.candidate[flagged, None], controls.shape), controls)
+        usual = [
+            0 if claim.rule else np.argmax(against[:, claim.metric] * claim.direction > 0)
+            for claim, against in zip(claims, scores, strict=True)
+        ]
+        of_case = self._slots_of[self.case[flagged]]
+        baseline = self._controls[of_case].reshape(len(flagged), of_case.shape[1] * controls.shape[1], COLUMNS)
+        usual_rows = controls[np.arange(len(flagged)), np.array(usual, int)]
+        # If the two lie on either side of the recording, both are compared with it.
+        for rank, _ in RANKS_AND_CHANGES:
+            usual_rows[usual_rows[:, rank] * self.candidate[flagged, rank] < 0, rank] = 0
+        return Suspects(self.case[flagged], claims, self.candidate[of_case], baseline, usual_rows)
 
     def unclear(self, slots: Ints) -> list[int]:
         """List the cases in which the recording cannot say how the arms compare, as when both are unlike it."""
@@ -110,8 +142,18 @@ class Screen:
         for columns in RANKS_AND_CHANGES:
             candidate, controls = self.candidate[slots][:, columns], self._controls[slots][..., columns]
             has_like_control = (abs(controls) < 1).all(axis=2).any(axis=1)
-            unclear |= (abs(candidate) >= 1).any(axis=1) & ~has_like_control & self._rules.checked[columns[0]]
+            is_off = (candidate >= 1).any(axis=1) | ((candidate[:, 0] < 0) & self._has_improved(slots, columns[0]))
+            unclear |= is_off & ~has_like_control & self._rules.checked[columns[0]]
         return [int(case) for case in self.case[slots[unclear]]]
+
+    def _has_improved(self, slots: Ints, metric: Metric) -> Bools:
+        """Mark the slots of strata in which the baseline has become better than the recordings.
+
+        Elsewhere, a case in which both arms beat the recording only shows that production slipped that time.
+        """
+        ranks = self._controls[:, 0, metric]
+        better, worse = (np.bincount(self.stratum, moved) for moved in (ranks < 0, ranks > 0))
+        return np.asarray(better > IMPROVED_RATIO * worse)[self.stratum[slots]]
 
     def sample(self) -> Sample:
         slots = np.flatnonzero(self.seen & was_replayed(self.candidate))
@@ -128,7 +170,10 @@ class Screen:
 
         for_suite = by_rules_of(SUITE)
         alike = all((table == table[SUITE]).all() for table in (rules.tolerance, rules.log_limit))
-        return estimate_cells(for_suite if alike else by_rules_of(stratum), for_suite, stratum, self.sizes)
+        harm = estimate_cells(for_suite if alike else by_rules_of(stratum), for_suite, stratum, self.sizes)
+        median = harm.error[:, Metric.LATENCY_P50]
+        median[:] = np.hypot(median, (self._time_error or 0) / LOG_RATIO_SCALE * (1 - self.paired[slots].mean()))
+        return harm
 
     def excess(self, group: int, metric: Metric) -> Floats:
         """Give each case's mean score against a group's limit, or 0 if it has none."""
@@ -138,13 +183,9 @@ class Screen:
         return np.asarray(np.bincount(self.case[slots], scores, size) / np.bincount(self.case, minlength=size))
 
     def spent(self) -> Bools:
-        """Mark the cells that have run out of cases. An uncached metric runs out when the fresh sample does."""
-        spent = np.ones(self._rules.resolution.shape, bool)
-        spent[self.stratum[~self.seen]] = False
-        has_fresh_left = np.isin(np.arange(len(spent)), self.stratum[~self.seen & self._in_fresh_sample])
-        spent[:, UNCACHED] = ~has_fresh_left[:, None]
-        spent[SUITE] = spent[:SUITE].all(axis=0)
-        return spent
+        """Mark the groups that have run out of cases."""
+        spent = self.screened == self.sizes
+        return np.append(spent, spent.all())
 
     def _scores(self, slots: Ints, log_limit: Floats | float = 0.0) -> Floats:
         scores = np.empty((len(slots), METRICS), np.float32)
@@ -162,16 +203,25 @@ class Screen:
 
     def _read_pairs(self, slots: Ints, candidate: Floats, baseline: Floats) -> None:
         self.candidate[slots] = candidate
-        if (abs(estimate(mean_score(baseline, self._controls[slots])).z) >= DISCARD_Z).any():
+        if self._time_error is None:
+            self._move_passing_figures(slots, baseline)
+        if (abs(np.delete(estimate(mean_score(baseline, self._controls[slots])).z, PASSING)) >= DISCARD_Z).any():
             self.has_discarded_cache = True
             self._controls[~self.seen] = self._controls[self._wave] = np.nan
-        self._set_controls(slots, baseline)
+        self._controls[slots] = np.concatenate([baseline[:, None], self._controls[slots, :-1]], axis=1)
+
+    def _move_passing_figures(self, slots: Ints, fresh: Floats) -> None:
+        """Bring the cached times and retries into line with the fresh replays of the same cases."""
+        moves = fresh[:, Metric.LATENCY_P50] - self._controls[slots, 0, Metric.LATENCY_P50]
+        moves, retries = moves[~np.isnan(moves)], fresh[was_replayed(fresh), Metric.FAILED_ATTEMPTS]
+        if len(moves) < MIN_MOVES:
+            self._controls[..., PASSING], self._time_error = np.nan, 0
+            return
+        self._controls[..., TIMES] += np.median(moves)
+        self._controls[was_replayed(self._controls), Metric.FAILED_ATTEMPTS] = retries.mean()
+        self._time_error = float(moves.std() / np.sqrt(len(moves)))
 
     def _read_refill(self, slots: Ints, baseline: Floats) -> None:
-        baseline[:, UNCACHED] = np.nan
-        self._set_controls(slots, baseline)
-        self._refill = np.empty(0, int)
-
-    def _set_controls(self, slots: Ints, baseline: Floats) -> None:
         self._controls[slots] = np.nan
         self._controls[slots, 0] = baseline
+        self._refill = np.empty(0, int)

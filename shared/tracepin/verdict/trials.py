@@ -5,7 +5,7 @@ supermartingale, so by Ville's inequality it reaches a threshold T with a chance
 chosen and whenever it stops (Waudby-Smith and Ramdas, arXiv:2010.09686).
 """
 
-from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -14,7 +14,7 @@ import numpy as np
 from tracepin.model.metrics import Kind, Metric
 from tracepin.verdict.balance import Flip
 from tracepin.verdict.gate import PAIR, Batch, State
-from tracepin.verdict.rows import Floats, Ints, bits
+from tracepin.verdict.rows import Floats, Ints, only_rules
 from tracepin.verdict.rules import SUITE, Rules
 from tracepin.verdict.scores import MeanScores, beyond, estimate, score
 
@@ -22,9 +22,11 @@ BETS = np.array([[0.2], [0.4], [0.8]])  # The shares of their wealth that three 
 MAX_LOG_WEALTH = 50
 
 FLIP_BATCH, FLIP_CAP, FLIP_GIVE_UP_SCORE = 16, 128, 0.15
-GROUP_BATCH, MAX_FIRST_GROUP_BATCH = 40, 250
+GROUP_BATCH, MAX_FIRST_GROUP_BATCH, SCREENED_A_FIRST_PAIR = 20, 250, 3
 STRATUM_CAP, SUITE_CAP, CAP_A_CASE, MAX_PAIRS = 200, 1000, 4, 4000
 LEANING_Z = 2  # Harm this clear keeps a trial going past its cap.
+# A trial goes on only if it leans so far after its first batch, after its second, and after later ones.
+GOING_ON_Z = (0.5, 1.25, LEANING_Z)
 SPREAD_Z = 2.5  # With cases as the unit, harm this clear is more than a few cases could carry.
 CONCENTRATED_PAIRS_A_CASE = 8
 MAX_CLIPPED = 2  # A score of a total may be this many times its weight before the weights are raised.
@@ -36,14 +38,25 @@ def threshold(number: int, alpha: float) -> float:
     return 2 * number * (number + 1) / alpha
 
 
-class Trial(ABC):
+class Thresholds:
+    """Numbers the trials of one kind. Those that only warn are counted apart, so that blocking ones lose no power."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._started: Counter[bool] = Counter()
+
+    def next(self, metric: Metric) -> float:
+        """Give the wealth that a new trial on a metric must reach."""
+        blocks = bool(self._rules.blocks[metric])
+        self._started[blocks] += 1
+        return threshold(self._started[blocks], self._rules.alpha)
+
+
+class Trial:
     def __init__(self, wealth_needed: float) -> None:
         self._wealth_needed = wealth_needed
         self.cases: Ints = np.empty(0, int)
         self.scores: Floats = np.empty(0)
-
-    @abstractmethod
-    def plan(self, rng: np.random.Generator) -> Batch: ...
 
     @property
     def net_scores(self) -> Floats:
@@ -83,11 +96,9 @@ class FlipTrial(Trial):
         return bool(self.mean_harm.count >= FLIP_BATCH / 2 and self.mean_harm.mean < FLIP_GIVE_UP_SCORE)
 
     def _read(self, cases: Ints, flips: list[Flip], candidate: Floats, baseline: Floats) -> None:
-        only = np.array([flip.rule or -1 for flip in flips])
-        for rows in (candidate, baseline):
-            missed = rows[:, Metric.ASSERTIONS]
-            rows[:, Metric.ASSERTIONS] = np.where(np.isnan(missed), np.nan, bits(rows, Metric.ASSERTIONS) & only)
-        self._add(cases, score(candidate, baseline)[np.arange(len(flips)), [flip.metric for flip in flips]])
+        rules = np.array([flip.rule for flip in flips])
+        scores = score(only_rules(candidate, rules), only_rules(baseline, rules))
+        self._add(cases, scores[np.arange(len(flips)), [flip.metric for flip in flips]])
 
 
 class GroupTrial(Trial):
@@ -99,9 +110,10 @@ class GroupTrial(Trial):
         """Set up a trial of the cases in `pool`. `slow` holds the baseline's p95 for each case."""
         super().__init__(wealth_needed)
         self.group, self.metric, self._pool, self._slow, self._rules = group, metric, pool, slow, rules
-        self._first_batch = min(MAX_FIRST_GROUP_BATCH, max(GROUP_BATCH, screened // 2))
+        self._first_batch = min(MAX_FIRST_GROUP_BATCH, max(GROUP_BATCH, screened // SCREENED_A_FIRST_PAIR))
         usual_cap = max(SUITE_CAP if group == SUITE else STRATUM_CAP, CAP_A_CASE * len(pool))
         self._cap = MAX_PAIRS if rules.strict else min(MAX_PAIRS, usual_cap)
+        self._batches = 0
 
     @property
     def net_scores(self) -> Floats:
@@ -111,14 +123,20 @@ class GroupTrial(Trial):
     def at_cap(self) -> bool:
         return len(self.scores) >= self._cap
 
-    def plan(self, rng: np.random.Generator) -> Batch:
-        done = len(self.scores)
-        later = max(GROUP_BATCH, done // 4) if self._rules.early_stop else 2 * done
-        count = min(later if done else self._first_batch, (MAX_PAIRS if self.at_cap else self._cap) - done)
+    @property
+    def is_promising(self) -> bool:
+        """Whether it may well convict before its cap."""
+        return not self.at_cap and self._leans_enough()
+
+    def plan(self, most: int, rng: np.random.Generator) -> Batch:
+        """Plan the next batch, of at most so many pairs."""
+        done, self._batches = len(self.scores), self._batches + 1
+        later = max(2 * GROUP_BATCH, done // 4) if self._rules.early_stop else done
+        count = min(later if done else self._first_batch, (MAX_PAIRS if self.at_cap else self._cap) - done, most)
         cases = self._draw(count, rng)
         return Batch("trial", cases, PAIR, partial(self._read, cases), [self.metric.signal])
 
-    def state(self) -> State:
+    def state(self, *, may_go_on: bool) -> State:
         harm, is_real, spread_z = self.mean_harm, self.is_real(), self._z_by_case()
         if is_real and (spread_z >= SPREAD_Z or not self.metric.is_by_case or self._rules.one_case_blocks):
             return State.REGRESSION
@@ -131,7 +149,8 @@ class GroupTrial(Trial):
         # Real harm that a few cases carry is for the balance to weigh.
         is_concentrated = is_real and len(self.scores) >= CONCENTRATED_PAIRS_A_CASE * len(self._pool)
         leaning = not is_real and min(float(harm.z), spread_z) >= LEANING_Z
-        if not is_concentrated and (not self.at_cap or (leaning and len(self.scores) < MAX_PAIRS)):
+        has_room = not self.at_cap or (leaning and len(self.scores) < MAX_PAIRS)
+        if may_go_on and has_room and not is_concentrated and self._is_worth_going_on():
             return State.ON_TRIAL
         if leaning and not (resolved and np.isfinite(resolution)):
             return State.INCONCLUSIVE
@@ -158,6 +177,13 @@ class GroupTrial(Trial):
             if is_clear and (direction > 0 or self.metric.kind is Kind.QUALITY):
                 flips.append(Flip(case, self.metric, direction, int((scores * direction > 0).sum()), len(scores)))
         return flips
+
+    def _is_worth_going_on(self) -> bool:
+        """A strict run wants its bound, and one that stops early has seen too few cases to give up."""
+        return self._rules.strict or self._rules.early_stop or self._leans_enough()
+
+    def _leans_enough(self) -> bool:
+        return bool(self.mean_harm.z >= GOING_ON_Z[min(self._batches, len(GOING_ON_Z)) - 1])
 
     def _z_by_case(self) -> float:
         if not self.metric.is_by_case or self._rules.one_case_blocks:
@@ -190,12 +216,16 @@ class TotalTrial(GroupTrial):
         self._screened = abs(excess)
         self._least_weight = self._unit = float(self._screened[self._pool].mean())
         self._estimates = excess[self._pool]  # Each is an unbiased estimate of the mean excess.
-        self._first_batch = GROUP_BATCH
+        self._first_batch = 2 * GROUP_BATCH
 
     @property
     def mean_harm(self) -> MeanScores:
         """The estimated harm. It includes the screen, whose rare long replies a short trial may well miss."""
         return estimate(self._estimates / self._unit)
+
+    def _is_worth_going_on(self) -> bool:
+        """A few long replies carry a total, so it is slow to lean. It passes once its mean is within the limit."""
+        return True
 
     def _draw(self, count: int, rng: np.random.Generator) -> Ints:
         weights = self._weights(self._pool)

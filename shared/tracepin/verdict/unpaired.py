@@ -46,6 +46,13 @@ class UnpairedGate(Gate):
             if claim.matters(self.rules)
         ]
 
+    def cut_short(self) -> None:
+        """Withdraw what a part of the screen seemed to show, since the thresholds are for the whole of it."""
+        super().cut_short()
+        if self._rounds == 1:
+            self.harms = []
+            self.state[self.state != State.UNCHECKED] = State.OPEN
+
     def _wanted(self) -> Ints | None:
         """Say how many replays each case should have in all, beside what its `must` assertions need."""
         return None
@@ -77,7 +84,7 @@ class UnpairedGate(Gate):
                 worse = np.flatnonzero(in_group & (self._scores[:, metric] > 0.5 * metric.is_amount))
                 worse = worse[np.argsort(-self._scores[worse, metric], kind="stable")]
                 flips = [Flip(case, metric, 1, 1, 1) for case in worse.tolist()]
-                self._declare(Harm("threshold", group, [metric], flips))
+                self.declare(Harm("threshold", group, [metric], flips))
 
     def _is_over(self, group: int, metric: Metric, cases: Bools) -> bool:
         if metric.is_amount:
@@ -151,5 +158,5 @@ class WrittenGate(UnpairedGate):
             allowed = self.rules.tolerance[group, metric] * in_group.sum()
             self.state[group, metric] = if_too_few if is_missed[in_group].sum() > allowed else State.PASS
             if is_broken[in_group].sum() > allowed:
-                self._declare(Harm.of("threshold", group, [flip for flip in self._broken if in_group[flip.case]]))
+                self.declare(Harm.of("threshold", group, [flip for flip in self._broken if in_group[flip.case]]))
         self.state[SUITE, metric] = self.state[:, metric].max()

@@ -15,7 +15,7 @@ if SPOKEN == "messages":
 else:
     from openai import OpenAI as Client
 
-client = tracepin.record(Client())
+client = tracepin.record(Client(default_headers={"anthropic-beta": "long", "x-own-key": "own"}))
 
 
 class StationDown(Exception):

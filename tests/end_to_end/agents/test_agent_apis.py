@@ -64,6 +64,8 @@ def test_an_agent_sends_what_it_sent_in_production_and_its_bug_is_caught_on_ever
 
     project.tracepin(*AGAINST_OLD, "--smoke")
     assert {json.dumps(body, sort_keys=True) for body in weather.accepted if "tools" in body} == recorded
+    relayed = [each.headers for each in weather.received if "tools" in each.body]
+    assert {(headers["anthropic-beta"], "x-own-key" in headers) for headers in relayed} == {("long", False)}
 
     source = project.folder / "forecast_agent.py"
     source.write_text(source.read_text().replace("arguments['city']", "arguments['city'][:4]"))

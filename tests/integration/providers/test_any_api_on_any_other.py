@@ -9,6 +9,14 @@ from tests.support.strict_provider import CITIES
 
 APIS = list(forecasts.REQUESTS)
 TURNS = 12
+# What the baseline cannot be sent, by the API that it was recorded on and the one that serves it.
+DROPPED = {
+    ("openai-chat", "openai-responses"): ("seed", "stop"),
+    ("openai-chat", "anthropic"): ("seed", "top_p"),
+    ("openai-responses", "anthropic"): ("verbosity",),
+    ("anthropic", "openai-chat"): ("thinking",),
+    ("anthropic", "openai-responses"): ("thinking",),
+}
 
 
 @pytest.fixture
@@ -26,7 +34,8 @@ def pin(project, *apis):
 @pytest.mark.parametrize("served_on", APIS)
 @pytest.mark.parametrize("recorded_on", APIS)
 def test_a_trace_recorded_on_one_api_replays_on_another(project, strict, recorded_on, served_on):
-    project.configure(main={"api": served_on})
+    intended = dict.fromkeys(DROPPED.get((recorded_on, served_on), ()))
+    project.configure(main={"api": served_on}, baseline={"parameters": intended})
     pin(project, recorded_on)
     report = project.tracepin("run", "desk", "--model", "thinker-next").report
     assert report["cases_replayed"] == report["cases"] >= TURNS
@@ -35,6 +44,14 @@ def test_a_trace_recorded_on_one_api_replays_on_another(project, strict, recorde
     sent = [json.dumps(body) for body in strict.accepted if body["model"] == "thinker-next"]
     wanted = (forecasts.PROMPT, forecasts.PIXELS, *(f"rain in {city}" for city in CITIES))
     assert sum(all(text in body for text in wanted) for body in sent) >= TURNS
+
+
+def test_a_parameter_that_the_baseline_loses_is_a_doubt_even_once_the_baseline_is_cached(project):
+    project.configure(main={"api": "openai-responses"})
+    pin(project, "openai-chat")
+    for _ in range(2):
+        ended = project.tracepin("run", "desk", "--model", "thinker-next", expect=3)
+        assert "`baseline: {parameters: {seed: null, stop: null}}`" in json.dumps(ended.report)
 
 
 def test_a_worse_model_at_a_vendor_known_by_name_is_caught(project, strict):

@@ -13,6 +13,7 @@ from aiohttp import web
 from tracepin import codec
 from tracepin.config.project import ReplaySettings
 from tracepin.model.arm import Agent
+from tracepin_workers.agents.gateway import own_headers
 from tracepin_workers.agents.http_server import json_object, json_response, listen
 from tracepin_workers.providers.faults import Misconfigured
 from tracepin_workers.sandbox.process import AgentProcess
@@ -132,7 +133,8 @@ class Host:
         kind = "tool_url" if path == "tool_url" else "model_url"
         url = str(case.get(kind)) + path.removeprefix(kind).removeprefix("/v1")
         try:
-            async with self._client.post(url, data=await request.read(), allow_redirects=False) as reply:
+            sent, headers = await request.read(), own_headers(request.headers)
+            async with self._client.post(url, data=sent, headers=headers, allow_redirects=False) as reply:
                 return web.Response(body=await reply.read(), status=reply.status, content_type=reply.content_type)
         except aiohttp.ClientError:
             raise web.HTTPBadRequest(text="the worker cannot be reached; check TRACEPIN_CALLBACK_HOST") from None

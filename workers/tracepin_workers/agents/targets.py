@@ -139,7 +139,7 @@ class Targets:
 def key_variables(config: Config) -> Collection[str]:
     """Name every environment variable that could let an agent reach a model on its own."""
     configured = (
-        *(each.api_key_env for each in config.providers.values()),
+        *(name for each in config.providers.values() for name in each.secret_variables),
         *(t.token_env for t in config.targets.values()),
     )
     return [name for name in (*configured, *(vendor.key_env for vendor in VENDORS.values()), *OTHER_KEYS) if name]
