@@ -4,7 +4,7 @@ import argparse
 import gc
 from pathlib import Path
 
-from benchmarks import bill, cluster, commands, limits, readers, recorder
+from benchmarks import bill, cluster, commands, dry_run, limits, readers, recorder
 
 TABLES = {
     "start": commands.start,
@@ -18,6 +18,7 @@ TABLES = {
     "limits": limits.table,
     "recorder": recorder.table,
     "bill": lambda: bill.table(options.traces, options.against),
+    "dry-run": dry_run.table,
 }
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)

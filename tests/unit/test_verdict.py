@@ -1,3 +1,6 @@
+from collections import Counter
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -106,6 +109,42 @@ def test_a_run_that_is_cut_short_does_not_pass_a_cell_with_a_case_that_looks_wor
     strata = made.run(most_rounds=1).results.signals["answer"].strata
     broken = {f"s{made.stratum[case]}" for case in np.flatnonzero(made.candidate.wrong_answer == 1)}
     assert {strata[name].verdict for name in broken} == {"inconclusive"}
+
+
+def test_flaky_cases_are_cleared_with_few_pairs():
+    calls = sum((world(seed=seed).run().calls for seed in range(3)), Counter())
+    assert calls["follow-up"] + calls["trial"] < 1.5 * calls["screen"]
+
+
+def test_widespread_breakage_is_confirmed_on_a_sample_and_counted_whole():
+    def break_all(made):
+        calibration.verbatim(0)(made)
+        made.candidate.wrong_answer[:] = 1
+
+    run = world(break_all, 400).run()
+    assert run.results.verdict == "regression"
+    assert len(run.results.effects) > 350
+    assert run.calls.total() < 9 * 400
+
+
+def test_harm_that_was_presumed_is_followed_up_before_a_run_may_pass():
+    def break_many(made):
+        calibration.verbatim(0)(made)
+        made.candidate.wrong_answer[:100] = 1
+
+    run = world(break_many).run(
+        Policy.model_validate({"signals": {"answer": {"tolerance": 0.99, "stratum_tolerance": 0.99}}})
+    )
+    assert {flip.case for flip in run.results.flips} <= set(run.gate._follow_ups.cases.tolist())
+
+
+def test_a_slow_stratum_is_found_against_cached_times_that_have_since_moved():
+    def slow_down(made):
+        made.when_cached = deepcopy(made.baseline)
+        made.when_cached.log_latency += 1
+        made.candidate.log_latency[made.stratum == 6] += np.log(2)
+
+    assert {(each.signal, each.stratum) for each in results(world(slow_down)).regressions} >= {("latency", "s6")}
 
 
 def test_a_regression_blames_its_own_stratum():

@@ -221,7 +221,7 @@ class Caller:
                     given_up |= named
                     continue
                 revisions += 1
-                if not isinstance(fault, Refused) or revisions > MAX_REVISIONS:
+                if revisions > MAX_REVISIONS:
                     raise
                 if revised := translator.revise(draft, fault.objection):
                     draft = revised

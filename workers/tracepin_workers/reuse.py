@@ -10,7 +10,7 @@ from tracepin.model.replay import PAIRED_PURPOSES, ReplayJob
 from tracepin.model.run import BASELINE, RunSpec
 from tracepin_workers.providers.prompt_cache import CacheUse
 
-REPEATING_PURPOSES = ("follow-up", "retry")  # The next round is likely to replay the case again.
+REPEATING_PURPOSES = ("recheck", "follow-up", "retry")  # The next round is likely to replay the case again.
 
 
 class Reuse(NamedTuple):

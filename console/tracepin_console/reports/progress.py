@@ -1,5 +1,6 @@
-"""A progress bar on a terminal, and one line a round in a log."""
+"""A progress bar on a terminal, and a few lines in a log. Both say what the run has spent."""
 
+import time
 from typing import Self
 
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
@@ -8,21 +9,27 @@ from rich.progress import Progress as Bar
 from tracepin.model.run import PROBE_ROUND, Progress
 from tracepin.text import counted
 from tracepin_console.reports.text import in_full, terminal
-from tracepin_console.reports.wording import stage
+from tracepin_console.reports.wording import dollars, stage
+
+LOG_EVERY_S = 30
 
 
 class ProgressDisplay:
     def __init__(self) -> None:
         self._console = terminal(stderr=True)
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        spent = TextColumn("{task.fields[spent]}")
         is_live = self._console.is_terminal
-        self._bar = Bar(*columns, console=self._console, transient=True, refresh_per_second=4) if is_live else None
+        self._bar = (
+            Bar(*columns, spent, console=self._console, transient=True, refresh_per_second=4) if is_live else None
+        )
         self._round: int | None = None
+        self._logged_at = time.monotonic()
         self._problem: str | None = None
 
     def __enter__(self) -> Self:
         if self._bar:
-            self._bar.add_task("Starting", total=None)
+            self._bar.add_task("Starting", total=None, spent="")
             self._bar.start()
         return self
 
@@ -32,13 +39,22 @@ class ProgressDisplay:
 
     def show(self, run_id: int, progress: Progress) -> None:
         doing = f"Run {run_id}, {stage(progress.round)}"
+        spent = f"{counted(progress.calls, 'call') if progress.cost is None else dollars(progress.cost)} so far"
         if self._bar:
             task = self._bar.tasks[0]
             task.finished_time = None  # the clock runs on from round to round
-            self._bar.update(task.id, description=doing, completed=progress.finished, total=progress.planned)
+            self._bar.update(
+                task.id, description=doing, completed=progress.finished, total=progress.planned, spent=spent
+            )
         elif progress.round not in (self._round, PROBE_ROUND):
-            self._console.print(f"{doing}: {counted(progress.planned, 'replay')}")
+            self._log(f"{doing}: {counted(progress.planned, 'replay')}; {spent}")
+        elif time.monotonic() - self._logged_at >= LOG_EVERY_S:
+            self._log(f"{doing}: {progress.finished:,} of {counted(progress.planned, 'replay')}; {spent}")
         self._round = progress.round
+
+    def _log(self, line: str) -> None:
+        self._console.print(line)
+        self._logged_at = time.monotonic()
 
     def say(self, notice: str) -> None:
         self._console.print(in_full(notice), soft_wrap=True)

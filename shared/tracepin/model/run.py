@@ -6,7 +6,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, field
+from msgspec.structs import replace
 from pydantic import Field, field_validator, model_validator
 
 from tracepin import codec
@@ -113,7 +114,8 @@ class RunSpec(Struct):
     def cache_key(self) -> str:
         """A fingerprint of all that a baseline replay's scores depend on, except the case and the served model."""
         kept_apart = self.mode is not Mode.PAIRED  # stored on purpose, so later runs never overwrite them
-        checks = [self.judge, self.tool_rules, self.assertions, self.embedder]
+        judge = self.judge and replace(self.judge, flex=UNSET)  # The tier changes no ruling.
+        checks = [judge, self.tool_rules, self.assertions, self.embedder]
         return codec.fingerprint(
             [self.arms[BASELINE].fingerprint, checks, self.unrecorded, self.live_tools, kept_apart]
         )
@@ -137,10 +139,12 @@ class Progress(Struct):
     round: int
     finished: int  # replays of this round
     planned: int
+    calls: int = 0  # of the whole run so far
+    cost: float | None = None  # of those calls, unless a price is unknown
 
 
 class Spend(Struct, gc=False):
-    """The calls that a provider answered for one arm, or for the judge."""
+    """The calls that a provider may have billed for one arm, or for the judge."""
 
     calls: int = 0
     unpriced_calls: int = 0

@@ -11,6 +11,7 @@ from tracepin import codec
 from tracepin.model.chat import Reply
 from tracepin.model.replay import ReplayJob
 from tracepin.model.run import Progress, Status
+from tracepin.store import replays
 from tracepin.store.database import Connection, chunked, clock_s
 from tracepin.store.tables import runs, shards
 
@@ -153,7 +154,9 @@ def states_in_round(connection: Connection, run_id: int, number: int) -> set[Sha
 def progress(connection: Connection, run_id: int, number: int) -> Progress:
     totals = sa.select(sa.func.sum(shards.c.finished), sa.func.sum(shards.c.size))
     finished, planned = connection.execute(totals.where(shards.c.run_id == run_id, shards.c.round == number)).one()
-    return Progress(number, int(finished or 0), int(planned or 0))
+    spent = replays.spent(connection, run_id).values()
+    cost = None if any(each.unpriced_calls for each in spent) else sum(each.cost for each in spent)
+    return Progress(number, int(finished or 0), int(planned or 0), sum(each.calls for each in spent), cost)
 
 
 def other_run_waits(connection: Connection, lease: Lease, up_to_priority: int, seconds: float) -> bool:

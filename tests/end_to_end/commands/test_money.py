@@ -1,11 +1,12 @@
 """Estimates, caps and the baseline cache."""
 
 import json
+from functools import partial
 
 import pytest
 
-from tracepin_console.demo.provider import Model
-from tracepin_console.demo.rail_desk import Desk
+from tracepin_console.demo.provider import Model, error_response
+from tracepin_console.demo.rail_desk import HASTY_INSTRUCTION, Desk
 
 PRICES = {"desk": {"input": 2, "output": 8}, "main:twin": {"input": 1, "output": 4}, "judge": {"input": 1, "output": 1}}
 RUN = ("run", "desk", "--model", "twin")
@@ -25,7 +26,10 @@ def test_a_dry_run_makes_no_call_and_comes_close_to_the_first_round(project):
     screen = [json.loads(evidence) for (evidence,) in project.query("SELECT evidence FROM replays WHERE round = 1")]
     screen_calls = sum(len(each.get("tools", ())) + 1 + ("judgement" in each) for each in screen)
     assert dry.report["first_round_calls"] == pytest.approx(screen_calls, rel=0.05)
-    assert spent["cost"] / 2.5 < dry.report["total"]["cost"] < spent["cost"] * 2.5
+    assert spent["cost"] == pytest.approx(dry.report["total"]["cost"], rel=0.4)
+    assert project.query("SELECT max_calls, max_cost FROM runs") == [(dry.report["max_calls"], dry.report["max_cost"])]
+    assert f"The maximum is {dry.report['max_calls']:,} calls or $" in dry.output
+    assert project.tracepin(*RUN, "--dry-run", "--strict").report["total"]["cost"] > 2 * spent["cost"]
     assert project.tracepin(*RUN, "--dry-run").report["first_round_calls"] < dry.report["first_round_calls"]
 
 
@@ -70,11 +74,53 @@ def test_a_cost_cap_holds(project):
     assert "--max-cost 0.4" in capped.output
 
 
-def test_every_run_has_a_call_cap(project):
-    project.pin(50)
-    project.tracepin(*RUN)
-    [(cap,)] = project.query("SELECT max_calls FROM runs")
-    assert project.provider.served.total() < cap < 50_000
+def names_in(project, run):
+    statement = "SELECT DISTINCT case_name FROM replay_results WHERE run = %d AND purpose = 'screen'"
+    return {name for (name,) in project.query(statement % run)}
+
+
+def test_a_run_that_ends_early_shows_what_it_found_and_failed_goes_on_from_there(project):
+    project.provider.models["desk"] = project.provider.models["twin"] = Model(Desk(wrong_figure=0))
+    project.provider.models["lost"] = Model(Desk(wrong_figure=1))
+    project.configure(main={"max_in_flight": 4})
+    project.pin(60, topic="luggage")
+    capped = project.tracepin("run", "desk", "--model", "lost", "--model", "twin", "--max-calls", 60, expect=3)
+    lost, twin = (set(each["balance"]["suspected_cases"]) for each in capped.report["candidates"])
+    assert 5 < len(lost) <= capped.report["candidates"][0]["cases_replayed"] < 60
+    assert len(twin) < 3
+    assert "Looked worse: chat-" in capped.output
+    assert "several candidates" in project.tracepin("run", "desk", "--model", "hasty", "--failed", expect=2).output
+
+    answered = project.provider.served.total()
+    quota = partial(error_response, 429, "insufficient_quota", "It is spent.")
+    project.provider.intercept = lambda _: quota() if project.provider.served.total() > answered + 15 else None
+    stopped = project.tracepin("run", "desk", "--model", "lost", "--failed", expect=4)
+    assert set(project.query("SELECT verdict FROM runs WHERE id = 2")) == {(None,)}
+    assert "Looked worse: chat-" in stopped.output
+    assert stopped.report is None
+    project.provider.intercept = None
+    assert project.tracepin("run", "desk", "--model", "lost", "--failed", "--dry-run").report["cases"] < len(lost)
+    project.tracepin("resume", 2, expect=1)
+    assert names_in(project, 2) == lost
+
+
+def test_a_budget_buys_a_gate_on_the_cases_that_the_change_touches_and_that_failed_before(project):
+    project.configure(prices=PRICES)
+    suite = project.pin(300)
+    refunds = next(stratum.size for stratum in suite.plan.strata if stratum.name == "refund")
+    hasty = ("run", "desk", "--append-prompt", f"On a refund: {HASTY_INSTRUCTION}", "--seed", 1)
+    dollars = round(project.tracepin(*hasty, "--dry-run").report["total"]["cost"] / 2, 2)
+    ended = project.tracepin(*hasty, "--budget", dollars, expect=1)
+    report = ended.report
+    assert report["is_gate"]
+    assert report["cost"] <= dollars
+    assert f"has {report['cases']} of 300 cases" in ended.output
+    assert {each["name"]: each["cases"] for each in report["strata"]}["refund"] > 2 * refunds * report["cases"] / 300
+
+    passed = project.tracepin(*RUN, "--budget", dollars / 2, "--seed", 1)
+    assert "cannot rule out harm to the other" in passed.output
+    assert len(names_in(project, 2) & set(report["candidates"][0]["failed_cases"])) > 5
+    assert "raise --budget to" in project.tracepin(*RUN, "--budget", 0.001, expect=2).output
 
 
 def screened_baselines(project, run):
@@ -88,7 +134,7 @@ def test_cached_baseline_replays_are_reused_and_spot_checked(project, database_u
     project.pin(150, topic="luggage")
     for _ in range(2):
         project.tracepin(*RUN)
-    assert [screened_baselines(project, run) for run in (1, 2)] == [150, 20]
+    assert [screened_baselines(project, run) for run in (1, 2)] == [150, 30]
 
     project.provider.models["desk"] = project.provider.models["twin"] = Model(Desk(wrong_figure=1))
     assert "cached replays were discarded" in project.tracepin(*RUN).output

@@ -59,6 +59,14 @@ def test_openai_is_asked_on_the_api_that_was_recorded_and_stores_nothing():
     assert {each.api.path: each.body["store"] for each in drafts} == {"chat/completions": False, "responses": False}
 
 
+def test_a_proxy_that_lacks_the_recorded_api_is_asked_on_chat_completions(ask, strict, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    strict.script = [(404, "Not Found")]
+    request = read_request({"model": "plain", "input": "Hello."})
+    ask("openai-chat", request, request, api_key_env="OPENAI_API_KEY")
+    assert [each.path for each in strict.received] == ["/v1/responses", *["/v1/chat/completions"] * 2]
+
+
 def test_store_is_left_out_where_a_proxy_refuses_it(ask, strict, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     strict.script = [(400, {"error": {"message": 'Unknown name "store": Cannot find field.'}})]

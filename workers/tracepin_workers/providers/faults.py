@@ -11,6 +11,7 @@ from tracepin.apis.reading import objects_in
 from tracepin.codec import unwrapped
 from tracepin.model.report import ProviderText
 
+NOT_SERVED = "the address is not served"
 NO_QUOTA = re.compile(r"insufficient_quota|credit.balance|spend_limit|billing_hard_limit|usage limits", re.I)
 DAILY_QUOTA = re.compile(r"(on \w+|tokens) per day|\w[-_]?per[-_]?day", re.I)
 RETRY_DELAY = re.compile(r"\[retry in (\d+(?:\.\d+)?)s]")
@@ -39,6 +40,8 @@ NO_MODEL = re.compile(
 
 
 class CallFault(Exception):
+    objection = ""  # the provider's own words, where it finds fault with the body; or NOT_SERVED
+
     def __init__(self, message: str, retry_after_s: float | None = None) -> None:
         super().__init__(message)
         self.retry_after_s = retry_after_s
@@ -62,8 +65,6 @@ class TimedOut(ReplyLost):
 
 class Refused(CallFault):
     """The provider will not take this request, though it takes others."""
-
-    objection = ""  # its own words, where it finds fault with the body
 
 
 class Untranslatable(Refused):
@@ -159,7 +160,10 @@ def classify(status: int, detail: str, headers: Mapping[str, str]) -> CallFault:
     if OTHER_API.search(detail):  # It comes as a 400 or a 404.
         return _refused(quoted, detail)
     if status in (404, 405) or status < 400 or NO_MODEL.search(detail):
-        return Misconfigured(f"it does not serve that model or address ({quoted}); check the model's name and base_url")
+        remedy = "check the model's name and base_url"
+        fault = Misconfigured(f"it does not serve that model or address ({quoted}); {remedy}")
+        fault.objection = NOT_SERVED
+        return fault
     if OVERFLOW.search(detail) and not _blames_output_cap(detail):
         return ContextOverflow("the context overflowed")
     if FILTERED.search(detail):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,7 +16,7 @@ from tracepin.apis.registry import APIS
 from tracepin.apis.writing import OUTPUT_CAPS, Adaptations, parameters_of
 from tracepin.config.providers import VENDORS, ProviderSettings
 from tracepin.model.chat import PROVIDER_EXTRAS, RESPONSES_EXTRAS, UNREAD, Request, ShapeError
-from tracepin_workers.providers.faults import OTHER_API, Untranslatable
+from tracepin_workers.providers.faults import NOT_SERVED, OTHER_API, Untranslatable
 
 UNRESTRICTED = Capabilities()
 MAX_REMEMBERED = 1000
@@ -71,7 +71,7 @@ class Translator:
     def __init__(self, settings: ProviderSettings) -> None:
         self._settings, self._api = settings, settings.adapter
         self._is_openai = _is_openai(settings)
-        self._follows_recording = self._api is CHAT and settings.base_url == VENDORS["openai"].url
+        self._follows_recording = _may_serve_responses(settings)
         self._configured: dict[str, Capabilities] = {}
         self._learnt: dict[bytes, Capabilities] = {}
 
@@ -84,6 +84,9 @@ class Translator:
         """Give another body to try, or None if the refusal names nothing that can be adapted."""
         if draft.capabilities is None or not isinstance(draft.api, ModelApi):
             return None
+        if refusal == NOT_SERVED and draft.api is not self._api and draft.capabilities.api is None:
+            configured = draft.capabilities.model_copy(update={"api": self._api.name})
+            return replace(self._write(draft.request, configured, draft.user_set_params), is_revised=True)
         for change in _fallbacks(refusal, draft, draft.capabilities, draft.api):
             revised = self._write(draft.request, draft.capabilities.model_copy(update=change), draft.user_set_params)
             if revised.body != draft.body:
@@ -133,6 +136,13 @@ def _is_openai(settings: ProviderSettings) -> bool:
     """Say whether OpenAI's own service answers: directly, on Azure, or through a proxy that is given its key."""
     openai = VENDORS["openai"]
     return bool(settings.azure) or settings.base_url == openai.url or settings.api_key_env == openai.key_env
+
+
+def _may_serve_responses(settings: ProviderSettings) -> bool:
+    """Say whether a provider that is asked on Chat Completions by default is worth trying on Responses."""
+    if settings.adapter is not CHAT or (settings.azure and settings.azure.api_version):
+        return False
+    return _is_openai(settings) or "api" not in settings.model_fields_set
 
 
 def _usual_at(base_url: str) -> dict[str, Any]:

@@ -139,7 +139,8 @@ class JobRunner:
         request = request | {"seed": seed} if "seed" in request else request
         ask = partial(caller.ask, f"arm {arm}", arm, provider)
         transcript = await replay(request, spec.arms[arm].render_handoffs(self._case), comparer, ask, spec.unrecorded)
-        transcript.cost = caller.cost_of(provider, request["model"], transcript.usage)
+        if transcript.usage:
+            transcript.cost = caller.cost_of(provider, request["model"], *(each.usage for each in transcript.replies))
         said = (text_of(reply.message) for reply in transcript.replies if reply.message.get("tool_calls"))
         return transcript, self._hide_new_keys(transcript, request, [text for text in said if text])
 

@@ -49,7 +49,7 @@ class ShardWork:
             name for arm in spec.arms for name in arm.production.parameters | arm.change.parameters
         )
         self._callers = {
-            job.slot: Caller(context, lease.journal.get(job.slot, {}), user_set_params=user_set_params) for job in jobs
+            job.slot: Caller(context, lease.journal.get(job.slot, {}), user_set_params, job) for job in jobs
         }
         self._jobs = jobs
         self._tasks: dict[int, asyncio.Task[None]] = {}
