@@ -202,12 +202,12 @@ class RunState:
         def is_current(outcome: Outcome) -> bool:
             return outcome.served_model in served and outcome.judged_by in (None, self.served_judge)
 
-        cached = no_replays(len(self.case_index), 1)
+        cached, is_paired = no_replays(len(self.case_index), 1), self.spec.mode is Mode.PAIRED
         for position, outcomes in baselines.snapshot_of(self._connection, self.run.id):
             if (case := self.case_index.case_at(position)) is not None:
-                current = [each for each in outcomes if self.spec.mode is not Mode.PAIRED or is_current(each)]
+                current = [each for each in outcomes if not is_paired or is_current(each)]
                 # It is only as deep as it must be, with room for a fresh replay, since it is large.
-                if (lacking := min(len(current) + 1, CACHE_DEPTH) - cached.shape[1]) > 0:
+                if (lacking := min(len(current) + is_paired, CACHE_DEPTH) - cached.shape[1]) > 0:
                     cached = np.concatenate([cached, no_replays(len(cached), lacking)], axis=1)
                 for place, outcome in enumerate(current):
                     cached[case, place] = self._rows.row(case, outcome)

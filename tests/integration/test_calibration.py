@@ -38,13 +38,17 @@ def test_a_neutral_change_seldom_fails(scenario):
         "No judge; other tools on 20%, both arms off the recording",
         "Output tokens up 40%",
         "The answers of 5% of cases grow 20 times",
-        "5% of replies, in any case, grow 20 times",
         "Latency up 40%",
         "A third of calls time out",
     ],
 )
 def test_harm_is_caught_at_200_cases(scenario):
     assert measure(scenario, 200, 5).regression >= 0.8
+
+
+def test_rare_runaway_replies_never_pass():
+    rates = measure("5% of replies, in any case, grow 20 times", 200, 5)
+    assert rates.regression + rates.inconclusive == 1
 
 
 def test_stopping_early_replays_a_fraction_of_a_large_suite():

@@ -89,6 +89,7 @@ def test_a_cache_that_flatters_the_baseline_is_discarded_and_fails_nothing():
     def flatter(made):
         calibration.stale_cache(made)
         made.when_cached.wrong_answer[:] = made.when_cached.wrong_tools[:] = 0
+        made.baseline.wrong_tools = made.candidate.wrong_tools = made.baseline.wrong_tools.clip(min=0.3)
 
     runs = [world(flatter, 1000, seed).run() for seed in range(2)]
     assert all(run.gate.has_discarded_cache and run.calls["refill"] and run.results.verdict == "pass" for run in runs)
@@ -132,9 +133,7 @@ def test_harm_that_was_presumed_is_followed_up_before_a_run_may_pass():
         calibration.verbatim(0)(made)
         made.candidate.wrong_answer[:100] = 1
 
-    run = world(break_many).run(
-        Policy.model_validate({"signals": {"answer": {"tolerance": 0.99, "stratum_tolerance": 0.99}}})
-    )
+    run = world(break_many).run(Policy.model_validate({"signals": {"answer": {"tolerance": 0.99}}}))
     assert {flip.case for flip in run.results.flips} <= set(run.gate._follow_ups.cases.tolist())
 
 

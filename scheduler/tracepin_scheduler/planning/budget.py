@@ -26,6 +26,7 @@ from tracepin_scheduler.planning.subsets import recent_reports
 # Confirming three broken cases takes about so many replays, and flaky cases take more.
 KEPT_REPLAYS, KEPT_REPLAYS_A_CASE, MAX_KEPT_SHARE = 90, 0.6, 0.65
 MARGIN = 0.9  # Only this much of the budget is planned, since replays may be longer than their recordings.
+TOUCHED_SHARE = 1 / 3  # of the highest score. Below it, a case shares only common words with the change.
 MIN_CASES, MAX_CASES_RANKED, MAX_NAMED = 5, 5000, 5
 
 
@@ -113,7 +114,9 @@ def _touched(connection: Connection, suite: Suite, spec: RunSpec, members: list[
     }
     having = Counter(word for words in shared.values() for word in words)
     weights = {word: math.log(len(shared) / cases) ** 2 for word, cases in having.items() if 2 * cases <= len(shared)}
-    return {position: sum(weights.get(word, 0) for word in words) for position, words in shared.items()}
+    scores = {position: sum(weights.get(word, 0) for word in words) for position, words in shared.items()}
+    least = TOUCHED_SHARE * max(scores.values())
+    return {position: score for position, score in scores.items() if score > least}
 
 
 def _edited_words(spec: RunSpec, case: Case) -> set[str]:

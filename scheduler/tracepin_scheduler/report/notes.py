@@ -37,6 +37,9 @@ def doubts(connection: Connection, run_state: RunState, arm: int, results: Resul
     if unasserted := sorted(run_state.tallies[arm].unasserted):
         command = run_state.show_command(unasserted[0])
         yield f"assertions could not be checked in {len(unasserted)} of the cases; `{command}` says why"
+    if run_state.gates[arm].has_run_out and results.verdict == "inconclusive":
+        remedy = "a larger --budget" if run_state.spec.spare_replays else "--strict"
+        yield f"a trial leaned toward harm until the run's replays ran out; {remedy} allows more"
     yield from (*results.unchecked_bounds, *run_state.spec.doubts)
     yield from _of_dropped_parameters(run_state, arm)
     alone = run_state.tallies[arm].unchecked - run_state.tallies[BASELINE].unchecked

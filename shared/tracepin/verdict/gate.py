@@ -88,6 +88,11 @@ class Gate(ABC):
     def has_discarded_cache(self) -> bool:
         return False
 
+    @property
+    def has_run_out(self) -> bool:
+        """Whether it has too few spare replays left for a trial to go on."""
+        return False
+
     @abstractmethod
     def next_round(self) -> list[Batch]:
         """Give the batches to replay next, or none once the verdict stands."""

@@ -2,7 +2,7 @@
 
 Harm that is thin, and harm to time or tokens, shows in no single case, so a cell that leans that way is tried. Of each
 metric's cells, the one that leans furthest goes first. If it is a regression, no further false alarm can be raised on
-that metric, and the other cells are judged by the screen. If it is not, they are all tried.
+that signal, and its other cells are judged by the screen. If it is not, they are all tried.
 """
 
 from collections.abc import Iterator
@@ -21,6 +21,7 @@ from tracepin.verdict.trials import GROUP_BATCH, GroupTrial, Thresholds, TotalTr
 
 # A cell must stand out this far to be tried. A trial costs calls, but adds no false alarms.
 TRIAL_Z, TRIAL_Z_OF_QUALITY, TRIAL_Z_OF_SUITE, TRIAL_Z_OF_SUITE_IN_WAVES = 2.5, 1.5, 2.0, 1.5
+PLAIN_Z = 3
 UNEXPLAINED_Z = 1  # It must stand out this far without the cases that flipped, which the balance has weighed.
 SUITE_LEAD_Z = 0.5  # The suite goes first only with such a lead. Otherwise the harm is likely in one stratum.
 
@@ -35,11 +36,13 @@ class GroupTrials:
         self.intermittent: list[Flip] = []  # These go wrong, or right, in some of their pairs.
         self.proven: set[tuple[int, Metric]] = set()
 
-    def start(self, gate: Gate, metrics: Bools) -> None:
-        """Start the trials that are due on these metrics."""
+    def start(self, gate: Gate, *, waits_for_balance: bool) -> None:
+        """Start the trials that are due. Of quality, only plain harm is tried before the balance is weighed."""
         z = self._z_scores(self._screen.scores)
-        is_untried = metrics & ~self.is_tried & np.isin(gate.state, (State.PASS, State.COARSE, State.OPEN))
-        is_convicted = np.isin(list(Metric), [harm.metrics[0] for harm in gate.harms if harm.reason == "trial"])
+        is_due = ~(IS_BY_CASE & waits_for_balance) | (z >= PLAIN_Z)
+        is_untried = is_due & ~self.is_tried & np.isin(gate.state, (State.PASS, State.COARSE, State.OPEN))
+        convicted = {harm.metrics[0].signal for harm in gate.harms if harm.reason == "trial"}
+        is_convicted = np.array([metric.signal in convicted for metric in Metric])
         leaning = is_untried & self._leaning(gate, z, is_convicted)
         for group, metric in _cells(leaning & is_convicted, z):
             self._judge_by_screen(gate, group, metric)
@@ -56,9 +59,9 @@ class GroupTrials:
         """Plan the trials' next batches, which share so many pairs."""
         return [trial.plan(max(GROUP_BATCH, most_pairs // len(self.running)), rng) for trial in self.running]
 
-    def apply(self, gate: Gate, *, may_go_on: bool) -> None:
+    def apply(self, gate: Gate) -> None:
         """Take in what the trials have shown, and end those that are over."""
-        self.running = [trial for trial in self.running if self._apply(gate, trial, may_go_on)]
+        self.running = [trial for trial in self.running if self._apply(gate, trial)]
 
     def _leaning(self, gate: Gate, z: Floats, is_convicted: Bools) -> Bools:
         needed = np.full(z.shape, TRIAL_Z)
@@ -84,7 +87,7 @@ class GroupTrials:
         screen = self._screen
         for group, metric in _cells(cells, z):
             pool = np.flatnonzero((gate.cases.stratum == group) | (group == SUITE))
-            screened = int(screen.screened.sum() if group == SUITE else screen.screened[group])
+            screened = gate.estimates.at((group, metric))
             kind = TotalTrial if metric.kind is Kind.TOTAL else GroupTrial
             slow = screen.slow[gate.cases.stratum]
             trial = kind(group, metric, pool, screened, slow, gate.rules, self._thresholds.next(metric))
@@ -100,10 +103,10 @@ class GroupTrials:
         else:
             gate.state[group, metric] = State.INCONCLUSIVE
 
-    def _apply(self, gate: Gate, trial: GroupTrial, may_go_on: bool) -> bool:
+    def _apply(self, gate: Gate, trial: GroupTrial) -> bool:
         """Take in what a trial has shown so far, and say whether it goes on."""
         cell = trial.group, trial.metric
-        state = trial.state(may_go_on=may_go_on)
+        state = trial.state(may_go_on=not gate.has_run_out)
         gate.estimates.store(cell, trial.mean_harm)
         if state is not State.ON_TRIAL and trial.metric.is_by_case and trial.is_real():
             flips = trial.intermittent_flips()

@@ -20,9 +20,8 @@ from tracepin.verdict.gate import Batch, Cases, Gate, State
 from tracepin.verdict.group_trials import GroupTrials
 from tracepin.verdict.rechecks import Rechecks
 from tracepin.verdict.rows import Floats, Ints
-from tracepin.verdict.rules import IS_BY_CASE, SUITE, Rules
+from tracepin.verdict.rules import SUITE, Rules
 from tracepin.verdict.sample import Sample
-from tracepin.verdict.scores import MeanScores
 from tracepin.verdict.screen import Screen
 from tracepin.verdict.trials import GROUP_BATCH, FlipTrial, Thresholds
 
@@ -79,7 +78,7 @@ class PairedGate(Gate):
     def read(self, batches: Sequence[Batch], results: Sequence[Sequence[Floats]]) -> None:
         super().read(batches, results)
         self._flip_trials = [trial for trial in self._flip_trials if self._apply_flip_trial(trial)]
-        self._groups.apply(self, may_go_on=self._spare_replays >= 2 * GROUP_BATCH)
+        self._groups.apply(self)
         if self._screen.has_unscored_wave:
             self._take_in_wave()
         for rechecks in self._rechecks:
@@ -89,6 +88,10 @@ class PairedGate(Gate):
     @property
     def has_discarded_cache(self) -> bool:
         return self._screen.has_discarded_cache
+
+    @property
+    def has_run_out(self) -> bool:
+        return self._spare_replays < 2 * GROUP_BATCH
 
     def sample(self) -> Sample:
         return self._screen.sample()
@@ -138,8 +141,7 @@ class PairedGate(Gate):
         return [*(batch for rechecks in self._rechecks for batch in rechecks.plan()), *self._follow_ups.plan(rechecked)]
 
     def _start_group_trials(self) -> None:
-        """Start those that are due. Trials of quality wait for the balance, which may make them needless."""
-        self._groups.start(self, ~IS_BY_CASE | self._has_weighed | self.rules.early_stop)
+        self._groups.start(self, waits_for_balance=not (self._has_weighed or self.rules.early_stop))
 
     def _plan_screen(self) -> list[Batch]:
         screen = self._screen
@@ -157,11 +159,11 @@ class PairedGate(Gate):
         """Pass the cells in which the screen rules out harm or has run out of cases. A trial may yet reopen one."""
         harm, state = self._screen.estimates(), self.state
         untried = self.rules.checked & ~self._groups.is_tried & (state != State.REGRESSION)
-        self.estimates.store(untried, MeanScores(harm.mean[untried], harm.error[untried], harm.count[untried]))
+        self.estimates.store(untried, harm.at(untried))
         is_open = untried & (harm.count > 0) & (state != State.PASS)
         state[untried & (harm.count == 0)] = State.UNCHECKED
         state[is_open] = State.OPEN
-        state[is_open & self._screen.spent()[:, None]] = State.COARSE
+        state[is_open & self._screen.spent()] = State.COARSE
         state[is_open & (harm.bound < self.rules.resolution)] = State.PASS
 
     def _apply_flip_trial(self, trial: FlipTrial) -> bool:

@@ -51,7 +51,7 @@ class Rechecks:
         self._case, self._claims, self._usual, self._coverage = suspects.case, suspects.claims, suspects.usual, coverage
         self._metric, self._direction, self._rule = np.array(suspects.claims, int).reshape(-1, len(Claim._fields)).T
         self._first, self._rounds = suspects.candidate[:, 0], 0
-        self._turned: list[int] = []  # These cases were flagged for one thing, and then looked worse on another.
+        self._turned: list[int] = []  # These cases showed something else than they were flagged for.
         self._is_open = np.ones(len(self._case), bool)
         self._is_unmeasured = np.zeros(len(self._case), bool)
         # These count, for each arm and suspect, the replays that were measured and those like the flagged one.
@@ -127,9 +127,9 @@ class Rechecks:
         if side == CANDIDATE:
             scores = score(rows, self._usual[suspects])
             self._coverage.read(self._case[suspects], rows, scores)
-            # A replay that erred, or that the judge took for better, may have hidden a broken case.
-            first = self._first[suspects][:, JUDGED]
-            is_hiding = (np.isnan(first) | (first < 0)) & (rows[:, JUDGED] > 0) & (scores[:, JUDGED] > 0)
+            # A replay that erred may have hidden a broken case, and one that is ruled both ways needs a direct ruling.
+            first, again = self._first[suspects][:, JUDGED], rows[:, JUDGED]
+            is_hiding = (np.isnan(first) & (again > 0) & (scores[:, JUDGED] > 0)) | (first * again < 0)
             self._turned += self._case[suspects[is_hiding.any(axis=1)]].tolist()
 
     def _count(self, side: int, suspects: Ints, rows: Floats) -> Bools:

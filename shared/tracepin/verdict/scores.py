@@ -90,6 +90,9 @@ class MeanScores:
         """The upper confidence bound: the most harm that the scores leave plausible."""
         return self.mean + BOUND_Z * self.error
 
+    def at(self, where: Bools | tuple[int, int]) -> "MeanScores":
+        return MeanScores(self.mean[where], self.error[where], self.count[where])
+
     def store(self, where: Bools | tuple[int, int], new: "MeanScores") -> None:
         self.mean[where], self.error[where], self.count[where] = new.mean, new.error, new.count
 

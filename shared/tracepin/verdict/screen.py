@@ -28,15 +28,15 @@ from tracepin.verdict.scores import (
     score,
 )
 
-FRESH_CASES, FRESH_SHARE = 30, 0.02  # The larger of these is replayed on the baseline even when it is cached.
+FRESH_CASES, FRESH_SHARE = 30, 0.05  # The larger of these is replayed on the baseline even when it is cached.
 DISCARD_Z, MIN_MOVES = 3, 5
 FIRST_WAVE, FIRST_WAVE_OF_STRATUM, WAVE_GROWTH = 100, 10, 1.25
 FLAG_SCORE = 0.5
-IMPROVED_RATIO = 2
+IMPROVED_RATIO, MAX_FLAKY_SHARE = 2, 0.3
 SLOTS_SCORED_AT_ONCE = 4096  # Scoring copies its rows several times, so a large screen is scored in parts.
 # These change from one minute to the next, so cached figures are moved to where the fresh replays show them to be.
 TIMES = [Metric.LATENCY_P95, Metric.LATENCY_P50]
-PASSING = [*TIMES, Metric.FAILED_ATTEMPTS]
+MOMENTARY = [*TIMES, Metric.FAILED_ATTEMPTS]
 RANKS_AND_CHANGES = ([Metric.ANSWER, Metric.ANSWER_CHANGED], [Metric.TOOLS, Metric.TOOLS_CHANGED])
 
 
@@ -113,7 +113,7 @@ class Screen:
         self.slow = np.array([nearest_rank(part, 0.95) for part in by_stratum], np.float32)
         seen = np.flatnonzero(self.seen)
         self.scores[seen] = self._scores(seen)
-        uncached = ~self.paired[wave, None] & np.isin(np.arange(METRICS), PASSING)
+        uncached = ~self.paired[wave, None] & np.isin(np.arange(METRICS), MOMENTARY)
         coverage.read(self.case[wave], self.candidate[wave], self.scores[wave], uncached)
         return wave
 
@@ -142,18 +142,20 @@ class Screen:
         for columns in RANKS_AND_CHANGES:
             candidate, controls = self.candidate[slots][:, columns], self._controls[slots][..., columns]
             has_like_control = (abs(controls) < 1).all(axis=2).any(axis=1)
-            is_off = (candidate >= 1).any(axis=1) | ((candidate[:, 0] < 0) & self._has_improved(slots, columns[0]))
+            is_off = (candidate >= 1).any(axis=1) | ((candidate[:, 0] < 0) & self._may_hide_harm(slots, columns[0]))
             unclear |= is_off & ~has_like_control & self._rules.checked[columns[0]]
         return [int(case) for case in self.case[slots[unclear]]]
 
-    def _has_improved(self, slots: Ints, metric: Metric) -> Bools:
-        """Mark the slots of strata in which the baseline has become better than the recordings.
+    def _may_hide_harm(self, slots: Ints, metric: Metric) -> Bools:
+        """Mark the slots in which it is worth comparing the arms, should the candidate beat the recording.
 
-        Elsewhere, a case in which both arms beat the recording only shows that production slipped that time.
+        Where both arms do, production most likely slipped that time. That is not so in a stratum whose baseline has
+        improved on the recordings, or is very often ruled unlike them.
         """
         ranks = self._controls[:, 0, metric]
-        better, worse = (np.bincount(self.stratum, moved) for moved in (ranks < 0, ranks > 0))
-        return np.asarray(better > IMPROVED_RATIO * worse)[self.stratum[slots]]
+        better, worse, ruled = (np.bincount(self.stratum, each) for each in (ranks < 0, ranks > 0, ~np.isnan(ranks)))
+        is_unusual = (better > IMPROVED_RATIO * worse) | (better + worse > MAX_FLAKY_SHARE * ruled)
+        return np.asarray(is_unusual[self.stratum[slots]] | (ranks[slots] > 0))
 
     def sample(self) -> Sample:
         slots = np.flatnonzero(self.seen & was_replayed(self.candidate))
@@ -171,8 +173,10 @@ class Screen:
         for_suite = by_rules_of(SUITE)
         alike = all((table == table[SUITE]).all() for table in (rules.tolerance, rules.log_limit))
         harm = estimate_cells(for_suite if alike else by_rules_of(stratum), for_suite, stratum, self.sizes)
-        median = harm.error[:, Metric.LATENCY_P50]
-        median[:] = np.hypot(median, (self._time_error or 0) / LOG_RATIO_SCALE * (1 - self.paired[slots].mean()))
+        # The error of the move is common to all cached times, so more cases do not lessen it. A clipped score has none.
+        moved = (~self.paired[slots] & (abs(for_suite[:, Metric.LATENCY_P50]) < 1)).mean()
+        errors = harm.error[:, Metric.LATENCY_P50]
+        errors[:] = np.hypot(errors, moved * (self._time_error or 0) / LOG_RATIO_SCALE)
         return harm
 
     def excess(self, group: int, metric: Metric) -> Floats:
@@ -183,9 +187,13 @@ class Screen:
         return np.asarray(np.bincount(self.case[slots], scores, size) / np.bincount(self.case, minlength=size))
 
     def spent(self) -> Bools:
-        """Mark the groups that have run out of cases."""
-        spent = self.screened == self.sizes
-        return np.append(spent, spent.all())
+        """Mark the cells that have run out of cases. Those of time and retries run out when the fresh sample does."""
+        spent = np.ones(self._rules.resolution.shape, bool)
+        spent[self.stratum[~self.seen]] = False
+        has_fresh_left = np.isin(np.arange(len(spent)), self.stratum[~self.seen & self._in_fresh_sample])
+        spent[:, MOMENTARY] = ~has_fresh_left[:, None]
+        spent[SUITE] = spent[:SUITE].all(axis=0)
+        return spent
 
     def _scores(self, slots: Ints, log_limit: Floats | float = 0.0) -> Floats:
         scores = np.empty((len(slots), METRICS), np.float32)
@@ -204,18 +212,18 @@ class Screen:
     def _read_pairs(self, slots: Ints, candidate: Floats, baseline: Floats) -> None:
         self.candidate[slots] = candidate
         if self._time_error is None:
-            self._move_passing_figures(slots, baseline)
-        if (abs(np.delete(estimate(mean_score(baseline, self._controls[slots])).z, PASSING)) >= DISCARD_Z).any():
+            self._move_momentary_figures(slots, baseline)
+        if (abs(np.delete(estimate(mean_score(baseline, self._controls[slots])).z, MOMENTARY)) >= DISCARD_Z).any():
             self.has_discarded_cache = True
             self._controls[~self.seen] = self._controls[self._wave] = np.nan
         self._controls[slots] = np.concatenate([baseline[:, None], self._controls[slots, :-1]], axis=1)
 
-    def _move_passing_figures(self, slots: Ints, fresh: Floats) -> None:
+    def _move_momentary_figures(self, slots: Ints, fresh: Floats) -> None:
         """Bring the cached times and retries into line with the fresh replays of the same cases."""
         moves = fresh[:, Metric.LATENCY_P50] - self._controls[slots, 0, Metric.LATENCY_P50]
         moves, retries = moves[~np.isnan(moves)], fresh[was_replayed(fresh), Metric.FAILED_ATTEMPTS]
         if len(moves) < MIN_MOVES:
-            self._controls[..., PASSING], self._time_error = np.nan, 0
+            self._controls[..., MOMENTARY], self._time_error = np.nan, 0
             return
         self._controls[..., TIMES] += np.median(moves)
         self._controls[was_replayed(self._controls), Metric.FAILED_ATTEMPTS] = retries.mean()

@@ -27,9 +27,10 @@ STRATUM_CAP, SUITE_CAP, CAP_A_CASE, MAX_PAIRS = 200, 1000, 4, 4000
 LEANING_Z = 2  # Harm this clear keeps a trial going past its cap.
 # A trial goes on only if it leans so far after its first batch, after its second, and after later ones.
 GOING_ON_Z = (0.5, 1.25, LEANING_Z)
+POOLED_Z = 3
 SPREAD_Z = 2.5  # With cases as the unit, harm this clear is more than a few cases could carry.
 CONCENTRATED_PAIRS_A_CASE = 8
-MAX_CLIPPED = 2  # A score of a total may be this many times its weight before the weights are raised.
+OVER_THE_LIMIT_Z = 2
 INTERMITTENT_Z, INTERMITTENT_SCORE = 2, 0.25
 
 
@@ -105,12 +106,20 @@ class GroupTrial(Trial):
     """A trial of one metric over a whole stratum or the suite. How it scores a pair is fixed when it starts."""
 
     def __init__(
-        self, group: int, metric: Metric, pool: Ints, screened: int, slow: Floats, rules: Rules, wealth_needed: float
+        self,
+        group: int,
+        metric: Metric,
+        pool: Ints,
+        screen: MeanScores,
+        slow: Floats,
+        rules: Rules,
+        wealth_needed: float,
     ) -> None:
-        """Set up a trial of the cases in `pool`. `slow` holds the baseline's p95 for each case."""
+        """Set up a trial of the cases in `pool`. `screen` is its estimate of the harm, and `slow` each case's p95."""
         super().__init__(wealth_needed)
         self.group, self.metric, self._pool, self._slow, self._rules = group, metric, pool, slow, rules
-        self._first_batch = min(MAX_FIRST_GROUP_BATCH, max(GROUP_BATCH, screened // SCREENED_A_FIRST_PAIR))
+        self._screened, self._screen_z = int(screen.count), float(screen.z)
+        self._first_batch = min(MAX_FIRST_GROUP_BATCH, max(GROUP_BATCH, self._screened // SCREENED_A_FIRST_PAIR))
         usual_cap = max(SUITE_CAP if group == SUITE else STRATUM_CAP, CAP_A_CASE * len(pool))
         self._cap = MAX_PAIRS if rules.strict else min(MAX_PAIRS, usual_cap)
         self._batches = 0
@@ -162,7 +171,7 @@ class GroupTrial(Trial):
         worse, better, pairs = (self.scores > 0).sum(), (self.scores < 0).sum(), (~np.isnan(self.scores)).sum()
         if self.metric.is_growth:
             limit = np.expm1(self._rules.log_limit[self.group, self.metric])
-            return f"up by more than {limit:.0%} in {worse} of {pairs} fresh pairs"
+            return f"up by more than {limit:.0%} in {self._pairs_over_the_limit()} of {pairs} fresh pairs"
         if self.metric.kind is Kind.CHANGE:
             return f"the candidate moved in {worse} and the baseline in {better} of {pairs} fresh pairs"
         return f"worse in {worse} and better in {better} of {pairs} fresh pairs"
@@ -183,7 +192,11 @@ class GroupTrial(Trial):
         return self._rules.strict or self._rules.early_stop or self._leans_enough()
 
     def _leans_enough(self) -> bool:
-        return bool(self.mean_harm.z >= GOING_ON_Z[min(self._batches, len(GOING_ON_Z)) - 1])
+        """Say whether it leans enough by itself, or very far together with the screen, as after an unlucky batch."""
+        harm = self.mean_harm
+        weights = np.sqrt([float(harm.count), self._screened])
+        pooled_z = weights @ [harm.z, self._screen_z] / np.hypot(*weights)
+        return bool(harm.z >= GOING_ON_Z[min(self._batches, len(GOING_ON_Z)) - 1] or pooled_z >= POOLED_Z)
 
     def _z_by_case(self) -> float:
         if not self.metric.is_by_case or self._rules.one_case_blocks:
@@ -198,23 +211,24 @@ class GroupTrial(Trial):
 
     def _read(self, cases: Ints, candidate: Floats, baseline: Floats) -> None:
         scores = score(candidate, baseline, self._slow[cases], self._rules.log_limit[self.group])
-        self._add(cases, self._scaled(cases, scores[:, self.metric]))
+        self._add(cases, scores[:, self.metric])
 
-    def _scaled(self, cases: Ints, scores: Floats) -> Floats:
-        return scores
+    def _pairs_over_the_limit(self) -> int:
+        return int((self.scores > 0).sum())
 
 
 class TotalTrial(GroupTrial):
     """A trial of a token total, whose growth may come from only a few cases.
 
     Cases are drawn in proportion to a weight, and each score is divided by that weight. The mean score is then in
-    proportion to the total's excess, and the cases that carry it come up often.
+    proportion to the total's excess, and the cases that carry it come up often. A bet must be bounded, which hides the
+    size of a rare long reply. So the bets show only that the total grew, and its estimate that it passed the limit.
     """
 
     def weigh_by(self, excess: Floats) -> None:
         """Set the weights for drawing cases, from each case's excess over the limit in the screen."""
-        self._screened = abs(excess)
-        self._least_weight = self._unit = float(self._screened[self._pool].mean())
+        self._unit = float(abs(excess[self._pool]).mean())
+        self._weights = abs(excess) + self._unit
         self._estimates = excess[self._pool]  # Each is an unbiased estimate of the mean excess.
         self._first_batch = 2 * GROUP_BATCH
 
@@ -223,23 +237,27 @@ class TotalTrial(GroupTrial):
         """The estimated harm. It includes the screen, whose rare long replies a short trial may well miss."""
         return estimate(self._estimates / self._unit)
 
+    def is_real(self) -> bool:
+        return super().is_real() and bool(self.mean_harm.z >= OVER_THE_LIMIT_Z)
+
+    def _pairs_over_the_limit(self) -> int:
+        return int((self._estimates[len(self._pool) :] > 0).sum())
+
     def _is_worth_going_on(self) -> bool:
         """A few long replies carry a total, so it is slow to lean. It passes once its mean is within the limit."""
         return True
 
     def _draw(self, count: int, rng: np.random.Generator) -> Ints:
-        weights = self._weights(self._pool)
+        weights = self._weights[self._pool]
         return rng.choice(self._pool, count, p=weights / weights.sum())
 
-    def _scaled(self, cases: Ints, scores: Floats) -> Floats:
-        scaled = scores / self._weights(cases)
-        self._estimates = np.append(self._estimates, scaled * self._weights(self._pool).mean())
-        # Growth that falls on other cases than in the screen would be clipped away, so all weights rise to its size.
-        self._least_weight = float(abs(scores[abs(scaled) > MAX_CLIPPED]).max(initial=self._least_weight))
-        return np.asarray(scaled).clip(-1, 1)
-
-    def _weights(self, cases: Ints) -> Floats:
-        return np.asarray(self._screened[cases] + self._unit).clip(min=self._least_weight)
+    def _read(self, cases: Ints, candidate: Floats, baseline: Floats) -> None:
+        limits: tuple[Floats | float, ...] = 0.0, self._rules.log_limit[self.group]
+        growth, excess = (
+            score(candidate, baseline, 0, limit)[:, self.metric] / self._weights[cases] for limit in limits
+        )
+        self._estimates = np.append(self._estimates, excess * self._weights[self._pool].mean())
+        self._add(cases, growth.clip(-1, 1))
 
 
 def _in_turn(pool: Ints, count: int, rng: np.random.Generator) -> Ints:

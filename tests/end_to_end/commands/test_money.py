@@ -75,8 +75,7 @@ def test_a_cost_cap_holds(project):
 
 
 def names_in(project, run):
-    statement = "SELECT DISTINCT case_name FROM replay_results WHERE run = %d AND purpose = 'screen'"
-    return {name for (name,) in project.query(statement % run)}
+    return {name for (name,) in project.query(f"SELECT name FROM case_results WHERE run_id = {run}")}
 
 
 def test_a_run_that_ends_early_shows_what_it_found_and_failed_goes_on_from_there(project):
@@ -107,7 +106,7 @@ def test_a_run_that_ends_early_shows_what_it_found_and_failed_goes_on_from_there
 def test_a_budget_buys_a_gate_on_the_cases_that_the_change_touches_and_that_failed_before(project):
     project.configure(prices=PRICES)
     suite = project.pin(300)
-    refunds = next(stratum.size for stratum in suite.plan.strata if stratum.name == "refund")
+    refunds = next(stratum.cases for stratum in suite.plan.strata if stratum.name == "refund")
     hasty = ("run", "desk", "--append-prompt", f"On a refund: {HASTY_INSTRUCTION}", "--seed", 1)
     dollars = round(project.tracepin(*hasty, "--dry-run").report["total"]["cost"] / 2, 2)
     ended = project.tracepin(*hasty, "--budget", dollars, expect=1)
@@ -139,7 +138,9 @@ def test_cached_baseline_replays_are_reused_and_spot_checked(project, database_u
     project.provider.models["desk"] = project.provider.models["twin"] = Model(Desk(wrong_figure=1))
     assert "cached replays were discarded" in project.tracepin(*RUN).output
     assert screened_baselines(project, 3) == 150
-    assert all(len(json.loads(outcomes)) == 1 for (outcomes,) in project.query("SELECT outcomes FROM baselines"))
+    [(kept,)] = project.query("SELECT count(*) FROM replays WHERE run_id = 3 AND arm = 0 AND purpose = 'recheck'")
+    cached = [json.loads(outcomes) for (outcomes,) in project.query("SELECT outcomes FROM baselines")]
+    assert sum(map(len, cached)) == 150 + kept
     assert not project.query("SELECT * FROM run_baselines")
 
 

@@ -24,7 +24,9 @@ def project(project):
 
 
 def one_line(ended):
-    [line] = [line for line in ended.output.splitlines() if not line.startswith("Run ")]
+    """Give the error, which is all that is said, unless a stopped run has evidence to show first."""
+    *evidence, line = [line for line in ended.output.splitlines() if not line.startswith("Run ")]
+    assert not evidence or evidence[0].startswith("INCONCLUSIVE: it stopped before its verdict")
     return line
 
 

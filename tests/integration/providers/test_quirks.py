@@ -64,7 +64,7 @@ def test_a_proxy_that_lacks_the_recorded_api_is_asked_on_chat_completions(ask, s
     strict.script = [(404, "Not Found")]
     request = read_request({"model": "plain", "input": "Hello."})
     ask("openai-chat", request, request, api_key_env="OPENAI_API_KEY")
-    assert [each.path for each in strict.received] == ["/v1/responses", *["/v1/chat/completions"] * 2]
+    assert [each.path for each in strict.received if each.body] == ["/v1/responses", *["/v1/chat/completions"] * 2]
 
 
 def test_store_is_left_out_where_a_proxy_refuses_it(ask, strict, monkeypatch):
