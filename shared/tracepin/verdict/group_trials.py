@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tracepin.model.metrics import Kind, Metric
+from tracepin.verdict.amount_trials import AmountTrial, TotalTrial
 from tracepin.verdict.balance import Flip, Harm
 from tracepin.verdict.follow_up import FollowUps
 from tracepin.verdict.gate import Batch, Gate, State
@@ -17,11 +18,13 @@ from tracepin.verdict.rows import Bools, Floats, Ints
 from tracepin.verdict.rules import IS_BY_CASE, SUITE
 from tracepin.verdict.scores import BY_CASE, PRIOR_SQUARES, TOTALS, sums_by
 from tracepin.verdict.screen import Screen
-from tracepin.verdict.trials import GROUP_BATCH, GroupTrial, Thresholds, TotalTrial
+from tracepin.verdict.trials import GROUP_BATCH, Cell, GroupTrial, SteadyTrial, Thresholds
 
 # A cell must stand out this far to be tried. A trial costs calls, but adds no false alarms.
-TRIAL_Z, TRIAL_Z_OF_QUALITY, TRIAL_Z_OF_SUITE, TRIAL_Z_OF_SUITE_IN_WAVES = 2.5, 1.5, 2.0, 1.5
+TRIAL_Z, TRIAL_Z_OF_QUALITY, TRIAL_Z_OF_SUITE, TRIAL_Z_OF_LARGE_SUITE = 2.5, 1.5, 2.0, 1.5
+LARGE_SUITE = 600  # Beside the screen of so many cases, a trial costs little.
 PLAIN_Z = 3
+MIN_STEADY_CASES = 15  # Fewer could hardly show that harm is spread over many cases.
 UNEXPLAINED_Z = 1  # It must stand out this far without the cases that flipped, which the balance has weighed.
 SUITE_LEAD_Z = 0.5  # The suite goes first only with such a lead. Otherwise the harm is likely in one stratum.
 
@@ -65,7 +68,8 @@ class GroupTrials:
 
     def _leaning(self, gate: Gate, z: Floats, is_convicted: Bools) -> Bools:
         needed = np.full(z.shape, TRIAL_Z)
-        needed[SUITE] = TRIAL_Z_OF_SUITE_IN_WAVES if gate.rules.early_stop else TRIAL_Z_OF_SUITE
+        is_large = gate.rules.early_stop or len(gate.cases.stratum) >= LARGE_SUITE
+        needed[SUITE] = TRIAL_Z_OF_LARGE_SUITE if is_large else TRIAL_Z_OF_SUITE
         if not gate.rules.early_stop:
             needed[:SUITE, BY_CASE] = TRIAL_Z_OF_QUALITY
         flipped = np.isin(self._screen.case, [flip.case for flip in self._follow_ups.flips()])
@@ -84,17 +88,23 @@ class GroupTrials:
         return np.asarray(total / np.sqrt(squares + PRIOR_SQUARES))
 
     def _start_all(self, gate: Gate, cells: Bools, z: Floats) -> None:
-        screen = self._screen
-        for group, metric in _cells(cells, z):
-            pool = np.flatnonzero((gate.cases.stratum == group) | (group == SUITE))
-            screened = gate.estimates.at((group, metric))
-            kind = TotalTrial if metric.kind is Kind.TOTAL else GroupTrial
-            slow = screen.slow[gate.cases.stratum]
-            trial = kind(group, metric, pool, screened, slow, gate.rules, self._thresholds.next(metric))
-            if isinstance(trial, TotalTrial):
-                trial.weigh_by(screen.excess(group, metric))
-            gate.state[group, metric], self.is_tried[group, metric] = State.ON_TRIAL, True
-            self.running.append(trial)
+        for cell in _cells(cells, z):
+            self.running.append(self._trial_of(gate, cell))
+            gate.state[cell], self.is_tried[cell] = State.ON_TRIAL, True
+
+    def _trial_of(self, gate: Gate, cell: Cell) -> GroupTrial:
+        (group, metric), screen, rules = cell, self._screen, gate.rules
+        pool = np.flatnonzero((gate.cases.stratum == group) | (group == SUITE))
+        terms = gate.estimates.at(cell), rules, self._thresholds.next(metric)
+        if metric.is_amount:
+            trial = (TotalTrial if metric.kind is Kind.TOTAL else AmountTrial)(cell, pool, *terms)
+            trial.prepare(screen.slow[gate.cases.stratum], screen.excess(group, metric))
+            return trial
+        steady = np.setdiff1d(pool, screen.unsteady(metric))
+        needs_all = rules.strict or rules.early_stop or rules.tolerance[cell]
+        if needs_all or not max(MIN_STEADY_CASES, len(pool) / 2) <= len(steady) < len(pool):
+            return GroupTrial(cell, pool, *terms)
+        return SteadyTrial(cell, steady, *terms)
 
     def _judge_by_screen(self, gate: Gate, group: int, metric: Metric) -> None:
         self.is_tried[group, metric] = True
@@ -107,7 +117,7 @@ class GroupTrials:
         """Take in what a trial has shown so far, and say whether it goes on."""
         cell = trial.group, trial.metric
         state = trial.state(may_go_on=not gate.has_run_out)
-        gate.estimates.store(cell, trial.mean_harm)
+        gate.estimates.store(cell, trial.harm_to_group)
         if state is not State.ON_TRIAL and trial.metric.is_by_case and trial.is_real():
             flips = trial.intermittent_flips()
             self.intermittent += flips
@@ -140,7 +150,7 @@ class GroupTrials:
         return [Flip(case, metric, 1, int(worse[case]), int(pairs[case])) for case in shown.tolist()]
 
 
-def _cells(marked: Bools, z: Floats) -> Iterator[tuple[int, Metric]]:
+def _cells(marked: Bools, z: Floats) -> Iterator[Cell]:
     """List the marked cells, starting with those that lean furthest."""
     for group, metric in sorted(np.argwhere(marked).tolist(), key=lambda cell: -z[tuple(cell)]):
         yield SUITE if group == len(z) - 1 else group, list(Metric)[metric]

@@ -27,7 +27,7 @@ from tracepin.verdict.trials import GROUP_BATCH, FlipTrial, Thresholds
 
 MAX_SECOND_LOOK = 40  # A larger stratum is not screened twice for the sake of one missed case.
 MAX_SEARCHES = 10  # Similar traffic is replayed for so many cases at most.
-REPLAYS_A_SEARCH = 80  # That is about what one takes, with its follow-ups.
+REPLAYS_A_SEARCH = 120  # That is about what one takes with its follow-ups, on a flaky model.
 
 
 class PairedGate(Gate):

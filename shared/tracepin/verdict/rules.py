@@ -13,7 +13,7 @@ IS_BY_CASE = np.array([metric.is_by_case for metric in Metric])
 
 ALPHA = 0.01  # This is the most that an unchanged candidate's chance of a regression can be.
 MIN_PAIRS = 50
-MIN_SPARE_REPLAYS, SPARE_REPLAYS_A_CASE, STRICT_SPARE_REPLAYS = 1200, 3, 20_000
+MIN_SPARE_REPLAYS, SPARE_REPLAYS_A_CASE, STRICT_SPARE_REPLAYS = 1500, 5, 20_000
 TOLERATED_CHANGE, TOLERATED_RETRIES = 0.1, 0.05
 
 # A pass that does not rule out this much harm is coarse.

@@ -93,6 +93,13 @@ class MeanScores:
     def at(self, where: Bools | tuple[int, int]) -> "MeanScores":
         return MeanScores(self.mean[where], self.error[where], self.count[where])
 
+    def pooled(self, other: "MeanScores") -> "MeanScores":
+        """Give the estimate from the scores of both."""
+        count = np.maximum(1, self.count + other.count)
+        total = np.nan_to_num(self.mean * self.count) + np.nan_to_num(other.mean * other.count)
+        error = np.hypot(self.error * np.maximum(1, self.count), other.error * other.count)
+        return MeanScores(total / count, error / count, self.count + other.count)
+
     def store(self, where: Bools | tuple[int, int], new: "MeanScores") -> None:
         self.mean[where], self.error[where], self.count[where] = new.mean, new.error, new.count
 

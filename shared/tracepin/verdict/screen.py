@@ -179,6 +179,10 @@ class Screen:
         errors[:] = np.hypot(errors, moved * (self._time_error or 0) / LOG_RATIO_SCALE)
         return harm
 
+    def unsteady(self, metric: Metric) -> Ints:
+        """List the cases in which the baseline has ever fallen short on a metric."""
+        return np.asarray(self.case[(self._controls[..., metric] > 0).any(axis=1)])
+
     def excess(self, group: int, metric: Metric) -> Floats:
         """Give each case's mean score against a group's limit, or 0 if it has none."""
         slots = np.flatnonzero(self.seen)

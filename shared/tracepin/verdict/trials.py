@@ -30,8 +30,10 @@ GOING_ON_Z = (0.5, 1.25, LEANING_Z)
 POOLED_Z = 3
 SPREAD_Z = 2.5  # With cases as the unit, harm this clear is more than a few cases could carry.
 CONCENTRATED_PAIRS_A_CASE = 8
-OVER_THE_LIMIT_Z = 2
 INTERMITTENT_Z, INTERMITTENT_SCORE = 2, 0.25
+
+
+Cell = tuple[int, Metric]  # A group and a metric.
 
 
 def threshold(number: int, alpha: float) -> float:
@@ -103,23 +105,14 @@ class FlipTrial(Trial):
 
 
 class GroupTrial(Trial):
-    """A trial of one metric over a whole stratum or the suite. How it scores a pair is fixed when it starts."""
+    """A trial of one metric over a stratum or the suite. How it scores a pair is fixed when it starts."""
 
-    def __init__(
-        self,
-        group: int,
-        metric: Metric,
-        pool: Ints,
-        screen: MeanScores,
-        slow: Floats,
-        rules: Rules,
-        wealth_needed: float,
-    ) -> None:
-        """Set up a trial of the cases in `pool`. `screen` is its estimate of the harm, and `slow` each case's p95."""
+    def __init__(self, cell: Cell, pool: Ints, screen: MeanScores, rules: Rules, wealth_needed: float) -> None:
+        """Set up a trial of the cases in `pool`. `screen` is the screen's estimate of the cell's harm."""
         super().__init__(wealth_needed)
-        self.group, self.metric, self._pool, self._slow, self._rules = group, metric, pool, slow, rules
-        self._screened, self._screen_z = int(screen.count), float(screen.z)
-        self._first_batch = min(MAX_FIRST_GROUP_BATCH, max(GROUP_BATCH, self._screened // SCREENED_A_FIRST_PAIR))
+        (group, self.metric), self._pool, self._screen, self._rules = cell, pool, screen, rules
+        self.group = group
+        self._first_batch = min(MAX_FIRST_GROUP_BATCH, max(GROUP_BATCH, int(screen.count) // SCREENED_A_FIRST_PAIR))
         usual_cap = max(SUITE_CAP if group == SUITE else STRATUM_CAP, CAP_A_CASE * len(pool))
         self._cap = MAX_PAIRS if rules.strict else min(MAX_PAIRS, usual_cap)
         self._batches = 0
@@ -127,6 +120,10 @@ class GroupTrial(Trial):
     @property
     def net_scores(self) -> Floats:
         return beyond(self.scores, self._rules.tolerance[self.group, self.metric])
+
+    @property
+    def harm_to_group(self) -> MeanScores:
+        return self.mean_harm
 
     @property
     def at_cap(self) -> bool:
@@ -150,7 +147,7 @@ class GroupTrial(Trial):
         if is_real and (spread_z >= SPREAD_Z or not self.metric.is_by_case or self._rules.one_case_blocks):
             return State.REGRESSION
         resolution = self._rules.resolution[self.group, self.metric]
-        resolved = harm.count > 0 and harm.bound < resolution
+        resolved = harm.count > 0 and self.harm_to_group.bound < resolution
         quiet_z = LEANING_Z if self.group == SUITE else 1
         is_quiet = harm.z < quiet_z if np.isfinite(resolution) else harm.mean <= 0
         if resolved and is_quiet:
@@ -169,9 +166,6 @@ class GroupTrial(Trial):
 
     def grounds(self) -> str:
         worse, better, pairs = (self.scores > 0).sum(), (self.scores < 0).sum(), (~np.isnan(self.scores)).sum()
-        if self.metric.is_growth:
-            limit = np.expm1(self._rules.log_limit[self.group, self.metric])
-            return f"up by more than {limit:.0%} in {self._pairs_over_the_limit()} of {pairs} fresh pairs"
         if self.metric.kind is Kind.CHANGE:
             return f"the candidate moved in {worse} and the baseline in {better} of {pairs} fresh pairs"
         return f"worse in {worse} and better in {better} of {pairs} fresh pairs"
@@ -193,10 +187,8 @@ class GroupTrial(Trial):
 
     def _leans_enough(self) -> bool:
         """Say whether it leans enough by itself, or very far together with the screen, as after an unlucky batch."""
-        harm = self.mean_harm
-        weights = np.sqrt([float(harm.count), self._screened])
-        pooled_z = weights @ [harm.z, self._screen_z] / np.hypot(*weights)
-        return bool(harm.z >= GOING_ON_Z[min(self._batches, len(GOING_ON_Z)) - 1] or pooled_z >= POOLED_Z)
+        harm, needed = self.mean_harm, GOING_ON_Z[min(self._batches, len(GOING_ON_Z)) - 1]
+        return bool(harm.z >= needed or estimate(self.net_scores).pooled(self._screen).z >= POOLED_Z)
 
     def _z_by_case(self) -> float:
         if not self.metric.is_by_case or self._rules.one_case_blocks:
@@ -210,54 +202,18 @@ class GroupTrial(Trial):
         return _in_turn(self._pool, count, rng)
 
     def _read(self, cases: Ints, candidate: Floats, baseline: Floats) -> None:
-        scores = score(candidate, baseline, self._slow[cases], self._rules.log_limit[self.group])
-        self._add(cases, scores[:, self.metric])
-
-    def _pairs_over_the_limit(self) -> int:
-        return int((self.scores > 0).sum())
+        self._add(cases, score(candidate, baseline)[:, self.metric])
 
 
-class TotalTrial(GroupTrial):
-    """A trial of a token total, whose growth may come from only a few cases.
+class SteadyTrial(GroupTrial):
+    """A trial of only those cases of a group that the baseline has always got right, where one pair says the most.
 
-    Cases are drawn in proportion to a weight, and each score is divided by that weight. The mean score is then in
-    proportion to the total's excess, and the cases that carry it come up often. A bet must be bounded, which hides the
-    size of a rare long reply. So the bets show only that the total grew, and its estimate that it passed the limit.
+    It can show harm to the group, and cannot rule it out, so the screen's estimate stands.
     """
 
-    def weigh_by(self, excess: Floats) -> None:
-        """Set the weights for drawing cases, from each case's excess over the limit in the screen."""
-        self._unit = float(abs(excess[self._pool]).mean())
-        self._weights = abs(excess) + self._unit
-        self._estimates = excess[self._pool]  # Each is an unbiased estimate of the mean excess.
-        self._first_batch = 2 * GROUP_BATCH
-
     @property
-    def mean_harm(self) -> MeanScores:
-        """The estimated harm. It includes the screen, whose rare long replies a short trial may well miss."""
-        return estimate(self._estimates / self._unit)
-
-    def is_real(self) -> bool:
-        return super().is_real() and bool(self.mean_harm.z >= OVER_THE_LIMIT_Z)
-
-    def _pairs_over_the_limit(self) -> int:
-        return int((self._estimates[len(self._pool) :] > 0).sum())
-
-    def _is_worth_going_on(self) -> bool:
-        """A few long replies carry a total, so it is slow to lean. It passes once its mean is within the limit."""
-        return True
-
-    def _draw(self, count: int, rng: np.random.Generator) -> Ints:
-        weights = self._weights[self._pool]
-        return rng.choice(self._pool, count, p=weights / weights.sum())
-
-    def _read(self, cases: Ints, candidate: Floats, baseline: Floats) -> None:
-        limits: tuple[Floats | float, ...] = 0.0, self._rules.log_limit[self.group]
-        growth, excess = (
-            score(candidate, baseline, 0, limit)[:, self.metric] / self._weights[cases] for limit in limits
-        )
-        self._estimates = np.append(self._estimates, excess * self._weights[self._pool].mean())
-        self._add(cases, growth.clip(-1, 1))
+    def harm_to_group(self) -> MeanScores:
+        return self._screen
 
 
 def _in_turn(pool: Ints, count: int, rng: np.random.Generator) -> Ints:
