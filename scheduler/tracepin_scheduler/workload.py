@@ -15,7 +15,7 @@ from tracepin.model.case import Case
 from tracepin.model.chat import CHARACTERS_A_TOKEN, Request, instructions_of
 from tracepin.model.run import JUDGE, RunSpec
 
-JUDGEMENT_TOKENS, WRITTEN_ANSWER_TOKENS, ASSUMED_CALL_S = 60, 200, 2.0
+JUDGEMENT_TOKENS, WRITTEN_ANSWER_TOKENS, ASSUMED_CALL_S = 50, 200, 2.0
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from tracepin import codec
 MAX_MARKS = 4
 ANTHROPIC_LOOK_BACK = 20  # blocks
 ANTHROPIC_LIFE_S, OPENAI_LIFE_S = 300, 1800
-AUTOMATIC_STEP_TOKENS = 128
+AUTOMATIC_STEP_TOKENS, PIECE_CHARACTERS = 128, 1024
 MARK_KEYS = ("cache_control", "prompt_cache_breakpoint")
 
 
@@ -40,7 +40,7 @@ class Bill:
 
         prefixes: list[tuple[int, int]] = []  # the key and the tokens of each
         marks, key, total = [], hash(self.model), 0
-        for block in _blocks(api, body):
+        for block in _in_pieces(_blocks(api, body)) if self.is_automatic else _blocks(api, body):
             if not block.keys().isdisjoint(MARK_KEYS):
                 marks.append(len(prefixes))
             encoded = codec.encode({name: value for name, value in block.items() if name not in MARK_KEYS})
@@ -113,6 +113,14 @@ class Ledger:
     def store(self, bill: Bill) -> None:
         """Cache a request's prefixes. This comes with its reply, so calls that were sent together have all missed."""
         self._expires_at |= {key: self.clock() + bill.life_s for key, _ in bill.stored}
+
+
+def _in_pieces(blocks: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Cut up long texts, since a cache that needs no marks also matches the first part of one."""
+    for block in blocks:
+        text = block.get("text") or " "
+        for start in range(0, len(text), PIECE_CHARACTERS):
+            yield block | {"text": text[start : start + PIECE_CHARACTERS]} if "text" in block else block
 
 
 def _blocks(api: str, body: dict[str, Any]) -> Iterator[dict[str, Any]]:

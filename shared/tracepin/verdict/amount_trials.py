@@ -9,9 +9,9 @@ import numpy as np
 from tracepin.model.metrics import Kind
 from tracepin.verdict.rows import Floats, Ints
 from tracepin.verdict.scores import MeanScores, estimate, score
-from tracepin.verdict.trials import GROUP_BATCH, GroupTrial
+from tracepin.verdict.trials import GROUP_BATCH, POOLED_Z, GroupTrial
 
-OVER_THE_LIMIT_Z = 2.25
+OVER_THE_LIMIT_Z, OWN_Z = 2.25, 1
 TAIL_LOG_RATIO = 1  # A pair that is slower by this much wins a whole bet.
 
 
@@ -22,14 +22,24 @@ class AmountTrial(GroupTrial):
         """Take from the screen, for each case, the baseline's p95 and the case's mean score against the limit."""
         self._slow = slow
         self._excess: Floats = np.empty(0)  # Each pair's score against the limit.
+        self._first_batch = min(self._first_batch, 2 * GROUP_BATCH)  # Growth shows sooner than its size.
 
     @property
     def mean_harm(self) -> MeanScores:
-        """The estimated harm. It includes the screen, whose rare extremes a short trial may well miss."""
-        return estimate(self._excess).pooled(self._screen)
+        return estimate(self._excess)
 
     def is_real(self) -> bool:
-        return super().is_real() and bool(self.mean_harm.z >= OVER_THE_LIMIT_Z)
+        """The screen may help the estimate, and cannot carry it: its times may be from the cache."""
+        own_z, pooled_z = self.mean_harm.z, self._with_screen().z
+        return super().is_real() and bool(
+            own_z >= OVER_THE_LIMIT_Z or (own_z >= OWN_Z and pooled_z >= OVER_THE_LIMIT_Z)
+        )
+
+    def _with_screen(self) -> MeanScores:
+        return estimate(self._excess).pooled(self._screen)
+
+    def _leans_enough(self) -> bool:
+        return bool(min(estimate(self.scores).z, self._with_screen().z) >= self._z_to_go_on)
 
     def grounds(self) -> str:
         if not self.metric.is_growth:
@@ -61,7 +71,12 @@ class TotalTrial(AmountTrial):
         self._unit = float(abs(excess[self._pool]).mean())
         self._weights = np.sqrt((abs(excess) + self._unit) * self._unit)  # The screen's long replies may be chance.
         self._screen = estimate(excess[self._pool] / self._unit)
-        self._first_batch = 2 * GROUP_BATCH
+        self._first_batch = GROUP_BATCH if self._screen.z >= POOLED_Z else 2 * GROUP_BATCH
+
+    @property
+    def mean_harm(self) -> MeanScores:
+        """The estimated harm. It includes the screen, whose rare long replies a short trial may well miss."""
+        return self._with_screen()
 
     def _is_worth_going_on(self) -> bool:
         """A few long replies carry a total, so it is slow to lean. It passes once its mean is within the limit."""

@@ -22,7 +22,7 @@ from tracepin.model.replay import PAID_SIGNALS, Purpose
 from tracepin.verdict.balance import Flip
 from tracepin.verdict.coverage import Coverage
 from tracepin.verdict.gate import PAIR, Batch
-from tracepin.verdict.rows import METRICS, RULE_BITS, Floats, Ints, Mark, bits, is_marked
+from tracepin.verdict.rows import METRICS, RULE_BITS, Bools, Floats, Ints, Mark, bits, is_marked
 from tracepin.verdict.rules import Rules
 from tracepin.verdict.scores import BY_CASE, score
 
@@ -32,7 +32,8 @@ MIN_POINTS, PROMISING_POINTS, MAX_HEAD_START = 3, 2, 2
 FALSE_SHARE = 0.05  # About this share of the confirmed flips may be flaky cases.
 # A flipped case shows its flip in this share of pairs, and a case that is a coin toss in at least that share.
 FLIPPED_RATE, FLAKY_RATE = 0.85, 0.25
-SAMPLED_CASES, HELD_SHARE = 40, 0.9
+SAMPLED_CASES, HELD_SHARE = 30, 0.8
+MANY_PLAIN, PLAIN_SHARE = 6, 0.25
 
 
 class Claim(NamedTuple):
@@ -90,6 +91,7 @@ class _Record:
     live: dict[Claim, int] = field(default_factory=dict)  # The claims that still stand, with their points.
     confirmed: set[Claim] = field(default_factory=set)
     presumed: set[Claim] = field(default_factory=set)
+    dropped: set[Claim] = field(default_factory=set)
 
     def weigh(self, rules: Rules) -> None:
         self.live = {}
@@ -105,7 +107,8 @@ class _Record:
             claim
             for claim, points in self.live.items()
             if self.rounds < MAX_ROUNDS - (points < PROMISING_POINTS)
-            and not (claim in self.confirmed or claim in self.presumed or self.is_unmeasured(claim))
+            and claim not in self.confirmed | self.presumed | self.dropped
+            and not self.is_unmeasured(claim)
         ]
 
     def next_pairs(self, claims: list[Claim], needed: int) -> int:
@@ -125,6 +128,14 @@ class _Record:
         if not measured:
             return self.flagged[claim].as_flip()
         return Flip(case, claim.metric, claim.direction, shown, measured, claim.rule, 2 * self.critical > shown)
+
+    def is_opposed(self, claim: Claim) -> bool:
+        return self.shown[claim] < self.measured[claim.metric]
+
+    def is_plain(self, claim: Claim) -> bool:
+        """Say whether a recheck repeated a claim, and its first pairs all showed it."""
+        is_repeated = claim in self.flagged and self.flagged[claim].head_start == MAX_HEAD_START
+        return is_repeated and self.shown[claim] >= FIRST_PAIRS and not self.is_opposed(claim)
 
     def is_unmeasured(self, claim: Claim) -> bool:
         return self.pairs >= MAX_UNMEASURED_PAIRS and not self.measured[claim.metric]
@@ -165,8 +176,15 @@ class FollowUps:
         """Give these cases one fresh pair, and follow up whatever it shows."""
         self._to_look_at |= dict.fromkeys(case for case in cases if not self._is_live(case))
 
-    def plan(self, rechecked: Collection[int]) -> list[Batch]:
-        """Plan the next pairs. The `rechecked` cases are being replayed anyway, so they need no top-up yet."""
+    def plan(self, rechecked: Collection[int], has_regressed: Bools) -> list[Batch]:
+        """Plan the next pairs. The `rechecked` cases are being replayed anyway, so they need no top-up yet.
+
+        On a metric that `has_regressed` already, a claim that a pair has gone against is dropped.
+        """
+        for record in self._records.values():
+            record.dropped.update(
+                claim for claim in record.live if has_regressed[claim.metric] and record.is_opposed(claim)
+            )
         needed = self._confirm()
         wanted: dict[tuple[Purpose, frozenset[str]], list[int]] = defaultdict(list)
         for case, claims in self._claims_to_follow().items():
@@ -205,7 +223,7 @@ class FollowUps:
     def _spare(self, claim: Claim, cases: list[int]) -> set[int]:
         """Choose which of a claim's open cases need no pairs now, and presume it of them if its sample has held."""
         records, sampled = self._records, self._sampled[claim]
-        unopposed = (case for case in cases if records[case].shown[claim] == records[case].measured[claim.metric])
+        unopposed = (case for case in cases if not records[case].is_opposed(claim))
         others = self._rng.permutation([case for case in unopposed if case not in sampled]).tolist()
         sampled.update(others[: SAMPLED_CASES - len(sampled)])
         spared = set(others) - sampled
@@ -231,8 +249,13 @@ class FollowUps:
     def _confirm(self) -> int:
         """Confirm the claims that have enough points, and give the number of points needed."""
         needed = self._points_needed()
+        plain = Counter(claim for record in self._records.values() for claim in record.live if record.is_plain(claim))
+        # Flakiness makes few plain claims, so where there are many, nearly all are true.
+        common = {claim for claim, cases in plain.items() if cases >= max(MANY_PLAIN, PLAIN_SHARE * len(self._records))}
         for record in self._records.values():
-            record.confirmed.update(claim for claim, points in record.live.items() if points >= needed)
+            for claim, points in record.live.items():
+                if points >= needed or (claim in common and record.is_plain(claim)):
+                    record.confirmed.add(claim)
         return needed
 
     def _points_needed(self) -> int:

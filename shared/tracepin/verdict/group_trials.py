@@ -23,7 +23,7 @@ from tracepin.verdict.trials import GROUP_BATCH, Cell, GroupTrial, SteadyTrial, 
 # A cell must stand out this far to be tried. A trial costs calls, but adds no false alarms.
 TRIAL_Z, TRIAL_Z_OF_QUALITY, TRIAL_Z_OF_SUITE, TRIAL_Z_OF_LARGE_SUITE = 2.5, 1.5, 2.0, 1.5
 LARGE_SUITE = 600  # Beside the screen of so many cases, a trial costs little.
-PLAIN_Z = 3
+PLAIN_Z, PLAIN_HARM = 3, 0.2
 MIN_STEADY_CASES = 15  # Fewer could hardly show that harm is spread over many cases.
 UNEXPLAINED_Z = 1  # It must stand out this far without the cases that flipped, which the balance has weighed.
 SUITE_LEAD_Z = 0.5  # The suite goes first only with such a lead. Otherwise the harm is likely in one stratum.
@@ -42,7 +42,7 @@ class GroupTrials:
     def start(self, gate: Gate, *, waits_for_balance: bool) -> None:
         """Start the trials that are due. Of quality, only plain harm is tried before the balance is weighed."""
         z = self._z_scores(self._screen.scores)
-        is_due = ~(IS_BY_CASE & waits_for_balance) | (z >= PLAIN_Z)
+        is_due = ~(IS_BY_CASE & waits_for_balance) | ((z >= PLAIN_Z) & (gate.estimates.mean >= PLAIN_HARM))
         is_untried = is_due & ~self.is_tried & np.isin(gate.state, (State.PASS, State.COARSE, State.OPEN))
         convicted = {harm.metrics[0].signal for harm in gate.harms if harm.reason == "trial"}
         is_convicted = np.array([metric.signal in convicted for metric in Metric])

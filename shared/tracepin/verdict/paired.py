@@ -82,7 +82,7 @@ class PairedGate(Gate):
         if self._screen.has_unscored_wave:
             self._take_in_wave()
         for rechecks in self._rechecks:
-            rechecks.settle(self._follow_ups)
+            rechecks.settle(self._follow_ups, self.state[SUITE] == State.REGRESSION)
         self._rechecks = [rechecks for rechecks in self._rechecks if rechecks.open_cases]
 
     @property
@@ -134,11 +134,14 @@ class PairedGate(Gate):
         self._spare_replays -= sum(len(batch.cases) * len(batch.sides) for batch in batches)
 
     def _plan_follow_ups(self) -> list[Batch]:
-        if self._slips and self.flips():  # Something has really changed, so they may be fixes after all.
+        # Once something has really changed, the slips may be fixes, which could make up for it.
+        has_regressed = self.state[SUITE] == State.REGRESSION
+        if self._slips and not all(has_regressed[flip.metric] for flip in self.flips()):
             self._follow_ups.flag(self._slips)
             self._slips = []
         rechecked = {case for rechecks in self._rechecks for case in rechecks.open_cases}
-        return [*(batch for rechecks in self._rechecks for batch in rechecks.plan()), *self._follow_ups.plan(rechecked)]
+        pairs = self._follow_ups.plan(rechecked, has_regressed)
+        return [*(batch for rechecks in self._rechecks for batch in rechecks.plan()), *pairs]
 
     def _start_group_trials(self) -> None:
         self._groups.start(self, waits_for_balance=not (self._has_weighed or self.rules.early_stop))

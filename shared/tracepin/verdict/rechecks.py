@@ -74,12 +74,15 @@ class Rechecks:
         """List the claims of harm that are still open."""
         return [flag.as_flip() for flag in self._flags(self._is_open & (self._direction > 0))]
 
-    def settle(self, follow_ups: FollowUps) -> None:
-        """Close the suspects whose odds are clear, and hand on those that are to be followed up."""
-        odds, is_last = self._odds(), self._rounds >= MAX_ROUNDS
+    def settle(self, follow_ups: FollowUps, has_regressed: Bools) -> None:
+        """Close the suspects whose odds are clear, and hand on those that are to be followed up.
+
+        On a metric that `has_regressed` already, one recheck is enough.
+        """
+        odds, is_last = self._odds(), self._rounds >= np.where(has_regressed[self._metric], 1, MAX_ROUNDS)
         is_followed = odds >= np.where(is_last | self._is_widespread(odds), LAST_ROUND_ODDS, FOLLOWED_ODDS)
         is_followed = self._is_open & (is_followed | self._is_unmeasured)
-        self._is_open &= ~is_followed & (odds >= CLEARED_ODDS) & (not is_last)
+        self._is_open &= ~is_followed & (odds >= CLEARED_ODDS) & ~is_last
         follow_ups.flag(self._flags(is_followed))
         follow_ups.look_at(self._turned)
         self._turned = []

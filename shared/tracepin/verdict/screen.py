@@ -29,12 +29,13 @@ from tracepin.verdict.scores import (
 )
 
 FRESH_CASES, FRESH_SHARE = 30, 0.05  # The larger of these is replayed on the baseline even when it is cached.
-DISCARD_Z, MIN_MOVES = 3, 5
+DISCARD_Z, MIN_TIMED_PAIRS = 3, 5
 FIRST_WAVE, FIRST_WAVE_OF_STRATUM, WAVE_GROWTH = 100, 10, 1.25
 FLAG_SCORE = 0.5
+STALL = 0.4  # A logarithm of a ratio of times that is this far from the median is clipped, to steady the mean.
 IMPROVED_RATIO, MAX_FLAKY_SHARE = 2, 0.3
 SLOTS_SCORED_AT_ONCE = 4096  # Scoring copies its rows several times, so a large screen is scored in parts.
-# These change from one minute to the next, so cached figures are moved to where the fresh replays show them to be.
+# These change from one minute to the next, so cached figures are moved to agree with the fresh pairs.
 TIMES = [Metric.LATENCY_P95, Metric.LATENCY_P50]
 MOMENTARY = [*TIMES, Metric.FAILED_ATTEMPTS]
 RANKS_AND_CHANGES = ([Metric.ANSWER, Metric.ANSWER_CHANGED], [Metric.TOOLS, Metric.TOOLS_CHANGED])
@@ -61,7 +62,7 @@ class Screen:
         self._controls = cached[self.case]  # The baseline replays that each slot is compared with.
         if repeats > 1:  # Each slot has its own pair, and a cached replay would count once for each.
             self._controls[:] = np.nan
-        self._time_error: float | None = None  # It is that of the move, once cached times have been moved.
+        self._time_error = 0.0  # That of the move of cached times.
         self.paired = np.zeros(len(self.case), bool)
         self.scores = np.full((len(self.case), METRICS), np.nan, np.float32)
         self._wave: Ints = np.empty(0, int)
@@ -109,6 +110,7 @@ class Screen:
         if len(self._refill) or not len(wave):
             return np.empty(0, int)
         self._wave = np.empty(0, int)
+        self._move_momentary_figures(wave[~self.paired[wave]])
         by_stratum = np.split(self._controls[:, 0, Metric.LATENCY_P95], self.sizes.cumsum()[:-1])
         self.slow = np.array([nearest_rank(part, 0.95) for part in by_stratum], np.float32)
         seen = np.flatnonzero(self.seen)
@@ -176,7 +178,7 @@ class Screen:
         # The error of the move is common to all cached times, so more cases do not lessen it. A clipped score has none.
         moved = (~self.paired[slots] & (abs(for_suite[:, Metric.LATENCY_P50]) < 1)).mean()
         errors = harm.error[:, Metric.LATENCY_P50]
-        errors[:] = np.hypot(errors, moved * (self._time_error or 0) / LOG_RATIO_SCALE)
+        errors[:] = np.hypot(errors, moved * self._time_error / LOG_RATIO_SCALE)
         return harm
 
     def unsteady(self, metric: Metric) -> Ints:
@@ -215,25 +217,38 @@ class Screen:
 
     def _read_pairs(self, slots: Ints, candidate: Floats, baseline: Floats) -> None:
         self.candidate[slots] = candidate
-        if self._time_error is None:
-            self._move_momentary_figures(slots, baseline)
-        if (abs(np.delete(estimate(mean_score(baseline, self._controls[slots])).z, MOMENTARY)) >= DISCARD_Z).any():
+        for metric in MOMENTARY:
+            self._controls[slots, :, metric] = np.nan
+        if (abs(estimate(mean_score(baseline, self._controls[slots])).z) >= DISCARD_Z).any():
             self.has_discarded_cache = True
             self._controls[~self.seen] = self._controls[self._wave] = np.nan
         self._controls[slots] = np.concatenate([baseline[:, None], self._controls[slots, :-1]], axis=1)
 
-    def _move_momentary_figures(self, slots: Ints, fresh: Floats) -> None:
-        """Bring the cached times and retries into line with the fresh replays of the same cases."""
-        moves = fresh[:, Metric.LATENCY_P50] - self._controls[slots, 0, Metric.LATENCY_P50]
-        moves, retries = moves[~np.isnan(moves)], fresh[was_replayed(fresh), Metric.FAILED_ATTEMPTS]
-        if len(moves) < MIN_MOVES:
-            self._controls[..., MOMENTARY], self._time_error = np.nan, 0
-            return
-        self._controls[..., TIMES] += np.median(moves)
-        self._controls[was_replayed(self._controls), Metric.FAILED_ATTEMPTS] = retries.mean()
-        self._time_error = float(moves.std() / np.sqrt(len(moves)))
+    def _move_momentary_figures(self, slots: Ints) -> None:
+        """Move the cached times of some unpaired slots, until on average they differ as the fresh pairs do.
+
+        So only pairs say whether the suite is slower, and the cache only says in which cases.
+        """
+        candidate, controls, times = self.candidate, self._controls, Metric.LATENCY_P50
+        pairs = np.flatnonzero(self.paired & was_replayed(controls[:, 0]))
+        in_pairs, in_cache = (candidate[each, times] - controls[each, 0, times] for each in (pairs, slots))
+        in_pairs, in_cache = in_pairs[~np.isnan(in_pairs)], in_cache[~np.isnan(in_cache)]
+        moved = controls[slots]
+        if len(in_pairs) < MIN_TIMED_PAIRS or not len(in_cache):
+            moved[..., MOMENTARY] = np.nan
+        else:
+            in_pairs, in_cache = _without_stalls(in_pairs), _without_stalls(in_cache)
+            moved[..., TIMES] += in_cache.mean() - in_pairs.mean()
+            moved[was_replayed(moved), Metric.FAILED_ATTEMPTS] = controls[pairs, 0, Metric.FAILED_ATTEMPTS].mean()
+            self._time_error = float(in_pairs.std() / np.sqrt(len(in_pairs)))
+        controls[slots] = moved
 
     def _read_refill(self, slots: Ints, baseline: Floats) -> None:
         self._controls[slots] = np.nan
         self._controls[slots, 0] = baseline
         self._refill = np.empty(0, int)
+
+
+def _without_stalls(log_ratios: Floats) -> Floats:
+    middle = np.median(log_ratios)
+    return np.asarray(log_ratios.clip(middle - STALL, middle + STALL))

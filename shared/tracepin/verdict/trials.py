@@ -22,7 +22,7 @@ BETS = np.array([[0.2], [0.4], [0.8]])  # The shares of their wealth that three 
 MAX_LOG_WEALTH = 50
 
 FLIP_BATCH, FLIP_CAP, FLIP_GIVE_UP_SCORE = 16, 128, 0.15
-GROUP_BATCH, MAX_FIRST_GROUP_BATCH, SCREENED_A_FIRST_PAIR = 20, 250, 3
+GROUP_BATCH, MAX_FIRST_BATCH, SCREENED_A_FIRST_PAIR = 20, 250, 3
 STRATUM_CAP, SUITE_CAP, CAP_A_CASE, MAX_PAIRS = 200, 1000, 4, 4000
 LEANING_Z = 2  # Harm this clear keeps a trial going past its cap.
 # A trial goes on only if it leans so far after its first batch, after its second, and after later ones.
@@ -112,7 +112,10 @@ class GroupTrial(Trial):
         super().__init__(wealth_needed)
         (group, self.metric), self._pool, self._screen, self._rules = cell, pool, screen, rules
         self.group = group
-        self._first_batch = min(MAX_FIRST_GROUP_BATCH, max(GROUP_BATCH, int(screen.count) // SCREENED_A_FIRST_PAIR))
+        enough = GROUP_BATCH / screen.mean if screen.mean > 0 else np.inf  # to convict, if the screen is right
+        self._first_batch = int(
+            np.clip(min(enough, screen.count / SCREENED_A_FIRST_PAIR), GROUP_BATCH, MAX_FIRST_BATCH)
+        )
         usual_cap = max(SUITE_CAP if group == SUITE else STRATUM_CAP, CAP_A_CASE * len(pool))
         self._cap = MAX_PAIRS if rules.strict else min(MAX_PAIRS, usual_cap)
         self._batches = 0
@@ -187,8 +190,12 @@ class GroupTrial(Trial):
 
     def _leans_enough(self) -> bool:
         """Say whether it leans enough by itself, or very far together with the screen, as after an unlucky batch."""
-        harm, needed = self.mean_harm, GOING_ON_Z[min(self._batches, len(GOING_ON_Z)) - 1]
-        return bool(harm.z >= needed or estimate(self.net_scores).pooled(self._screen).z >= POOLED_Z)
+        harm = self.mean_harm
+        return bool(harm.z >= self._z_to_go_on or (harm.mean > 0 and harm.pooled(self._screen).z >= POOLED_Z))
+
+    @property
+    def _z_to_go_on(self) -> float:
+        return GOING_ON_Z[min(self._batches, len(GOING_ON_Z)) - 1]
 
     def _z_by_case(self) -> float:
         if not self.metric.is_by_case or self._rules.one_case_blocks:
