@@ -58,7 +58,7 @@ class Steady(random.Random):
 
 
 if __name__ == "__main__":
-    models = {"gpt-4o-mini": Model(lambda request, _: Desk()(request, Steady())), "gpt-4o": Model(judge)}
+    models = {"gpt-6-luna": Model(lambda request, _: Desk()(request, Steady())), "gpt-6.2-sol": Model(judge)}
     with SimulatedProvider(models) as provider:
         print("SIMULATED: the model and the judge are scripted.", file=sys.stderr)
         settings = {"OPENAI_BASE_URL": provider.base_url, "OPENAI_API_KEY": "simulated"}

@@ -11,5 +11,5 @@ providers:
     config: {base_url: "http://llm.models.svc:8000/v1", max_in_flight: 32}
 
 config:
-  judge: {model: "openai:gpt-4o"}
+  judge: {model: "openai:gpt-6.2-sol"}
   budget: {max_calls: 20000}

@@ -1,4 +1,4 @@
-model: gpt-4o-mini
+model: gpt-6-luna
 prompt: prompt.txt
 tools: tools.json
 variables: {company: a railway, language: English}

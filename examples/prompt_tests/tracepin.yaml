@@ -1,2 +1,2 @@
 judge:
-  model: gpt-4o
+  model: gpt-6.2-sol

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=tracepin-schemas/cases.json
 # Check this file with `tracepin lint`, and run it with `tracepin run example.cases.yaml`.
 
-model: openai:gpt-5.4-nano
+model: openai:gpt-6-luna
 prompt: example.prompt.txt
 variables:                      # fill the prompt's placeholders; a case may have its own
   shop: Example Outfitters

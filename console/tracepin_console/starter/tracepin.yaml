@@ -9,7 +9,7 @@ providers:                      # the first is the default
   #   base_url: http://127.0.0.1:8080/v1
 
 # judge:                        # compares answers and tool calls, and decides each `criterion`
-#   model: openai:gpt-5.4-mini  # by default, the model under test
+#   model: openai:gpt-6.1-terra  # by default, the model under test
 
 # assertions:                   # for every case of every suite
 #   - must: [no_leaks]

@@ -40,7 +40,7 @@ def desk(**slips):
 
 def traffic(earlier, this_week):
     """The desk's log, and a later week of it in which a new topic has come up."""
-    log = list(rail_desk.conversations(earlier + this_week, model="gpt-4o"))
+    log = list(rail_desk.conversations(earlier + this_week, model="gpt-6.2-sol"))
     for number, conversation in enumerate(log):
         conversation["timestamp"] = "2026-12-01T09:00:00Z" if number < earlier else "2026-12-09T09:00:00Z"
         if number >= earlier and conversation["metadata"]["topic"] == "luggage" and number % 2:
@@ -52,11 +52,11 @@ def traffic(earlier, this_week):
 def newcomer(tmp_path):
     """A folder with only what the pages take for granted: logs, and a repository that has the prompt."""
     models = {
-        "gpt-4o": model(desk(), 0.1),
-        "gpt-4.1": model(desk(), 0.001),
-        "gpt-4.1-mini": model(desk(), 0.02),
-        "gpt-4.1-nano": model(desk(skipped_check=0.9), 0.02),
-        "gpt-5.4-nano": model(shop, 0.001),
+        "gpt-6.2-sol": model(desk(), 0.1),
+        "gpt-6.1-sol": model(desk(), 0.001),
+        "gpt-6.1-terra": model(desk(), 0.02),
+        "gpt-5.6-luna": model(desk(skipped_check=0.9), 0.02),
+        "gpt-6-luna": model(shop, 0.001),
     }
     with SimulatedProvider(models) as provider:
         project = Project(tmp_path, provider)

@@ -22,7 +22,7 @@ def test_the_ci_guide_stops_a_harmful_prompt_and_lets_a_harmless_one_through(new
 def test_the_migration_guide_ends_with_the_sound_model_as_the_baseline(newcomer):
     Reader(newcomer).follow("docs/migration.md")
     cases = json.loads((newcomer.folder / "support.json").read_text())["cases"]
-    assert {each["case"]["request"]["model"] for each in cases} == {"gpt-4.1-mini"}
+    assert {each["case"]["request"]["model"] for each in cases} == {"gpt-6.1-terra"}
 
 
 def test_the_cluster_guide_covers_a_new_topic_and_gets_a_verdict_from_a_worker(newcomer, postgres, broker):

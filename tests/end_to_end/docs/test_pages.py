@@ -68,7 +68,7 @@ def test_every_command_line_parses():
             pytest.fail(f"`tracepin {line}`: {error.format_message()}")
 
 
-@pytest.mark.parametrize("line", ["run desk --modle gpt-4o", "run", "pin desk --size many"])
+@pytest.mark.parametrize("line", ["run desk --modle gpt-6.2-sol", "run", "pin desk --size many"])
 def test_a_wrong_command_line_does_not_parse(line):
     with pytest.raises(click.UsageError):
         parse(line, whole=True)
