@@ -179,12 +179,11 @@ class FollowUps:
     def plan(self, rechecked: Collection[int], has_regressed: Bools) -> list[Batch]:
         """Plan the next pairs. The `rechecked` cases are being replayed anyway, so they need no top-up yet.
 
-        On a metric that `has_regressed` already, a claim that a pair has gone against is dropped.
+        On a metric that `has_regressed` already, a claim that two pairs have failed to show is dropped.
         """
         for record in self._records.values():
-            record.dropped.update(
-                claim for claim in record.live if has_regressed[claim.metric] and record.is_opposed(claim)
-            )
+            settled = (claim for claim in record.live if has_regressed[claim.metric])
+            record.dropped.update(claim for claim in settled if record.measured[claim.metric] - record.shown[claim] > 1)
         needed = self._confirm()
         wanted: dict[tuple[Purpose, frozenset[str]], list[int]] = defaultdict(list)
         for case, claims in self._claims_to_follow().items():
