@@ -8,7 +8,19 @@ from typing import Any
 import click
 
 from tracepin.errors import Exit, TracepinError
-from tracepin_console.cli import cluster, history, judge, project, running, serving, suites, traces
+from tracepin_console.cli import (
+    blame,
+    cluster,
+    compare,
+    drift,
+    history,
+    judge,
+    project,
+    running,
+    serving,
+    suites,
+    traces,
+)
 
 
 class _Main(click.Group):
@@ -57,6 +69,6 @@ def demo() -> None:
     show()
 
 
-for module in (traces, serving, suites, running, history, project, judge, cluster):
+for module in (traces, serving, suites, running, blame, drift, compare, history, project, judge, cluster):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tracepin.errors import Exit
+from tracepin.model.blame import Blame
 from tracepin.model.metrics import Signal
 from tracepin.model.review import CaseResult
 
@@ -198,6 +199,7 @@ class CandidateResult(Struct):
     hold: Hold | None
     balance: CaseBalance | None = None  # Reports of version 0.1.0 have none.
     similar_cases: list[str] = []  # unpinned turns that broke as a pinned case did
+    blame: Blame | None = None
 
     def without_labels(self) -> "CandidateResult":
         regressions = [finding.without_label() for finding in self.regressions]

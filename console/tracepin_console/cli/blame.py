@@ -1,0 +1,5 @@
+"""Find the edit that caused a regression."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

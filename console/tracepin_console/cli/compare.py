@@ -1,0 +1,5 @@
+"""Compare two sets of recordings, with no replay."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()
