@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from tracepin.errors import UsageError
-from tracepin.model.strata import TrafficStats, TurnFacts
+from tracepin.model.strata import TrafficStats, TurnFacts, too_small
 
 PLAIN = TurnFacts("t", 1, {}, "desk", tool_depth=0, latency_ms=None, refused=False, erred=False)
 
@@ -42,7 +42,7 @@ def test_latency_is_banded_at_the_median_and_p90(latencies, bands):
 
 
 def test_an_unknown_axis_is_answered_with_the_known_ones():
-    with pytest.raises(UsageError, match=r"'topik'.*topic, tool_depth"):
+    with pytest.raises(UsageError, match=r"'topik'.*topic, auto_topic"):
         strata([PLAIN._replace(metadata={"topic": "a"})], "topik")
 
 
@@ -60,3 +60,25 @@ def test_an_unknown_axis_is_answered_with_the_known_ones():
 def test_the_chosen_axes_give_strata_that_the_size_can_fill(metadata, size, axes):
     turns = [PLAIN._replace(metadata=metadata(n), erred=n % 10 == 0) for n in range(300)]
     assert TrafficStats(turns).choose_axes(turns, size) == axes
+
+
+def test_an_axis_that_would_set_one_turn_apart_is_not_chosen():
+    turns = [PLAIN._replace(erred=n == 0, refused=n < 5) for n in range(100)]
+    assert TrafficStats(turns).choose_axes(turns, 100) == ["refusal"]
+
+
+@pytest.mark.parametrize(
+    ("traffic", "size", "merged", "name"),
+    [
+        ({"a": 9, "b": 2}, 11, set(), "other"),
+        ({"a": 9, "b": 1, "c": 1}, 11, {"b", "c"}, "other"),
+        ({"a": 9, "b": 1, "other": 4}, 11, {"b", "other"}, "other"),
+        ({"a": 9, "b": 5, "c": 1}, 15, {"b", "c"}, "b+other"),
+        ({"a": 9, "b": 8, "c": 7, "d": 6}, 6, {"c", "d"}, "other"),
+        ({"a": 9, "b": 1}, 10, {"a", "b"}, "all"),
+        ({"a": 1}, 1, set(), "other"),
+    ],
+)
+def test_strata_that_would_get_one_case_are_merged(traffic, size, merged, name):
+    parts, given = too_small(traffic, size)
+    assert (set(parts), given) == (merged, name)

@@ -1,6 +1,5 @@
 """Make and change suites."""
 
-import shlex
 import sys
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from tracepin_console.cli.options import COUNT, DAYS, FILE, SHARE, open_project
     "axes",
     multiple=True,
     metavar="AXIS",
-    help="A metadata key, or tool_depth, latency_band, refusal, error or model. "
+    help="A metadata key, or auto_topic, tool_called, answer.FIELD, tool_depth, latency_band, refusal, error or model. "
     "If left out, those named last time, or else chosen for you.",
 )
 @click.option("--seed", default=0, show_default=True, help="The same seed and traces give the same suite.")
@@ -40,25 +39,64 @@ def pin(suite: str, size: int | None, everything: bool, axes: tuple[str, ...], s
 @click.option("--case", "cases", multiple=True, metavar="NAME", help="Accept only this case.")
 @click.option("--stratum", "strata", multiple=True, metavar="NAME", help="Accept only this stratum.")
 @click.option("--model", "--candidate", metavar="NAME", help="Which candidate, if the run had several.")
-@click.option("--reason", required=True, help="Why the change is intended; kept with the new version.")
-def accept(run: int, cases: tuple[str, ...], strata: tuple[str, ...], model: str | None, reason: str) -> None:
+@click.option("--reason", help="Why the change is intended; kept with the new version. Required in order to accept.")
+@click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
+@click.option("--yes", is_flag=True, help="Accept even if a tool or a label loses most of its cases.")
+@click.option("--undo", is_flag=True, help="Take back what was accepted from RUN.")
+def accept(
+    run: int,
+    cases: tuple[str, ...],
+    strata: tuple[str, ...],
+    model: str | None,
+    reason: str | None,
+    dry_run: bool,
+    yes: bool,
+    undo: bool,
+) -> None:
     """Take RUN's change as intended. It becomes the reference and baseline, in a new version of its suite."""
+    if undo and (cases or strata or model or dry_run):
+        raise click.UsageError("--undo takes back all that was accepted from the run; give it alone, or with --reason")
+    if reason is None and not (undo or dry_run):
+        raise click.UsageError("give --reason, to say why the change is intended")
     from tracepin.services import accept
-    from tracepin.services.suite_files import FROM_FILE
+    from tracepin.services import undo as undo_service
     from tracepin.store import runs
+    from tracepin_console.reports import acceptance
 
-    with open_project() as (_, database), database.write() as connection:
-        spec = runs.spec(connection, runs.get(connection, run).id)
+    with open_project() as (_, database):
+        with database.read() as connection:
+            spec = runs.spec(connection, runs.get(connection, run).id)
+        if undo:
+            with database.write() as connection:
+                undone = undo_service.undo(connection, run, reason)
+            acceptance.show_undone(undone, run, spec)
+            return
         arm = accept.candidate_named(spec, model)
-        accepted = accept.accept(connection, run, reason, strata=strata, cases=cases, arm=arm)
-    suite = accepted.suite
-    click.echo(f"Accepted {accepted.cases} of {suite.size} cases from run {run} as {suite.name}@{suite.version}.")
-    if suite.name.endswith(FROM_FILE):
-        file = shlex.split(spec.command)[2] if spec.command else ""
-        command = shlex.join(["tracepin", "suite", "export", suite.name, file if file.endswith(".json") else "FILE"])
-        click.echo(f"To keep it, write it over its file: {command}")
-    if accepted.without_replay:
-        click.echo(f"{accepted.without_replay} of them had no usable replay, so they keep their old reference.")
+
+        def attempt(confirmed: bool) -> accept.Accepted:
+            with database.read() if dry_run else database.write() as connection:
+                return accept.accept(
+                    connection,
+                    run,
+                    reason or "",
+                    strata=strata,
+                    cases=cases,
+                    arm=arm,
+                    confirmed=confirmed,
+                    dry_run=dry_run,
+                )
+
+        try:
+            acceptance.show_changes(accepted := attempt(yes))
+        except accept.CoverageLost as refusal:
+            acceptance.show_changes(refusal.accepted)
+            if not (sys.stdin.isatty() and click.confirm("A fault in what is lost could then pass. Accept anyway?")):
+                raise
+            accepted = attempt(True)
+    if dry_run:
+        click.echo("This was a dry run, so nothing was accepted." + (" It would need --yes." if accepted.lost else ""))
+    else:
+        acceptance.show_accepted(accepted, run, spec)
 
 
 @click.command()
@@ -95,7 +133,7 @@ def list_() -> None:
 @click.option("--days", type=DAYS, default=7, show_default=True, help="Of traffic.")
 @click.option("--check", is_flag=True, help="Exit 3 if a stratum is new or starved.")
 def show(suite: str, days: float, check: bool) -> None:
-    """Show SUITE's strata beside recent traffic, with those that are new or starved."""
+    """Show SUITE's strata beside recent traffic, and the tools and labels that no case exercises."""
     from tracepin.store import suites
     from tracepin_console.reports.suites import show_suite
 

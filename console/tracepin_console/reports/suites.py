@@ -4,6 +4,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from tracepin.model.suite import Suite
+from tracepin.services.coverage import Coverage, coverage
 from tracepin.services.refresh import drift
 from tracepin.store import suites
 from tracepin.store.database import Connection, Database
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from tracepin.services.import_traces import Imported
     from tracepin.services.pin import Pinned
 
+MAX_MISSING_SHOWN = 20
 OTHER_RESULTS = {
     SaveResult.KNOWN: "already stored",
     SaveResult.EXTENDED: "updated",
@@ -56,12 +58,29 @@ def show_suite(database: Database, connection: Connection, suite: Suite, days: f
         f"\nDrift: {moved.moved:.0%} of traffic has moved between strata, "
         f"by the last {days:g} days stored ({counted(moved.turns, 'turn')})."
     )
+    _show_coverage(suite, coverage(database, connection, suite))
     if not any(stratum.remark in ("new", "starved") for stratum in moved.strata):
         return True
     options = [word for axis in plan.axes for word in ("--by", axis)] + (["--where", plan.where] if plan.where else [])
     command = shlex.join(["tracepin", "pin", suite.name, "--size", str(suite.size), *options])
     console.print(in_full(f"A refresh keeps each stratum's size. To cover the others: {command}"), soft_wrap=True)
     return False
+
+
+def _show_coverage(suite: Suite, found: Coverage) -> None:
+    console, turns = terminal(), f"the newest {counted(found.turns, 'turn')}"
+    if not found.missing:
+        if found.used:
+            console.print(f"Coverage: some case exercises every tool and label in {turns}.")
+        return
+    share = f"{len(found.missing):,} of the {found.used:,}"
+    console.print(f"Coverage: no case exercises {share} tools and labels in {turns}.\n")
+    rows = [(str(behaviour), f"{count:,}", example) for behaviour, count, example in found.missing[:MAX_MISSING_SHOWN]]
+    console.print(table(("not exercised", "turns", "such as"), rows, numbers=("turns",)))
+    if found.missing[MAX_MISSING_SHOWN:]:
+        console.print(f"and {len(found.missing) - MAX_MISSING_SHOWN:,} rarer ones")
+    command = shlex.join(["tracepin", "suite", "add", suite.name, found.missing[0][2]])
+    console.print(in_full(f"\nTo cover one, pin such a turn: {command}"), soft_wrap=True)
 
 
 def export_warning(suite: Suite, has_detector: bool) -> str:
@@ -100,6 +119,11 @@ def show_pinned(pinned: "Pinned") -> None:
         for stratum in suite.plan.strata
     )
     console.print(table(("stratum", *numbers), rows, numbers=numbers))
+    if suite.plan.topics:
+        console.print("\nThe topics come from the requests' wording and the tools called. A refresh keeps them.")
+    if merger := suite.plan.merger:
+        merged = f"{len(merger.parts)} strata are merged as {merger.name}"
+        console.print(in_full(f"\n{merged}, so that none has a single case."))
     if pinned.left_out_for_gaps:
         left_out = counted(pinned.left_out_for_gaps, "turn")
         console.print(f"\nLeft out {left_out} with gaps; `tracepin traces audit` says what they lack.")
@@ -109,4 +133,4 @@ def show_pinned(pinned: "Pinned") -> None:
             f"\nNot drawn again: {left_behind} with an accepted change. New cases are held to their recordings."
         )
     if suite.plan.adoptions:
-        console.print("Those from older traces take the model and prompt that were accepted for the whole suite.")
+        console.print("Those from older traces take the model and prompt that were accepted for their stratum.")

@@ -23,6 +23,23 @@ class Stratum(Struct):
     traffic: int  # the turns that it was drawn from: its production weight
 
 
+class Topic(Struct):
+    """A topic that was derived from the traffic. A conversation belongs to the one whose terms it shares most."""
+
+    name: str
+    terms: dict[str, float]  # the weights of word stems; those of a tool's name end in `()`
+
+
+class Merger(Struct):
+    """The strata that were too small to stand alone, and the one that they make together."""
+
+    name: str
+    parts: list[str]  # fingerprints, since a value that one turn has may be personal
+
+    def stratum_for(self, stratum: str) -> str:
+        return self.name if codec.fingerprint(stratum) in self.parts else stratum
+
+
 class RecordedModel(Struct):
     provider: str | None
     model: str | None
@@ -49,13 +66,15 @@ class Contents(Struct):
     accepted: int = 0
 
 
-class Adoption(Struct):
-    """A change that was accepted for every case."""
+class Adoption(Struct, omit_defaults=True):
+    """A change that was accepted for every case of the suite, or of some strata."""
 
     at: datetime
     models: dict[str, tuple[str | None, str]]  # the provider and model that replaced each
     change: dict[str, Any]  # the rest of it
     supersedes: str
+    strata: list[str] = []  # with none, it holds for the whole suite
+    prompts: list[str] = []  # fingerprints of the prompts and tools that it replaced
 
 
 class Plan(Struct, omit_defaults=True):
@@ -67,10 +86,13 @@ class Plan(Struct, omit_defaults=True):
     where: str | None = None
     are_axes_named: bool = False  # by the user, so that the next pin keeps them
     latency_bands: list[float] = []
+    topics: list[Topic] = []
+    merger: Merger | None = None
     drawn_at: datetime | None = None  # when it was pinned or last refreshed
     kept: list[str] = []  # the cases that are pinned for good
     file_digest: str | None = None  # of the file that it was read from
     accepted_run: int | None = None
+    undone_run: int | None = None  # the run whose acceptance this version takes back
     reason: str | None = None
     adoptions: list[Adoption] = []
     assertions: list[ScopedAssertions] = []

@@ -1,32 +1,68 @@
 """Takes an intended change as the new reference and baseline, in a new version of the suite."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
 
-import msgspec
 from msgspec.structs import replace
 
 from tracepin import codec
+from tracepin.checks.behaviours import Behaviour, behaviours_of, without_ids
 from tracepin.errors import UsageError
-from tracepin.model.arm import Arm, Change
+from tracepin.model.arm import Arm
 from tracepin.model.case import Case
 from tracepin.model.chat import Usage
 from tracepin.model.replay import Replay
-from tracepin.model.run import Run, RunSpec
-from tracepin.model.suite import Adoption, Suite
+from tracepin.model.run import RESUMABLE, Run, RunSpec, Status
+from tracepin.model.suite import Suite
+from tracepin.services.adoptions import MAX_PROMPTS_KEPT, adoption, prompt_of
 from tracepin.services.selection import select
 from tracepin.store import replays, runs, suites
 from tracepin.store.database import Connection, chunked
+from tracepin.store.suites import Member
 from tracepin.verdict.rows import ranks_and_changes
+
+LOSSES_NAMED = 3
 
 
 @dataclass
 class Accepted:
-    suite: Suite
-    cases: int
-    without_replay: int  # these have the new baseline, and keep their old reference
+    """What accepting does to a suite."""
+
+    suite: Suite  # the new version, or until that is stored the latest
+    arm: Arm
+    cases: int = 0
+    new_calls: int = 0  # the cases whose reference gets other tool calls
+    new_answers: int = 0
+    without_replay: int = 0  # these have the new baseline, and keep their old reference
+    failed_musts: dict[str, list[str]] = field(default_factory=dict)  # the cases that break each rule
+    before: Counter[Behaviour] = field(default_factory=Counter)  # how many cases exercise each tool and label
+    after: Counter[Behaviour] = field(default_factory=Counter)
+
+    @property
+    def moved(self) -> list[Behaviour]:
+        """The tools and labels whose number of cases changes, with the largest losses first."""
+        known = {*without_ids(self.before), *without_ids(self.after)}
+        moved = (each for each in known if self.before[each] != self.after[each])
+        return sorted(moved, key=lambda each: (self.after[each] / (self.before[each] or 0.5), str(each)))
+
+    @property
+    def lost(self) -> list[Behaviour]:
+        """The tools and labels that lose more than half of their cases."""
+        return [each for each in self.moved if 2 * self.after[each] < self.before[each]]
+
+
+class CoverageLost(UsageError):
+    """Raised when an acceptance would weaken the suite, and was not confirmed."""
+
+    def __init__(self, accepted: Accepted) -> None:
+        self.accepted, lost = accepted, accepted.lost
+        named = [f"{each} from {accepted.before[each]} to {accepted.after[each]}" for each in lost[:LOSSES_NAMED]]
+        more = f", and {len(lost) - LOSSES_NAMED} more" if lost[LOSSES_NAMED:] else ""
+        super().__init__(
+            f"nothing was accepted, since it would take the cases of {codec.as_name(', '.join(named))}{more}, "
+            "and a fault there could then pass; accept fewer cases, or confirm it with `tracepin accept --yes`"
+        )
 
 
 def accept(
@@ -37,31 +73,49 @@ def accept(
     strata: Collection[str] = (),
     cases: Collection[str] = (),
     arm: int,
+    confirmed: bool = False,
+    dry_run: bool = False,
 ) -> Accepted:
-    if not reason.strip():
+    """Store the suite's next version. If this raises, the caller's transaction must be rolled back."""
+    if not (reason.strip() or dry_run):
         raise UsageError("--reason is empty; say why the change is intended")
     run, spec = runs.get(connection, run_id), runs.spec(connection, run_id)
+    if run.status in RESUMABLE:
+        remedy = "wait for it" if run.status is Status.RUNNING else f"finish it with `tracepin resume {run_id}`"
+        raise UsageError(f"run {run_id} has not finished, so what its change does is not yet known; {remedy}")
     if run.verdict is None or arm not in spec.candidates:
         raise UsageError(f"run {run_id} has no verdict to accept; `tracepin runs list` shows those that have")
-    includes = spec.includes()
-    in_run = (member for member in suites.members(connection, run.suite_id) if includes(member.position))
-    chosen = {member.name: member.position for member in select(in_run, strata, cases)}
     as_run = suites.get(connection, run.suite_id)
     if as_run.is_written:
         raise UsageError("written cases have no reference to replace; change their assertions, or the prompt")
+    left_out = set(spec.left_out)
+    eligible = [member for member in suites.members(connection, run.suite_id) if member.position not in left_out]
+    # The cases that a budget chose stand for the suite. Accepting them alone would leave it with two baselines.
+    includes = spec.includes()
+    chosen = select((member for member in eligible if spec.is_gate or includes(member.position)), strata, cases)
+
     # On the latest version, so that several parts of one run can be accepted in turn.
     latest = suites.find(connection, as_run.plan.pinned or as_run.name)
-    tally: Counter[str] = Counter()
-    members = _members(connection, latest, run, spec.arms[arm], arm, chosen, tally)
-    plan = replace(latest.plan, accepted_run=run_id, file_digest=None, reason=reason)
-    if not (strata or cases or spec.subset or spec.arms[arm].agent):
-        plan.adoptions = [*plan.adoptions, adoption(as_run, spec.arms[arm])]
-    suite = suites.add(connection, latest.name, plan, members)
-    if not tally:
+    revision = _Revision(connection, run, spec, arm, latest, chosen)
+    accepted = revision.accepted
+    plan = replace(latest.plan, accepted_run=run_id, undone_run=None, file_digest=None, reason=reason)
+    is_whole = spec.is_gate and not (strata or cases)
+    whole_strata = set() if cases and not strata else _whole_strata(eligible, chosen)
+    if (is_whole or whole_strata) and not spec.arms[arm].agent:
+        carried = adoption(as_run, spec.arms[arm], () if is_whole else whole_strata, revision.prompts())
+        plan.adoptions = [*plan.adoptions, carried]
+    if dry_run:
+        deque(revision.members(), maxlen=0)
+    else:
+        accepted.suite = suites.add(connection, latest.name, plan, revision.members())
+
+    if not accepted.cases:
         raise UsageError(f"{latest.name} was pinned anew, and has none of these cases; run it again, and accept that")
-    if not tally["changed"]:
+    if not revision.has_changed:
         raise UsageError(f"{latest.name}@{latest.version} has this change already, so there is nothing to accept")
-    return Accepted(suite, tally["chosen"], tally["without_replay"])
+    if accepted.lost and not (confirmed or dry_run):
+        raise CoverageLost(accepted)
+    return accepted
 
 
 def candidate_named(spec: RunSpec, name: str | None) -> int:
@@ -78,25 +132,71 @@ def candidate_named(spec: RunSpec, name: str | None) -> int:
     return fitting[0]
 
 
-def _members(
-    connection: Connection, latest: Suite, run: Run, arm: Arm, number: int, chosen: dict[str, int], tally: Counter[str]
-) -> Iterator[tuple[str, Case]]:
-    for chunk in chunked(list(suites.members(connection, latest.id))):
-        positions = [chosen[member.name] for member in chunk if member.name in chosen]
-        as_run = dict(suites.load_cases(connection, run.suite_id, positions))
-        usable: dict[int, list[Replay]] = defaultdict(list)
-        for replay in replays.of_cases(connection, run.id, positions):
-            if replay.arm == number and not replay.outcome.erred and replay.outcome.unchecked is None:
-                usable[replay.position].append(replay)
-        current = suites.load_cases(connection, latest.id, [member.position for member in chunk])
-        for member, (_, case) in zip(chunk, current, strict=True):
-            if (position := chosen.get(member.name)) is not None:
-                before, case = case, _accepted(as_run[position], arm, usable[position])
-                if before not in (as_run[position], case):
-                    remedy = "run the change again, and accept that"
-                    raise UsageError(f"{member.name} has changed since run {run.id}; {remedy}")
-                tally.update(chosen=1, changed=int(before != case), without_replay=int(not usable[position]))
-            yield member.stratum, case
+def _whole_strata(eligible: list[Member], chosen: list[Member]) -> set[str]:
+    return {member.stratum for member in chosen} - {member.stratum for member in set(eligible) - set(chosen)}
+
+
+class _Revision:
+    """Makes the cases of a suite's next version, and notes in `accepted` how they differ from the latest's."""
+
+    def __init__(
+        self, connection: Connection, run: Run, spec: RunSpec, arm: int, latest: Suite, chosen: list[Member]
+    ) -> None:
+        self._connection, self._run, self._spec, self._arm, self._latest = connection, run, spec, arm, latest
+        self._chosen = {member.name: member.position for member in chosen}
+        self.accepted = Accepted(latest, spec.arms[arm])
+        self.has_changed = False
+
+    def prompts(self) -> set[str]:
+        """Give the fingerprints of the prompts and tools that the first of the chosen cases had."""
+        positions = list(self._chosen.values())[:MAX_PROMPTS_KEPT]
+        return {prompt_of(case) for _, case in suites.load_cases(self._connection, self._run.suite_id, positions)}
+
+    def members(self) -> Iterator[tuple[str, Case]]:
+        waiting = dict(self._chosen)
+        for chunk in chunked(suites.members_with_cases(self._connection, self._latest.id)):
+            positions = {member.name: waiting.pop(member.name) for member, _ in chunk if member.name in waiting}
+            as_run = dict(suites.load_cases(self._connection, self._run.suite_id, positions.values()))
+            made = self._replays(positions)
+            for member, case in chunk:
+                if (position := positions.get(member.name)) is not None and self.accepted.arm.fits(as_run[position]):
+                    yield member.stratum, self._revised(case, as_run[position], made[position])
+                else:
+                    behaviours = behaviours_of(self._spec.as_replayed(case))
+                    self.accepted.before.update(behaviours)
+                    self.accepted.after.update(behaviours)
+                    yield member.stratum, case
+        for rest in chunked(waiting.items()):  # A case file's own cases are not in the suite, and may break rules too.
+            self._replays(dict(rest))
+
+    def _replays(self, positions: dict[str, int]) -> dict[int, list[Replay]]:
+        """Load the candidate's checked replays by position, and note each `must` that they break."""
+        made: dict[int, list[Replay]] = defaultdict(list)
+        for replay in replays.of_cases(self._connection, self._run.id, list(positions.values())):
+            if replay.arm == self._arm and replay.outcome.unchecked is None:
+                made[replay.position].append(replay)
+        for name, position in positions.items():
+            for rule in sorted({rule for replay in made[position] for rule in replay.outcome.failed_must or ()}):
+                self.accepted.failed_musts.setdefault(rule, []).append(name)
+        return made
+
+    def _revised(self, current: Case, as_run: Case, made: list[Replay]) -> Case:
+        accepted = self.accepted
+        usable = [replay for replay in made if not (replay.outcome.erred or replay.outcome.failed_must)]
+        case = _accepted(as_run, accepted.arm, usable)
+        if current not in (as_run, case):
+            raise UsageError(f"{case.name} has changed since run {self._run.id}; run the change again, and accept that")
+        self.has_changed |= current != case
+
+        old, new = self._spec.as_replayed(current), self._spec.as_replayed(case)
+        accepted.cases += 1
+        accepted.without_replay += not usable
+        accepted.new_calls += old.reference.tool_sequence() != new.reference.tool_sequence()
+        accepted.new_answers += old.reference.answer != new.reference.answer
+        accepted.before.update(behaviours_of(old))
+        if not (made and all(replay.outcome.erred for replay in made)):  # A baseline that only fails exercises nothing.
+            accepted.after.update(behaviours_of(new))
+        return case
 
 
 def _accepted(case: Case, arm: Arm, usable: list[Replay]) -> Case:
@@ -129,30 +229,3 @@ def _typical(usable: list[Replay]) -> Replay:
         return calls.count(calls[place]), 0 if ranks[place] is None else ranks.count(ranks[place])
 
     return usable[max(range(len(usable)), key=commonness)]
-
-
-def adoption(suite: Suite, arm: Arm) -> Adoption:
-    """Record an arm's change for cases drawn later. `suite` is the version from before the change."""
-    models = {}
-    for recorded in suite.contents.models:
-        provider, model = arm.target(recorded)
-        is_moved = (provider, model) != (recorded.provider or arm.default_provider, recorded.model)
-        if recorded.model and model and is_moved:
-            models[recorded.model] = None if provider == arm.default_provider else provider, model
-    change = replace(arm.change, provider=None, model=None)
-    return Adoption(datetime.now(UTC), models, msgspec.to_builtins(change), arm.production.identity)
-
-
-def adopted(case: Case, adoptions: list[Adoption]) -> Case:
-    """Apply accepted changes to a case, keeping its reference. A newer recording keeps its own prompt and tools."""
-    for each in adoptions:
-        change = msgspec.convert(each.change, Change)
-        provider, model = each.models.get(case.request.get("model", ""), (case.provider, None))
-        is_older = case.recorded_at is not None and case.recorded_at < each.at
-        if not is_older:  # a template says itself which prompts it replaces
-            change = Change(template=change.template, parameters=change.parameters if model else {})
-        if (request := replace(change, model=model).apply(case.request)) != case.request or provider != case.provider:
-            request = {key: value for key, value in request.items() if value is not None}
-            case = case.with_later_requests(replace(change, model=model).apply_after_handoff)
-            case = replace(case, request=request, provider=provider, supersedes=each.supersedes)
-    return case

@@ -82,10 +82,10 @@ def _picks(
     connection: Connection, traffic: Traffic, axes: Sequence[str], wanted: Collection[str], *, one_turn: bool
 ) -> dict[str, Pick]:
     """Find the wanted turns, by case name. A trace's id stands for all its turns."""
+    turns = [t for t in traces.replayable(connection) if t.trace_id in wanted or f"{t.trace_id}#{t.number}" in wanted]
     picks = {
-        case_name(turn.trace_id, turn.number): Pick(turn.trace_id, turn.number, traffic.stats.stratum_of(turn, axes))
-        for turn in traces.replayable(connection)
-        if turn.trace_id in wanted or f"{turn.trace_id}#{turn.number}" in wanted
+        case_name(turn.trace_id, turn.number): Pick(turn.trace_id, turn.number, stratum)
+        for turn, stratum in traffic.with_strata(turns, axes)
     }
     for name in wanted:
         own = [pick for pick in picks.values() if name in (pick.trace_id, f"{pick.trace_id}#{pick.number}")]

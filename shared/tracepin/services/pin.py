@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
 
+from tracepin import codec
 from tracepin.config.written_cases import is_case_file
 from tracepin.errors import UsageError
 from tracepin.model.case import Case, case_name
-from tracepin.model.strata import MAX_STRATA
-from tracepin.model.suite import Plan, Stratum, Suite
+from tracepin.model.strata import ANSWER_AXIS, MAX_STRATA, MISSING, TOPIC_AXIS, too_small
+from tracepin.model.suite import Merger, Plan, Stratum, Suite
 from tracepin.services.sampling import Pool, allocate
 from tracepin.services.traffic import Traffic
 from tracepin.store import suites, traces
@@ -52,18 +53,23 @@ def pin(
         size = min(size or survey.turns, survey.turns)
         earlier = next(iter(suites.versions(connection, name, most=1)), None)
         axes = axes or (earlier.plan.axes if earlier and earlier.plan.are_axes_named else ())
-        chosen = list(dict.fromkeys(map(survey.resolve, axes))) or survey.choose_axes(traffic.turns(), size)
+        chosen = _settle_axes(connection, traffic, axes, size, earlier)
         kept = earlier.plan.kept if earlier else []
         kept_strata: dict[str, str] = {}
 
         pools: dict[str, Pool] = defaultdict(lambda: Pool(size, seed))
-        for turn in traffic.turns():
-            stratum = survey.stratum_of(turn, chosen)
+        for turn, stratum in traffic.with_strata(traffic.turns(), chosen):
             pools[stratum].offer(turn)
             if kept and (turn_name := case_name(turn.trace_id, turn.number)) in kept:
                 kept_strata[turn_name] = stratum
             if len(pools) > MAX_STRATA:
                 raise UsageError(f"these axes give over {MAX_STRATA} strata; pin --by keys that have fewer values")
+        _check_answer_axes(traffic, chosen)
+        # The user's own values keep their strata however small they are, since rules and policies may name them.
+        is_users_own = bool(axes) and all(axis in survey.coverage for axis in chosen)
+        merger = None if is_users_own else _merge_small(pools, size)
+        if merger:
+            kept_strata = {case: merger.stratum_for(stratum) for case, stratum in kept_strata.items()}
         if size < len(pools):
             raise UsageError(f"{size} cases cannot cover {len(pools)} strata; raise --size, or pin --by fewer axes")
         quota = allocate({stratum: pool.turns for stratum, pool in pools.items()}, size)
@@ -72,13 +78,51 @@ def pin(
 
         strata = [Stratum(stratum, 0, pool.turns) for stratum, pool in pools.items()]
         plan = Plan(chosen, seed, strata, where=where, latency_bands=survey.band_edges, drawn_at=drawn_at, kept=kept)
-        plan.are_axes_named = bool(axes)
+        plan.are_axes_named, plan.topics, plan.merger = bool(axes), traffic.topics, merger
         plan.adoptions = traffic.adoptions = earlier.plan.adoptions if earlier else []
         accepted = _accepted_cases(connection, earlier) if earlier else {}
         drawn = ((stratum, accepted.pop(case.name, case)) for stratum, case in drawn)
         carried = _kept_cases(connection, earlier, kept_strata) if earlier else ()
         suite = suites.add(connection, name, plan, chain(drawn, carried))
         return Pinned(suite, with_gaps, accepted_left_behind=len(accepted))
+
+
+def _settle_axes(
+    connection: Connection, traffic: Traffic, named: Sequence[str], size: int, earlier: Suite | None
+) -> list[str]:
+    """Give the named axes, or else choose some. Where they call for topics, derive those for `traffic`."""
+    survey = traffic.stats
+    axes = list(dict.fromkeys(map(survey.resolve, named)))
+    wants_topics = TOPIC_AXIS in axes if axes else not survey.topic_key(size)
+    if wants_topics and survey.needs_trace(TOPIC_AXIS):
+        from tracepin.services.topics import derive_topics  # It imports numpy, which is slow.
+
+        traffic.topics = derive_topics(connection, traffic, size, earlier.plan.topics if earlier else ())
+        if traffic.topics:
+            return axes or [TOPIC_AXIS]
+        if axes:
+            raise UsageError("the requests are too few or too alike to show topics; pin --by another axis, or by none")
+    return axes or survey.choose_axes(traffic.turns(), size)
+
+
+def _check_answer_axes(traffic: Traffic, axes: list[str]) -> None:
+    for axis in axes:
+        is_of_answer = axis.startswith(ANSWER_AXIS) and traffic.stats.needs_trace(axis)
+        if is_of_answer and all(value == MISSING for _, value in traffic.with_strata(traffic.turns(), [axis])):
+            remedy = "name a field of a JSON answer as answer.FIELD; `tracepin traces show ID` shows an answer"
+            raise UsageError(f"no answer has a label at {axis!r}; {remedy}")
+
+
+def _merge_small(pools: dict[str, Pool], size: int) -> Merger | None:
+    """Merge the pools that would get a single case, which can show no pattern."""
+    parts, name = too_small({stratum: pool.turns for stratum, pool in pools.items()}, size)
+    if not parts:
+        return None
+    first, *others = (pools.pop(part) for part in parts)
+    for pool in others:
+        first.absorb(pool)
+    pools[name] = first
+    return Merger(name, sorted(map(codec.fingerprint, parts)))
 
 
 def _why_no_turns(where: str | None, with_gaps: int) -> str:

@@ -41,15 +41,14 @@ def refresh(database: Database, name: str, share: float = REFRESHED_SHARE) -> Re
 
         counts: Counter[str] = Counter()
         gists: dict[str, set[int]] = defaultdict(set)
-        for turn in traffic.turns():
-            stratum = traffic.stats.stratum_of(turn, plan.axes)
+        for turn, stratum in traffic.with_strata(traffic.turns(), plan.axes):
             counts[stratum] += 1
             if case_name(turn.trace_id, turn.number) in names:
                 gists[stratum].add(turn.gist)
         wanted = {stratum: math.ceil(share * len(cases)) for stratum, cases in ages.items()}
         pools = {stratum: Pool(count, plan.seed, gists[stratum]) for stratum, count in wanted.items()}
-        for turn in traffic.turns(imported_after=plan.drawn_at):
-            pool = pools.get(traffic.stats.stratum_of(turn, plan.axes))
+        for turn, stratum in traffic.with_strata(traffic.turns(imported_after=plan.drawn_at), plan.axes):
+            pool = pools.get(stratum)
             if pool and case_name(turn.trace_id, turn.number) not in names:
                 pool.offer(turn)
 
@@ -80,7 +79,7 @@ def revise(
     """Store a suite's next version, without the cases at the positions in `leaving`, and with the new ones."""
     members = suites.members_with_cases(connection, suite.id)
     staying = ((member.stratum, case) for member, case in members if member.position not in leaving)
-    plan = replace(plan, accepted_run=None, reason=reason, file_digest=None)
+    plan = replace(plan, accepted_run=None, undone_run=None, reason=reason, file_digest=None)
     return suites.add(connection, suite.name, plan, chain(staying, new))
 
 
@@ -105,7 +104,7 @@ def drift(database: Database, connection: Connection, suite: Suite, days: float)
     """Compare a suite's strata with the last `days` of stored traffic."""
     traffic, newest = Traffic.of_plan(database, connection, suite.plan), dataset.newest_time(connection)
     recent = traffic.turns(since=newest - timedelta(days=days)) if newest else iter(())
-    now = Counter(traffic.stats.stratum_of(turn, suite.plan.axes) for turn in recent)
+    now = Counter(stratum for _, stratum in traffic.with_strata(recent, suite.plan.axes))
     due = allocate(now, suite.size) if now else {}
     cases = Counter({stratum.name: stratum.cases for stratum in suite.plan.strata})
     then = Counter({stratum.name: stratum.traffic for stratum in suite.plan.strata})

@@ -36,7 +36,11 @@ def review(
     if decision == "accept":
         reason(reviewer, note)  # the note itself stays with the review, and is erased with its case
         why = f"one case, in a review ({reviewer})"
-        if accept.accept(connection, run_id, why, cases=[result.name], arm=result.arm).without_replay:
+        accepted = accept.accept(connection, run_id, why, cases=[result.name], arm=result.arm)
+        if accepted.failed_musts:
+            rule = min(accepted.failed_musts)
+            raise UsageError(f"accepting cannot help, since this case breaks `{rule}`; change that rule first")
+        if accepted.without_replay:
             raise UsageError("the candidate has no whole replay of this case to accept")
     # "No worse" may mean "than the baseline", which says nothing of the recording if that is worse too.
     is_ambiguous = baseline is not None and (baseline.outcome.rank or 0) > 0 and not seen.outcome.pair

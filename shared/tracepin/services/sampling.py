@@ -69,6 +69,10 @@ class Pool:
         if len(self._entries) > 4 * self._most:
             self._entries = [entry for kind in self._distinct_and_alike() for entry in kind[: self._most]]
 
+    def absorb(self, other: "Pool") -> None:
+        self.turns += other.turns
+        self._entries += other._entries
+
     def draw(self, count: int, stratum: str) -> list[Pick]:
         distinct, alike = self._distinct_and_alike()
         return [Pick(entry.trace_id, entry.number, stratum) for entry in (distinct + alike)[:count]]

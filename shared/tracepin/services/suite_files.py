@@ -43,7 +43,8 @@ class _File(Struct, kw_only=True):
 
 def export(connection: Connection, suite: Suite, path: Path) -> None:
     """Write a suite to a file. Its cases wait in a scratch file, since their shared parts are written first."""
-    if not suite.contents.accepted and path.is_file() and b'"is_accepted": true' in path.read_bytes():
+    may_lose_changes = not (suite.contents.accepted or suite.plan.undone_run)
+    if may_lose_changes and path.is_file() and b'"is_accepted": true' in path.read_bytes():
         raise UsageError(
             f"{path} holds accepted changes that {suite.name}@{suite.version} lacks; "
             f"keep them with `tracepin suite import {path}`, or delete the file first"
@@ -55,7 +56,7 @@ def export(connection: Connection, suite: Suite, path: Path) -> None:
             cases.write(("," if number else "") + f"\n{entry}".replace("\n", "\n  "))
         shared = {digest: codec.decode(body) for digest, body in packer.parts.items()}
         # With no SQL in it, a file can bring none into a database.
-        plan = replace(suite.plan, accepted_run=None, file_digest=None, where=None)
+        plan = replace(suite.plan, accepted_run=None, undone_run=None, file_digest=None, where=None)
         pinned, name = judge_pins.current(connection, suite.name), suite.name.removesuffix(FROM_FILE)
         head = _File(format=FORMAT, name=name, judge=pinned.pin if pinned else None, plan=plan, shared=shared, cases=[])
         cases.seek(0)

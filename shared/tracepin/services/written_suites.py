@@ -49,6 +49,7 @@ def store(connection: Connection, config: Config, name: str, file: WrittenFile, 
         prompt=prompt,
         file_digest=digest,
         accepted_run=None,
+        undone_run=None,
     )
     return suites.add(connection, name, plan, chain(members, _pinned_members(connection, pinned, set(names), file)))
 

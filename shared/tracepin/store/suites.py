@@ -1,5 +1,6 @@
 """Suites and their cases. A version is written once, and never changed."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -49,7 +50,18 @@ def recount(connection: Connection, suite_id: int) -> None:
     for member, case in members_with_cases(connection, suite_id):
         collector.count(member.position, member.stratum, case)
         names.add(member.name)
-    _describe(connection, suite_id, replace(plan, kept=[name for name in plan.kept if name in names]), collector)
+    # A stratum's name may be what had to go.
+    strata = {stratum.name for stratum in collector.sized(plan).strata}
+    values = {value for stratum in strata for value in re.split("[/+]", stratum)}
+    plan.kept = [name for name in plan.kept if name in names]
+    plan.topics = [topic for topic in plan.topics if topic.name in values]
+    plan.merger = plan.merger if plan.merger and plan.merger.name in strata else None
+    plan.adoptions = [
+        replace(each, strata=[name for name in each.strata if name in strata])
+        for each in plan.adoptions
+        if not each.strata or strata.intersection(each.strata)
+    ]
+    _describe(connection, suite_id, plan, collector)
 
 
 def _describe(connection: Connection, suite_id: int, plan: Plan, collector: ContentsCollector) -> Suite:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.model.chat import Message
+from tracepin.model.chat import Message, text_of
 from tracepin.model.strata import TurnFacts
 from tracepin.model.trace import Call, Trace, turns_of
 from tracepin.store.database import CHUNK, Connection, chunked, insert_new, stream
@@ -18,6 +18,7 @@ from tracepin.store.dataset import TRACE_TIME
 from tracepin.store.packing import Packer, Unpacker
 from tracepin.store.tables import traces, turns
 from tracepin.traces.released_gaps import with_kind
+from tracepin.traces.topics import Outline
 from tracepin.traces.traits import traits_of
 
 MAX_ID_LENGTH = 200
@@ -131,6 +132,18 @@ def load(connection: Connection, ids: Collection[str]) -> list[Trace]:
             before = _with_response(call.request["messages"], call)
         loaded.append(replace(body.trace, id=row.id, metadata=codec.decode(row.metadata)))
     return loaded
+
+
+def outlines(connection: Connection, ids: Collection[str]) -> dict[str, Outline]:
+    """Read what users asked in traces, and which tools were called. That is much quicker than to load them."""
+    found = {}
+    for trace_id, body in connection.execute(sa.select(traces.c.id, traces.c.body).where(traces.c.id.in_(ids))).all():
+        found[trace_id] = outline = Outline([], [])
+        for call in codec.decode(body, _Body).trace.calls:
+            said = (message for message in call.request["messages"] if isinstance(message, dict))  # not a digest
+            outline.requests.extend(text_of(message) for message in said if message["role"] == "user")
+            outline.tools.extend(each["function"]["name"] for each in (call.response or {}).get("tool_calls") or ())
+    return found
 
 
 def turn_rows(trace: Trace) -> Iterator[dict[str, Any]]:

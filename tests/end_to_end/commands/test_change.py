@@ -1,5 +1,6 @@
 """Living with verdicts: accepting, comparing, the short loop, presets and looking back."""
 
+import re
 import subprocess
 
 import pytest
@@ -21,7 +22,11 @@ def project(project):
 def test_an_accepted_change_passes_and_is_then_the_baseline(project):
     project.provider.models["old"] = project.provider.models["desk"]
     project.tracepin(*HASTY, expect=1)
-    assert "desk@2" in project.tracepin("accept", 1, "--reason", "The check moved into issue_refund.").output
+    accept = ("accept", 1, "--reason", "The check moved into issue_refund.")
+    assert re.search(r"check_fare_rules +\d+ +0 +coverage lost", project.tracepin(*accept, expect=2).output)
+    assert "would need --yes" in project.tracepin("accept", 1, "--dry-run").output
+    assert "desk@2" in project.tracepin(*accept, "--yes").output
+    assert "the tool check_fare_rules" in project.tracepin("suite", "show", "desk").output
     del project.provider.models["desk"]
     report = project.tracepin(*HASTY).report
     assert (report["suite_version"], report["baseline"]["label"]) == (2, "hasty")
@@ -34,7 +39,7 @@ def test_an_accepted_change_passes_and_is_then_the_baseline(project):
 def test_accepting_a_stratum_leaves_the_others_guarded(project):
     project.provider.models["hasty"] = Model(Desk(skipped_check=1, wrong_figure=1))
     project.tracepin(*HASTY, expect=1)
-    project.tracepin("accept", 1, "--stratum", "refund", "--reason", "Intended.")
+    project.tracepin("accept", 1, "--stratum", "refund", "--reason", "Intended.", "--yes")
     regressed = project.tracepin(*HASTY, expect=1).regressed
     assert "tools" not in regressed
     assert "luggage" in regressed["answer"]
@@ -46,7 +51,7 @@ def test_an_accepted_prompt_outranks_the_configured_baseline_and_is_not_appended
     project.configure(baseline={"system_prompt": "live.md"})
     change = ("run", "desk", "--append-prompt", rail_desk.HASTY_INSTRUCTION)
     project.tracepin(*change, expect=1)
-    project.tracepin("accept", 1, "--reason", "Intended.")
+    project.tracepin("accept", 1, "--reason", "Intended.", "--yes")
     prompts = set()
     project.provider.intercept = lambda request: prompts.add((request["model"], request["messages"][0]["content"]))
     project.tracepin(*change)
@@ -81,7 +86,7 @@ def test_several_models_share_the_baseline_and_end_in_a_table(project):
     assert by_arm == [(0, 60), (1, 60), (2, 60)]
     assert all(column in ended.output for column in ("quality", "p95 ms", "a case"))
     assert "--model: twin, hasty" in project.tracepin("accept", 1, "--reason", "Intended.", expect=2).output
-    project.tracepin("accept", 1, "--reason", "Intended.", "--model", "hasty")
+    project.tracepin("accept", 1, "--reason", "Intended.", "--model", "hasty", "--yes")
 
 
 def test_the_short_loop_runs_part_of_the_suite_and_says_that_it_is_no_gate(project):

@@ -121,7 +121,7 @@ def test_a_badly_edited_suite_file_says_what_is_wrong(project, edit, named):
 
 def test_a_new_pin_keeps_the_named_axes_and_the_accepted_references(project):
     project.tracepin("run", "desk", "--model", "hasty", "--stratum", "refund", "--no-baseline", expect=1)
-    project.tracepin("accept", "1", "--reason", "Faster.")
+    project.tracepin("accept", "1", "--reason", "Faster.", "--yes")
     assert "by topic" in project.tracepin("pin", "desk", "--all").output
     assert project.query(
         "SELECT count(*) > 0 FROM suite_cases JOIN cases USING (digest) WHERE suite_id = 3 AND body LIKE '%hasty%'"

@@ -41,7 +41,7 @@ def test_both_arms_are_filled_in_from_each_recording_by_every_version_in_git(pro
     sent = prompts_sent(project)
     assert project.tracepin(*TEMPLATE, "--baseline-ref", "HEAD", expect=1).regressed == {"tools": {"refund"}}
     assert sent == {each.format(name=f"P{n}", day=f"day {n}") for each in (LIVE, new) for n in range(20)}
-    project.tracepin("accept", 1, "--reason", "Intended.")
+    project.tracepin("accept", 1, "--reason", "Intended.", "--yes")
     project.tracepin(*TEMPLATE, "--baseline-ref", "HEAD")
 
 

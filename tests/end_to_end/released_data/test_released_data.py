@@ -53,7 +53,7 @@ def test_its_traces_and_verdicts_are_all_there(upgraded):
     [candidate] = json.loads((upgraded.folder / "run.json").read_text())["candidates"]
     assert {warning["measure"] for warning in candidate["warnings"]} == {"read_only_tools"}
     assert "tools differ" in upgraded.tracepin("runs", "show", 2, "--case", candidate["failed_cases"][0]).output
-    assert "as desk@2" in upgraded.tracepin("accept", 2, "--reason", "Intended.").output
+    assert "as desk@2" in upgraded.tracepin("accept", 2, "--reason", "Intended.", "--yes").output
 
 
 def test_its_stored_baseline_still_stands_in_for_a_retired_model(upgraded):

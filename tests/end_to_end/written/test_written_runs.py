@@ -215,7 +215,7 @@ def test_written_cases_run_beside_pinned_ones_under_one_prompt(folder):
     ended = folder.tracepin("run", "x.cases.yaml", "--baseline-ref", "HEAD", expect=1)
     assert (ended.report["cases"], ended.regressed) == (61, {"tools": {"refund"}})
     assert set(ended.report["signals"]["assertions"]["strata"]) == {"refund", "written"}
-    assert "as desk@2" in folder.tracepin("accept", "1", "--reason", "Faster.").output
+    assert "as desk@2" in folder.tracepin("accept", "1", "--reason", "Faster.", "--yes").output
 
 
 def test_a_files_own_variables_are_part_of_the_change(folder):
