@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from tracepin.model import report as model
+from tracepin.model.blame import Blame, BlamedEdit
+from tracepin.model.cause import Cause, Confusion, Contrast
 
 SPENT = model.Spending(10, 100, 100, 0.5)
 QUOTED = "said-by-a-customer"
@@ -54,6 +56,18 @@ def candidate(verdict="regression", *, name="refund", text=QUOTED, strata=1, act
         hold=None,
         balance=model.CaseBalance("1 case broke, 1 was fixed, 1 changed.", 1, 1, 1, [name], [name], [name]),
         similar_cases=[name],
+        blame=Blame(f"One edit of {name} causes it.", [BlamedEdit(name, f"and {name}", "harmful", "line 3")]),
+        causes=[cause(1, name, text)],
+        fixes=[cause(2, name, text)],
+        confusion=Confusion(text, {text: {text: 7, "other": 2}}),
+    )
+
+
+def cause(number, name, text, count=3):
+    summaries = {"summary": f"passes {text}", "plain_summary": f"skips {name}"}
+    example = Contrast(name, text, text, text)
+    return Cause(
+        number=number, signal="tools", count=count, traffic_share=0.04, cases=[name], example=example, **summaries
     )
 
 
@@ -66,6 +80,7 @@ def ending(*candidates, name="desk", **changes):
     report = model.Report(
         verdict=verdict,
         drift=f"The baseline has drifted in {name}." if name != "desk" else None,
+        causes=first.causes,
         run=7,
         suite=name,
         suite_version=1,

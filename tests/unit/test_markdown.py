@@ -81,7 +81,7 @@ def test_the_largest_report_fits_a_comment_with_every_candidate_and_failing_stra
     assert len(first_rows) == 8
     assert all("**regression**" in row for row in first_rows)
     assert "with a regression" in comment
-    assert "tracepin accept 7" in comment
+    assert "tracepin view 7" in comment
 
 
 def test_the_worst_candidate_comes_first():

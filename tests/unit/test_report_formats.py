@@ -75,6 +75,8 @@ def test_every_format_has_the_same_findings_and_counts_in_the_same_order(text_of
     regressed.failures[0].counts = False
     parts = (
         "12 cases broke, 3 were fixed, 4 changed.",
+        f"causes 3 cases, 4% of traffic passes {QUOTED}.*was ?{QUOTED}.*now ?{QUOTED}",
+        *("fixes 3 cases", "blame one edit of refund causes it.*added in line 3 ?and refund", "recorded .rows."),
         "a doubt",
         *("worse( in)? refund 12 broke", "changed( in)? refund 4 moved"),
         *("warning( in)? refund 5 slowed", "better( in)? refund 3 improved"),

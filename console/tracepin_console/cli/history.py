@@ -27,9 +27,10 @@ def list_(suite: str | None, limit: int) -> None:
 
 @runs.command(cls=ReportingCommand)
 @click.argument("run", type=COUNT)
-@click.option("--case", metavar="NAME", help="Show this case in full: its input, its reference and every replay.")
+@click.option("--case", metavar="NAME", help="Show this case in full: its input, its reference and its replays.")
+@click.option("--all", "every", is_flag=True, help="With --case, also show the replays that were rare.")
 @report_options
-def show(run: int, case: str | None, **options: Any) -> None:
+def show(run: int, case: str | None, every: bool, **options: Any) -> None:
     """Show RUN's verdict, and what it was reached with."""
     from tracepin.store import runs as stored
     from tracepin_console.reports.history import show_case, show_run
@@ -38,13 +39,15 @@ def show(run: int, case: str | None, **options: Any) -> None:
 
     if case and (kind := next((kind for kind in REPORTS if options[f"{kind}_path"]), None)):
         raise UsageError(f"--{kind} writes a whole run's report; drop it or --case")
+    if every and not case:
+        raise UsageError("--all shows every replay of one case; name it with --case")
     if case and options["trace_text"] is False:
         raise UsageError("--case shows trace text; drop it or --no-trace-text")
     with reporting(options, posts=False) as output, open_project() as (_, database):
         keep_evidence(database, run)
         with database.read() as connection:
             if case:
-                show_case(connection, run, case)
+                show_case(connection, run, case, every=every)
                 return
             output.write(result_of(connection, stored.get(connection, run)))
             show_run(connection, run, output)

@@ -1,12 +1,14 @@
 """What `runs list` and `runs show` print."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
+from statistics import median_low
 
 from rich.text import Text
 
 from tracepin import codec
-from tracepin.model.judge import Judgement
+from tracepin.model.metrics import Metric
 from tracepin.model.replay import Replay
 from tracepin.model.run import BASELINE, RunSpec, Status
 from tracepin.services.selection import select
@@ -14,11 +16,14 @@ from tracepin.services.similar_traffic import load_similar
 from tracepin.store import replays, runs, shards, similar_turns, suites
 from tracepin.store.database import Connection
 from tracepin.text import counted
+from tracepin.verdict.evidence import badness
 from tracepin_console.reports.output import Output
 from tracepin_console.reports.run_rows import run_rows
 from tracepin_console.reports.terminal import STYLES
 from tracepin_console.reports.text import call_lines, message_lines, one_line, print_section, table, terminal
 from tracepin_scheduler.lifecycle import result_of
+
+MAX_VARIANTS = 3
 
 
 def show_runs(connection: Connection, suite_name: str | None, limit: int) -> None:
@@ -60,7 +65,8 @@ def show_run(connection: Connection, run_id: int, output: Output) -> None:
     console.print("", table(("", ""), facts))
 
 
-def show_case(connection: Connection, run_id: int, name: str) -> None:
+def show_case(connection: Connection, run_id: int, name: str, *, every: bool = False) -> None:
+    """Print a case and its replays, with equal ones once. Unless `every` is set, an arm's rarer ones are left out."""
     run, spec, console = runs.get(connection, run_id), runs.spec(connection, run_id), terminal()
     similar = [turn for turn in similar_turns.of_run(connection, run_id) if turn.name == name]
     if unpinned := load_similar(connection, suites.get(connection, run.suite_id), similar):
@@ -85,9 +91,29 @@ def show_case(connection: Connection, run_id: int, name: str) -> None:
     if not case.written:
         section("Reference", recorded)
     stored = replays.of_cases(connection, run_id, [position])
-    for each in stored:
-        section(f"Round {each.round}, {each.purpose}: {_role(spec, each.arm)}{_amounts(each)}", _replay(each))
+    for arm in sorted({each.arm for each in stored}):
+        of_arm = [each for each in stored if each.arm == arm]
+        groups = _equal_replays(of_arm)
+        shown = groups if every else groups[:MAX_VARIANTS]
+        for group in shown:
+            title = f"{_role(spec, arm).capitalize()}, {len(group):,} of {counted(len(of_arm), 'replay')}"
+            section(title + _amounts(group), _lines(group))
+        if others := groups[len(shown) :]:
+            more = f"{counted(sum(map(len, others)), 'more replay')} of the {_role(spec, arm)}"
+            console.print(f"\n… and {more}, in {counted(len(others), 'other form')}; --all shows them.")
     console.print(f"\n{counted(len(stored), 'replay')} in run {run_id}.")
+
+
+def _equal_replays(stored: list[Replay]) -> list[list[Replay]]:
+    """Group the replays that did the same. The commonest come first, after the one that fared worst."""
+    groups: dict[bytes, list[Replay]] = defaultdict(list)
+    for each in stored:
+        evidence = each.evidence
+        groups[codec.encode([evidence.tools, evidence.answer, evidence.error, each.outcome.unchecked])].append(each)
+    by_size = sorted(groups.values(), key=len, reverse=True)
+    metrics = Metric.MUST, Metric.ERRORS, Metric.TOOLS, Metric.ANSWER
+    worst = max(by_size, key=lambda group: max([badness(each, metric) for metric in metrics] for each in group))
+    return [worst, *(group for group in by_size if group is not worst)]
 
 
 def _role(spec: RunSpec, arm: int) -> str:
@@ -96,33 +122,42 @@ def _role(spec: RunSpec, arm: int) -> str:
     return "candidate" if len(spec.candidates) == 1 else f"candidate {arm}"
 
 
-def _amounts(replay: Replay) -> str:
-    outcome = replay.outcome
-    time = f", {outcome.latency_ms:,.0f} ms" if outcome.latency_ms else ""
-    tokens = f", {outcome.input_tokens:,} tokens in and {outcome.output_tokens:,} out" if outcome.input_tokens else ""
-    return time + tokens + (", rejoined" if outcome.rejoined else "")
+def _amounts(group: list[Replay]) -> str:
+    """Give the median time and tokens of some equal replays."""
+    outcomes = [each.outcome for each in group]
+    times = [each.latency_ms for each in outcomes if each.latency_ms]
+    counts = [(each.input_tokens, each.output_tokens or 0) for each in outcomes if each.input_tokens]
+    time = f", {median_low(times):,.0f} ms" if times else ""
+    tokens = ", {:,} tokens in and {:,} out".format(*median_low(counts)) if counts else ""
+    return time + tokens + (", rejoined" if outcomes[0].rejoined else "")
 
 
-def _replay(replay: Replay) -> Iterator[str]:
+def _lines(group: list[Replay]) -> Iterator[str]:
+    """Give what some equal replays did, and then each ruling on it once, with how often it was made."""
+    yield from call_lines(group[0].evidence.tools)
+    if group[0].evidence.answer:
+        yield f"answer: {group[0].evidence.answer}"
+    remarks = [remark for each in group for remark in _remarks(each)]
+    counts, details = Counter(gist for gist, _ in remarks), dict(reversed(remarks))
+    for gist, count in counts.items():
+        yield gist + details[gist] + (f" ({count:,} of {len(group):,})" if count < len(group) else "")
+
+
+def _remarks(replay: Replay) -> Iterator[tuple[str, str]]:
+    """Give each remark on a replay as its gist, and the detail that may vary between equal replays."""
     outcome, evidence = replay.outcome, replay.evidence
-    yield from call_lines(evidence.tools)
     against = "the baseline" if outcome.pair else "the recording"
+    if evidence.difference:
+        yield f"tools differ: {evidence.difference}", ""
+    for label, judgement in (("tools judged", evidence.tools_judgement), ("judged", evidence.judgement)):
+        if judgement:
+            side = f" ({judgement.shown_as} is this one)" if judgement.shown_as else ""
+            yield f"{label} against {against}: {judgement.outcome}", f"{side}: {judgement.reason}"
     parts = {
-        "answer": evidence.answer,
-        "tools differ": evidence.difference,
-        f"tools judged against {against}": _judged(evidence.tools_judgement),
-        f"judged against {against}": _judged(evidence.judgement),
         "error": evidence.error,
         "stopped": outcome.stopped and "its last call has no recorded result; see --unrecorded",
         "not checked": outcome.unchecked or outcome.unjudged or outcome.unasserted,
     }
-    yield from (f"{label}: {part}" for label, part in parts.items() if part)
+    yield from ((f"{label}: {part}", "") for label, part in parts.items() if part)
     for each in evidence.assertions:
-        yield f"held: {each.rule}" if each.found is None else f"FAILED: {each.rule}; found {each.found}"
-
-
-def _judged(judgement: Judgement | None) -> str | None:
-    if judgement is None:
-        return None
-    side = f" ({judgement.shown_as} is this one)" if judgement.shown_as else ""
-    return f"{judgement.outcome}{side}: {judgement.reason}"
+        yield (f"held: {each.rule}", "") if each.found is None else (f"FAILED: {each.rule}", f"; found {each.found}")

@@ -78,7 +78,11 @@ def _suite(view: ReportView, candidate: CandidateView, number: int) -> Element:
 
 def _summary(view: ReportView, candidate: CandidateView) -> Iterator[str]:
     yield from (str(candidate.headline), *candidate.lead, candidate.context, "")
-    for line in (*candidate.outline(MAX_LISTED), *_cases(candidate.clear_cases)):
+    for line in (
+        *candidate.explanation(with_examples=True),
+        *candidate.outline(MAX_LISTED),
+        *_cases(candidate.clear_cases),
+    ):
         yield truncate(line, MAX_LINE_LENGTH)
     yield from ("", *view.facts, *filter(None, [candidate.what_changed]), *view.notes, *map(str, view.next_steps))
 

@@ -11,8 +11,10 @@ from typing import NamedTuple, TypeVar
 
 from tracepin.codec import as_name
 from tracepin.errors import Exit
+from tracepin.model.cause import Cause
 from tracepin.model.report import EXIT_CODES, Finding
 from tracepin.text import counted
+from tracepin_console.reports.causes import contrast_of, size_of
 from tracepin_console.reports.view import (
     ARM_COLUMNS,
     COARSE,
@@ -111,6 +113,7 @@ def _verdict(view: ReportView, size: SizeLimits) -> Iterator[str]:
 
 
 def _candidate(candidate: CandidateView, size: SizeLimits) -> Iterator[str]:
+    yield from _explanation(candidate, size)
     if candidate.checks:
         yield _grid(candidate, size)
     if coarse := candidate.coarse_passes:
@@ -126,6 +129,29 @@ def _candidate(candidate: CandidateView, size: SizeLimits) -> Iterator[str]:
         yield "**The clearest cases**"
         yield _bullets(candidate.clear_cases, size.cases, partial(_case, size))
     yield candidate.what_changed or ""
+
+
+def _explanation(candidate: CandidateView, size: SizeLimits) -> Iterator[str]:
+    for whole in candidate.cause_lists:
+        causes = whole.cut(2 * size.strata if size.cases else size.strata)
+        yield f"**{causes.title}**"
+        yield "\n".join(f"- {line}" for line in (*(_cause(size, each) for each in causes.shown), *causes.rest))
+    if candidate.blame:
+        yield f"**Blame:** {size.text(candidate.blame)}"
+        edits = candidate.blamed_edits
+        yield _bullets(edits, size.findings, lambda edit: f"{size.text(edit[0])}: {code(edit[1], size.text_chars)}")
+    if size.cases and (matrix := candidate.matrix):
+        yield size.text(matrix.title)
+        columns = [column and size.name(column) for column in matrix.columns]
+        yield table(columns, ([size.name(label), *counts] for label, *counts in matrix.rows), columns[1:])
+
+
+def _cause(size: SizeLimits, cause: Cause) -> str:
+    line = f"**{size.text(size_of(cause))}:** {size.text(cause.summary)}"
+    if not (size.cases and cause.example):
+        return line
+    parts = (f"\n  - {label}: {code(text, size.text_chars)}" for label, text in contrast_of(cause).items())
+    return f"{line} (as in {size.name(cause.example.case)}){''.join(parts)}"
 
 
 def _grid(candidate: CandidateView, size: SizeLimits) -> str:

@@ -8,7 +8,7 @@ from tracepin_console.reports.view import ReportView, ResultView, left_out
 from tracepin_console.reports.wording import clipped
 
 MAX_HEADER_LENGTH, MAX_SECTION_LENGTH, MAX_LINE_LENGTH = 150, 3000, 300
-MAX_LISTED, MAX_CASES = 3, 2
+MAX_LISTED, MAX_CASES, MAX_CONTRASTS = 3, 2, 5
 
 Block = dict[str, Any]
 
@@ -28,7 +28,10 @@ def _verdict(view: ReportView) -> Iterator[Block]:
     for candidate in view.worst_first:
         headline = [str(candidate.headline)] if view.has_several else []
         context = f"tracepin {candidate.context}"
-        yield from _section([*headline, *candidate.lead, context, *candidate.outline(MAX_LISTED)])
+        yield from _section([*headline, *candidate.lead, context])
+        has_room = not view.has_several and len(candidate.result.causes) <= MAX_CONTRASTS
+        yield from _section(candidate.explanation(with_examples=has_room))
+        yield from _section(candidate.outline(MAX_LISTED))
         cases = candidate.clear_cases[: 1 if view.has_several else MAX_CASES]
         yield from _section(line for case in cases for line in case.lines())
     yield {"type": "divider"}

@@ -3,20 +3,24 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from tracepin.codec import as_name
+from tracepin.model.cause import Cause
+from tracepin.model.metrics import Metric
 from tracepin.text import counted
+from tracepin_console.reports.causes import contrast_of, size_of
 from tracepin_console.reports.text import in_full, one_line, table
 from tracepin_console.reports.view import ARM_COLUMNS, COARSE, CandidateView, ClearCase, ReportView, left_out
-from tracepin_console.reports.wording import dollars, whole_number
+from tracepin_console.reports.wording import clipped, dollars, whole_number
 
 if TYPE_CHECKING:
     from tracepin_scheduler.estimate import Estimate
 
 MAX_STRATA, MAX_FINDINGS, MAX_COARSE, MAX_EXAMPLES, MAX_FAILURES = 12, 4, 3, 3, 6
+MAX_CONTRASTS, FEW_CAUSES, MAX_NAME_LENGTH = 6, 2, 18
 CACHE_SAVING_SHOWN = 1.05
 STYLES = {"pass": "green", "regression": "bold red", "inconclusive": "bold yellow"}
 FINDING_STYLES = {"Worse": "red", "Changed": "red", "Warning": "yellow", "Better": "green"}
@@ -38,7 +42,7 @@ def show_verdict(console: Console, view: ReportView, *, in_depth: bool = False) 
     has_arm_table = view.has_several or in_depth
     if has_arm_table:
         console.print(_arms(view), "")
-    arm_lines = () if has_arm_table else _arms_in_words(view)
+    arm_lines = () if has_arm_table or _is_crowded(view.candidates[0]) else _arms_in_words(view)
     for line in (*view.facts, *arm_lines, *view.notes, *map(str, view.next_steps)):
         console.print(in_full(line), style="dim", soft_wrap=True)
 
@@ -49,21 +53,60 @@ def _candidate(view: ReportView, candidate: CandidateView, in_depth: bool) -> It
     yield Text.assemble((word, f"bold {STYLES[candidate.verdict]}"), f": {reason}", (context, "dim"))
     yield from (Text(as_name(sentence), "bold") for sentence in candidate.lead)
     yield ""
+    yield from _explanation(candidate, 1 if view.has_several else MAX_CONTRASTS, in_depth)
+    is_crowded = _is_crowded(candidate) and not in_depth
     if candidate.checks:
         yield _grid(candidate, len(view.report.strata) if in_depth else MAX_STRATA)
         yield ""
-    if findings := list(_findings(candidate, in_depth)):
+    if findings := list(_findings(candidate, in_depth, is_crowded)):
         yield from findings
         yield ""
-    if cases := candidate.clear_cases:
+    if (cases := candidate.clear_cases) and not is_crowded:
         failures = sum(case.is_assertion for case in cases)
-        max_examples = 1 if view.has_several else MAX_EXAMPLES
+        max_examples = 1 if view.has_several else MAX_EXAMPLES - len(candidate.result.causes)
         most = len(cases) if in_depth else max(max_examples, min(MAX_FAILURES, failures))
         for case in cases[:most]:
             yield from _clear_case(case)
         if failures > most:
             yield from (Text(f"{more}: tracepin runs show {view.report.run}", "dim") for more in left_out(cases, most))
         yield ""
+
+
+def _is_crowded(candidate: CandidateView) -> bool:
+    """Say whether the causes fill the screen. What only tells them again is then left to `runs show`."""
+    return len(candidate.result.causes) > FEW_CAUSES
+
+
+def _explanation(candidate: CandidateView, max_contrasts: int, in_depth: bool) -> Iterator[RenderableType]:
+    for causes in candidate.cause_lists:
+        are_fixes = causes.title == "Fixes"
+        yield Text(f"{causes.title}:", "bold")
+        for place, cause in enumerate(causes.shown + causes.others if in_depth else causes.shown):
+            size = (f"{size_of(cause)}: ", "green" if are_fixes else "red")
+            yield Text.assemble(size, as_name(cause.summary))
+            if cause.example and (in_depth or (place < max_contrasts and not are_fixes)):
+                yield from _contrast(cause, cause.example.case, in_depth)
+        yield from (Text(line, "dim") for line in causes.rest if not in_depth)
+    if candidate.blame:
+        yield Text.assemble(("Blame: ", "bold"), as_name(candidate.blame))
+        yield from (Text(f"  {as_name(label)}: {clipped(text, 300)}") for label, text in candidate.blamed_edits)
+    if matrix := candidate.matrix:
+        yield Text(f"{as_name(matrix.title)}:", "bold")
+        columns = [clipped(column, 20) for column in matrix.columns]
+        yield table(columns, matrix.rows, numbers=columns[1:])
+    if candidate.cause_lists or candidate.blame:
+        yield ""
+
+
+def _contrast(cause: Cause, case: str, in_depth: bool) -> Iterator[RenderableType]:
+    """Show an example under its case's name. The judge's reason is added where the summary of an answer lacks it."""
+    has_reason = in_depth or (cause.signal == "answer" and cause.summary == cause.plain_summary)
+    name = as_name(case if len(case) <= MAX_NAME_LENGTH or in_depth else "…" + case[1 - MAX_NAME_LENGTH :])
+    lines = [f"{label} {text}" for label, text in contrast_of(cause).items() if has_reason or label != "judge"] or [""]
+    for place, line in enumerate(lines):
+        start = " " * len(name) if place else name
+        text = Text.assemble((f"  {start}  ", "dim"), one_line(line), no_wrap=True, overflow="ellipsis")
+        yield text if in_depth else Group(text)  # Only inside a group is a text cut to the screen's width.
 
 
 def _grid(candidate: CandidateView, max_strata: int) -> Table:
@@ -74,15 +117,19 @@ def _grid(candidate: CandidateView, max_strata: int) -> Table:
     return table(("stratum", "cases", "traffic", *candidate.result.signals), rows, numbers=("cases", "traffic"))
 
 
-def _findings(candidate: CandidateView, in_depth: bool) -> Iterator[Text]:
+def _findings(candidate: CandidateView, in_depth: bool, is_crowded: bool) -> Iterator[Text]:
     yield from (Text.assemble(("Doubt: ", "yellow"), as_name(doubt)) for doubt in candidate.doubts)
     for kind, findings in candidate.findings.items():
         most = len(findings) if in_depth else MAX_FINDINGS
-        for finding in findings[:most]:
+        shown = findings[:most]
+        if is_crowded and kind != "Warning":
+            uncaused = [each for each in findings if kind == "Worse" and not Metric.of_key(each.measure).is_by_case]
+            shown = uncaused[:most] or findings[:1]
+        for finding in shown:
             heading = as_name(f"{kind} in {finding.place or 'the suite'}: ")
             yield Text.assemble((heading, FINDING_STYLES[kind]), as_name(finding.summary))
-        yield from (Text(more, "dim") for more in left_out(findings, most))
-    yield from (Text(as_name(str(cases))) for cases in candidate.case_lists)
+        yield from (Text(more, "dim") for more in left_out(findings, len(shown)))
+    yield from (Text(as_name(str(cases))) for cases in candidate.case_lists if not (is_crowded and cases.are_pinned))
 
     coarse = [f"{stratum or 'the suite'}: {claim}" for stratum, claim in candidate.coarse_passes]
     if coarse and (in_depth or candidate.verdict == "pass"):

@@ -24,6 +24,7 @@ from tracepin.model.report import (
     Verdict,
 )
 from tracepin_console.reports import wording
+from tracepin_console.reports.causes import MAX_CAUSES, MAX_FIXES, CauseList, Matrix, blamed_edits
 from tracepin_console.reports.wording import dollars, percent, whole_number
 
 Mark = Literal["REGRESSION", "inconclusive", "warning", "better", "pass~", "pass", "-", ""]
@@ -195,6 +196,14 @@ class CandidateView:
         reason = wording.gist(candidate)
         self.headline = _headline(report, candidate.verdict, reason)
         self.lead = [text for text in (report.drift, candidate.balance and candidate.balance.summary) if text]
+        lists = (
+            CauseList.of("Causes", candidate.causes, MAX_CAUSES, candidate.cases_replayed),
+            CauseList("Fixes", candidate.fixes, []).cut(MAX_FIXES),
+        )
+        self.cause_lists = [causes for causes in lists if causes.shown]
+        self.blame = candidate.blame and candidate.blame.summary
+        self.blamed_edits = blamed_edits(candidate.blame) if candidate.blame else []
+        self.matrix = candidate.confusion and Matrix.of(candidate.confusion)
         self.context = wording.context(report, candidate)
         self.checks = {
             (name, stratum): SignalCheck(name, stratum, result, signal.action == "block")
@@ -241,6 +250,16 @@ class CandidateView:
     def _marks(self, stratum: str | None) -> dict[str, Mark]:
         checks = {signal: self.checks.get((signal, stratum)) for signal in self.result.signals}
         return {signal: check.mark if check else "-" for signal, check in checks.items()}
+
+    def explanation(self, *, with_examples: bool) -> Iterator[str]:
+        """Give the causes, the fixes, the edits to blame and any confusion matrix as lines."""
+        for causes in self.cause_lists:
+            yield from causes.lines(with_examples=with_examples)
+        if self.blame:
+            yield f"Blame: {self.blame}"
+            yield from (f"  {label}: {text}" for label, text in self.blamed_edits)
+        if self.matrix and with_examples:
+            yield from self.matrix.lines()
 
     def outline(self, most: int) -> Iterator[str]:
         """Give the doubts, findings and named cases as lines, with at most `most` of each kind."""
@@ -318,6 +337,9 @@ def _next_steps(report: Report) -> Iterator[NextStep]:
     cases += (name for each in report.candidates if each.balance for name in each.balance.suspected_cases)
     if cases:
         yield NextStep("See a case", f"tracepin runs show {report.run} --case {shlex.quote(cases[0])}")
+    regressed = [each for each in report.candidates if each.regressions and not report.is_partial]
+    if unblamed := [each for each in regressed if each.can_be_blamed and each.causes and not each.blame]:
+        yield NextStep("Find the edit to blame", f"tracepin blame {report.run}{_which(report, unblamed[0])}")
     if any(candidate.awaits_review for candidate in report.candidates):
         yield NextStep("Review it", page)
         yield NextStep("Then, for the verdict", f"tracepin resume {report.run}")
@@ -325,9 +347,22 @@ def _next_steps(report: Report) -> Iterator[NextStep]:
         yield NextStep("See it in a browser", page, only_opens_page=True)
     if report.command and report.verdict != "pass":
         yield NextStep("Run it again", report.command)
-    regressed = [each for each in report.candidates if any(found.signal != "assertions" for found in each.regressions)]
-    if regressed and report.can_be_accepted and not report.is_partial:
-        label = regressed[0].arm.label
-        name = shlex.quote(label) if len(label) <= MAX_LABEL_LENGTH else "NAME"
-        which = f" --model {name}" if len(report.candidates) > 1 else ""
-        yield NextStep("If it is intended", f'tracepin accept {report.run}{which} --reason "..."')
+    best = min(report.candidates, key=_harm)
+    # Of several candidates, only one that did better than another is worth accepting, and only if none passed.
+    is_worst = len(report.candidates) > 1 and _harm(best) == max(map(_harm, report.candidates))
+    can_help = any(found.signal != "assertions" for found in best.regressions)
+    if can_help and report.can_be_accepted and not (is_worst or report.is_partial):
+        yield NextStep("If it is intended", f'tracepin accept {report.run}{_which(report, best)} --reason "..."')
+
+
+def _harm(candidate: CandidateResult) -> tuple[bool, int, int]:
+    balance = candidate.balance
+    net_broken, changed = (balance.broken - balance.fixed, balance.changed) if balance else (0, 0)
+    return bool(candidate.regressions), net_broken, changed
+
+
+def _which(report: Report, candidate: CandidateResult) -> str:
+    """Give the option that picks a candidate, if the run has several."""
+    label = candidate.arm.label
+    name = shlex.quote(label) if len(label) <= MAX_LABEL_LENGTH else "NAME"
+    return f" --model {name}" if len(report.candidates) > 1 else ""

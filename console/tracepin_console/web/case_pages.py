@@ -3,7 +3,7 @@
 import csv
 import io
 from itertools import groupby
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from aiohttp import web
 
@@ -42,12 +42,14 @@ VIEWS = {
     "reviewed": "reviewed",
 }
 DECIDED = {"agree": "agreed", "overrule": "overruled", "accept": "accepted the change"}
+PARTS: tuple[Literal["tool", "argument"], ...] = ("tool", "argument")
 MAX_CALLS = 390  # the style sheet lays out 400 rows
 
 
 def chosen_cases(request: PageRequest) -> CaseFilter:
-    texts = (codec.as_name(request.given.get(name, "")) for name in ("show", "signal", "stratum", "name"))
-    return CaseFilter(request.number("run"), request.number("arm", 1), *texts)
+    names = "show", "signal", "stratum", "name", "tool", "argument", "reason"
+    texts = {name: codec.as_name(request.given.get(name, "")) for name in names}
+    return CaseFilter(request.number("run"), request.number("arm", 1), cause=request.number("cause"), **texts)
 
 
 def filters(chosen: CaseFilter) -> dict[str, object]:
@@ -62,6 +64,14 @@ def _report(connection: Connection, run_id: int) -> Report:
     raise UsageError(f"run {run_id} has no verdict yet, and its cases are listed once it has")
 
 
+def _summaries(report: Report, arm: int) -> dict[int, str]:
+    """Give the summaries of a candidate's causes and fixes, by number."""
+    chosen = report.candidates[arm - 1 : arm]
+    summaries = {cause.number: cause.summary for each in chosen for cause in each.causes}
+    summaries |= {cause.number: f"fixed: {cause.summary}" for each in chosen for cause in each.fixes}
+    return {number: codec.as_name(summary) for number, summary in summaries.items()}
+
+
 def case_list(request: PageRequest) -> web.Response:
     chosen, after = chosen_cases(request), request.number("after") - 1
     with request.database.read() as connection:
@@ -74,8 +84,11 @@ def case_list(request: PageRequest) -> web.Response:
         earlier = case_results.before(connection, chosen, CASES_A_PAGE, after + 1)
         rows, suite_id = found[:CASES_A_PAGE], runs.get(connection, report.run).suite_id
         cases = suites.load_cases(connection, suite_id, [row.position for row in rows])
+        parts = {part: case_results.values_of(connection, report.run, chosen.arm, part) for part in PARTS}
         return request.page(
             "cases",
+            summaries=_summaries(report, chosen.arm),
+            parts={part: [("", "any"), *((each, each) for each in values)] for part, values in parts.items()},
             report=report,
             rows=rows,
             questions={position: case.question for position, case in cases},
@@ -94,14 +107,16 @@ def case_list(request: PageRequest) -> web.Response:
 def case_csv(request: PageRequest) -> web.Response:
     chosen, text = chosen_cases(request), io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(("case", "stratum", "standing", "signals", "decision", "reviewer", "reviewed_at", "note"))
+    review_columns = "decision", "reviewer", "reviewed_at", "note"
+    writer.writerow(("case", "stratum", "standing", "signals", *review_columns, "cause", "tool", "argument", "reason"))
     with request.database.read() as connection:
-        _report(connection, chosen.run_id)
+        summaries = _summaries(_report(connection, chosen.run_id), chosen.arm)
         latest = {(each.arm, each.position): each for each in reviews.latest(connection, run_id=chosen.run_id)}
         for row in case_results.every(connection, chosen):
             last = latest.get((row.arm, row.position))
             decided = (last.decision, last.reviewer, last.created_at.isoformat(), last.note) if last else ("",) * 4
-            writer.writerow(map(inert, (row.name, row.stratum, row.standing, row.signals, *decided)))
+            cause = summaries.get(row.cause_number or 0, row.cause), row.tool, row.argument, row.reason
+            writer.writerow(map(inert, (row.name, row.stratum, row.standing, row.signals, *decided, *cause)))
     saved_as = {"Content-Disposition": f'attachment; filename="run-{chosen.run_id}.csv"'}
     return web.Response(body=text.getvalue().encode("utf-8-sig"), content_type="text/csv", headers=saved_as)
 

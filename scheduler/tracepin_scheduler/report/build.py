@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tracepin.model.arm import Change
 from tracepin.model.metrics import Metric
 from tracepin.model.report import CandidateResult, Hold, JudgeSummary, Report, StratumSummary, worst
 from tracepin.model.run import BASELINE, JUDGE, Mode
@@ -11,6 +12,7 @@ from tracepin.verdict.results import Results
 from tracepin.verdict.sample import drift
 from tracepin_scheduler.report import summaries
 from tracepin_scheduler.report.case_statuses import CaseStatuses
+from tracepin_scheduler.report.causes import CandidateCauses
 from tracepin_scheduler.report.examples import MAX_FAILED_CASES, example, failures
 from tracepin_scheduler.report.notes import doubts, notes
 from tracepin_scheduler.report.summaries import Spent, arm_summary, spending
@@ -34,6 +36,7 @@ def build_report(connection: Connection, run_state: RunState) -> tuple[Report, l
         verdict=verdict,
         drift=drift(sample, case_index.stratum_names) if spec.mode is Mode.PAIRED else None,
         balance=deciding.balance,
+        causes=deciding.causes,
         run=run_state.run.id,
         suite=run_state.suite.name,
         suite_version=run_state.suite.version,
@@ -92,7 +95,8 @@ def _candidate(
     unasserted = sorted(tally.unasserted)[:MAX_FAILED_CASES]
     similar = {int(run_state.positions[flip.case]) for harm in run_state.gates[arm].harms for flip in harm.similar}
 
-    statuses = CaseStatuses(run_state, arm, results, failing)
+    causes, change = CandidateCauses(connection, run_state, arm, results, failing), spec.arms[arm].change
+    statuses = CaseStatuses(run_state, arm, results, failing, causes.by_case)
     held = [name for name in run_state.case_index.stratum_names if name in spec.policy.review.hold]
     candidate = CandidateResult(
         arm=summary,
@@ -111,6 +115,10 @@ def _candidate(
         hold=Hold(held, verdict, sum(map(statuses.queued_in, held))) if held and spec.is_gate else None,
         balance=summaries.case_balance(run_state, results, failing),
         similar_cases=[turn.name for turn in run_state.similar.turns if turn.position in similar],
+        can_be_blamed=spec.mode is Mode.PAIRED and change != Change() and change.agent is None,
+        causes=causes.causes,
+        fixes=causes.fixes,
+        confusion=causes.confusion,
     )
     return candidate, statuses
 

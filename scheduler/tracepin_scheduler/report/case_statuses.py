@@ -1,10 +1,13 @@
 """Sort a candidate's cases for people to look through, and choose those to be reviewed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import get_args
 
 import numpy as np
 
+from tracepin.checks.causes.grouping import Member
+from tracepin.codec import as_name
+from tracepin.model.cause import Cause
 from tracepin.model.metrics import Kind, Metric, metrics_of
 from tracepin.model.policy import ReviewPolicy
 from tracepin.model.review import CaseResult, CaseStatus
@@ -24,8 +27,15 @@ NOT_REPLAYED = len(STATUSES)
 class CaseStatuses:
     """The status of each of a candidate's cases, and whether it is queued for review."""
 
-    def __init__(self, run_state: RunState, arm: int, results: Results, failing: list[Flip]) -> None:
-        sample = results.sample
+    def __init__(
+        self,
+        run_state: RunState,
+        arm: int,
+        results: Results,
+        failing: list[Flip],
+        causes: Mapping[str, tuple[Cause, Member]],
+    ) -> None:
+        sample, self._causes = results.sample, causes
         self._run_state, self._arm, tally = run_state, arm, run_state.tallies[arm]
         self._signals: dict[int, dict[str, None]] = {}  # by case; each is an ordered set
         self._status = np.full(len(run_state.case_index), NOT_REPLAYED)
@@ -83,4 +93,11 @@ class CaseStatuses:
         )
         for place, (case, position, stratum, status, queued) in enumerate(zip(order.tolist(), *columns, strict=True)):
             where = position, names[position], case_index.stratum_names[stratum]
-            yield CaseResult(self._arm, place, *where, STATUSES[status], " ".join(self._signals.get(case, ())), queued)
+            signals = " ".join(self._signals.get(case, ()))
+            result = CaseResult(self._arm, place, *where, STATUSES[status], signals, queued)
+            if result.name in self._causes:
+                cause, (diagnosis, symptom) = self._causes[result.name]
+                texts = cause.plain_summary, symptom.tool, symptom.argument, diagnosis.reason
+                result.cause, result.tool, result.argument, result.reason = (text and as_name(text) for text in texts)
+                result.cause_number = cause.number
+            yield result

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from tracepin.errors import Exit
 from tracepin.model.blame import Blame
+from tracepin.model.cause import Cause, Confusion
 from tracepin.model.metrics import Signal
 from tracepin.model.review import CaseResult
 
@@ -200,10 +201,15 @@ class CandidateResult(Struct):
     balance: CaseBalance | None = None  # Reports of version 0.1.0 have none.
     similar_cases: list[str] = []  # unpinned turns that broke as a pinned case did
     blame: Blame | None = None
+    can_be_blamed: bool = False  # Its change is made of edits that `tracepin blame` can take back.
+    causes: list[Cause] = []
+    fixes: list[Cause] = []
+    confusion: Confusion | None = None
 
     def without_labels(self) -> "CandidateResult":
         regressions = [finding.without_label() for finding in self.regressions]
-        return replace(self, regressions=regressions, warnings=[finding.without_label() for finding in self.warnings])
+        warnings = [finding.without_label() for finding in self.warnings]
+        return replace(self, regressions=regressions, warnings=warnings, confusion=None)
 
     def without_trace_text(self) -> "CandidateResult":
         return replace(
@@ -213,6 +219,8 @@ class CandidateResult(Struct):
             ],
             failures=[replace(failure, found=None, answer=None) for failure in self.failures],
             unasserted=dict.fromkeys(self.unasserted),
+            causes=[cause.without_trace_text() for cause in self.causes],
+            fixes=[cause.without_trace_text() for cause in self.fixes],
         )
 
     @property
@@ -238,11 +246,12 @@ class JudgeSummary(Struct):
 
 
 class Report(Struct, kw_only=True):
-    """A run's result. With several candidates, `verdict`, `balance` and `signals` are those of the worst."""
+    """A run's result. With several candidates, `verdict`, `balance`, `causes` and `signals` are the worst's."""
 
     verdict: Verdict
     drift: str | None = None
     balance: CaseBalance | None = None
+    causes: list[Cause] = []
     run: int
     suite: str
     suite_version: int
@@ -274,7 +283,8 @@ class Report(Struct, kw_only=True):
         self.verdict = worst(candidate.verdict for candidate in self.candidates)
 
     def without_trace_text(self) -> "Report":
-        return replace(self, candidates=[candidate.without_trace_text() for candidate in self.candidates])
+        causes = [cause.without_trace_text() for cause in self.causes]
+        return replace(self, causes=causes, candidates=[each.without_trace_text() for each in self.candidates])
 
 
 class ProviderText(Struct, frozen=True):

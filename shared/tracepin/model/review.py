@@ -23,6 +23,11 @@ class CaseResult(Struct, gc=False):
     signals: str  # those behind its standing, between spaces
     queued: bool  # for review
     decision: Decision | None = None  # the latest review's
+    cause_number: int | None = None
+    cause: str | None = None  # its plain summary, since the full one may quote another case, which may be erased
+    tool: str | None = None  # this and the rest are the case's own trace text
+    argument: str | None = None
+    reason: str | None = None
 
     @property
     def is_worse(self) -> bool:

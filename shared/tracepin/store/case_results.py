@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 from msgspec.structs import asdict
@@ -11,6 +11,7 @@ from tracepin.model.review import CaseResult, Decision
 from tracepin.store.database import Connection, chunked, stream
 from tracepin.store.tables import case_results
 
+MAX_VALUES = 200
 _ALL = sa.select(*(case_results.c[field] for field in CaseResult.__struct_fields__))
 _COL = case_results.c
 
@@ -24,6 +25,10 @@ class CaseFilter(NamedTuple):
     signal: str = ""
     stratum: str = ""
     name: str = ""
+    tool: str = ""
+    argument: str = ""
+    reason: str = ""  # any part of it
+    cause: int = 0  # its number
 
     def conditions(self) -> Iterator[Any]:
         yield from (_COL.run_id == self.run_id, _COL.arm == self.arm)
@@ -39,6 +44,14 @@ class CaseFilter(NamedTuple):
             yield _COL.stratum == self.stratum
         if self.name:
             yield _COL.name.icontains(self.name, autoescape=True)
+        if self.tool:
+            yield _COL.tool == self.tool
+        if self.argument:
+            yield _COL.argument == self.argument
+        if self.reason:
+            yield _COL.reason.icontains(self.reason, autoescape=True)
+        if self.cause:
+            yield _COL.cause_number == self.cause
 
 
 def replace_all(connection: Connection, run_id: int, results: Iterable[CaseResult]) -> None:
@@ -64,6 +77,12 @@ def every(connection: Connection, chosen: CaseFilter) -> Iterator[CaseResult]:
 
 def count(connection: Connection, chosen: CaseFilter) -> int:
     return connection.execute(sa.select(sa.func.count()).where(*chosen.conditions())).scalar_one()
+
+
+def values_of(connection: Connection, run_id: int, arm: int, column: Literal["tool", "argument"]) -> list[str]:
+    """List the commonest tools or arguments in the causes of a candidate's cases."""
+    query = sa.select(_COL[column]).where(_COL.run_id == run_id, _COL.arm == arm, _COL[column] != "")
+    return sorted(connection.scalars(query.group_by(_COL[column]).order_by(sa.func.count().desc()).limit(MAX_VALUES)))
 
 
 def find(connection: Connection, run_id: int, arm: int, position: int) -> CaseResult | None:

@@ -4,6 +4,7 @@ import shlex
 
 from msgspec.structs import replace
 
+from tracepin.model.cause import MAX_NAMED_CASES, Cause
 from tracepin.model.report import CandidateResult, Finding, Report, SignalResult
 
 REVIEWS_ERASED = "cases or reviews that this verdict waited for were erased; run it again"
@@ -28,10 +29,25 @@ def without_cases(report: Report, names: set[str]) -> Report:
             failed_cases=[name for name in candidate.failed_cases if name not in names],
             failures=[failure for failure in candidate.failures if failure.case not in names],
             unasserted={name: why for name, why in candidate.unasserted.items() if name not in names},
+            causes=_causes_without(candidate.causes, names),
+            fixes=_causes_without(candidate.fixes, names),
         )
 
     balance, notes = report.balance and report.balance.without(names), list(map(unnamed, report.notes))
-    return replace(report, balance=balance, candidates=list(map(rest, report.candidates)), notes=notes)
+    causes, candidates = _causes_without(report.causes, names), list(map(rest, report.candidates))
+    return replace(report, balance=balance, causes=causes, candidates=candidates, notes=notes)
+
+
+def _causes_without(causes: list[Cause], names: set[str]) -> list[Cause]:
+    """Take cases out of causes. A summary may quote any of its cases, so it becomes plain if one may be gone."""
+    kept = []
+    for cause in causes:
+        cases = [name for name in cause.cases if name not in names]
+        summary = cause.summary if len(cases) == cause.count else cause.plain_summary
+        example = cause.example if cause.example and cause.example.case not in names else None
+        if cases or cause.count > MAX_NAMED_CASES:
+            kept.append(replace(cause, summary=summary, cases=cases, example=example))
+    return kept
 
 
 def without_similar_cases(report: Report, names: set[str]) -> Report:

@@ -151,6 +151,11 @@ case_results = sa.Table(
     sa.Column("signals", sa.Text, nullable=False),
     sa.Column("queued", sa.Boolean, nullable=False),
     sa.Column("decision", sa.Text),
+    sa.Column("cause_number", sa.Integer),
+    sa.Column("cause", sa.Text),
+    sa.Column("tool", sa.Text),
+    sa.Column("argument", sa.Text),
+    sa.Column("reason", sa.Text),
     sa.Index("ix_case_results_queue", "run_id", "queued", "arm", "decision"),
     sqlite_with_rowid=False,
 )

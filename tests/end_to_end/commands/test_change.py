@@ -143,4 +143,4 @@ def test_a_verdict_records_what_it_was_reached_with(project):
     )
     assert commit in project.tracepin("runs", "show", 1).output
     case = project.tracepin("runs", "show", 1, "--case", report["candidates"][0]["examples"][0]["case"]).output
-    assert all(part in case for part in ("user: Please refund", "calls check_fare_rules", "screen: baseline", "differ"))
+    assert all(part in case for part in ("user: Please refund", "calls check_fare_rules", "Baseline, ", "differ"))

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from tracepin import codec
 from tracepin.model.chat import text_of, tool_calls_of
 from tracepin.text import counted
-from tracepin_console.reports import wording
+from tracepin_console.reports import causes, wording
 from tracepin_console.reports.pages import diffs, plots
 from tracepin_console.reports.view import ResultView, left_out
 
@@ -43,7 +43,7 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.globals.update(
-    plots=plots, diffs=diffs, link=link, left_out=left_out, text_of=text_of, calls_of=tool_calls_of
+    causes=causes, plots=plots, diffs=diffs, link=link, left_out=left_out, text_of=text_of, calls_of=tool_calls_of
 )
 _templates.filters.update(
     counted=counted,

@@ -1,0 +1,102 @@
+"""The symptoms of tool calls: a tool that is skipped, added or swapped, or an argument that differs."""
+
+from collections.abc import Iterator
+
+from tracepin.checks.causes.symptom import Symptom, how_it_differs, one_line, path_of, sides
+from tracepin.checks.tool_diff import CallComparer, match_calls
+from tracepin.model.case import ToolSequence
+from tracepin.model.chat import ToolCall
+
+STOPS_EARLY, NO_TOOL = "stops before it has made all its calls", "answers without calling a tool"
+
+
+def call_symptoms(before: ToolSequence, after: ToolSequence, comparer: CallComparer, *, stopped: bool) -> list[Symptom]:
+    """List how the calls differ, with the likeliest root first. A replay that was `stopped` skipped nothing later."""
+    old, new = (
+        [call for batch in sequence for call in batch if not comparer.rules.ignores(call.name)]
+        for sequence in (before, after)
+    )
+    # Reworded free text is seldom the fault, so it is named only if nothing else differs.
+    for each in (comparer.lenient(), comparer):
+        if found := list(_Calls(old, new, each).symptoms(stopped)):
+            return found
+    words = "makes the same calls in another order"
+    return [Symptom("tools", words, words, (words,), words, *_outlines(old, new))] if before != after else []
+
+
+class _Calls:
+    def __init__(self, old: list[ToolCall], new: list[ToolCall], comparer: CallComparer) -> None:
+        self._old, self._new, self._comparer = old, new, comparer
+        self._outlines = _outlines(old, new)
+
+    def symptoms(self, stopped: bool) -> Iterator[Symptom]:
+        """Go through the calls that were lost, in order, and then those that were only added."""
+        old, new = self._old, self._new
+        matched = match_calls(old, new, self._comparer)
+        missing = [place for place in range(len(old)) if place not in matched.values()]
+        extra = [place for place in range(len(new)) if place not in matched]
+        for place in missing:
+            if namesakes := [other for other in extra if new[other].name == old[place].name]:
+                nearest = min(namesakes, key=lambda other: len(self._arguments(old[place], new[other])))
+                extra.remove(nearest)
+                matched[nearest] = place
+        partners = {place: other for other, place in matched.items()}
+        for place in missing:
+            call = old[place]
+            if place in partners:
+                yield from self._arguments(call, new[partners[place]])
+                continue
+            # A call that stands where this one stood has taken its place.
+            position = max((other + 1 for earlier, other in partners.items() if earlier < place), default=0)
+            if position in extra:
+                extra.remove(position)
+                partners[place] = position
+                yield self._symptom(
+                    "calls another tool in place of", "calls {} in place of {}", new[position].name, call.name
+                )
+            elif position < len(new):
+                yield self._skip("skips a call", call.name)
+            elif not stopped:
+                yield self._skip(STOPS_EARLY if new else NO_TOOL, call.name)
+        for place in extra:
+            if new[place] in new[:place]:
+                yield self._symptom("repeats a call", "repeats a call to {}", new[place].name)
+            else:
+                yield self._symptom("adds a call", "adds a call to {}", new[place].name)
+
+    def _skip(self, family: str, tool: str) -> Symptom:
+        if any(call.name == tool for call in self._new):
+            return self._symptom("makes fewer calls to a tool", "makes fewer calls to {}", tool)
+        symptom = self._symptom(family, "skips {}", tool)
+        exact = {STOPS_EARLY: f"stops without calling {tool}", NO_TOOL: f"calls no tool, and so skips {tool}"}
+        return symptom._replace(wordings=(exact.get(family, symptom.key), symptom.key))
+
+    def _symptom(self, family: str, pattern: str, *tools: str) -> Symptom:
+        words, plain = pattern.format(*map(one_line, tools)), pattern.format(*map(self._known, tools))
+        return Symptom("tools", family, words, (words,), plain, *self._outlines, tool=self._known(tools[-1]))
+
+    def _arguments(self, old: ToolCall, new: ToolCall) -> list[Symptom]:
+        schema, tool = self._comparer.schemas.get(old.name), self._known(old.name)
+        declared = schema.get("properties") if isinstance(schema, dict) else None
+        found = []
+        for field in self._comparer.differences(old, new):
+            path, ways = path_of(field) or "the input", how_it_differs(field)
+            # A key that the tool does not declare may be data.
+            name = field.steps[0] if field.steps and isinstance(declared, dict) and field.steps[0] in declared else None
+            plain = f"{name or 'an argument'} of {tool} {ways[-1]}"
+            wordings = (*(f"{path} of {tool} {way}" for way in ways), *(f"the argument {path} {way}" for way in ways))
+            key, shown = f"{path} {ways[-1]}", sides(field)
+            found.append(Symptom("tools", "passes other arguments", key, wordings, plain, *shown, tool, path))
+        return found
+
+    def _known(self, tool: str) -> str:
+        """Name a tool only if the app has it. A name that the model made up is trace text."""
+        return tool if tool in self._comparer.schemas else "an unknown tool"
+
+
+def _outlines(old: list[ToolCall], new: list[ToolCall]) -> tuple[str, str]:
+    """Show both lists of calls by name, from the call before the first that differs."""
+    same = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+    start = max(0, same - 1)
+    before, after = (["…"] * bool(start) + [call.name for call in calls[start:]] for calls in (old, new))
+    return one_line(" → ".join(before)) or "no tool", one_line(" → ".join(after)) or "no tool"
