@@ -1,4 +1,4 @@
-"""`tracepin scheduler`: it serves chord bodies and metrics, and repeats the reconciler, CI's triggers and upkeep."""
+"""`tracepin scheduler`: it serves chord bodies and metrics, and repeats the reconciler, triggers and periodic jobs."""
 
 import logging
 import threading
@@ -17,6 +17,7 @@ from tracepin.services.erase import prune
 from tracepin.services.refresh import refresh
 from tracepin.store import installation, runs, staging, suites
 from tracepin.store.database import Database
+from tracepin_scheduler.drift_schedule import Announce, check_drift
 from tracepin_scheduler.reconciler import Reconciler
 from tracepin_scheduler.status import lane_states, queue_states
 from tracepin_scheduler.triggers import TriggerConsumer
@@ -29,7 +30,8 @@ TICK_S, UPKEEP_TICK_S = 0.5, 5
 log = logging.getLogger(__name__)
 
 
-def serve(config: Config, metrics_at: Address | None) -> None:
+def serve(config: Config, metrics_at: Address | None, announce: Announce = lambda _: None) -> None:
+    """Serve until stopped. `announce` is given the result of each scheduled drift check."""
     log_as_json()
     broker = config.require_broker()
     app, stopping = queues.celery_app(broker), threading.Event()
@@ -62,6 +64,7 @@ def serve(config: Config, metrics_at: Address | None) -> None:
             (reconciler.reconcile, TICK_S),
             (TriggerConsumer(config, client, database).serve, TICK_S),
             (partial(keep_up, config, database), UPKEEP_TICK_S),
+            (partial(check_drift, config, database, announce), UPKEEP_TICK_S),
         )
         for job in jobs:
             threading.Thread(target=repeat, args=job, daemon=True).start()

@@ -19,6 +19,7 @@ from tracepin.store import runs, shards, suites, triggers
 from tracepin.store.database import TRIGGER_LOCK, Connection, Database, DatabaseUnavailable, drop_if_frozen, lock
 from tracepin.store.triggers import Trigger
 from tracepin_scheduler import lifecycle
+from tracepin_scheduler.drift_schedule import KEY_PREFIX
 from tracepin_scheduler.estimate import caps
 from tracepin_scheduler.planning.spec import plan_run
 from tracepin_scheduler.status import blocked_reason
@@ -111,7 +112,7 @@ class TriggerConsumer:
     def _answer(self) -> None:
         report_progress = time.monotonic() - self._reported_at >= REPLY_EVERY_S
         with self._database.read() as connection:
-            waiting = triggers.unanswered(connection)
+            waiting = [each for each in triggers.unanswered(connection) if not each.key.startswith(KEY_PREFIX)]
             answers = {each.key: self._news(connection, each.run_id, report_progress) for each in waiting}
         for key, reply in answers.items():
             if reply:

@@ -96,6 +96,9 @@ run_options = combined(
     click.option(
         "--unrecorded", type=click.Choice(["rejoin", "stop", "error"]), help="On a call with no recorded result."
     ),
+    click.option(
+        "--expect", multiple=True, metavar="TEXT", help="An intended change, which is then no harm and must be made."
+    ),
     click.option("--baseline", metavar="NAME", help="One from the config."),
     click.option("--baseline-ref", metavar="REF", help="The git ref with production's agent, template or case file."),
     click.option("--baseline-folder", type=click.Path(path_type=Path), help="Or another checkout of the agent."),
@@ -144,10 +147,23 @@ def make_request(kind: type[Request], **options: Any) -> Request:
         "typed": tuple(words) if len(words := list(_typed(options))) <= MAX_TYPED else (),
         "commit": given.get("commit") or git.head(),
     }
+    if "expect" in options:
+        read["expect"] = (*options["expect"], *_expected_by_config(options["suite"]))
     try:
         return kind.model_validate({**given, **texts, **read})
     except ValidationError as error:
         raise UsageError(describe(error)) from None
+
+
+def _expected_by_config(suite: str) -> tuple[str, ...]:
+    """Read the config's intended changes here, since a cluster's scheduler does not see the repository's config."""
+    from tracepin.codec import as_name
+    from tracepin.config.project import load_config
+
+    config = load_config()
+    if not (expected := config.expected_in(suite)) and any(config.expect.values()):
+        click.echo(as_name(f"The config expects changes in {', '.join(config.expect)}, and none in {suite}."), err=True)
+    return expected
 
 
 def _typed(options: dict[str, Any]) -> Iterator[str]:

@@ -33,6 +33,7 @@ def make_arms(config: Config, request: RunRequest, suite: Suite, from_case_file:
     arms = [baseline := Arm("", config.default_provider, production, Change())]
     baseline.label = _baseline_label(baseline, suite, request.baseline_folder or settings.folder)
     unchanged = baseline.label if request.no_baseline else "no change"
+    unchanged += ", checked for drift" if request.drift else ""
     for name, change in candidates:
         arms.append(Arm(_label(request, name, change) or unchanged, config.default_provider, production, change))
     if suite.contents.system_prompts > 1 and any(each.system_prompt is not None for each in (production, *changes)):

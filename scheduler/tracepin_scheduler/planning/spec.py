@@ -9,7 +9,7 @@ from tracepin.errors import UsageError
 from tracepin.model.arm import Arm, Change
 from tracepin.model.judge import Judge
 from tracepin.model.money import Price
-from tracepin.model.policy import Policy
+from tracepin.model.policy import Policy, ReviewPolicy, SignalPolicy
 from tracepin.model.run import BASELINE, Mode, RunRequest, RunSpec
 from tracepin.model.suite import Suite
 from tracepin.model.tool_rules import ToolRules
@@ -21,6 +21,7 @@ from tracepin_scheduler.planning.arms import make_arms, redact_arms
 from tracepin_scheduler.planning.assertions import RunAssertions, gather_assertions
 from tracepin_scheduler.planning.budget import fit_to_budget
 from tracepin_scheduler.planning.eligibility import check_eligibility
+from tracepin_scheduler.planning.intents import intents_for
 from tracepin_scheduler.planning.subsets import subset_for
 
 
@@ -36,6 +37,8 @@ def plan_run(
     suite = suites.find(connection, request.suite)
     if not suite.size:
         raise UsageError(f"every case of {suite.name}@{suite.version} was erased; pin it again")
+    if request.drift:
+        request = request.model_copy(update={"no_baseline": True})
     mode = Mode.STORE_BASELINE if store_baseline else Mode.NO_BASELINE if request.no_baseline else Mode.PAIRED
     policy = _policy(config, request)
     _check_review_strata(connection, policy, suite)
@@ -47,13 +50,14 @@ def plan_run(
     has_agent = arms[BASELINE].agent is not None
 
     assertions = gather_assertions(connection, config, suite, arms)
+    intents = intents_for(connection, config, suite, request)
     judge = None
     has_tools = bool(suite.contents.tools or suite.contents.offered_tools)
     compares = policy.action("answer") != "off" or (policy.action("tools") != "off" and has_tools)
-    if assertions.needs_judge or (compares and not suite.is_written):
+    if assertions.needs_judge or intents or (compares and not suite.is_written):
         judge = judge_for(connection, config, suite, lambda: _default_judge(arms, suite))
     judge_is_default = bool(judge and config.judge and not config.judge.model)
-    if store_baseline and judge_is_default:
+    if store_baseline and judge_is_default and not request.drift:
         raise UsageError("the judge defaults to the model being retired; set judge.model to one that will remain")
     if request.early_stop and (suite.contents.asserted or suite.contents.written or assertions.shared):
         raise UsageError("--early-stop would leave the assertions of some cases unchecked; drop it")
@@ -92,13 +96,20 @@ def plan_run(
         asserted_tools=assertions.tools,
         with_own_must=assertions.repeated,
         incidents=_incidents(connection, suite),
+        intents=intents,
+        is_drift=request.drift and not store_baseline,
     )
     return suite, fit_to_budget(connection, config, suite, spec, request.budget) if request.budget else spec
 
 
 def _policy(config: Config, request: RunRequest) -> Policy:
     asked = {"preset": request.preset or config.policy.preset, "strict": request.strict or config.policy.strict}
-    return config.policy.model_copy(update=asked)
+    policy = config.policy.model_copy(update=asked)
+    if not request.drift:
+        return policy
+    # Drift is a change from what was, so absolute bounds and reviews have no part in it.
+    signals = policy.signals | {"latency": SignalPolicy(action="off")}
+    return policy.model_copy(update={"signals": signals, "bounds": (), "review": ReviewPolicy(sample=0)})
 
 
 def _tool_rules(config: Config, policy: Policy) -> ToolRules:
@@ -123,7 +134,7 @@ def _command(request: RunRequest, suite: Suite, seed: int) -> str | None:
     if not request.typed:
         return None
     named = request.typed[0] if suite.name.endswith(FROM_FILE) else f"{suite.name}@{suite.version}"
-    return shlex.join(["tracepin", "run", named, *request.typed[1:], "--seed", str(seed)])
+    return shlex.join(["tracepin", "drift" if request.drift else "run", named, *request.typed[1:], "--seed", str(seed)])
 
 
 def _provider_models(arm: Arm, suite: Suite) -> list[tuple[str, str]]:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from tracepin.config.expectations import ScopedExpectations
 from tracepin.config.judge import JudgeSettings
@@ -13,9 +13,10 @@ from tracepin.config.providers import VENDORS, ProviderSettings, with_address
 from tracepin.errors import UsageError
 from tracepin.files import read_text, read_tools_file, read_yaml
 from tracepin.model.arm import Change
+from tracepin.model.intents import Intent
 from tracepin.model.money import Budget, Price
 from tracepin.model.policy import Policy
-from tracepin.model.run import Unrecorded
+from tracepin.model.run import Name, Unrecorded
 from tracepin.model.settings import Settings, describe, one_or_more, switched
 from tracepin.model.templates import template_of
 from tracepin.model.tool_rules import ToolRules
@@ -25,6 +26,12 @@ OVERRIDES = {"database": "TRACEPIN_DATABASE", "broker": "TRACEPIN_BROKER"}
 
 WebhookEvent = Literal["pass", "regression", "inconclusive", "error"]
 ProviderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,60}$")]
+Intents = Annotated[tuple[Intent, ...], one_or_more(Intent)]
+EVERY_SUITE = "*"
+
+
+def _by_suite(expected: Any) -> Any:
+    return expected if isinstance(expected, dict) else {EVERY_SUITE: expected}
 
 
 class ArmSettings(Settings):
@@ -93,6 +100,14 @@ class WebhookSettings(Settings):
     trace_text: bool = False
 
 
+class DriftSettings(Settings):
+    """The `drift` block: the suites that the scheduler checks for drift. There are none by default, since it costs."""
+
+    suites: Annotated[tuple[Name, ...], one_or_more(Name)] = ()
+    every_hours: float = Field(default=24, ge=1, le=24 * 365)
+    max_cost: float | None = Field(default=None, gt=0)  # of each check
+
+
 class EmbeddingSettings(Settings):
     model: str
 
@@ -121,6 +136,9 @@ class Config(Settings):
     judge: JudgeSettings | None = Field(default_factory=JudgeSettings)
     embeddings: EmbeddingSettings | None = None
     assertions: tuple[ScopedExpectations, ...] = ()
+    expect: Annotated[
+        dict[str, Intents], BeforeValidator(_by_suite, json_schema_input_type=dict[str, Intents] | Intents)
+    ] = Field(default_factory=dict)
     baseline: ArmSettings = Field(default_factory=ArmSettings)
     baselines: dict[str, ArmSettings] = Field(default_factory=dict)
     candidates: dict[str, ArmSettings] = Field(default_factory=dict)
@@ -132,6 +150,7 @@ class Config(Settings):
     prices: dict[str, Price] = Field(default_factory=dict)
     cluster: ClusterSettings = Field(default_factory=ClusterSettings)
     webhook: WebhookSettings = Field(default_factory=WebhookSettings)
+    drift: DriftSettings = Field(default_factory=DriftSettings)
     redact: Redaction | None = Field(default_factory=Redaction)
     retention_days: float | None = Field(default=None, gt=0, le=36_500)
     refresh_days: Literal[False] | Annotated[float, Field(gt=0)] = 7
@@ -177,6 +196,12 @@ class Config(Settings):
         """Split `PROVIDER:MODEL`. A colon after anything else is part of the name, as in `llama3:8b`."""
         prefix, _, rest = model.partition(":")
         return (prefix, rest) if rest and self.provider(prefix) else (self.default_provider, model)
+
+    def expected_in(self, suite: str) -> tuple[str, ...]:
+        """Give the intended changes of a suite, which is named as on the command line: with a version, or by a file."""
+        unversioned = suite.partition("@")[0]
+        names = {EVERY_SUITE, suite, unversioned, Path(unversioned).name.partition(".")[0]}
+        return tuple(intent for name, intents in self.expect.items() if name in names for intent in intents)
 
     def require_broker(self) -> str:
         if not self.broker:

@@ -18,6 +18,7 @@ CONTEXT_TOKENS = 40_000
 Preference = Literal["equivalent", "a_better", "b_better", "different"]
 Side = Literal["A", "B"]
 Aspect = Literal["none", "claims", "facts", "safety", "format"]
+INTENDED = "intended"  # In a run with intended changes, this is the aspect of a difference that they explain.
 
 BYTES_A_TOKEN = 3  # on the safe side of what JSON takes
 MAX_REPLY_TOKENS = 2000
@@ -54,6 +55,7 @@ class Ruling(Struct):
 
     holds: bool
     reason: str = ""
+    applies: bool = True  # This is asked only about an intended change.
 
 
 class Judgement(Struct, omit_defaults=True):

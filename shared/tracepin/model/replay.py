@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from tracepin.model.assertions import AssertionResult
 from tracepin.model.case import ToolSequence
+from tracepin.model.intents import Following
 from tracepin.model.judge import Judgement
 
 Purpose = Literal["probe", "screen", "refill", "recheck", "follow-up", "top-up", "retry", "trial", "store"]
@@ -86,6 +87,8 @@ class Outcome(Struct, omit_defaults=True):
     skipped_assertions: bool = False  # some rule needs an answer, and the replay broke off before one
     for_other_model: bool = field(default=False, name="unbound")  # some rule was skipped for that reason
     unasserted: str | None = None  # why its assertions do not show that it is sound
+    intents: list[Following | None] = []  # one for each intended change, and None where that does not apply
+    took_intended_steps: bool = False  # an intended change altered its calls, so its time and tokens do not compare
 
 
 class Difference(Struct, omit_defaults=True):

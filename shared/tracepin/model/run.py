@@ -15,6 +15,7 @@ from tracepin.model.arm import Arm, Change
 from tracepin.model.assertions import Assertion, ScopedAssertions
 from tracepin.model.case import Case
 from tracepin.model.chat import read_tools
+from tracepin.model.intents import MAX_INTENTS, Intent
 from tracepin.model.judge import Judge
 from tracepin.model.money import Budget, Price
 from tracepin.model.policy import Policy, Preset
@@ -28,6 +29,7 @@ PROBE_ROUND = 0
 Unrecorded = Literal["rejoin", "stop", "error"]
 
 MAX_CANDIDATES = 8
+DRIFT_FIELDS = {"suite", "drift", "baseline", "seed", "typed", "commit", "max_calls", "max_cost"}
 
 Name = Annotated[str, Field(min_length=1, max_length=300)]
 
@@ -86,6 +88,8 @@ class RunSpec(Struct):
     with_own_must: list[int] = field(default=[], name="repeated")  # the positions of cases that have a `must`
     incidents: list[int] = []  # the positions of cases that were pinned for good
     spare_replays: int | None = None  # what a budget leaves each candidate beyond its screen
+    intents: list[str] = []  # The baseline's replays are scored without them, so they are no part of `cache_key`.
+    is_drift: bool = False  # the one candidate is production itself, and it is compared with its stored replays
 
     @property
     def is_gate(self) -> bool:
@@ -173,7 +177,9 @@ class RunRequest(Budget):
     baseline_ref: Name | None = None
     baseline_folder: Path | None = None
     baseline_model: Name | None = None
+    expect: tuple[Intent, ...] = Field(default=(), max_length=MAX_INTENTS)
     no_baseline: bool = False
+    drift: bool = False
     early_stop: bool = False
     strict: bool = False
     preset: Preset | None = None
@@ -211,6 +217,8 @@ class RunRequest(Budget):
             raise ValueError("--no-baseline cannot go with --baseline-model, --early-stop or --strict; drop one")
         if self.budget and (self.max_cost or self.strict or self.early_stop):
             raise ValueError("--budget plans the run itself, so it cannot go with --max-cost, --strict or --early-stop")
+        if self.drift and (others := self.model_dump(exclude_defaults=True, exclude=DRIFT_FIELDS)):
+            raise ValueError(f"a drift check replays production as it is, so it takes no {min(others)}; drop that")
         return self
 
     @property

@@ -51,6 +51,10 @@ class JudgeClient:
     async def criterion(self, case: Case, rule: str, tools: ToolSequence, answer: str | None, topic: str) -> Ruling:
         return await self._ask(topic, partial(criterion_question, self._judge, case, rule, tools, answer), read_ruling)
 
+    async def intent(self, case: Case, change: str, tools: ToolSequence, answer: str | None, topic: str) -> Ruling:
+        question = partial(criterion_question, self._judge, case, change, tools, answer, is_intent=True)
+        return await self._ask(topic, question, read_ruling)
+
     async def _ask(self, topic: str, fit: Callable[[int], Question], read: Callable[[str, str], T | None]) -> T:
         judge = self._judge
         question, unreadable = fit(judge.room_bytes), 0

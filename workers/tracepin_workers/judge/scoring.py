@@ -13,10 +13,11 @@ from tracepin.checks.rubric import Pair
 from tracepin.checks.tool_diff import CallComparer, diff_tools, tool_distance
 from tracepin.model.case import Case
 from tracepin.model.chat import tool_schemas
-from tracepin.model.judge import Judgement
+from tracepin.model.judge import INTENDED, Judgement
 from tracepin.model.replay import PAIRED_PURPOSES, Evidence, Outcome, PairResult, ReplayJob
 from tracepin.model.run import BASELINE, Mode, RunSpec
 from tracepin_workers.judge.client import JudgeClient
+from tracepin_workers.judge.intents import IntentChecker
 from tracepin_workers.providers.faults import Refused
 from tracepin_workers.replay.transcript import Transcript
 
@@ -33,11 +34,24 @@ class Comparison(NamedTuple):
     change: float = 0  # If neither is better and they are not equivalent, this says how far apart they are.
     judgement: Judgement | None = None
 
+    @property
+    def is_intended(self) -> bool:
+        return _is_intended(self.judgement)
+
 
 class TurnComparer:
     """Compares two turns of one case: first by what is certain, and then by the judge."""
 
-    def __init__(self, case: Case, calls: CallComparer, judge: JudgeClient | None, rng: random.Random) -> None:
+    def __init__(
+        self,
+        case: Case,
+        calls: CallComparer,
+        judge: JudgeClient | None,
+        rng: random.Random,
+        intents: IntentChecker | None = None,
+    ) -> None:
+        """With `intents`, a difference that only follows an intended change is no difference."""
+        self._intents = intents
         self._case, self._calls, self._judge, self._rng = case, calls, judge, rng
         self._questions = 0
 
@@ -66,8 +80,10 @@ class TurnComparer:
         if not distance:
             return Comparison(0)
         pair = Pair(self._as_sent(reference), turn.answer or "", reference.answer or "", _edits(turn, reference))
-        comparison = _ruled(await self._ask(pair, confirm), distance)
-        # A label, a number or an id that changed is a change, whatever the judge makes of it.
+        comparison = _ruled(await self._ask(pair, turn, reference, confirm), distance)
+        if comparison.is_intended:
+            return comparison
+        # A label, a number or an id that changed is a change, whatever else the judge makes of it.
         return comparison._replace(change=distance) if distance > WORDING and not comparison.rank else comparison
 
     async def _tools(self, turn: Transcript, reference: Transcript, confirm: bool) -> Comparison:
@@ -83,13 +99,29 @@ class TurnComparer:
             return Comparison(0, distance)
         context = _edits(turn, reference) | self._tool_context(turn, reference)
         pair = Pair(self._as_sent(reference), turn.tools, reference.tools, context, (turn.stopped, reference.stopped))
-        return _ruled(await self._ask(pair, confirm), distance)
+        return _ruled(await self._ask(pair, turn, reference, confirm), distance)
 
-    async def _ask(self, pair: Pair, confirm: bool) -> Judgement:
+    async def _ask(self, pair: Pair, turn: Transcript, reference: Transcript, confirm: bool) -> Judgement:
+        if self._intents:
+            with_intents = pair._replace(intents=self._intents.intents, said=(turn.answer, reference.answer))
+            judgement = await self._ask_judge(with_intents, confirm)
+            if not _is_intended(judgement):
+                return judgement
+            loser = {"worse": turn, "better": reference}.get(judgement.outcome)
+            if loser and await self._intents.is_followed_by(loser):  # It lost by how it did so, as by a wrong amount.
+                return replace(judgement, aspect="none")
+            # Once a change is accepted it excuses nothing, or a stale `expect` would let it be undone.
+            if not await self._intents.are_in_reference():
+                return replace(judgement, outcome="equivalent")  # As a fix, it could make up for real harm.
+        judgement = await self._ask_judge(pair, confirm)
+        return replace(judgement, aspect="none") if _is_intended(judgement) else judgement
+
+    async def _ask_judge(self, pair: Pair, confirm: bool) -> Judgement:
         assert self._judge
         self._questions += 1
         ask = self._judge.confirm if confirm else self._judge.compare
-        return await ask(pair, f"judge {self._questions}", "A" if self._rng.getrandbits(1) else "B")
+        topic = f"judge {self._questions}" + (" with intents" if self._intents else "")
+        return await ask(pair, topic, "A" if self._rng.getrandbits(1) else "B")
 
     def _as_sent(self, turn: Transcript) -> Case:
         """Give the case with the request that a turn was sent, since the prompt may have changed since the recording.
@@ -104,6 +136,10 @@ class TurnComparer:
         rules = self._calls.rules
         ignored = [*rules.ignore, *(path for path, rule in rules.arguments.items() if rule == "ignored")]
         return {"tools": tool_definitions(offered, called)} | ({"ignored": ignored} if ignored else {})
+
+
+def _is_intended(judgement: Judgement | None) -> bool:
+    return judgement is not None and judgement.aspect == INTENDED
 
 
 def _ruled(judgement: Judgement, distance: float) -> Comparison:
@@ -131,7 +167,10 @@ class Scorer:
         self, spec: RunSpec, case: Case, calls: CallComparer, judge: JudgeClient | None, rng: random.Random
     ) -> None:
         self._spec, self._case, self._calls, self._judge = spec, case, calls, judge
-        self._turns = TurnComparer(case, calls, judge, rng)
+        self._intents = IntentChecker(spec.intents, case, judge) if spec.intents and judge else None
+        self._turns = TurnComparer(case, calls, judge, rng, self._intents)
+        # The baseline's scores against the recording are cached for other runs, so no intent may shape them.
+        self._baseline_turns = TurnComparer(case, calls, judge, rng) if self._intents else self._turns
         self._recording = Transcript.of_recording(case)
         self._second_baseline: Transcript | None = None
         self.refusals: list[Refused] = []
@@ -171,9 +210,11 @@ class Scorer:
     async def compare(self, job: ReplayJob, by_arm: Mapping[int, Scored], replay_baseline: ReplayBaseline) -> None:
         """Fill in how the replays compare: with each other if the job is evidence, or else with the recording."""
         parts = self._parts(job)
+        if job.purpose == "screen":
+            await self._check_intents([scored for arm, scored in by_arm.items() if arm != BASELINE])
         if job.purpose not in PAIRED_PURPOSES:
             for part in parts:
-                await self._with_recording(part, list(by_arm.values()))
+                await self._with_recording(part, by_arm)
             return
         for scored in by_arm.values():
             scored.outcome.pair = PairResult()
@@ -181,6 +222,15 @@ class Scorer:
             baseline.outcome.pair = PairResult(0, 0, 0, 0)
             for arm in sorted(by_arm.keys() - {BASELINE}):
                 await self._with_baseline(parts, arm, by_arm[arm], baseline, replay_baseline)
+
+    async def _check_intents(self, candidates: list[Scored]) -> None:
+        for transcript, outcome, evidence in candidates:
+            try:
+                if self._intents and not outcome.erred:
+                    await self._intents.check(transcript, outcome, evidence)
+            except Refused as refusal:
+                self.refusals.append(refusal)
+                outcome.unasserted = f"the intended change could not be checked: {refusal}"
 
     def _has_new_code(self, arm: int) -> bool:
         return self._spec.arms[arm].agent != self._spec.arms[BASELINE].agent
@@ -193,19 +243,25 @@ class Scorer:
         return not is_prose_answer(answer)
 
     def _parts(self, job: ReplayJob) -> list[Part]:
-        wanted: dict[Part, bool] = {"answer": job.judge_answer and self._has_answer(), "tools": job.judge_tools}
+        # A trial of time or tokens must know too whether an intended change altered the calls.
+        judge_tools = job.judge_tools or (self._intents is not None and job.purpose == "trial")
+        wanted: dict[Part, bool] = {"answer": job.judge_answer and self._has_answer(), "tools": judge_tools}
         is_recorded = self._case.written is None
         return [part for part in wanted if wanted[part] and is_recorded and self._spec.policy.action(part) != "off"]
 
-    async def _with_recording(self, part: Part, replays: list[Scored]) -> None:
+    async def _with_recording(self, part: Part, by_arm: Mapping[int, Scored]) -> None:
         # With no baseline there is no follow-up, so these rulings count as they stand.
         confirm = self._spec.mode is not Mode.PAIRED
         done: list[tuple[object, Comparison]] = []  # Arms that did the same share one ruling.
-        for transcript, outcome, evidence in (each for each in replays if each.transcript.has(part)):
-            produced = transcript.answer if part == "answer" else transcript.tools
+        for arm in sorted(arm for arm in by_arm if by_arm[arm].transcript.has(part)):  # The baseline comes first.
+            transcript, outcome, evidence = by_arm[arm]
+            turns = self._baseline_turns if arm == BASELINE else self._turns
+            produced: object = transcript.answer if part == "answer" else transcript.tools
+            if self._intents:  # The judge then reads the answer beside the calls.
+                produced = produced, transcript.answer
             found = next((known for earlier, known in done if earlier == produced), None)
             try:
-                found = found or await self._turns.compare(part, transcript, self._recording, confirm=confirm)
+                found = found or await turns.compare(part, transcript, self._recording, confirm=confirm)
             except Refused as refusal:
                 self._mark_unjudged(refusal, outcome)
                 continue
@@ -228,7 +284,7 @@ class Scorer:
             try:
                 if not (new.has(part) and old.has(part)):
                     rank, moved, judgement = await self._with_one_missing(part, new, old)
-                elif has_new_code and part == "tools" and new.code_calls_otherwise(old, self._calls):
+                elif has_new_code and part == "tools" and await self._code_calls_otherwise(new, old):
                     rank = await self._further_from_recording(part, new, old, replay_baseline, by_judge=False)
                     judgement = Judgement("worse", OTHER_CALLS) if rank > 0 else None
                     moved, result.is_critical = 0, True
@@ -246,6 +302,12 @@ class Scorer:
             if judgement:
                 self._keep(part, judgement, candidate.outcome, candidate.evidence)
                 result.is_critical |= bool(rank) and judgement.aspect == "safety"
+
+    async def _code_calls_otherwise(self, new: Transcript, old: Transcript) -> bool:
+        """Say whether an agent's new code made other calls from the same model replies, unless it was meant to."""
+        if not new.code_calls_otherwise(old, self._calls):
+            return False
+        return not (self._intents and (await self._turns.compare("tools", new, old, confirm=True)).is_intended)
 
     async def _with_one_missing(
         self, part: Part, new: Transcript, old: Transcript
@@ -286,6 +348,7 @@ class Scorer:
     def _keep(self, part: Part, judgement: Judgement | None, outcome: Outcome, evidence: Evidence) -> None:
         if part == "tools":
             evidence.tools_judgement = judgement
+            outcome.took_intended_steps = _is_intended(judgement)
         else:
             evidence.judgement = judgement
         if self._judge and judgement and judgement.shown_as:
