@@ -13,11 +13,13 @@ from tracepin.checks.tool_diff import CallComparer
 from tracepin.model.assertions import AssertionResult
 from tracepin.model.chat import ToolCall
 from tracepin.model.judge import Judgement
-from tracepin.model.replay import Evidence
+from tracepin.model.metrics import Metric
+from tracepin.model.replay import Evidence, Outcome, Replay
 from tracepin.model.tool_rules import ToolRules
 from tracepin.store.erased_reports import without_cases
 from tracepin_console.reports.causes import Matrix
 from tracepin_console.reports.view import ReportView
+from tracepin_scheduler.report.causes import telling_pairs
 
 SCHEMAS = {"find": None, "check": None, "mail": None, "pay": {"properties": {"amount": {}, "to": {}}}}
 COMPARER = CallComparer(ToolRules(ignore=("log",)), SCHEMAS)
@@ -100,6 +102,13 @@ def test_similar_reasons_of_the_judge_make_one_cause():
     cases = [case(turn(answer=f"It was {'so ' * n}good", reason=each), "answer") for n, each in enumerate(reasons)]
     (fees, fee), (insults, insult) = told(*cases)
     assert (fees, "cancellation fee" in fee, insults, "rude" in insult) == (4, True, 3, True)
+
+
+@pytest.mark.parametrize(("ranks", "direction"), [((-1, 0), 1), ((0, -1), -1), ((0, 1), 1), ((1, 0), -1)])
+def test_the_arms_are_contrasted_whichever_of_them_left_the_recording(ranks, direction):
+    stored = [Replay(1, 0, arm, 0, "screen", Outcome(rank), turn(answer=str(arm))) for arm, rank in enumerate(ranks)]
+    [pair] = telling_pairs(stored, 1, turn(), Metric.ANSWER, direction)
+    assert (pair.before.answer, pair.after.answer) == ("0", "1")
 
 
 def test_a_fixed_error_is_read_from_the_baseline():

@@ -18,8 +18,9 @@ from tracepin.model.run import BASELINE
 from tracepin.store import replays, suites
 from tracepin.store.database import Connection, chunked
 from tracepin.verdict.balance import Flip
-from tracepin.verdict.evidence import UNMEASURED, badness
+from tracepin.verdict.evidence import badness
 from tracepin.verdict.results import Results
+from tracepin.verdict.rows import ranks_and_changes
 from tracepin_scheduler.run_state import RunState
 
 CASES_AT_ONCE, MAX_PAIRS = 100, 3
@@ -53,7 +54,9 @@ class CandidateCauses:
             called = dict.fromkeys(call.name for batch in recording.tools for call in batch)
             comparer = CallComparer(spec.tool_rules, called | tool_schemas(case.request) | new_tools)
             direction = -1 if standing == "fixed" else 1
-            pairs = {metric.signal: _pairs(stored, self._arm, recording, metric, direction) for metric in metrics}
+            pairs = {
+                metric.signal: telling_pairs(stored, self._arm, recording, metric, direction) for metric in metrics
+            }
             share = self._shares.get(int(self._run_state.case_index.stratum[number]))
             yield diagnose(case.name, standing, pairs, comparer, share)
 
@@ -96,9 +99,11 @@ def _moved(
     return {case: (standings[case], moved) for case, moved in metrics.items()}
 
 
-def _pairs(stored: list[Replay], arm: int, recording: Evidence, metric: Metric, direction: int) -> list[TurnPair]:
+def telling_pairs(
+    stored: list[Replay], arm: int, recording: Evidence, metric: Metric, direction: int
+) -> list[TurnPair]:
     """Choose the replays that moved furthest, each with what it is best contrasted with."""
-    measured = [each for each in stored if not each.outcome.unchecked and badness(each, metric) != UNMEASURED]
+    measured = [each for each in stored if _is_measured(each, metric)]
     baselines = [each for each in measured if each.arm == BASELINE]
     # A ruling against the recording is contrasted with the baseline's replay that is furthest the other way.
     unpaired = [each for each in baselines if not each.outcome.pair] or baselines
@@ -116,6 +121,13 @@ def _pairs(stored: list[Replay], arm: int, recording: Evidence, metric: Metric, 
     if not gaps and direction < 0 and opposite:
         return [TurnPair(opposite.evidence, recording)]
     return [pair for _, pair in sorted(gaps, key=lambda each: -each[0])[:MAX_PAIRS]]
+
+
+def _is_measured(replay: Replay, metric: Metric) -> bool:
+    outcome = replay.outcome
+    if metric.signal in ("answer", "tools"):
+        return not (outcome.unchecked or outcome.erred) and ranks_and_changes(outcome)[metric.signal] != (None, None)
+    return not outcome.unchecked
 
 
 def _traffic_shares(run_state: RunState, replayed: list[int]) -> dict[int, float]:
