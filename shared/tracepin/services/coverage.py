@@ -22,12 +22,15 @@ class Coverage(NamedTuple):
 def coverage(database: Database, connection: Connection, suite: Suite) -> Coverage:
     traffic = Traffic(database, connection, suite.plan.where)
     picks = [Pick(turn.trace_id, turn.number, "") for turn in islice(traffic.turns(newest_first=True), MAX_TURNS_READ)]
+    pinned = {member.name for member in suites.members(connection, suite.id)}
     counts: Counter[Behaviour] = Counter()
     examples: dict[Behaviour, str] = {}
     for _, case in traffic.cases(picks):
         for behaviour in behaviours_of(case):
             counts[behaviour] += 1
-            examples.setdefault(behaviour, case.name)
+            # A pinned turn whose accepted reference lacks the behaviour cannot be pinned again to cover it.
+            if behaviour not in examples or examples[behaviour] in pinned:
+                examples[behaviour] = case.name
     counts = without_ids(counts)
 
     missing = set(counts)

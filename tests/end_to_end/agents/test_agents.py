@@ -29,7 +29,7 @@ def test_a_bug_is_caught_against_the_previous_commit_and_no_real_tool_runs(app, 
     assert app.real_calls() == []
     assert sorted((project.folder / "traces").rglob("*")) == recorded
 
-    project.tracepin("accept", 1, *REFUNDS, "--reason", "To see that it can be.")
+    project.tracepin("accept", 1, *REFUNDS, "--reason", "To see that it can be.", "--yes")
     project.tracepin("run", "desk", "--agent", "desk_agent:answer", "--baseline-ref", "HEAD~1", *REFUNDS)
 
 

@@ -11,22 +11,16 @@ from tracepin.store import suites
 from tracepin_console.demo import rail_desk
 
 
-@pytest.fixture
-def project(project):
-    project.configure(policy={"signals": {"latency": "off", "tokens": "off"}})
-    return project
-
-
 def cases(connection, reference="desk"):
     return list(suites.members_with_cases(connection, suites.find(connection, reference).id))
 
 
 def test_an_accepted_stratum_holds_across_a_refresh_and_can_be_undone(project):
     project.pin([*rail_desk.conversations(4, topic="refund"), *renamed("l", 4, "luggage")])
-    project.tracepin("run", "desk", "--append-prompt", "Smile.", "--model", "twin", "--seed", 1)
+    project.start("run", "desk", "--append-prompt", "Smile.", "--model", "twin", "--no-baseline").wait()
     with project.database() as database:
         with database.write() as connection:
-            accept(connection, 1, "Intended.", strata=["refund"], arm=1)
+            accept(connection, 1, "Intended.", strata=["refund"], arm=1, confirmed=True)
         later = [
             each | {"timestamp": "2099-01-01T00:00:00Z"}
             for each in (*renamed("a", 2, "refund"), *renamed("b", 2, "luggage"))
@@ -73,7 +67,7 @@ def test_accepting_a_run_on_a_budget_moves_the_whole_suite(project):
     project.configure(prices={name: {"input": 10, "output": 10} for name in ("desk", "twin", "judge")})
     replayed = project.tracepin("run", "desk", "--model", "twin", "--budget", 1, "--seed", 1).report["cases_replayed"]
     with project.database() as database, database.write() as connection:
-        accepted = accept(connection, 1, "Cheaper.", arm=1)
+        accepted = accept(connection, 1, "Cheaper.", arm=1, confirmed=True)
     assert 0 < accepted.without_replay == 300 - replayed
     assert [recorded.model for recorded in accepted.suite.contents.models] == ["twin"]
     assert [each.strata for each in accepted.suite.plan.adoptions] == [[]]

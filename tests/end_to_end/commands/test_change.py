@@ -64,7 +64,7 @@ def test_an_accepted_model_is_the_one_that_is_priced_and_named(project):
         baseline={"model": "desk"}, prices={name: {"input": 1, "output": 1} for name in ("desk", "judge")}
     )
     project.tracepin("run", "desk", "--model", "twin")
-    project.tracepin("accept", 1, "--reason", "Intended.")
+    project.tracepin("accept", 1, "--reason", "Intended.", "--yes")
     assert "price for twin" in project.tracepin("run", "desk", "--model", "desk", "--max-cost", 1, expect=2).output
     assert project.tracepin("run", "desk", "--model", "desk").report["baseline"]["label"] == "twin"
 
@@ -72,7 +72,7 @@ def test_an_accepted_model_is_the_one_that_is_priced_and_named(project):
 def test_accepting_an_older_run_does_not_undo_a_later_accept(project):
     for options in (("--model", "twin"), ("--append-prompt", "Smile.")):
         project.tracepin("run", "desk", *options)
-    project.tracepin("accept", 1, "--reason", "Intended.")
+    project.tracepin("accept", 1, "--reason", "Intended.", "--yes")
     assert "has changed since run 2" in project.tracepin("accept", 2, "--reason", "Too.", expect=2).output
 
 

@@ -80,7 +80,7 @@ def test_deleting_erases_the_content_from_suites_and_results_too(project):
     name = project.tracepin("run", "desk", "--model", "leaky", expect=1).report["candidates"][0]["examples"][0]["case"]
     number = int(name.removeprefix("chat-"))
     traces_of_it, user = (f"T{number}X", f"R{10_000 + number}"), f"user=traveller{number}@example.com"
-    project.tracepin("accept", 1, "--reason", "To have a second version.")
+    project.tracepin("accept", 1, "--reason", "To have a second version.", "--yes")
 
     assert "1 trace and 1 pinned case" in project.tracepin("traces", "delete", "--meta", user, expect=2).output
     assert all(trace in everything_stored(project) for trace in traces_of_it)

@@ -26,7 +26,7 @@ def asked(desk):
 def test_an_accepted_model_and_template_reach_cases_that_are_drawn_later(desk):
     desk.write("p.txt", rail_desk.SYSTEM_PROMPT + " Be kind.")
     desk.tracepin("run", "desk", "--model", "mini", "--template", "p.txt", "--baseline-ref", "HEAD")
-    desk.tracepin("accept", "1", "--reason", "Cheaper.")
+    desk.tracepin("accept", "1", "--reason", "Cheaper.", "--yes")
     desk.tracepin("suite", "export", "desk", "desk.json")
     assert "holds accepted changes" in desk.tracepin("suite", "export", "desk@1", "desk.json", expect=2).output
     later = [each | {"id": f"later-{each['id']}"} for each in rail_desk.conversations(9, topic="luggage", seed=5)]
