@@ -37,7 +37,7 @@ def test_a_repeated_name_has_one_value_and_a_new_name_needs_one():
     assert refill("Hi {a}.", "Hello {a} {b}", "Hi 1.", b="2") == "Hello 1 2"
 
 
-@pytest.mark.parametrize("template", ["{% if vip %}Hi{% endif %}", "{{#items}}x{{/items}}", " {all} "])
+@pytest.mark.parametrize("template", ["{% if vip %}Hi", "{% include 'a' %}", "{{#items}}x{{/items}}", " {all} "])
 def test_a_template_whose_values_cannot_be_recovered_is_refused(template):
     with pytest.raises(UsageError):
         check(template)
@@ -56,3 +56,35 @@ def test_the_style_is_not_mistaken_for_an_amount_or_a_literal():
 
 def test_a_changed_filter_needs_a_value_of_its_own():
     assert refill("Docs: {{ docs }}", "Sources: {{ docs | truncate(5) }}", "Docs: a long text") is None
+
+
+LOOP = "Orders of {{ user.name }}:\n{% for order in orders %}\n- {{ order }}\n{% endfor %}\n{% if vip %}VIP{% endif %}"
+VARIABLES = {"user": {"name": "Ann"}, "orders": ["a1", "b2"]}
+TRIMMED = "Orders of Ann:\n- a1\n- b2"
+
+
+def rendered(new, prompt=TRIMMED, variables=VARIABLES, **values):
+    return Template(new, [LOOP, new], values, "double").refill(prompt, variables)
+
+
+def test_jinja_is_rendered_with_the_whitespace_settings_that_the_recording_shows():
+    new = LOOP.replace("- ", "* ")
+    assert rendered(new) == "Orders of Ann:\n* a1\n* b2"
+    assert rendered(new, "Orders of Ann:\n\n- a1\n\n- b2") == "Orders of Ann:\n\n* a1\n\n* b2"
+    assert rendered("Hi {{ user.name | upper }}.") == "Hi ANN."
+
+
+def test_jinja_is_never_filled_in_from_variables_that_do_not_give_the_recorded_prompt():
+    assert rendered(LOOP + "!", variables={}) is None
+    assert rendered(LOOP + "!", variables=VARIABLES | {"orders": ["a1"]}) is None
+
+
+@pytest.mark.parametrize(
+    "more", ["{{ user.age }}", "{% if gold %}!{% endif %}", "{{ user.__class__.__mro__ }}", "{{ orders.pop() }}"]
+)
+def test_jinja_that_needs_what_was_not_recorded_or_is_unsafe_does_not_fit(more):
+    assert rendered(LOOP + more) is None
+
+
+def test_a_new_jinja_variable_can_be_given():
+    assert rendered(LOOP + "{% if gold %}!{% endif %}", gold="yes") == TRIMMED + "\n!"

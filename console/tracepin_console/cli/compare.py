@@ -1,5 +1,43 @@
 """Compare two sets of recordings, with no replay."""
 
+import sys
+from typing import Any
+
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from tracepin.errors import UsageError
+from tracepin_console.cli.options import COUNT, budget_options, open_project, report_options
+from tracepin_console.cli.reporting import ReportingCommand, reporting
+from tracepin_console.cli.traces import iso_time
+
+
+@click.command(cls=ReportingCommand)
+@click.argument("key")
+@click.argument("old")
+@click.argument("new")
+@click.option("--pair-by", metavar="KEY", help="Judge the turns that share this metadata key's value.")
+@click.option("--by", "axes", multiple=True, metavar="AXIS", help="A metadata key; by default one like a topic.")
+@click.option("--meta", multiple=True, metavar="KEY=VALUE", help="Only traces with this metadata.")
+@click.option("--since", type=iso_time, metavar="DATE", help="Only traces from this ISO date or time, in UTC.")
+@click.option("--size", type=COUNT, help="The newest conversations to take of each set; 2,000 by default.")
+@budget_options
+@report_options
+def compare(meta: tuple[str, ...], **options: Any) -> None:
+    """Give a verdict on two sets of recordings, with no replay.
+
+    The sets are the traces whose KEY is OLD and NEW. KEY is `model`, or a metadata key such as release.
+    """
+    with reporting(options, posts=True) as output:
+        from tracepin.model.comparison import CompareRequest
+        from tracepin_console.runs import runner
+
+        if not all("=" in each for each in meta):
+            raise UsageError("--meta lacks its value; write it as --meta plan=pro")
+        metadata = dict(each.partition("=")[::2] for each in meta)
+        request = runner.validated(CompareRequest, **options, metadata=metadata)
+        with open_project() as (config, database):
+            run_id = runner.start_comparison(config, database, request)
+            sys.exit(output.report(runner.run_to_end(config, database, run_id)))
+
+
+COMMANDS = (compare,)

@@ -30,8 +30,7 @@ def import_(paths: tuple[str, ...], skip_bad: bool) -> None:
     Langfuse, LangSmith and MLflow, plain or gzip. Importing a file again changes nothing.
     """
     from tracepin.codec import as_name
-    from tracepin.services.import_traces import import_files
-    from tracepin.services.redactor import installed_redactor
+    from tracepin_console.importing import import_traces
     from tracepin_console.reports.suites import import_summary
 
     bad_records = count()
@@ -41,13 +40,7 @@ def import_(paths: tuple[str, ...], skip_bad: bool) -> None:
             click.echo(as_name(fault), err=True)
 
     with open_project() as (config, database):
-        with database.write() as connection:
-            redactor = installed_redactor(config, connection)
-        imported = import_files(database, paths, show, redactor)
-    if imported.spans and not (imported.stored or imported.skipped):
-        raise UsageError(f"none of the {imported.spans:,} spans is a model call; check that the LLM client is traced")
-    if not (imported.stored or imported.skipped):
-        raise UsageError(f"there are no records in {', '.join(map(str, paths))}; check that the export finished")
+        imported = import_traces(config, database, paths, show)
     click.echo(import_summary(imported))
     if imported.skipped and not (skip_bad and imported.stored):
         sys.exit(Exit.USAGE)
@@ -58,7 +51,7 @@ def traces() -> None:
     """Work with the stored traces."""
 
 
-def _time(text: str) -> datetime:
+def iso_time(text: str) -> datetime:
     return in_utc(datetime.fromisoformat(text))
 
 
@@ -66,8 +59,8 @@ filter_options = combined(
     click.option("--id", "ids", multiple=True, help="This trace."),
     click.option("--meta", multiple=True, metavar="KEY=VALUE", help="With this metadata."),
     click.option("--contains", metavar="TEXT", help="With this text anywhere, in any case."),
-    click.option("--since", type=_time, metavar="DATE", help="From this ISO date or time, in UTC."),
-    click.option("--until", type=_time, metavar="DATE", help="Before this one."),
+    click.option("--since", type=iso_time, metavar="DATE", help="From this ISO date or time, in UTC."),
+    click.option("--until", type=iso_time, metavar="DATE", help="Before this one."),
     click.option("--where", metavar="SQL", help="With a turn that meets this condition on turn_facts."),
     click.option("--gaps", "with_gaps", is_flag=True, help="With a gap."),
 )

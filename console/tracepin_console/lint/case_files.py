@@ -10,6 +10,7 @@ from tracepin.config.case_sheet import read_sheet
 from tracepin.config.project import Config
 from tracepin.config.written_cases import NO_ASSERTION, WrittenFile, case_label, stratum_of, undefined_tools
 from tracepin.files import read_bytes, read_yaml
+from tracepin.model import templates
 from tracepin.model.assertions import CallPattern, ScopedAssertions, Similar, call_patterns
 from tracepin.sheets import SHEET_SUFFIXES
 from tracepin_console.lint import contents
@@ -68,7 +69,11 @@ class _CaseFileCheck:
         text = contents.read_named(self.problems, self.top.at("prompt"), path)
         variables = {*settings.variables, *(name for each in self.cases for name in each.case.variables)}
         start = Location(SourceFile(path), row=1)
-        if text is not None and contents.check_template(self.problems, start, text, variables):
+        if text is not None and templates.is_jinja(text):
+            contents.check_secrets(self.problems, start, text)
+            message = "a case file's prompt must be text and placeholders, with no condition or loop"
+            self.problems.add(start.inside(text, text.index("{%")), message)
+        elif text is not None and contents.check_template(self.problems, start, text, variables):
             return text
         self.faulty.add("prompt")
         return None

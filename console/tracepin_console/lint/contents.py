@@ -54,6 +54,8 @@ def check_template(problems: Problems, where: Location, text: str, variables: Co
     logic = templates.LOGIC.search(text)
     with problems.catching(where.inside(text, logic.start() if logic else 0)):
         templates.check(text)
+        if templates.is_jinja(text):  # Jinja has parsed it, so no placeholder is mistyped.
+            return True
         style = templates.style_of([text])
         for offset, typo, name in find_mistyped(text, style):
             remedy = f"write {spelled(name, style)} if it is meant as one" if name else "remove it or open it"

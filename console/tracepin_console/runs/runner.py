@@ -5,24 +5,42 @@ from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
 
 from tracepin.config.project import Config
 from tracepin.config.written_cases import is_case_file
-from tracepin.errors import OperationalError
+from tracepin.errors import OperationalError, UsageError
+from tracepin.model.comparison import CompareRequest
 from tracepin.model.report import RunResult
 from tracepin.model.run import RunRequest, RunSpec, Status
+from tracepin.model.settings import Settings, describe
 from tracepin.model.suite import Suite
 from tracepin.services import suite_files
+from tracepin.services.recorded_sets import RecordedSets
+from tracepin.services.redactor import installed_redactor
 from tracepin.store import runs, shards
 from tracepin.store.database import Connection, Database
 from tracepin_console.reports.progress import ProgressDisplay
 from tracepin_console.runs import case_runs
 from tracepin_console.runs.interrupts import stop_gently_on_signals
 from tracepin_scheduler import estimate, lifecycle
+from tracepin_scheduler.planning.comparison import plan_comparison
 from tracepin_scheduler.planning.spec import plan_run
 from tracepin_scheduler.rounds import advance, keep_evidence
 
 POLL_S = 0.2
+
+Request = TypeVar("Request", bound=Settings)
+
+
+def validated(kind: type[Request], /, **options: Any) -> Request:
+    """Build a request from the options that are not None, or raise UsageError."""
+    try:
+        return kind.model_validate({name: value for name, value in options.items() if value is not None})
+    except ValidationError as error:
+        raise UsageError(describe(error)) from None
 
 
 def dry_run(config: Config, database: Database, request: RunRequest) -> estimate.Estimate:
@@ -32,13 +50,27 @@ def dry_run(config: Config, database: Database, request: RunRequest) -> estimate
 
 
 def start_run(config: Config, database: Database, request: RunRequest, *, store_baseline: bool = False) -> int:
+    _check_broker(config)
+    with database.write() as connection:
+        suite, spec = _plan(connection, config, request, store_baseline)
+        return lifecycle.start(connection, config, suite, spec, request.caps)
+
+
+def start_comparison(config: Config, database: Database, request: CompareRequest) -> int:
+    _check_broker(config)
+    with database.write() as connection:
+        redactor = installed_redactor(config, connection)
+    sets = RecordedSets(request)
+    sets.draw(database, redactor)
+    with database.write() as connection:
+        return lifecycle.start(connection, config, *plan_comparison(connection, config, sets))
+
+
+def _check_broker(config: Config) -> None:
     if config.broker:
         from tracepin.cluster import queues
 
         queues.connect(config.broker).close()  # so that no run is left behind for a broker that is not there
-    with database.write() as connection:
-        suite, spec = _plan(connection, config, request, store_baseline)
-        return lifecycle.start(connection, config, suite, spec, request.caps)
 
 
 def _plan(
@@ -53,26 +85,29 @@ def _plan(
     return plan_run(connection, config, request, store_baseline=store_baseline)
 
 
-def run_to_end(config: Config, database: Database, run_id: int) -> RunResult:
-    stop_gently_on_signals()
+def run_to_end(config: Config, database: Database, run_id: int, *, owns_process: bool = True) -> RunResult:
+    """Take a run to its end. Only a caller that owns the process has its signals and its interpreter set up."""
+    if owns_process:
+        stop_gently_on_signals()
     with ProgressDisplay() as display:
         if config.broker:
             from tracepin_console.runs.poll import follow
 
             follow(config, database, run_id, display)
         else:
-            _run_here(config, database, run_id, display)
+            _run_here(config, database, run_id, display, owns_process)
     keep_evidence(database, run_id)
     with database.read() as connection:
         return lifecycle.result_of(connection, runs.get(connection, run_id))
 
 
-def _run_here(config: Config, database: Database, run_id: int, display: ProgressDisplay) -> None:
+def _run_here(config: Config, database: Database, run_id: int, display: ProgressDisplay, owns_process: bool) -> None:
     from tracepin_workers.ratelimit.schedule import MemorySchedule
     from tracepin_workers.tuning import tune_interpreter
     from tracepin_workers.worker import ShardResult, Worker, threads_for
 
-    tune_interpreter()
+    if owns_process:
+        tune_interpreter()
     threads = threads_for(max(provider.max_in_flight for provider in config.providers.values()))
     with Worker(config, database, MemorySchedule()) as worker, ExitStack() as stack:
         pools: dict[str, ThreadPoolExecutor] = defaultdict(lambda: stack.enter_context(ThreadPoolExecutor(threads)))

@@ -1,5 +1,6 @@
 """The two sides of a comparison, and the request that each makes of a case."""
 
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ from tracepin import codec
 from tracepin.model.case import Case, Written
 from tracepin.model.chat import PROVIDER_EXTRAS, UNREAD, Message, Request, instructions_of, text_of
 from tracepin.model.suite import RecordedModel
-from tracepin.model.templates import Template
+from tracepin.model.templates import Template, Variables
 
 # These shape the delivery of a reply, or leave something behind at the provider; no replay wants them.
 NEVER_SENT = ("stream", "stream_options", "n", "store", "metadata")
@@ -29,6 +30,15 @@ class Agent(Struct, frozen=True, omit_defaults=True):
         return f"{self.name}@{self.commit[:8]}" if self.commit else self.name
 
 
+class Recordings(Struct, omit_defaults=True):
+    """The stored turns that stand for an arm in a comparison, which replays nothing."""
+
+    key: str
+    value: str
+    pair_by: str | None = None
+    conversations: list[int] = []  # with no pairs: the conversation of each of its cases, which follow the baseline's
+
+
 class Change(Struct, omit_defaults=True):
     """What an arm puts in place of the recording's settings. The config, options and case files all give one."""
 
@@ -40,6 +50,7 @@ class Change(Struct, omit_defaults=True):
     tools: list[dict[str, Any]] | None = None
     template: Template | None = None
     agent: Agent | None = None
+    recordings: Recordings | None = None
 
     @property
     def texts(self) -> list[Any]:
@@ -60,7 +71,7 @@ class Change(Struct, omit_defaults=True):
         given = {name: value for name, value in asdict(other).items() if value is not None}
         return replace(self, **given | {"parameters": self.parameters | other.parameters})
 
-    def apply(self, request: Request, written: Written | None = None) -> Request:
+    def apply(self, request: Request, written: Written | None = None, variables: Variables | None = None) -> Request:
         changed = request | self.parameters
         if self.parameters:
             changed |= self._without_replaced_extras(request)
@@ -69,7 +80,7 @@ class Change(Struct, omit_defaults=True):
         if self.tools is not None:
             changed["tools"] = self.tools
         if self.template:
-            changed["messages"] = self.refilled(request["messages"], written) or request["messages"]
+            changed["messages"] = self.refilled(request["messages"], written, variables) or request["messages"]
         if self.system_prompt is not None or self.append_prompt:
             changed["messages"] = self._with_prompt(changed["messages"])
         return changed
@@ -84,17 +95,20 @@ class Change(Struct, omit_defaults=True):
             if request.get(key)
         }
 
-    def apply_after_handoff(self, request: Request) -> Request:
+    def apply_after_handoff(self, request: Request, variables: Variables | None = None) -> Request:
         """Change the request of an agent that was handed to. A new prompt or new tools are the first agent's alone."""
-        return _sendable(Change(model=self.model, parameters=self.parameters, template=self.template).apply(request))
+        change = Change(model=self.model, parameters=self.parameters, template=self.template)
+        return _sendable(change.apply(request, variables=variables))
 
-    def refilled(self, messages: list[Message], written: Written | None) -> list[Message] | None:
+    def refilled(
+        self, messages: list[Message], written: Written | None, variables: Variables | None = None
+    ) -> list[Message] | None:
         """Give the messages with their prompt rebuilt from the template, or None if it does not fit them."""
         if self.template is None:
             return messages
         if not (written and written.is_prompted):
-            return self.template.refill_messages(messages)
-        text = self.template.parsed.filled(written.defaults | self.template.values | written.variables)
+            return self.template.refill_messages(messages, variables)
+        text = self.template.filled(written.defaults | self.template.values | written.variables)
         return None if text is None else [messages[0] | {"content": text}, *messages[1:]]
 
     def _with_prompt(self, messages: list[Message]) -> list[Message]:
@@ -140,6 +154,10 @@ class Arm(Struct):
     def agent(self) -> Agent | None:
         return self.change.agent or self.production.agent
 
+    @property
+    def recordings(self) -> Recordings | None:
+        return self.change.recordings
+
     def target(self, recorded: RecordedModel) -> tuple[str, str | None]:
         """Give the provider and model that this arm uses for the cases that were recorded on a model."""
         provider, model = recorded.provider or self.default_provider, recorded.model
@@ -150,7 +168,7 @@ class Arm(Struct):
     def fits(self, case: Case) -> bool:
         """Whether its template, if it has one, can be filled in for a case."""
         change = self.change if self.change.template else self.production
-        return change.refilled(case.request["messages"], case.written) is not None
+        return change.refilled(case.request["messages"], case.written, case.template_variables) is not None
 
     def _changes(self, superseded: str | None) -> tuple[Change, ...]:
         """List the changes to apply. A case that was accepted over production's change skips that change."""
@@ -163,13 +181,16 @@ class Arm(Struct):
         """Give the provider to ask, and the first request that this arm makes for a case."""
         provider, request = case.provider or self.default_provider, case.request
         for change in self._changes(case.supersedes):
-            provider, request = change.provider or provider, change.apply(request, case.written)
+            provider, request = (
+                change.provider or provider,
+                change.apply(request, case.written, case.template_variables),
+            )
         return provider, _sendable(request)
 
     def render_handoffs(self, case: Case) -> Case:
         """Give the case with the requests that this arm makes after its handoffs."""
         for change in self._changes(case.supersedes):
-            case = case.with_later_requests(change.apply_after_handoff)
+            case = case.with_later_requests(partial(change.apply_after_handoff, variables=case.template_variables))
         return case
 
 

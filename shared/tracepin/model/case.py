@@ -23,7 +23,16 @@ from tracepin.model.chat import (
     tool_calls_of,
 )
 from tracepin.model.handoffs import closing_results, described_handoffs
-from tracepin.model.trace import FROM_MODEL_CALLS, HOLDS_STEPS, Call, ToolRun, Trace, Turn, added_messages
+from tracepin.model.trace import (
+    FROM_MODEL_CALLS,
+    HOLDS_STEPS,
+    VARIABLES_KEY,
+    Call,
+    ToolRun,
+    Trace,
+    Turn,
+    added_messages,
+)
 
 ToolSequence = list[list[ToolCall]]  # the batches of parallel calls, in order
 
@@ -101,6 +110,20 @@ class Written(Struct, omit_defaults=True):
     is_prompted: bool = False  # its first message is a prompt's template, filled in with the variables
 
 
+class Observed(Struct, omit_defaults=True):
+    """What a comparison needs of a recorded turn, beside its reference."""
+
+    served_model: str | None = None
+    error: str | None = None
+    retried_share: float = 0
+    input_length: int = 0
+    output_length: int = 0
+    reasoning_tokens: int = 0
+    has_failed_tool: bool = False
+    has_bad_feedback: bool = False
+    counterpart: "Case | None" = None  # of an old turn: the new one that it is paired with
+
+
 class Case(Struct, omit_defaults=True):
     name: str
     request: Request
@@ -117,6 +140,19 @@ class Case(Struct, omit_defaults=True):
     written: Written | None = None
     assertions: list[Assertion] = []
     tags: list[str] = []
+    variables: dict[str, Any] = {}  # what its prompt's template was filled in with
+    observed: Observed | None = None  # only in a comparison of recordings
+
+    @property
+    def template_variables(self) -> dict[str, Any]:
+        """The variables that were recorded with its calls, or else in its metadata."""
+        logged = self.metadata.get(VARIABLES_KEY)
+        return self.variables or (logged if isinstance(logged, dict) else {})
+
+    @property
+    def with_counterpart(self) -> list["Case"]:
+        """This case, and then the new turn that a comparison pairs with it, if there is one."""
+        return [self, self.observed.counterpart] if self.observed and self.observed.counterpart else [self]
 
     @property
     def question(self) -> str:
@@ -197,6 +233,7 @@ def case_from_turn(trace: Trace, turn: Turn) -> Case:
     name = case_name(trace.id, turn.number)
     secret_id = trace.redacted and trace.redacted.partition("/")[2]
     case = Case(name, turn.calls[0].request, reference, trace.id, trace.started_at, trace.metadata, secret_id)
+    case.variables = {name: value for call in reversed(turn.calls) for name, value in call.variables.items()}
     if run := next((call.agent_run for call in turn.calls if call.agent_run), None):
         of_agent = Reference(_steps_of(run.tools), run.answer, cut_off=reference.cut_off, declined=reference.declined)
         case.agent = AgentCase(

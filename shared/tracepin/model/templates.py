@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import product
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -21,6 +22,8 @@ STYLES = {
 PLAINLY_DOUBLE = re.compile(rf"\{{\{{\s+{NAME}\s*(?:\|[^{{}}]*)?\}}\}}")  # `str.format` has no reason for the spaces
 LOGIC = re.compile(r"\{%|\{\{\s*[#^/]")
 
+Variables = dict[str, Any]
+
 
 class Parsed(NamedTuple):
     literals: list[str]  # one more than the names, which stand between them
@@ -37,7 +40,7 @@ class Parsed(NamedTuple):
 def style_of(templates: Iterable[str]) -> str:
     """Choose one placeholder style for all versions: `{name}`, `{{ name }}`, `${name}` or `%(name)s`."""
     text = "\n".join(templates)
-    if PLAINLY_DOUBLE.search(text):
+    if PLAINLY_DOUBLE.search(text) or is_jinja(text):
         return "double"
     if STYLES["single"].search(STYLES["dollar"].sub("", text)):  # then `${limit}` is an amount in dollars
         return "single"
@@ -53,13 +56,24 @@ def parse(template: str, style: str) -> Parsed:
     return Parsed(literals, parts[1::2])
 
 
+def is_jinja(template: str) -> bool:
+    """Say whether a template has Jinja's statements, so that only recorded variables can fill it in."""
+    return "{%" in template
+
+
 def is_usable(template: str) -> bool:
+    """Say whether a template is only text and placeholders, whose values can be recovered from a prompt."""
     return not LOGIC.search(template) and bool("".join(parse(template, style_of([template])).literals).strip())
 
 
 def check(template: str) -> None:
-    if not is_usable(template):
-        raise UsageError("a template must be text and placeholders, with no condition or loop; or else use --agent")
+    if is_jinja(template):
+        from tracepin.model import jinja
+
+        if fault := jinja.fault_in(template):
+            raise UsageError(f"{fault.rstrip('.')}; change that, or else use --agent")
+    elif not is_usable(template):
+        raise UsageError("a template needs text of its own, and a condition or loop must be Jinja's; or use --agent")
 
 
 def template_of(text: str | None, values: dict[str, str] | None = None) -> "Template | None":
@@ -102,29 +116,55 @@ class Template(Struct):
     def parsed(self) -> Parsed:
         return parse(self.text, self.style)
 
-    def refill(self, prompt: str) -> str | None:
+    def filled(self, values: dict[str, str]) -> str | None:
+        """Fill in a written case's values. They are all text, so they cannot steer a condition or a loop."""
+        return None if is_jinja(self.text) else self.parsed.filled(values)
+
+    def refill(self, prompt: str, variables: Variables | None = None) -> str | None:
         """Rebuild a prompt with this template. Give None unless a known version fits it, and in only one way."""
         core = prompt.strip()
+        if variables and self.style == "double" and (rendered := self._rendered(core, variables)):
+            return prompt.replace(core, rendered, 1)
+        if is_jinja(self.text):
+            return None
         # A version with less text of its own can fit too, by taking the rest for a value.
-        for version in sorted(
-            (parse(text, self.style) for text in self.known), key=lambda each: -sum(map(len, each.literals))
-        ):
+        for version in sorted(self._plain_versions(), key=lambda each: -sum(map(len, each.literals))):
             if found := readings(version, core):
                 filled = {self.parsed.filled(self.values | values) for values in found}
                 refilled = filled.pop() if len(filled) == 1 else None
                 return refilled and prompt.replace(core, refilled, 1)
         return None
 
-    def lacking(self, prompt: str) -> list[str]:
+    def _plain_versions(self) -> list[Parsed]:
+        return [parse(text, self.style) for text in self.known if not is_jinja(text)]
+
+    def _rendered(self, prompt: str, variables: Variables) -> str | None:
+        """Render this template as Jinja, once a known version has given the recorded prompt from the same variables."""
+        from tracepin.model import jinja
+
+        values = self.values | variables
+        for dialect, version in product(jinja.DIALECTS, self.known):
+            if jinja.render(version, variables, dialect) == prompt:
+                # A name that the app never passed would silently be false.
+                lacks = jinja.names_in(self.text) - jinja.names_in(version) - values.keys()
+                return None if lacks else jinja.render(self.text, values, dialect)
+        return None
+
+    def lacking(self, prompt: str, variables: Variables | None = None) -> list[str]:
         """List the placeholders that a prompt has no value for, though some version fits it."""
-        found = (values for text in self.known for values in readings(parse(text, self.style), prompt.strip()))
+        if is_jinja(self.text):
+            from tracepin.model import jinja
+
+            known = (self.values | variables).keys() | jinja.names_in(self.known[0]) if variables else None
+            return sorted(jinja.names_in(self.text) - known) if known else []
+        found = (values for version in self._plain_versions() for values in readings(version, prompt.strip()))
         lacks = ([name for name in self.parsed.names if name not in self.values | values] for values in found)
         return min(lacks, key=len, default=[])
 
-    def refill_messages(self, messages: list[Message]) -> list[Message] | None:
+    def refill_messages(self, messages: list[Message], variables: Variables | None = None) -> list[Message] | None:
         """Rebuild the prompts that fit, or give None if none does. Others, such as another agent's, are kept."""
         prompts = [(place, text_of(each)) for place, each in enumerate(messages) if _is_plain_prompt(each)]
-        refilled = {place: new for place, text in prompts if (new := self.refill(text)) is not None}
+        refilled = {place: new for place, text in prompts if (new := self.refill(text, variables)) is not None}
         if not refilled:
             return None
         return [

@@ -14,6 +14,7 @@ SCHEMA_VERSION = 1
 # These keys of an agent's `state` tell a replay that the reference includes a framework's steps, such as handoffs.
 HOLDS_STEPS = "holds_steps"
 FROM_MODEL_CALLS = "from_model_calls"  # It has every call as the model wrote it, even one that gives the output.
+VARIABLES_KEY = "template_variables"  # It is the recorder's label, and the metadata key in any other log.
 
 
 class ToolRun(Struct, omit_defaults=True):
@@ -53,6 +54,7 @@ class Call(Struct, omit_defaults=True):
     inner: bool = False  # made inside an agent run
     agent_run: AgentRun | None = None  # on the last call of one
     handoff: str | None = None  # the id of the tool call by which another agent handed over, just before this call
+    variables: dict[str, Any] = {}  # what its prompt's template was filled in with
 
 
 class Trace(Struct, omit_defaults=True):

@@ -13,7 +13,7 @@ from functools import reduce
 from uuid import uuid4
 
 from tracepin import codec
-from tracepin.model.trace import AgentRun, Call, Trace
+from tracepin.model.trace import VARIABLES_KEY, AgentRun, Call, Trace
 from tracepin.sdk.calls import call_of, has_failed
 from tracepin.sdk.events import AGENT_RUN_LABEL, OVERHEAD_BYTES, Answered, Exchange, Labels, Rating
 from tracepin.sdk.labels import merged
@@ -141,11 +141,12 @@ def _trace(stretch: _Stretch, ratings: Labels, session: Sequence[Exchange]) -> T
         try:
             calls.append(call := call_of(exchange, session))
             call.inner, call.agent_run = AGENT_RUN_LABEL in exchange.labels, stretch.agent_runs.get(place)
+            call.variables = exchange.labels.get(VARIABLES_KEY, {})
         except (ValueError, RecursionError) as error:
             warn("a call was not recorded", error)
     if not calls:
         return None
     labels = reduce(merged, (exchange.labels for exchange in stretch.exchanges))
     started_at = datetime.fromtimestamp(stretch.exchanges[0].started_at_s, UTC)
-    metadata = {key: value for key, value in (labels | ratings).items() if key != AGENT_RUN_LABEL}
+    metadata = {key: value for key, value in (labels | ratings).items() if key not in (AGENT_RUN_LABEL, VARIABLES_KEY)}
     return Trace(stretch.id, calls, started_at, metadata, source=SOURCE)

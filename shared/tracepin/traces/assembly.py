@@ -39,6 +39,7 @@ def build(groups: list[list[SpanRecord]]) -> Trace | None:
     calls = sorted(logged, key=lambda record: (len(record.messages or ()), record.error is None))
     if spanned := [call for group in groups for call in _distinct_calls(group)]:
         spanned.sort(key=lambda call: (call.start_ns, len(call.messages or ()), call.span_id))
+        _add_variables(spanned, [record for record in span_records if record.variables and record.kind != "model"])
         calls += _recovered(spanned, [record for record in span_records if record.kind in ("tool", "agent")])
     if not calls:
         return None
@@ -54,6 +55,15 @@ def build(groups: list[list[SpanRecord]]) -> Trace | None:
     )
     mark_gaps(trace)
     return trace
+
+
+def _add_variables(calls: list[SpanRecord], prompts: list[SpanRecord]) -> None:
+    """Give a call the variables of the latest span before it that has some, as LangChain's prompt step does."""
+    for call in calls if prompts else ():
+        before = (each for each in reversed(prompts) if each.trace_id == call.trace_id)
+        call.variables = call.variables or next(
+            (each.variables for each in before if each.start_ns <= call.start_ns), {}
+        )
 
 
 def _metadata(span_records: list[SpanRecord]) -> dict[str, Any]:

@@ -133,6 +133,7 @@ class Redactor:
                 request["tools"] = once(request["tools"], tools)
             call.request = request
             call.response, call.error = call.response and once(call.response, message), message(call.error)
+            call.variables = message(call.variables)
             if call.agent_run:
                 call.agent_run = msgspec.convert(message(msgspec.to_builtins(call.agent_run)), type(call.agent_run))
         trace.id, trace.metadata = change(trace.id, "id"), message(trace.metadata)

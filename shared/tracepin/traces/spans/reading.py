@@ -43,6 +43,8 @@ CONVENTIONS = re.compile(
     r"|internal|asgi|next|peer|sampler)(?:\.|$)|(?:final_result|system_prompt|model_name|events)$"
 )
 MAX_VALUE_LENGTH = 200
+# OpenInference, OpenLLMetry and OpenTelemetry's GenAI conventions name a template's variables in these.
+VARIABLES = ("llm.prompt_template.variables", "traceloop.prompt.template_variables", "gen_ai.prompt.variable")
 
 
 def read_span(span: Span) -> SpanRecord | None:
@@ -67,7 +69,7 @@ def _read_log(log: Span) -> SpanRecord | None:
     # It is a whole call, and so a second view of the span that it names, if that is a call too.
     log.attributes = event.attributes
     log.trace_id, log.parent_id, log.span_id = log.trace_id or log.name, log.span_id, log.name
-    return replace(_read_call(log), metadata=_metadata_of(log, is_call=True))
+    return replace(_read_call(log), metadata=_metadata_of(log, is_call=True), variables=_variables_of(log))
 
 
 def _read_span(span: Span) -> SpanRecord | None:
@@ -77,6 +79,7 @@ def _read_span(span: Span) -> SpanRecord | None:
     if span.form == "patch":  # it does not say what kind of span it ends
         return replace(record, kind="patch") if record.response or record.error else None
     record.metadata = _metadata_of(span, is_call=kind == "model")
+    record.variables = _variables_of(span)
     return record if record != SpanRecord("context") else None
 
 
@@ -148,6 +151,16 @@ def _metadata_of(span: Span, is_call: bool) -> dict[str, Any]:
     if found["service"].startswith("unknown_service"):
         del found["service"]
     return {key: value for key, value in found.items() if value not in (None, "", [], {})}
+
+
+def _variables_of(span: Span) -> dict[str, Any]:
+    """Read a template's variables, from one JSON object or from an attribute for each."""
+    found: dict[str, Any] = {}
+    for holder in VARIABLES:
+        found |= as_object(span.attributes.get(holder))
+        for name, value in under(span.attributes, f"{holder}.").items():
+            found[name] = inner if isinstance(inner := parsed(value), dict | list) else value
+    return found
 
 
 def _is_label(value: Any) -> bool:

@@ -50,16 +50,17 @@ class SpanRecord(Struct, omit_defaults=True):
     notes: list[str] = []
     metadata: dict[str, Any] = {}
     redacted: str | None = None
+    variables: dict[str, Any] = {}  # of a prompt's template
 
     def as_call(self) -> Call:
         request = self.settings | {"messages": self.messages or []} | ({"tools": self.tools} if self.tools else {})
         facts = self.served_model, self.finish_reason, self.usage, self.latency_ms
-        return Call(request, self.response, self.error, *facts, gaps=list(self.gaps))
+        return Call(request, self.response, self.error, *facts, gaps=list(self.gaps), variables=self.variables)
 
     def take_content(self, call: Call) -> None:
         self.settings = {key: value for key, value in call.request.items() if key not in CONTENT}
         self.messages, self.tools = call.request["messages"] or None, call.request.get("tools", self.tools)
-        self.response, self.error = call.response, call.error
+        self.response, self.error, self.variables = call.response, call.error, call.variables
 
 
 def combined(views: Sequence[SpanRecord]) -> SpanRecord:
@@ -77,6 +78,7 @@ def combined(views: Sequence[SpanRecord]) -> SpanRecord:
     whole = replace(main, **{part: getattr(view, part) for part, view in givers.items()})
     whole = replace(whole, **{name: known(name) for name in FACTS})
     whole.cut = [part for part, view in givers.items() if part in view.cut]
+    whole.variables = known("variables") or {}
     whole.error = None if whole.response else known("error")
     # Views add defaults that were never sent, so the parameters are taken from one alone.
     settings = next((view.settings for view in (main, *views) if view.settings.keys() - {"model"}), {})
