@@ -201,9 +201,9 @@ class CandidateView:
             CauseList("Fixes", candidate.fixes, []).cut(MAX_FIXES),
         )
         self.cause_lists = [causes for causes in lists if causes.shown]
-        self.blame = candidate.blame and candidate.blame.summary
+        self.blame = candidate.blame.summary if candidate.blame else None
         self.blamed_edits = blamed_edits(candidate.blame) if candidate.blame else []
-        self.matrix = candidate.confusion and Matrix.of(candidate.confusion)
+        self.matrix = Matrix.of(candidate.confusion) if candidate.confusion else None
         self.context = wording.context(report, candidate)
         self.checks = {
             (name, stratum): SignalCheck(name, stratum, result, signal.action == "block")
