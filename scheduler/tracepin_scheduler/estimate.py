@@ -77,8 +77,9 @@ def caps(
     forecast = Forecast(connection, config, suite, spec)
     most = total(forecast.most())
     if not (max_cost or spec.arms[BASELINE].agent) and most.cost > 0:  # An agent may call models with no known price.
-        uncached = UNCACHED_MARGIN * total(forecast.expected()).cost_uncached
-        max_cost = math.ceil(100 * max(most.cost, uncached)) / 100
+        usual = total(forecast.expected())
+        costs = most.cost, UNCACHED_MARGIN * usual.cost_uncached, usual.cost + usual.cost_of_long_replies
+        max_cost = math.ceil(100 * max(costs)) / 100
     return min(MAX_CALLS, math.ceil(most.calls)), max_cost
 
 

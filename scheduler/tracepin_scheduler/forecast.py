@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tracepin.config.project import Config
+from tracepin.model.metrics import Metric
 from tracepin.model.replay import Outcome
 from tracepin.model.run import BASELINE, JUDGE, Mode, RunSpec
 from tracepin.model.suite import Suite
@@ -13,7 +14,9 @@ from tracepin.store import baselines, suites
 from tracepin.store.database import Connection
 from tracepin.verdict.gate import STORED_REPLAYS, Cases, Side
 from tracepin.verdict.paired import PairedGate
-from tracepin.verdict.rows import no_replays
+from tracepin.verdict.rows import no_replays, ranks_and_changes
+from tracepin.verdict.rules import SUITE
+from tracepin.verdict.scores import pairs_to_rule_out
 from tracepin.verdict.unpaired import MIN_REPLAYS_AFTER_A_MISS
 from tracepin_scheduler.run_state import CaseIndex
 from tracepin_scheduler.workload import Call, Work, Workload
@@ -22,7 +25,7 @@ MAX_CASES_READ, MAX_CACHED_READ = 300, 2000
 # What follows the screen in a run that passes, as the calibration benchmark has it: a few replays in any case, and more
 # for each case whose replays vary. A baseline that is not cached yet has more surprises in store.
 LATER_REPLAYS, LATER_A_CASE, LATER_A_VARYING_CASE, LATER_A_VARYING_NEW_CASE = 20, 0.15, 2.0, 2.5
-STRICT_REPLAYS, STRICT_REPLAYS_A_STRATUM = 1500, 600
+OVERSHOOT, TAIL_VARIANCE = 1.4, 0.07  # A trial's batches double, so it takes more pairs than it needs.
 USUAL_VARYING_SHARE, USUAL_TOOLS_JUDGED = 0.12, 0.1
 # The maximum allows for longer replays than were recorded, for retries, and for rulings in both orders.
 MARGIN, MARGIN_REPLAYS, MOST_JUDGED, MOST_JUDGED_WITHOUT_BASELINE = 1.25, 100, 1.5, 4
@@ -46,16 +49,11 @@ class Forecast:
         self._spec, self._is_written = spec, suite.is_written
         self.case_index = index = CaseIndex(connection, suite, spec)
         read = np.sort(np.random.default_rng(0).permutation(len(index))[:MAX_CASES_READ])
-        cases = (
-            spec.as_replayed(case)
-            for _, case in suites.load_cases(connection, suite.id, index.positions[read].tolist())
-        )
-        self.workload = Workload(
-            config, spec, zip(cases, (index.stratum_names[n] for n in index.stratum[read]), strict=True)
-        )
-        self._is_cached = np.isin(
-            index.positions, list(baselines.cached_positions(connection, suite.id, spec.cache_key))
-        )
+        loaded = suites.load_cases(connection, suite.id, index.positions[read].tolist())
+        strata = (index.stratum_names[number] for number in index.stratum[read])
+        self.workload = Workload(config, spec, zip((spec.as_replayed(case) for _, case in loaded), strata, strict=True))
+        cached = baselines.cached_positions(connection, suite.id, spec.cache_key)
+        self._is_cached = np.isin(index.positions, list(cached))
         self._habits = _habits(baselines.sample(connection, suite.id, spec.cache_key, MAX_CACHED_READ))
         self._screens = self._count_screens()
         self._repeats = len(index.cases_at(spec.with_own_must)) * (spec.policy.repeats - 1)
@@ -75,25 +73,34 @@ class Forecast:
         spec, index = self._spec, self.case_index
         per_varying = np.where(self._is_cached, LATER_A_VARYING_CASE, LATER_A_VARYING_NEW_CASE).sum()
         later = LATER_REPLAYS + LATER_A_CASE * len(index) + self._habits.varying * per_varying
-        later += (STRICT_REPLAYS + STRICT_REPLAYS_A_STRATUM * len(index.strata)) * spec.policy.strict
+        later += 2 * self._strict_pairs() if spec.policy.strict else 0
         later = min(later, index.rules().spare_replays) if spec.mode is Mode.PAIRED else 0
         return self._plan(self._screens + self._of_candidates(self._repeats) + self._in_pairs(later), self._judged())
 
     def most(self) -> Plan:
         """Give the work of a run whose cache is discarded, and which then uses all its spare replays."""
         spec, index, workload = self._spec, self.case_index, self.workload
-        replays = (
-            self._screens + self._of_candidates(self._repeats) + Counter({(len(spec.arms) - 1, False): MARGIN_REPLAYS})
-        )
+        replays = self._screens + self._of_candidates(self._repeats)
+        replays[len(spec.arms) - 1, False] += MARGIN_REPLAYS
         judged = MOST_JUDGED if spec.mode is Mode.PAIRED else MOST_JUDGED_WITHOUT_BASELINE
         if spec.mode is Mode.PAIRED:
-            replays += self._in_pairs(index.rules().spare_replays) + Counter(
-                {(BASELINE, False): self._screens[1, False]}
-            )
+            replays += self._in_pairs(index.rules().spare_replays)
+            replays[BASELINE, False] += self._screens[BASELINE + 1, False]
         elif self._is_written:
             replays += self._of_candidates(MIN_REPLAYS_AFTER_A_MISS * len(index))
         judged = 0 if self._is_written else judged
         return {call: work * MARGIN for call, work in self._plan(replays, judged + workload.criteria).items()}
+
+    def _strict_pairs(self) -> float:
+        """Give the pairs that it takes to leave no pass coarse. The suite's trial shares its strata's."""
+        rules, sizes = self.case_index.rules(), np.bincount(self.case_index.stratum)
+        variances = {Metric.ANSWER: 2 * self._habits.varying, Metric.LATENCY_P95: TAIL_VARIANCE}
+        pairs = np.zeros(len(sizes) + 1)
+        for metric, variance in variances.items():
+            needed = np.array([pairs_to_rule_out(harm, variance) for harm in rules.resolution[:, metric]])
+            is_coarse = needed > np.append(sizes, sizes.sum())
+            pairs = np.maximum(pairs, needed * is_coarse * (rules.checked[metric] or metric is Metric.ANSWER))
+        return OVERSHOOT * float(max(pairs[SUITE], pairs[:SUITE].sum()))
 
     def _judged(self) -> float:
         """Give the questions that one replay is expected to put to the judge."""
@@ -107,10 +114,9 @@ class Forecast:
 
     def _in_pairs(self, replays: float) -> Counter[tuple[int, bool]]:
         candidates = self._spec.candidates
-        return Counter(
-            {(BASELINE, True): round(replays / 2 * len(candidates))}
-            | {(arm, True): round(replays / 2) for arm in candidates}
-        )
+        counts = Counter({(arm, True): round(replays / 2) for arm in candidates})
+        counts[BASELINE, True] = counts.total()
+        return counts
 
     def _plan(self, replays: Counter[tuple[int, bool]], judged: float) -> Plan:
         """Give the work of some replays, which are counted by arm and by whether they are paired."""
@@ -144,13 +150,6 @@ def _habits(cached: list[Outcome]) -> Habits:
     if not cached:
         return Habits()
     differing = [outcome for outcome in cached if outcome.differing_calls is not None]
-    varying = sum(
-        bool(
-            outcome.rank
-            or outcome.erred
-            or (outcome.differing_calls is not None and (outcome.tools_rank or outcome.tools_change))
-        )
-        for outcome in cached
-    )
+    varying = sum(bool(each.erred or each.rank) or any(ranks_and_changes(each)["tools"]) for each in cached)
     judged = sum(outcome.judged_by is not None and outcome.rank is not None for outcome in cached)
     return Habits(*(count / len(cached) for count in (varying, judged, len(differing))))

@@ -48,7 +48,7 @@ def resume(connection: Connection, config: Config, run_id: int | None, asked: Bu
         raise UsageError(f"run {run.id} was {run.status}, and cannot be resumed; start another with `tracepin run`")
     max_calls, max_cost = asked.max_calls or run.max_calls, asked.max_cost or run.max_cost
     if run.status is Status.CAPPED and max_calls <= run.max_calls and (max_cost or 0) <= (run.max_cost or 0):
-        raise UsageError(f"run {run.id} has spent its budget; raise it with `{raise_budget_command(connection, run)}`")
+        raise UsageError(f"run {run.id} has reached its cap; raise it with `{raise_budget_command(connection, run)}`")
     spent = replays.spent(connection, run.id).values()
     if max_cost and not run.max_cost and any(each.unpriced_calls for each in spent):
         raise UsageError(f"run {run.id} calls a model whose price is unknown; cap it with --max-calls")
@@ -60,11 +60,11 @@ def resume(connection: Connection, config: Config, run_id: int | None, asked: Bu
 def raise_budget_command(connection: Connection, run: Run) -> str:
     """Give the command that doubles each cap of which more than half is spent, or else the cap on dollars."""
     spent = replays.spent(connection, run.id).values()
-    raised = []
+    raised, cost = [], sum(each.cost for each in spent)
     if 2 * sum(each.calls for each in spent) > run.max_calls or not run.max_cost:
         raised.append(f"--max-calls {min(2 * run.max_calls, MAX_CALLS)}")
-    if run.max_cost and (2 * sum(each.cost for each in spent) > run.max_cost or not raised):
-        raised.append(f"--max-cost {2 * run.max_cost:g}")
+    if run.max_cost and (2 * cost > run.max_cost or not raised):
+        raised.append(f"--max-cost {2 * max(run.max_cost, round(cost, 2)):g}")
     return f"tracepin resume {run.id} {' '.join(raised)}"
 
 
@@ -89,7 +89,7 @@ def result_of(connection: Connection, run: Run) -> RunResult:
             return RunResult(Exit.PASS, f"{summary}; `run --no-baseline` now compares with them.")
         case Status.CAPPED:
             command = raise_budget_command(connection, run)
-            return RunResult(Exit.INCONCLUSIVE, f"The budget is spent; go on with `{command}`.")
+            return RunResult(Exit.INCONCLUSIVE, f"The run reached its cap; go on with `{command}`.")
         case Status.REJECTED:
             return RunResult(Exit.USAGE, str(run.reason))
         case Status.CANCELLED:

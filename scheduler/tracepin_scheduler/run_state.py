@@ -72,8 +72,15 @@ class CaseIndex:
         alpha = ALPHA / max(1, len(spec.candidates))  # so that the guarantee holds for the run as a whole
         min_pairs = 1 if spec.subset else MIN_PAIRS  # the short loop is meant to be cheap
         spare = spec.spare_replays or usual_spare_replays(len(self), strict=spec.policy.strict)
-        names, early_stop = self.stratum_names, spec.early_stop
-        return Rules(spec.policy, names, early_stop=early_stop, alpha=alpha, min_pairs=min_pairs, spare_replays=spare)
+        return Rules(
+            spec.policy,
+            self.stratum_names,
+            early_stop=spec.early_stop,
+            alpha=alpha,
+            min_pairs=min_pairs,
+            spare_replays=spare,
+            is_sample=bool(spec.subset and spec.subset.is_gate),
+        )
 
 
 @dataclass

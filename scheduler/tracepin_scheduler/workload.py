@@ -16,6 +16,7 @@ from tracepin.model.chat import CHARACTERS_A_TOKEN, Request, instructions_of
 from tracepin.model.run import JUDGE, RunSpec
 
 JUDGEMENT_TOKENS, WRITTEN_ANSWER_TOKENS, ASSUMED_CALL_S = 50, 200, 2.0
+LONG_REPLY_TOKENS, LONG_WRITTEN_REPLY_TOKENS = 500, 3000  # Nothing is known of a written case's replies.
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Work:
     seconds: float = 0
     cost: float = 0
     cost_uncached: float = 0  # if the provider's cache were never hit
+    cost_of_long_replies: float = 0  # what it would add if each reply were much longer, as with reasoning
 
     def __add__(self, other: "Work") -> "Work":
         return Work(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
@@ -88,7 +90,8 @@ class Workload:
         work = Work(len(calls), sum(calls), output_tokens, seconds)
         # An agent's requests are its own, and are sent as they are.
         split = None if self._spec.arms[0].agent else replay_input(shared, calls, is_paired=is_paired)
-        return self._priced(work, provider, request.get("model", ""), split)
+        long_reply = LONG_WRITTEN_REPLY_TOKENS if case.written else LONG_REPLY_TOKENS
+        return self._priced(work, provider, request.get("model", ""), split, long_reply)
 
     def _question(self, case: Case, *, is_shared: bool) -> Work:
         judge, answer = self._spec.judge, case.reference.answer or ""
@@ -98,20 +101,24 @@ class Workload:
         shared = _tokens(request["messages"][0]) + is_shared * _tokens(instructions_of(case.request["messages"]))
         split = judgement_input(min(shared, whole), whole - 2 * _tokens(answer), whole)
         work = Work(1, whole, JUDGEMENT_TOKENS, ASSUMED_CALL_S)
-        return self._priced(work, judge.provider, judge.model, split, "flex" if judge.flex else None)
+        return self._priced(work, judge.provider, judge.model, split, LONG_REPLY_TOKENS, "flex" if judge.flex else None)
 
-    def _priced(self, work: Work, provider: str, model: str, split: InputSplit | None, tier: str | None = None) -> Work:
+    def _priced(
+        self, work: Work, provider: str, model: str, split: InputSplit | None, long_reply: int, tier: str | None = None
+    ) -> Work:
         price, settings = self._spec.prices.get(f"{provider}:{model}"), self._config.provider(provider)
         if not (split and settings and cache_style(settings.api, settings.base_url, model, settings.prompt_caching)):
             split = InputSplit(work.input_tokens, 0, 0)
-        input_tokens, cost, cost_uncached = split.uncached + split.written + split.read, float("nan"), float("nan")
+        input_tokens, calls = split.uncached + split.written + split.read, work.calls + split.warm_up_calls
+        costs = [float("nan")] * 3
         if price:
             rates = price.rates_at(work.input_tokens / work.calls)
-            cost = rates.of(input_tokens, work.output_tokens, split.read, split.written) * price.factor_of(tier)
-            cost_uncached = rates.of(work.input_tokens, work.output_tokens)
-        return Work(
-            work.calls + split.warm_up_calls, input_tokens, work.output_tokens, work.seconds, cost, cost_uncached
-        )
+            costs = [
+                rates.of(input_tokens, work.output_tokens, split.read, split.written) * price.factor_of(tier),
+                rates.of(work.input_tokens, work.output_tokens),
+                rates.of(0, work.calls * long_reply),
+            ]
+        return Work(calls, input_tokens, work.output_tokens, work.seconds, *costs)
 
 
 def _tokens(value: object) -> float:

@@ -19,7 +19,6 @@ from tracepin.model.suite import Suite
 from tracepin.store import suites
 from tracepin.store.database import Connection
 from tracepin.store.suites import Member
-from tracepin.text import counted
 from tracepin_scheduler.forecast import Forecast, total
 from tracepin_scheduler.planning.subsets import recent_reports
 
@@ -27,36 +26,42 @@ from tracepin_scheduler.planning.subsets import recent_reports
 KEPT_REPLAYS, KEPT_REPLAYS_A_CASE, MAX_KEPT_SHARE = 90, 0.6, 0.65
 MARGIN = 0.9  # Only this much of the budget is planned, since replays may be longer than their recordings.
 TOUCHED_SHARE = 1 / 3  # of the highest score. Below it, a case shares only common words with the change.
-MIN_CASES, MAX_CASES_RANKED, MAX_NAMED = 5, 5000, 5
+MIN_CASES, MAX_CASES_RANKED = 10, 5000
 
 
 def fit_to_budget(connection: Connection, config: Config, suite: Suite, spec: RunSpec, dollars: float) -> RunSpec:
-    """Give the spec of the largest run that fits, with notes and doubts on what it leaves out."""
+    """Give the spec of the largest run that fits, with a note on what it leaves out."""
     includes = spec.includes()
     members = [member for member in suites.members(connection, suite.id) if includes(member.position)]
 
-    def fitted(chosen: Sequence[Member]) -> tuple[RunSpec, float]:
-        """Give the spec for some cases, and the least budget that it needs."""
+    def fitted(chosen: Sequence[Member] | None) -> tuple[RunSpec, float]:
+        """Give the spec for one replay of some cases, or for the run as it was asked for, and the budget it needs."""
         label = f"{spec.subset.label}, " if spec.subset else ""
-        subset = Subset(f"{label}what fits ${dollars:g}", sorted(each.position for each in chosen), spec.is_gate)
-        planned = spec if len(chosen) == len(members) else replace(spec, subset=subset)
+        positions = sorted(each.position for each in chosen or members)
+        subset = Subset(f"{label}what fits ${dollars:g}", positions, spec.is_gate)
+        planned = replace(spec, subset=subset) if chosen else spec
         forecast = Forecast(connection, config, suite, planned)
         required = total(forecast.required()).cost
         a_replay = total(forecast.spare(2)).cost / 2 if spec.mode is Mode.PAIRED else 0
         if not a_replay:
             return planned, required / MARGIN
-        kept = (KEPT_REPLAYS + KEPT_REPLAYS_A_CASE * len(chosen)) * a_replay
+        kept = (KEPT_REPLAYS + KEPT_REPLAYS_A_CASE * len(positions)) * a_replay
         spare = min(forecast.case_index.rules().spare_replays, int((MARGIN * dollars - required) / a_replay))
         return replace(planned, spare_replays=spare), min(required + kept, required / (1 - MAX_KEPT_SHARE)) / MARGIN
 
-    whole, needed = fitted(members)
+    whole, needed = fitted(None)
     if needed <= dollars:
         return whole
     essential = {*spec.with_own_must, *spec.incidents}
     failed = _failed_before(connection, suite)
     touched = _touched(connection, suite, spec, members)
     ranked = _ranked(members, essential, failed, touched, random.Random(spec.seed))
-    fewest, most = min(MIN_CASES, len(members)), len(members) - 1
+    # What was not checked never passes, so no stratum is left out, and no case that can block alone.
+    required = {member.position for member in members} & essential
+    fewest, most = (
+        min(max(MIN_CASES, len(required) + len({each.stratum for each in members})), len(members)),
+        len(members),
+    )
     if (least := fitted(ranked[:fewest])[1]) > dollars:
         raise UsageError(
             f"${dollars:g} is too little for a verdict; raise --budget to {math.ceil(100 * least) / 100:g} or more"
@@ -66,8 +71,7 @@ def fit_to_budget(connection: Connection, config: Config, suite: Suite, spec: Ru
         fewest, most = (middle, most) if fitted(ranked[:middle])[1] <= dollars else (fewest, middle - 1)
     chosen, left_out = ranked[:fewest], ranked[fewest:]
     planned, _ = fitted(chosen)
-    planned.notes = [*spec.notes, _note(dollars, chosen, left_out, failed, touched)]
-    planned.doubts = [*spec.doubts, *_doubts(dollars, chosen, left_out, essential)]
+    planned.notes = [*spec.notes, *([_note(dollars, chosen, left_out, failed, touched)] if left_out else [])]
     return planned
 
 
@@ -95,11 +99,14 @@ def _ranked(
 
 
 def _failed_before(connection: Connection, suite: Suite) -> Counter[str]:
-    """Count how often each case was blamed, broke or looked worse in the suite's latest runs."""
+    """Count how often each case failed or was fixed in the suite's latest runs.
+
+    Broken cases are weighed against fixed ones, so to favour only the broken ones would fail a neutral change.
+    """
     failed: Counter[str] = Counter()
     for candidate in (candidate for report in recent_reports(connection, suite) for candidate in report.candidates):
         balance = candidate.balance
-        failed.update({*candidate.blamed_cases, *(balance.broken_cases + balance.suspected_cases if balance else ())})
+        failed.update({*candidate.blamed_cases, *(balance.broken_cases + balance.fixed_cases if balance else ())})
     return failed
 
 
@@ -144,21 +151,14 @@ def _note(
     dollars: float, chosen: list[Member], left_out: list[Member], failed: Counter[str], touched: dict[int, float]
 ) -> str:
     reasons = {
-        "failed before": sum(member.name in failed for member in chosen),
+        "failed or were fixed before": sum(member.name in failed for member in chosen),
         "share words with the change": sum(bool(touched.get(member.position)) for member in chosen),
     }
     among = " and ".join(f"{count:,} that {reason}" for reason, count in reasons.items() if count)
-    missed = 1 - 0.05 ** (1 / len(chosen))
+    at_random = sum(member.name not in failed and member.position not in touched for member in chosen)
+    missed = 1 - 0.05 ** (1 / max(at_random, len(chosen) / 2))
     return (
         f"To fit ${dollars:g}, this run has {len(chosen):,} of {len(chosen) + len(left_out):,} cases"
         f"{f', with {among}' if among else ''}. It cannot rule out harm to the other {len(left_out):,}: a fault in "
         f"under {missed:.1%} of the suite may well be in none of its cases."
     )
-
-
-def _doubts(dollars: float, chosen: list[Member], left_out: list[Member], essential: set[int]) -> Iterable[str]:
-    if lacking := sum(member.position in essential for member in left_out):
-        yield f"${dollars:g} leaves out {counted(lacking, 'case')} with a `must` or an incident; raise --budget"
-    if strata := sorted({member.stratum for member in left_out} - {member.stratum for member in chosen}):
-        more = f" and {len(strata) - MAX_NAMED:,} more" if len(strata) > MAX_NAMED else ""
-        yield f"${dollars:g} pays for no case of {', '.join(strata[:MAX_NAMED])}{more}; raise --budget"

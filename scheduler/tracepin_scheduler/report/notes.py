@@ -30,7 +30,7 @@ def doubts(connection: Connection, run_state: RunState, arm: int, results: Resul
         yield "it stopped before its verdict, so this is only what it had found"
         return
     if run_state.is_cut_short:
-        yield f"the budget is spent; go on with `{raise_budget_command(connection, run_state.run)}`"
+        yield f"the run reached its cap; go on with `{raise_budget_command(connection, run_state.run)}`"
         return
     if not any(signal.action == "block" for signal in results.signals.values()):
         yield "no signal that can block was checked; see the policy"

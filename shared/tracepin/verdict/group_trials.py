@@ -77,6 +77,8 @@ class GroupTrials:
         # Once the verdict stands, a further finding is worth a trial only if it is likely.
         least = np.where(gate.has_regressed & ~is_convicted, TRIAL_Z, UNEXPLAINED_Z)
         stands_out = (z >= needed) & (unexplained >= least)
+        if gate.rules.is_sample and not gate.has_regressed:
+            stands_out[SUITE, BY_CASE] = unexplained[SUITE, BY_CASE] > 0
         stands_out[:, TOTALS] = True  # A few cases can carry a total, so it need not stand out.
         return np.asarray(stands_out & (gate.estimates.mean > 0))
 
@@ -101,7 +103,7 @@ class GroupTrials:
             trial.prepare(screen.slow[gate.cases.stratum], screen.excess(group, metric))
             return trial
         steady = np.setdiff1d(pool, screen.unsteady(metric))
-        needs_all = rules.strict or rules.early_stop or rules.tolerance[cell]
+        needs_all = rules.strict or rules.early_stop or rules.is_sample or rules.tolerance[cell]
         if needs_all or not max(MIN_STEADY_CASES, len(pool) / 2) <= len(steady) < len(pool):
             return GroupTrial(cell, pool, *terms)
         return SteadyTrial(cell, steady, *terms)

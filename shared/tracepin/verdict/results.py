@@ -16,7 +16,7 @@ from tracepin.verdict.coverage import EVIDENCE, Gap
 from tracepin.verdict.gate import Gate, State
 from tracepin.verdict.musts import Musts, must_cells, must_findings
 from tracepin.verdict.rules import SUITE
-from tracepin.verdict.scores import BOUND_Z, LOG_RATIO_SCALE, PRIOR_SQUARES, estimate
+from tracepin.verdict.scores import LOG_RATIO_SCALE, PRIOR_SQUARES, estimate, pairs_to_rule_out
 
 IMPROVED_Z, MIN_GAIN = 3, 0.05
 VERDICT_OF: dict[State, Verdict] = {State.PASS: "pass", State.COARSE: "pass", State.REGRESSION: "regression"}
@@ -115,11 +115,8 @@ class Results:
             margin = float(rules.resolution[at]) + tolerance / (1 + tolerance)
         cell.coarse, cell.not_ruled_out = True, round(left_open, 3)
         if margin > 0 and count:
-            # Solve for the n at which a harmless change this noisy has a bound of BOUND_Z * sqrt(n*v + 2) / n.
             noise = max(0.0, (float(harm.error[at]) * count) ** 2 - PRIOR_SQUARES) / count
-            scale = (BOUND_Z / margin) ** 2
-            needed = (scale * noise + math.sqrt((scale * noise) ** 2 + 4 * scale * PRIOR_SQUARES)) / 2
-            cell.cases_needed = max(math.ceil(needed), cell.cases + 1)
+            cell.cases_needed = max(math.ceil(pairs_to_rule_out(margin, noise)), cell.cases + 1)
 
     def _harms(self, traffic_share: Callable[[Harm], float | None]) -> Iterator[Finding]:
         """Turn harms into findings, with trials last. Leave one out if a plainer finding has all its cases."""

@@ -35,9 +35,13 @@ class Rules:
         alpha: float = ALPHA,
         min_pairs: int = MIN_PAIRS,
         spare_replays: int,
+        is_sample: bool = False,
     ) -> None:
-        """`spare_replays` is how many the gate may plan beyond its screen."""
-        self.spare_replays = spare_replays
+        """`spare_replays` is how many the gate may plan beyond its screen.
+
+        A gate on a sample of the suite learns little from its screen, so it tries any harm to quality that it sees.
+        """
+        self.spare_replays, self.is_sample = spare_replays, is_sample
         self.early_stop, self.strict, self.alpha, self.min_pairs = early_stop, policy.strict, alpha, min_pairs
         self.repeats, self.thresholds = policy.repeats, policy.no_baseline
         self.one_case_blocks = policy.preset == "prompt-edit"

@@ -4,6 +4,7 @@ A score is positive when the candidate is worse, and swapping the two replays fl
 except for a total, where it is the number of tokens that the pair adds.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -109,6 +110,12 @@ def estimate(scores: Floats) -> MeanScores:
     divisor = np.maximum(1, count)
     squares = np.nansum(scores * scores, axis=0) + PRIOR_SQUARES
     return MeanScores(np.nansum(scores, axis=0) / divisor, np.sqrt(squares) / divisor, count)
+
+
+def pairs_to_rule_out(harm: float, variance: float) -> float:
+    """Give the pairs after which a harmless change whose scores have this variance has a bound below `harm`."""
+    scale = (BOUND_Z / harm) ** 2
+    return (scale * variance + math.sqrt((scale * variance) ** 2 + 4 * scale * PRIOR_SQUARES)) / 2
 
 
 def sums_by(group: Ints, values: Any, groups: int) -> Floats:

@@ -195,6 +195,8 @@ class GroupTrial(Trial):
 
     @property
     def _z_to_go_on(self) -> float:
+        if self._rules.is_sample and self.metric.is_by_case:
+            return GOING_ON_Z[0] if self._batches > 1 else 0
         return GOING_ON_Z[min(self._batches, len(GOING_ON_Z)) - 1]
 
     def _z_by_case(self) -> float:

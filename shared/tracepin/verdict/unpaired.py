@@ -52,6 +52,9 @@ class UnpairedGate(Gate):
         if self._rounds == 1:
             self.harms = []
             self.state[self.state != State.UNCHECKED] = State.OPEN
+        self.state[self.state[:, Metric.ASSERTIONS] == State.PASS, Metric.ASSERTIONS] = (
+            State.OPEN
+        )  # Repeats are missing.
 
     def _wanted(self) -> Ints | None:
         """Say how many replays each case should have in all, beside what its `must` assertions need."""

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from tracepin_console.demo.provider import Model, error_response
-from tracepin_console.demo.rail_desk import HASTY_INSTRUCTION, Desk
+from tracepin_console.demo.rail_desk import BOOKING, HASTY_INSTRUCTION, Desk
 
 PRICES = {"desk": {"input": 2, "output": 8}, "main:twin": {"input": 1, "output": 4}, "judge": {"input": 1, "output": 1}}
 RUN = ("run", "desk", "--model", "twin")
@@ -29,7 +29,7 @@ def test_a_dry_run_makes_no_call_and_comes_close_to_the_first_round(project):
     assert spent["cost"] == pytest.approx(dry.report["total"]["cost"], rel=0.4)
     assert project.query("SELECT max_calls, max_cost FROM runs") == [(dry.report["max_calls"], dry.report["max_cost"])]
     assert f"The maximum is {dry.report['max_calls']:,} calls or $" in dry.output
-    assert project.tracepin(*RUN, "--dry-run", "--strict").report["total"]["cost"] > 2 * spent["cost"]
+    assert project.tracepin(*RUN, "--dry-run", "--strict").report["max_calls"] > 2 * dry.report["max_calls"]
     assert project.tracepin(*RUN, "--dry-run").report["first_round_calls"] < dry.report["first_round_calls"]
 
 
@@ -120,6 +120,24 @@ def test_a_budget_buys_a_gate_on_the_cases_that_the_change_touches_and_that_fail
     assert "cannot rule out harm to the other" in passed.output
     assert len(names_in(project, 2) & set(report["candidates"][0]["failed_cases"])) > 5
     assert "raise --budget to" in project.tracepin(*RUN, "--budget", 0.001, expect=2).output
+
+
+def test_a_budget_favours_fixed_cases_as_it_does_broken_ones(project):
+    def wrong_on(first):
+        def reply(request, rng):
+            found = BOOKING.search(request["messages"][1]["content"])
+            booking = int(found[1][1:]) - 10_000 if found else -1
+            return Desk(wrong_figure=first <= booking < first + 6)(request, rng)
+
+        return Model(reply, latency_s=0.001)
+
+    project.provider.models |= {"desk": wrong_on(0), "twin": wrong_on(6)}
+    project.configure(prices=PRICES)
+    project.pin(100, topic="luggage", desk=Desk(wrong_figure=0))
+    dollars = project.tracepin(*RUN, "--seed", 1).report["cost"]
+    sampled = project.tracepin(*RUN, "--budget", round(0.8 * dollars, 3), "--seed", 1).report
+    assert sampled["cases"] < 100
+    assert sampled["balance"]["fixed"] >= 4
 
 
 def screened_baselines(project, run):

@@ -9,7 +9,7 @@ from tracepin.model.money import Price
 from tracepin_workers.budget import Quote, ShardBudget
 from tracepin_workers.providers.endpoint import Outgoing
 
-UNSEEN_OUTPUT_TOKENS, MIN_OUTPUT_TOKENS = 4096, 64
+UNSEEN_OUTPUT_TOKENS, MIN_OUTPUT_TOKENS = 32_768, 64
 UNSEEN_INPUT_MARGIN, INPUT_MARGIN, OUTPUT_MARGIN = 0.5, 1.1, 2
 HOUR_LONG_MARK = b'"ttl":"1h"'
 
