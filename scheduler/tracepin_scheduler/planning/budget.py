@@ -24,6 +24,7 @@ from tracepin_scheduler.planning.subsets import recent_reports
 
 # Confirming three broken cases takes about so many replays, and flaky cases take more.
 KEPT_REPLAYS, KEPT_REPLAYS_A_CASE, MAX_KEPT_SHARE = 90, 0.6, 0.65
+KEPT_REPLAYS_A_FLIP, MAX_FLIPS_FOLLOWED = 6, 30  # A case that flipped before may well do so again.
 MARGIN = 0.9  # Only this much of the budget is planned, since replays may be longer than their recordings.
 TOUCHED_SHARE = 1 / 3  # of the highest score. Below it, a case shares only common words with the change.
 MIN_CASES, MAX_CASES_RANKED = 10, 5000
@@ -33,6 +34,7 @@ def fit_to_budget(connection: Connection, config: Config, suite: Suite, spec: Ru
     """Give the spec of the largest run that fits, with a note on what it leaves out."""
     includes = spec.includes()
     members = [member for member in suites.members(connection, suite.id) if includes(member.position)]
+    failed = _failed_before(connection, suite)
 
     def fitted(chosen: Sequence[Member] | None) -> tuple[RunSpec, float]:
         """Give the spec for one replay of some cases, or for the run as it was asked for, and the budget it needs."""
@@ -45,7 +47,8 @@ def fit_to_budget(connection: Connection, config: Config, suite: Suite, spec: Ru
         a_replay = total(forecast.spare(2)).cost / 2 if spec.mode is Mode.PAIRED else 0
         if not a_replay:
             return planned, required / MARGIN
-        kept = (KEPT_REPLAYS + KEPT_REPLAYS_A_CASE * len(positions)) * a_replay
+        flipped = min(MAX_FLIPS_FOLLOWED, sum(member.name in failed for member in chosen or members))
+        kept = (KEPT_REPLAYS + KEPT_REPLAYS_A_CASE * len(positions) + KEPT_REPLAYS_A_FLIP * flipped) * a_replay
         spare = min(forecast.case_index.rules().spare_replays, int((MARGIN * dollars - required) / a_replay))
         return replace(planned, spare_replays=spare), min(required + kept, required / (1 - MAX_KEPT_SHARE)) / MARGIN
 
@@ -53,7 +56,6 @@ def fit_to_budget(connection: Connection, config: Config, suite: Suite, spec: Ru
     if needed <= dollars:
         return whole
     essential = {*spec.with_own_must, *spec.incidents}
-    failed = _failed_before(connection, suite)
     touched = _touched(connection, suite, spec, members)
     ranked = _ranked(members, essential, failed, touched, random.Random(spec.seed))
     # What was not checked never passes, so no stratum is left out, and no case that can block alone.

@@ -77,7 +77,7 @@ class GroupTrials:
         # Once the verdict stands, a further finding is worth a trial only if it is likely.
         least = np.where(gate.has_regressed & ~is_convicted, TRIAL_Z, UNEXPLAINED_Z)
         stands_out = (z >= needed) & (unexplained >= least)
-        if gate.rules.is_sample and not gate.has_regressed:
+        if gate.rules.is_sample and not (gate.has_regressed or gate.has_run_out):
             stands_out[SUITE, BY_CASE] = unexplained[SUITE, BY_CASE] > 0
         stands_out[:, TOTALS] = True  # A few cases can carry a total, so it need not stand out.
         return np.asarray(stands_out & (gate.estimates.mean > 0))

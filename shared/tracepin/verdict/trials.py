@@ -27,7 +27,7 @@ STRATUM_CAP, SUITE_CAP, CAP_A_CASE, MAX_PAIRS = 200, 1000, 4, 4000
 LEANING_Z = 2  # Harm this clear keeps a trial going past its cap.
 # A trial goes on only if it leans so far after its first batch, after its second, and after later ones.
 GOING_ON_Z = (0.5, 1.25, LEANING_Z)
-POOLED_Z = 3
+POOLED_Z, LEANING_Z_OF_SAMPLE = 3, 2.25
 SPREAD_Z = 2.5  # With cases as the unit, harm this clear is more than a few cases could carry.
 CONCENTRATED_PAIRS_A_CASE = 8
 INTERMITTENT_Z, INTERMITTENT_SCORE = 2, 0.25
@@ -158,6 +158,8 @@ class GroupTrial(Trial):
         # Real harm that a few cases carry is for the balance to weigh.
         is_concentrated = is_real and len(self.scores) >= CONCENTRATED_PAIRS_A_CASE * len(self._pool)
         leaning = not is_real and min(float(harm.z), spread_z) >= LEANING_Z
+        if self._rules.is_sample and self.metric.is_by_case:  # It has too few cases and pairs to ask for more.
+            leaning |= bool(harm.pooled(self._screen).z >= LEANING_Z_OF_SAMPLE)
         has_room = not self.at_cap or (leaning and len(self.scores) < MAX_PAIRS)
         if may_go_on and has_room and not is_concentrated and self._is_worth_going_on():
             return State.ON_TRIAL

@@ -135,7 +135,7 @@ def test_a_budget_favours_fixed_cases_as_it_does_broken_ones(project):
     project.configure(prices=PRICES)
     project.pin(100, topic="luggage", desk=Desk(wrong_figure=0))
     dollars = project.tracepin(*RUN, "--seed", 1).report["cost"]
-    sampled = project.tracepin(*RUN, "--budget", round(0.8 * dollars, 3), "--seed", 1).report
+    sampled = project.tracepin(*RUN, "--budget", round(0.95 * dollars, 3), "--seed", 1).report
     assert sampled["cases"] < 100
     assert sampled["balance"]["fixed"] >= 4
 

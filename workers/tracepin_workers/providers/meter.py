@@ -9,7 +9,8 @@ from tracepin.model.money import Price
 from tracepin_workers.budget import Quote, ShardBudget
 from tracepin_workers.providers.endpoint import Outgoing
 
-UNSEEN_OUTPUT_TOKENS, MIN_OUTPUT_TOKENS = 32_768, 64
+# Before an arm's replies are seen, a cap allows for one this long, and a lost call is priced as one that long.
+UNSEEN_OUTPUT_TOKENS, LOST_OUTPUT_TOKENS, MIN_OUTPUT_TOKENS = 32_768, 4096, 64
 UNSEEN_INPUT_MARGIN, INPUT_MARGIN, OUTPUT_MARGIN = 0.5, 1.1, 2
 HOUR_LONG_MARK = b'"ttl":"1h"'
 
@@ -30,12 +31,12 @@ class CallSizes:
         self.input_scale = max(self.input_scale, usage.input_tokens / max(1, call.input_tokens))
         self.output_tokens = max(self.output_tokens, usage.output_tokens)
 
-    def most(self, call: Outgoing, *, fears_the_unseen: bool) -> tuple[int, int]:
+    def most(self, call: Outgoing, unseen_tokens: int) -> tuple[int, int]:
         """Give the most input and output tokens that a call should take."""
         doubt = 1 / (1 + self.calls)
         scale = INPUT_MARGIN * (self.input_scale or 1) + UNSEEN_INPUT_MARGIN * doubt
         output = max(MIN_OUTPUT_TOKENS, OUTPUT_MARGIN * self.output_tokens)
-        output += int(UNSEEN_OUTPUT_TOKENS * doubt) if fears_the_unseen else 0
+        output += int(unseen_tokens * doubt)
         return int(scale * call.input_tokens), min(output, call.output_cap or output)
 
 
@@ -72,8 +73,8 @@ class Meter:
 
     def lost(self) -> None:
         """Count an attempt that got no reply. Its usage is unknown, so it is priced as a large call of its kind."""
-        cost = self._quote().most if self.price else None
-        self._pay(None, self._reserved if self.caps_cost else cost)
+        cost = self._most(LOST_OUTPUT_TOKENS) if self.price else None
+        self._pay(None, min(cost, self._reserved) if cost and self.caps_cost else cost)
 
     def not_billed(self) -> None:
         self.budget.refund(1, self._reserved)
@@ -83,13 +84,13 @@ class Meter:
         self.paid.append((self.arm, usage, cost))
 
     def _quote(self) -> Quote:
-        costs = []
-        for fears_the_unseen in (True, False):
-            input_tokens, output_tokens = self.sizes.most(self.call, fears_the_unseen=fears_the_unseen)
-            # No provider promises a cache hit, or the flex tier.
-            usage = Usage(input_tokens, output_tokens, cache_write_tokens=input_tokens if self.may_write_cache else 0)
-            costs.append(self._cost(usage, None) * self.sizes.tier_factor)
-        return Quote(*costs)
+        return Quote(self._most(UNSEEN_OUTPUT_TOKENS), self._most(0))
+
+    def _most(self, unseen_tokens: int) -> float:
+        input_tokens, output_tokens = self.sizes.most(self.call, unseen_tokens)
+        # No provider promises a cache hit, or the flex tier.
+        usage = Usage(input_tokens, output_tokens, cache_write_tokens=input_tokens if self.may_write_cache else 0)
+        return self._cost(usage, None) * self.sizes.tier_factor
 
     def _cost(self, usage: Usage, service_tier: str | None) -> float:
         assert self.price
