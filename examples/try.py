@@ -29,7 +29,7 @@ NO_TELEMETRY = {
     "LANGSMITH_TRACING_V2": "false",
     "DO_NOT_TRACK": "1",
 }
-INHERITED = ("PATH", "LANG", "TERM", "TMPDIR", "COLUMNS", "RAILWAY_REDIS_URL")
+INHERITED = ("PATH", "LANG", "TERM", "TMPDIR", "COLUMNS", "PYTHONPATH", "RAILWAY_REDIS_URL")
 PROGRAMS = {
     "python": [sys.executable],
     "tracepin": [sys.executable, "-m", "tracepin_console"],

@@ -1,6 +1,10 @@
+import gc
+import shutil
+
 import pytest
 from hypothesis import settings
 
+from tests.support.databases import new_store
 from tests.support.folder import Folder
 from tests.support.project import KEY, Project
 from tests.support.servers import PostgresServer, RedisServer
@@ -10,6 +14,15 @@ from tracepin_console.demo.provider import Model, SimulatedProvider
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000, 20, 20)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The frameworks that the tests import are millions of objects, which no collection need walk.
+
+
+def pytest_unconfigure():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -29,10 +42,24 @@ def broker():
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
-def database_url(request, tmp_path):
-    if request.param == "sqlite":
+def database_kind(request):
+    return request.param
+
+
+@pytest.fixture
+def empty_database_url(database_kind, request, tmp_path):
+    if database_kind == "sqlite":
         return f"sqlite:///{tmp_path}/tracepin.db"
     return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def database_url(database_kind, request, tmp_path):
+    """It has its tables already."""
+    if database_kind == "sqlite":
+        shutil.copy(new_store() / "tracepin.db", tmp_path)
+        return f"sqlite:///{tmp_path}/tracepin.db"
+    return request.getfixturevalue("postgres").migrated_database()
 
 
 @pytest.fixture

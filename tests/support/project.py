@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +13,8 @@ from itertools import count
 import sqlalchemy as sa
 import yaml
 
-from tests.support.forking import Forked
+from tests.support.databases import new_store
+from tests.support.forking import Forked, ForkServer
 from tracepin.services.import_traces import import_files
 from tracepin.services.pin import pin
 from tracepin.store.database import Database
@@ -81,11 +83,12 @@ class Project:
     def __init__(self, folder, provider):
         self.folder, self.provider = folder, provider
         self.env = {name: os.environ[name] for name in INHERITED if name in os.environ} | {"DESK_KEY": KEY}
+        self.env["PYTEST_ADDOPTS"] = "-p no:langsmith_plugin"  # It comes with an example's framework, and loads slowly.
         self.config = {
             "providers": {"main": {"base_url": provider.base_url, "api_key_env": "DESK_KEY", "max_in_flight": 64}},
             "judge": {"model": "judge"},
         }
-        self._commands, self._numbers = [], count()
+        self._commands, self._numbers, self._fork_server = [], count(), None
         self.configure()
 
     def configure(self, *, main=(), **settings):
@@ -94,12 +97,19 @@ class Project:
         self.config["providers"]["main"].update(main)
         (self.folder / "tracepin.yaml").write_text(yaml.safe_dump(self.config, sort_keys=False))
 
+    def fork_in_scripts(self):
+        """Let `tracepin` start at once from a shell or a script too. There it gets no signals, and no `ulimit`."""
+        self._fork_server = ForkServer()
+        self.env["PYTHONPATH"] = str(self._fork_server.folder)
+
     def write_traces(self, records, name="traces.jsonl"):
         path = self.folder / name
         path.write_text("".join(json.dumps(record) + "\n" for record in records))
         return path
 
     def database(self):
+        if "TRACEPIN_DATABASE" not in self.env and not (self.folder / ".tracepin").exists():
+            shutil.copytree(new_store(), self.folder / ".tracepin")
         return Database(self.env.get("TRACEPIN_DATABASE", f"sqlite:///{self.folder}/.tracepin/tracepin.db"))
 
     def query(self, statement):
@@ -135,6 +145,9 @@ class Project:
     def close(self):
         for command in self._commands:
             command.kill()
+        if self._fork_server:
+            self._fork_server.close()
+            self._fork_server = None
 
 
 def _fail(fault):

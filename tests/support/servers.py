@@ -13,6 +13,8 @@ from pathlib import Path
 import psycopg
 import redis
 
+from tracepin.store.database import Database
+
 
 def free_port():
     with socket.socket() as probe:
@@ -60,7 +62,7 @@ class RedisServer:
 class PostgresServer:
     def __init__(self, *, durable=False):
         self._options = [] if durable else ["-F"]
-        self.port, self._numbers = free_port(), count()
+        self.port, self._numbers, self._migrated = free_port(), count(), None
         self._folder = Path(tempfile.mkdtemp(prefix="tracepin-postgres-"))
         self._user = "nobody" if os.geteuid() == 0 else None  # Postgres refuses to run as root
         if self._user:
@@ -85,8 +87,15 @@ class PostgresServer:
         self.stop()
         shutil.rmtree(self._folder)
 
-    def new_database(self):
+    def new_database(self, template="template1"):
         name = f"test_{next(self._numbers)}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
+
+    def migrated_database(self):
+        """A copy of one that has tracepin's tables, which is quicker than making them."""
+        if not self._migrated:
+            with Database(url := self.new_database()):
+                self._migrated = url.rpartition("/")[2]
+        return self.new_database(self._migrated)

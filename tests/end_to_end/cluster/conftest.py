@@ -5,5 +5,5 @@ from tests.support.cluster import Cluster
 
 @pytest.fixture
 def cluster(project, broker, postgres):
-    yield Cluster(project, broker, postgres.new_database())
+    yield Cluster(project, broker, postgres.migrated_database())
     project.close()  # before their Redis goes

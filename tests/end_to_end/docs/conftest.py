@@ -60,6 +60,7 @@ def newcomer(tmp_path):
     }
     with SimulatedProvider(models) as provider:
         project = Project(tmp_path, provider)
+        project.fork_in_scripts()
         (tmp_path / "tracepin.yaml").unlink()
         project.env |= {"OPENAI_BASE_URL": provider.base_url, "HOME": str(tmp_path), "COLUMNS": "200"}
         earlier, this_week = traffic(PASSENGERS, PASSENGERS_A_WEEK)

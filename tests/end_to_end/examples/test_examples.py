@@ -15,6 +15,7 @@ EXAMPLES = Path(__file__).parents[3] / "examples"
 @pytest.mark.parametrize("example", sorted(path.stem for path in EXAMPLES.glob("changes/*.toml")))
 def test_the_refactor_passes_the_bug_is_caught_and_no_replay_touches_the_world(project, broker, example):
     folder, bug = project.folder / "example", tomllib.loads((EXAMPLES / f"changes/{example}.toml").read_text())["bug"]
+    project.fork_in_scripts()
     command = [project.python, EXAMPLES / "try.py", example, "--quick", "--keep", folder]
     ended = project.spawn(command, env=project.env | {"RAILWAY_REDIS_URL": broker.url}).wait(300)
     assert ended.code == 0, ended.output

@@ -33,14 +33,14 @@ def released(name):
 
 
 @pytest.fixture
-def upgraded(project, database_url):
-    if database_url.startswith("sqlite"):
-        with closing(sqlite3.connect(database_url.removeprefix("sqlite:///"))) as connection:
+def upgraded(project, empty_database_url):
+    if empty_database_url.startswith("sqlite"):
+        with closing(sqlite3.connect(empty_database_url.removeprefix("sqlite:///"))) as connection:
             connection.executescript(released("sqlite.sql"))
     else:
-        with psycopg.connect(database_url) as connection:
+        with psycopg.connect(empty_database_url) as connection:
             connection.execute(released("postgres.sql"))
-    project.env["TRACEPIN_DATABASE"] = database_url
+    project.env["TRACEPIN_DATABASE"] = empty_database_url
     return project
 
 

@@ -315,6 +315,7 @@ def test_a_written_case_that_breaks_a_must_on_every_third_call_fails_pytest(proj
     )
     (project.folder / "desk.cases.yaml").write_text(WRITTEN)
     passed = ["--tracepin=--append-prompt 'Be brief.'"] if options else []
+    project.fork_in_scripts()
     ended = project.spawn([sys.executable, "-m", "pytest", "-q", "-p", "no:xdist", *passed]).wait()
     assert ended.code == 1
     assert "FAILED desk.cases.yaml::case[c7]" in ended.output

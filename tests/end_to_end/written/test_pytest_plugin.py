@@ -16,6 +16,7 @@ RULE = "must call check_fare_rules before issue_refund"
 @pytest.fixture
 def python(project):
     project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # the other installed plugins take seconds to load
+    project.fork_in_scripts()
 
     def run(*words, expect, **where):
         ended = project.spawn([project.python, *words], **where).wait()

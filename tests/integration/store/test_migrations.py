@@ -38,9 +38,9 @@ def test_a_database_from_a_newer_version_is_refused(database, database_url):
         Database(database_url)
 
 
-def test_several_processes_can_be_the_first_to_use_a_database(database_url):
+def test_several_processes_can_be_the_first_to_use_a_database(empty_database_url):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    processes = [subprocess.Popen([sys.executable, "-c", OPEN_ON_CUE, database_url], **pipes) for _ in range(3)]
+    processes = [subprocess.Popen([sys.executable, "-c", OPEN_ON_CUE, empty_database_url], **pipes) for _ in range(3)]
     for process in processes:
         process.stdout.readline()
     for process in processes:
