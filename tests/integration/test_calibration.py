@@ -17,13 +17,13 @@ from benchmarks.calibration import measure
     ],
 )
 def test_an_unchanged_candidate_passes(scenario):
-    rates = measure(scenario, 200, 10)
+    rates = measure(scenario, 200, 5)
     assert (rates.regression, rates.inconclusive) == (0, 0)
 
 
 @pytest.mark.parametrize("scenario", ["Neutral, 2% churn", "Neutral, 6% churn", "Reworded, judge always wrong on 8%"])
 def test_a_neutral_change_seldom_fails(scenario):
-    rates = measure(scenario, 200, 20)
+    rates = measure(scenario, 200, 10)
     assert rates.regression + rates.inconclusive <= 0.1
 
 

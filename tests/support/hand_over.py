@@ -21,6 +21,8 @@ def hand_over(words, path):
 match sys.orig_argv[1:]:
     case ["-m", "tracepin_console", *words]:
         hand_over(words, [str(Path.cwd())])
+    case ["-P", "-m", "tracepin_console", *words]:
+        hand_over(words, [])
     case [script, *words] if script.endswith("/bin/tracepin"):
         hand_over(words, [])
 atexit.register(gc.freeze)  # With a framework loaded, the last collections take as long as a short script.

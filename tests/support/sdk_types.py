@@ -2,6 +2,7 @@
 
 import types
 from functools import cache
+from itertools import takewhile
 from typing import Annotated, Any, Literal, NotRequired, Required, Union, get_args, get_origin
 
 from typing_extensions import get_type_hints, is_typeddict
@@ -20,8 +21,10 @@ def fault_in(value, kind, path="body"):
     if origin in (Required, NotRequired, Annotated):
         return fault_in(value, arguments[0], path)
     if origin in (Union, types.UnionType):
-        faults = [fault_in(value, each, path) for each in arguments]
-        return max(faults, key=lambda fault: (".type " not in fault, fault.count("."))) if all(faults) else None
+        faults = list(takewhile(bool, (fault_in(value, each, path) for each in arguments)))
+        if len(faults) < len(arguments):
+            return None
+        return max(faults, key=lambda fault: (".type " not in fault, fault.count(".")))
     if is_typeddict(kind) and isinstance(value, dict):
         return _fault_in_object(value, _fields(kind), path)
     if origin is dict and isinstance(value, dict):

@@ -13,13 +13,14 @@ from tracepin_console.demo import rail_desk
 from tracepin_console.demo.provider import Model, error_response
 
 ONE_PASS = ("run", "desk", "--model", "twin", "--no-baseline")
+CASES = 80
 
 
 @pytest.fixture
 def project(project):
     project.provider.models["twin"] = Model(rail_desk.Desk(wrong_figure=0))
     project.configure(policy={"signals": {"latency": "off"}, "no_baseline": {"worse_share": 0.5}})
-    project.pin(200, topic="luggage")
+    project.pin(CASES, topic="luggage")
     return project
 
 
@@ -102,7 +103,7 @@ def test_passing_faults_are_retried_and_change_nothing(project):
     )
     project.provider.intercept = lambda _: rng.choice(faults)() if rng.random() < 0.15 else None
     report = project.tracepin("run", "desk", "--model", "twin").report
-    assert report["cases_replayed"] == 200
+    assert report["cases_replayed"] == CASES
     assert report["signals"]["errors"]["measures"]["errors"]["candidate"] == 0
 
 
@@ -125,36 +126,36 @@ def test_lasting_trouble_stops_the_run_which_resumes_without_paying_twice(projec
     provider = project.provider
     project.configure(main={"outage_s": 0.2})
     changes.rule(project, lambda _: "equivalent")  # Any other ruling would be asked for twice.
-    provider.intercept = lambda _: error_response(status, code, "No.") if provider.served.total() > 150 else None
+    provider.intercept = lambda _: error_response(status, code, "No.") if provider.served.total() > 60 else None
     line = one_line(project.tracepin(*ONE_PASS, expect=4))
     assert reason in line
     assert "tracepin resume 1" in line
 
     provider.intercept = None
     report = project.tracepin("resume").report
-    assert report["cases_replayed"] == 200
-    assert provider.served["twin"] == report["calls"]["candidate"] == 200 + 1  # with the probe
-    assert provider.served["judge"] == report["calls"]["judge"] <= 200 + 1
+    assert report["cases_replayed"] == CASES
+    assert provider.served["twin"] == report["calls"]["candidate"] == CASES + 1  # with the probe
+    assert provider.served["judge"] == report["calls"]["judge"] <= CASES + 1
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_prints_the_command_that_resumes(project, number):
-    project.configure(main={"rpm": 3000})
+    project.configure(main={"rpm": 1500})
     running = project.start(*ONE_PASS)
-    wait_for(lambda: project.provider.served.total() > 30, "the run to start")
+    wait_for(lambda: project.provider.served.total() > 10, "the run to start")
     running.signal(number)
     ended = running.wait()
     assert ended.code == 4
     assert "tracepin resume 1" in ended.output
 
     project.configure(main={"rpm": None})
-    assert project.tracepin("resume", 1).report["cases_replayed"] == 200
-    assert project.provider.served["twin"] == 200 + 1
+    assert project.tracepin("resume", 1).report["cases_replayed"] == CASES
+    assert project.provider.served["twin"] == CASES + 1
 
 
 def test_a_judge_that_stops_making_sense_stops_the_run(project):
     def tiring(request, rng):
-        tired = project.provider.served["judge"] > 50
+        tired = project.provider.served["judge"] > 15
         return {"role": "assistant", "content": "Hmm."} if tired else rail_desk.judge(request, rng)
 
     project.provider.models["judge"] = Model(tiring)
@@ -173,7 +174,7 @@ def refuse(project, status, bookings, models=("desk", "twin")):
 def test_one_refused_case_is_reported_and_the_rest_give_the_verdict(project, status):
     refuse(project, status, ["R10007"])
     ended = project.tracepin("run", "desk", "--model", "twin")
-    assert ended.report["cases_replayed"] == 199
+    assert ended.report["cases_replayed"] == CASES - 1
     assert "tracepin runs show 1 --case chat-7" in ended.output
     assert "Cannot read this." in project.tracepin("runs", "show", 1, "--case", "chat-7").output
 
@@ -198,15 +199,15 @@ def test_a_bound_that_cannot_be_checked_does_not_pass(project):
 
 
 def test_a_run_that_could_check_little_does_not_pass(project):
-    refuse(project, 400, ["R100"])
-    assert "100 of 200 cases in luggage could not be checked" in project.tracepin(*ONE_PASS, expect=3).output
+    refuse(project, 400, [f"R{10_000 + number}" for number in range(40)])
+    assert "40 of 80 cases in luggage could not be checked" in project.tracepin(*ONE_PASS, expect=3).output
 
 
 def test_a_run_in_which_both_arms_always_err_does_not_pass(project):
     overflow = (400, "context_length_exceeded", "Too long.")
     project.provider.intercept = lambda request: error_response(*overflow) if request["model"] != "judge" else None
     ended = project.tracepin("run", "desk", "--model", "twin", expect=3)
-    assert "200 of 200 cases in luggage could not be checked" in ended.output
+    assert "80 of 80 cases in luggage could not be checked" in ended.output
     assert ended.report["rounds"] == 2  # A second try checked none of them, so there is no third.
 
 

@@ -60,7 +60,9 @@ def published(job, api):
     return "\n".join([job.log, job.summary, *job.artifact.values(), *(each["body"] for each in api.comments)])
 
 
-def test_a_regression_then_its_fix_then_an_outage(push, runner, api, provider):
+def test_a_regression_then_its_fix_then_an_outage(project, push, runner, api, provider):
+    project.fork_in_scripts()
+    runner.env |= project.env
     broken = push(HASTY_INSTRUCTION, example("prompt.yml"))
     assert (broken.code, broken.outputs["verdict"]) == (1, "regression"), broken.log
     assert "::error title=tracepin%3A Regression::tests/support.json: tools in " in broken.log
