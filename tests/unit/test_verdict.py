@@ -11,10 +11,12 @@ from benchmarks.world import World
 from tracepin.model.chat import ToolCall
 from tracepin.model.metrics import Metric
 from tracepin.model.policy import Policy
-from tracepin.model.replay import Outcome
+from tracepin.model.replay import Outcome, PairResult
+from tracepin.verdict.coverage import Coverage
+from tracepin.verdict.follow_up import Claim, Flag, FollowUps
 from tracepin.verdict.gate import PAIR, Batch, Side
 from tracepin.verdict.rows import RowMaker, no_replays
-from tracepin.verdict.rules import ALPHA
+from tracepin.verdict.rules import ALPHA, Rules
 from tracepin.verdict.scores import score
 from tracepin.verdict.trials import FlipTrial, threshold
 from tracepin_scheduler.round_plan import Round
@@ -144,6 +146,19 @@ def test_a_slow_stratum_is_found_against_cached_times_that_have_since_moved():
         made.candidate.log_latency[made.stratum == 6] += np.log(2)
 
     assert {(each.signal, each.stratum) for each in results(world(slow_down)).regressions} >= {("latency", "s6")}
+
+
+def test_a_claim_that_comes_after_pairs_on_another_signal_is_followed_up():
+    rules = Rules(Policy(), ["all"], spare_replays=100)
+    follow_ups = FollowUps(rules, Coverage(np.zeros(1, int)), np.random.default_rng(0))
+    nothing_regressed = np.zeros(len(Metric), bool)
+    follow_ups.flag([Flag(0, Claim(Metric.ANSWER, 1), 2, 2)])
+    while batches := follow_ups.plan([0], nothing_regressed):
+        [batch] = batches
+        worse, usual = ({"pair": PairResult(answer=rank)} for rank in (1, 0))
+        batch.read(*(rows(*[outcome] * len(batch.cases)) for outcome in (worse, usual)))
+    follow_ups.flag([Flag(0, Claim(Metric.TOOLS, 1), 3, 4)])
+    assert [set(batch.paid_checks) for batch in follow_ups.plan([0], nothing_regressed)] == [{"tools"}]
 
 
 def test_a_regression_blames_its_own_stratum():

@@ -8,7 +8,7 @@ from tracepin.model.replay import Replay
 from tracepin.model.run import BASELINE
 from tracepin.verdict.rows import ranks_and_changes
 
-UNMEASURED = -2
+UNMEASURED = -3  # It is below any measured replay.
 
 
 def badness(replay: Replay, metric: Metric) -> float:

@@ -85,6 +85,7 @@ class _Record:
     flagged: dict[Claim, Flag] = field(default_factory=dict)
     shown: Counter[Claim] = field(default_factory=Counter)
     measured: Counter[Metric] = field(default_factory=Counter)
+    asked: Counter[str] = field(default_factory=Counter)  # The pairs in which each signal was to be checked.
     pairs: int = 0
     rounds: int = 0
     critical: int = 0
@@ -138,7 +139,7 @@ class _Record:
         return is_repeated and self.shown[claim] >= FIRST_PAIRS and not self.is_opposed(claim)
 
     def is_unmeasured(self, claim: Claim) -> bool:
-        return self.pairs >= MAX_UNMEASURED_PAIRS and not self.measured[claim.metric]
+        return self.asked[claim.metric.signal] >= MAX_UNMEASURED_PAIRS and not self.measured[claim.metric]
 
 
 class FollowUps:
@@ -160,8 +161,10 @@ class FollowUps:
 
     def flag(self, flags: Iterable[Flag]) -> None:
         for flag in flags:
-            self._records[flag.case].flagged[flag.claim] = flag
-            self._records[flag.case].weigh(self._rules)
+            record = self._records[flag.case]
+            record.flagged[flag.claim] = flag
+            record.rounds *= bool(record.measured[flag.claim.metric])  # Rounds spent on other claims do not count.
+            record.weigh(self._rules)
 
     def stop_presuming_harm(self) -> bool:
         """Follow up the harm that was presumed, and say whether there was any. One such case may be critical."""
@@ -187,13 +190,13 @@ class FollowUps:
         needed = self._confirm()
         wanted: dict[tuple[Purpose, frozenset[str]], list[int]] = defaultdict(list)
         for case, claims in self._claims_to_follow().items():
-            signals = frozenset(claim.metric.signal for claim in claims)
+            signals = frozenset(claim.metric.signal for claim in self._records[case].open_claims())
             wanted["follow-up", signals] += [case] * self._records[case].next_pairs(claims, needed)
         wanted["follow-up", frozenset(PAID_SIGNALS)] += self._to_look_at
         self._to_look_at = {}
         wanted["top-up", frozenset(PAID_SIGNALS)] += self._plan_top_ups(rechecked)
         arrays = ((purpose, np.array(cases), signals) for (purpose, signals), cases in wanted.items() if cases)
-        return [Batch(purpose, cases, PAIR, partial(self._read, cases), signals) for purpose, cases, signals in arrays]
+        return [Batch(why, cases, PAIR, partial(self._read, cases, signals), signals) for why, cases, signals in arrays]
 
     def flips(self) -> list[Flip]:
         self._confirm()
@@ -266,7 +269,7 @@ class FollowUps:
         flaky_rate = min(0.5, max(FLAKY_RATE, self._opposing / max(1, self._flagged_pairs)))
         return max(MIN_POINTS, math.ceil(math.log(max(1, odds)) / math.log(FLIPPED_RATE / flaky_rate)))
 
-    def _read(self, cases: Ints, candidate: Floats, baseline: Floats) -> None:
+    def _read(self, cases: Ints, signals: Collection[str], candidate: Floats, baseline: Floats) -> None:
         scores = score(candidate, baseline)
         self._coverage.read(cases, candidate, scores)
         self._coverage.read_rulings(cases, candidate)
@@ -275,6 +278,7 @@ class FollowUps:
         scored, critical = (~np.isnan(scores[:, BY_CASE])).tolist(), is_marked(candidate, Mark.CRITICAL).tolist()
         for record, measured, is_critical in zip(records, scored, critical, strict=True):
             record.pairs += 1
+            record.asked.update({*signals, "errors"})
             record.critical += is_critical
             record.measured.update(metric for metric, is_scored in zip(BY_CASE, measured, strict=True) if is_scored)
             self._flagged_pairs += len(record.flagged)
