@@ -12,6 +12,7 @@ from tracepin.model.run import BASELINE, JUDGE, Mode, RunSpec
 from tracepin.model.suite import Suite
 from tracepin.store import baselines, suites
 from tracepin.store.database import Connection
+from tracepin.verdict.drift import FRESH_REPLAYS
 from tracepin.verdict.gate import STORED_REPLAYS, Cases, Side
 from tracepin.verdict.paired import PairedGate
 from tracepin.verdict.rows import no_replays, ranks_and_changes
@@ -86,6 +87,8 @@ class Forecast:
         if spec.mode is Mode.PAIRED:
             replays += self._in_pairs(index.rules().spare_replays)
             replays[BASELINE, False] += self._screens[BASELINE + 1, False]
+        elif spec.is_drift:
+            replays += self._of_candidates((FRESH_REPLAYS - 1) * len(index))
         elif self._is_written:
             replays += self._of_candidates(MIN_REPLAYS_AFTER_A_MISS * len(index))
         judged = 0 if self._is_written else judged
@@ -130,6 +133,9 @@ class Forecast:
         spec, index = self._spec, self.case_index
         if spec.mode is Mode.STORE_BASELINE:
             return Counter({(BASELINE, False): STORED_REPLAYS * len(index)})
+        if spec.is_drift:  # The cases with no stored replays get some.
+            lacking = int((~self._is_cached).sum())
+            return self._of_candidates(len(index)) + Counter({(BASELINE, False): STORED_REPLAYS * lacking})
         if spec.mode is Mode.NO_BASELINE:
             return self._of_candidates(len(index))
         cached, rules = no_replays(len(index), 1), index.rules()

@@ -86,7 +86,7 @@ def result_of(connection: Connection, run: Run) -> RunResult:
             summary = f"Run {run.id} stored the baseline's replays of {stored:,} of {size:,} cases"
             if stored < MIN_STORED_SHARE * size:
                 return RunResult(Exit.INCONCLUSIVE, f"{summary}; `tracepin runs show {run.id} --case NAME` says why.")
-            return RunResult(Exit.PASS, f"{summary}; `run --no-baseline` now compares with them.")
+            return RunResult(Exit.PASS, f"{summary}; `drift` and `run --no-baseline` now compare with them.")
         case Status.CAPPED:
             command = raise_budget_command(connection, run)
             return RunResult(Exit.INCONCLUSIVE, f"The run reached its cap; go on with `{command}`.")

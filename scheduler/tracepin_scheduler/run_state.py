@@ -17,7 +17,9 @@ from tracepin.store import baselines, replays, runs, suites
 from tracepin.store.database import Connection, Database, chunked
 from tracepin.verdict.balance import Cohort, Harm
 from tracepin.verdict.cohorts import cohorts_of
+from tracepin.verdict.drift import DriftGate
 from tracepin.verdict.gate import CACHE_DEPTH, STORED_REPLAYS, Batch, Cases, Gate, Side
+from tracepin.verdict.intents import IntentTally
 from tracepin.verdict.musts import Musts
 from tracepin.verdict.paired import PairedGate
 from tracepin.verdict.rows import Floats, Ints, RowMaker, no_replays, recorded_outcome, tokenizers_differ, was_replayed
@@ -100,6 +102,7 @@ class Tally:
     similar_checked: set[int] = field(default_factory=set)
     similar_unchecked: set[int] = field(default_factory=set)
     musts: Musts = field(default_factory=Musts)
+    intents: IntentTally = field(default_factory=IntentTally)
     failed_should: set[int] = field(default_factory=set)  # the cases that failed a `should`
     for_other_model: set[int] = field(default_factory=set)  # the cases with an assertion that is for another model
     _fully_checked: set[int] = field(default_factory=set)
@@ -143,6 +146,7 @@ class Tally:
         if outcome.unchecked or not in_screen:
             return
         self.replays += 1
+        self.intents.count(case, outcome.intents)
         self.rejoined += outcome.rejoined
         self.without_token_count += outcome.output_tokens is None and not (outcome.erred or outcome.stopped)
         for adaptation in outcome.adaptations:
@@ -180,6 +184,11 @@ class RunState:
             self.next_round = None if is_cut_short and self.rounds_done == rounds_done else self._plan()
         for gate in self.gates.values() if is_cut_short else ():
             gate.cut_short()
+        for tally in self.tallies.values():
+            if spec.is_drift:  # Its gate asks whether a `must` breaks more often than it did.
+                tally.musts = Musts()
+            elif not is_cut_short:
+                tally.intents.add_failures(spec.intents, tally.musts)
 
     @property
     def positions(self) -> Ints:
@@ -240,6 +249,8 @@ class RunState:
         if spec.mode is not Mode.NO_BASELINE:
             # Each candidate gets the same seed, so that their screens coincide.
             return PairedGate(cases, cached, rules, np.random.default_rng(spec.seed))
+        if spec.is_drift:
+            return DriftGate(cases, cached, rules)
         if self.suite.is_written:
             return WrittenGate(cases, cached, rules)
         return UnpairedGate(cases, cached, rules, is_stored=self.cached_cases > 0)

@@ -30,7 +30,7 @@ TICK_S, UPKEEP_TICK_S = 0.5, 5
 log = logging.getLogger(__name__)
 
 
-def serve(config: Config, metrics_at: Address | None, announce: Announce = lambda _: None) -> None:
+def serve(config: Config, metrics_at: Address | None, announce: Announce) -> None:
     """Serve until stopped. `announce` is given the result of each scheduled drift check."""
     log_as_json()
     broker = config.require_broker()

@@ -17,6 +17,7 @@ from tracepin.model.run import JUDGE, RunSpec
 
 JUDGEMENT_TOKENS, WRITTEN_ANSWER_TOKENS, ASSUMED_CALL_S = 50, 200, 2.0
 LONG_REPLY_TOKENS, LONG_WRITTEN_REPLY_TOKENS = 500, 3000  # Nothing is known of a written case's replies.
+QUESTIONS_AN_INTENT = 1.5  # It takes one where it does not apply, and three where it does.
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Workload:
         self.longest_s = 0.0
         totals: dict[Call, Work] = defaultdict(Work)
         seen: set[bytes] = set()
-        count = answers = with_tools = criteria = 0
+        count = answers = with_tools = 0
+        criteria = 0.0
         for case, stratum in cases:
             # Instructions that differ from case to case, as a filled-in template does, are not read from the cache.
             opening = codec.encode(instructions_of(case.request["messages"]))
@@ -70,7 +72,9 @@ class Workload:
             count += 1
             answers += case.reference.answer is not None
             with_tools += bool(case.reference.steps)
-            criteria += needs_of(spec.assertions_of(case, stratum)).count("judge")
+            criteria += needs_of(spec.assertions_of(case, stratum)).count("judge") + QUESTIONS_AN_INTENT * len(
+                spec.intents
+            )
         self.of_call = {call: work * (1 / count) for call, work in totals.items()}
         # These are the shares of cases with an answer and with tool calls, and the mean number of judged assertions.
         self.answers, self.with_tools, self.criteria = answers / count, with_tools / count, criteria / count

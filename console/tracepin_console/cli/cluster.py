@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from tracepin_console.cli.drift import post_scheduled
 from tracepin_console.cli.options import PORT, SECONDS, BoundedNumber, combined, make_request, open_project, run_options
 from tracepin_console.cli.reporting import ReportingCommand, reporting
 
@@ -58,7 +59,8 @@ def scheduler(metrics_host: str, metrics_port: int | None) -> None:
     from tracepin.config.project import load_config
     from tracepin_scheduler.service import serve
 
-    serve(load_config(), Address(metrics_host, metrics_port) if metrics_port else None)
+    config, metrics_at = load_config(), Address(metrics_host, metrics_port) if metrics_port else None
+    serve(config, metrics_at, lambda result: post_scheduled(config.webhook, result))
 
 
 @click.command()

@@ -204,6 +204,7 @@ class CandidateView:
         self.blame = candidate.blame.summary if candidate.blame else None
         self.blamed_edits = blamed_edits(candidate.blame) if candidate.blame else []
         self.matrix = Matrix.of(candidate.confusion) if candidate.confusion else None
+        self.lead += map(str, candidate.intended_changes)
         self.context = wording.context(report, candidate)
         self.checks = {
             (name, stratum): SignalCheck(name, stratum, result, signal.action == "block")

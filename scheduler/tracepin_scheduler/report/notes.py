@@ -12,6 +12,7 @@ from tracepin.verdict.musts import CONFIDENCE, rate_ruled_out
 from tracepin.verdict.results import Results
 from tracepin_scheduler.judges import judge_notes
 from tracepin_scheduler.lifecycle import raise_budget_command
+from tracepin_scheduler.report.drift_notes import drift_notes
 from tracepin_scheduler.run_state import RunState
 
 GUARD_NOTES = {
@@ -41,6 +42,7 @@ def doubts(connection: Connection, run_state: RunState, arm: int, results: Resul
         remedy = "a larger --budget" if run_state.spec.spare_replays else "--strict"
         yield f"a trial leaned toward harm until the run's replays ran out; {remedy} allows more"
     yield from (*results.unchecked_bounds, *run_state.spec.doubts)
+    yield from run_state.tallies[arm].intents.doubts(run_state.spec.intents)
     yield from _of_dropped_parameters(run_state, arm)
     alone = run_state.tallies[arm].unchecked - run_state.tallies[BASELINE].unchecked
     similar_alone = run_state.tallies[arm].similar_unchecked - run_state.tallies[BASELINE].similar_unchecked
@@ -98,7 +100,9 @@ def notes(connection: Connection, run_state: RunState, results: dict[int, Result
         if unbound := len(tally.for_other_model):
             served = ", ".join(sorted(tally.served_models)) or spec.arms[arm].label
             yield f"In {unbound} of the cases, assertions bound to another model than {served} were skipped."
-    if spec.mode is Mode.NO_BASELINE and not run_state.suite.is_written:
+    if spec.is_drift:
+        yield from drift_notes(connection, run_state)
+    elif spec.mode is Mode.NO_BASELINE and not run_state.suite.is_written:
         stored = (
             f"stored baseline replays ({run_state.cached_cases} cases)" if run_state.cached_cases else "the recording"
         )

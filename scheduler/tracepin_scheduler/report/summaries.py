@@ -37,7 +37,7 @@ def case_balance(run_state: RunState, results: Results, failing: list[Flip]) -> 
         summary += f"; {len(suspected):,} looked worse, and the run ended before that was confirmed"
     if results.undecided:
         summary += f"; the judge could not decide {len(results.undecided):,}"
-    if run_state.spec.mode is Mode.NO_BASELINE and not run_state.suite.is_written:
+    if run_state.spec.mode is Mode.NO_BASELINE and not (run_state.suite.is_written or run_state.spec.is_drift):
         summary += ", by one replay of each"
     named = [run_state.names(cases[:MAX_NAMED]) for cases in (broken, fixed, changed, suspected)]
     return CaseBalance(

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from tracepin.errors import Exit
 from tracepin.model.blame import Blame
 from tracepin.model.cause import Cause, Confusion
+from tracepin.model.intents import IntentResult
 from tracepin.model.metrics import Signal
 from tracepin.model.review import CaseResult
 
@@ -201,6 +202,7 @@ class CandidateResult(Struct):
     balance: CaseBalance | None = None  # Reports of version 0.1.0 have none.
     similar_cases: list[str] = []  # unpinned turns that broke as a pinned case did
     blame: Blame | None = None
+    intended_changes: list[IntentResult] = []
     can_be_blamed: bool = False  # Its change is made of edits that `tracepin blame` can take back.
     causes: list[Cause] = []
     fixes: list[Cause] = []

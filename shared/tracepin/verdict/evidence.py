@@ -17,7 +17,8 @@ def badness(replay: Replay, metric: Metric) -> float:
     if metric.signal == "errors":
         return 2 * outcome.erred + outcome.retried_share
     if metric.signal == "assertions":
-        return 2 * bool(outcome.failed_must) + bool(outcome.failed_should)
+        ignores_an_intent = any(ruling and not ruling.follows for ruling in outcome.intents)
+        return 2 * bool(outcome.failed_must or ignores_an_intent) + bool(outcome.failed_should)
     if outcome.erred or outcome.unchecked:
         return UNMEASURED
     if metric.signal == "latency":

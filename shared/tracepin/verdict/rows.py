@@ -41,6 +41,7 @@ class Mark(IntFlag):
     NEEDS_PAIR = auto()
     CRITICAL = auto()
     UNDECIDED = auto()
+    NEEDS_NO_AMOUNTS = auto()  # An intended change altered its calls, so its time and tokens do not compare.
 
 
 def no_replays(*shape: int) -> Floats:
@@ -93,7 +94,7 @@ class RowMaker:
             return row
         if outcome.failed_should is not None and not outcome.unasserted:
             row[Metric.ASSERTIONS] = sum({self._bit(case, rule) for rule in outcome.failed_should})
-        if outcome.stopped:
+        if outcome.stopped or outcome.took_intended_steps:
             return row
         row[Metric.LATENCY_P95] = row[Metric.LATENCY_P50] = _log(outcome.latency_ms)
         input_size = (outcome.input_length or 0) / CHARACTERS_A_TOKEN
@@ -138,6 +139,7 @@ def _marks(outcome: Outcome) -> int:
         outcome.needs_pair,
         outcome.pair and outcome.pair.is_critical,
         outcome.undecided,
+        outcome.took_intended_steps,
     )
     return sum(1 << bit for bit, is_set in enumerate(in_order_of_bits) if is_set)
 
