@@ -45,7 +45,7 @@ def judge_notes(connection: Connection, run_state: RunState) -> Iterator[str]:
 def _models_under_test(run_state: RunState) -> set[str | None]:
     models: set[str | None] = set()
     for number in run_state.spec.candidates:
-        if not (arm := run_state.spec.arms[number]).agent:  # an agent chooses its own
+        if not ((arm := run_state.spec.arms[number]).agent or arm.recordings):  # an agent chooses its own
             models.update(arm.target(recorded)[1] for recorded in run_state.suite.contents.models)
         models.update(run_state.tallies[number].served_models)
     return models

@@ -22,6 +22,8 @@ from tracepin.verdict.gate import CACHE_DEPTH, STORED_REPLAYS, Batch, Cases, Gat
 from tracepin.verdict.intents import IntentTally
 from tracepin.verdict.musts import Musts
 from tracepin.verdict.paired import PairedGate
+from tracepin.verdict.recorded_pairs import RecordedPairsGate
+from tracepin.verdict.recorded_sets import RecordedSetsGate
 from tracepin.verdict.rows import Floats, Ints, RowMaker, no_replays, recorded_outcome, tokenizers_differ, was_replayed
 from tracepin.verdict.rules import ALPHA, MIN_PAIRS, Rules, usual_spare_replays
 from tracepin.verdict.unpaired import UnpairedGate, WrittenGate
@@ -246,6 +248,10 @@ class RunState:
         # A gate must not refer back to this object: in a cycle, each round's state would outlive the next one's.
         similar = partial(case_index.similar_cases, self.similar)
         cases = Cases(case_index.stratum, repeated, incidents, lambda: case_index.cohorts, similar)
+        if (old := spec.arms[BASELINE].recordings) and (new := spec.arms[-1].recordings):
+            if old.pair_by:
+                return RecordedPairsGate(cases, rules)
+            return RecordedSetsGate(cases, rules, old.conversations, new.conversations)
         if spec.mode is not Mode.NO_BASELINE:
             # Each candidate gets the same seed, so that their screens coincide.
             return PairedGate(cases, cached, rules, np.random.default_rng(spec.seed))

@@ -59,7 +59,8 @@ class ShardReuse:
             is_replayed_again=comes_again,
             is_judged_again=comes_again or len(job.arms) > 1 + (job.purpose in PAIRED_PURPOSES),
         )
-        is_pair = BASELINE in job.arms and len(job.arms) > 1 and not self._spec.arms[BASELINE].agent
+        baseline = self._spec.arms[BASELINE]
+        is_pair = BASELINE in job.arms and len(job.arms) > 1 and not (baseline.agent or baseline.recordings)
         return self._alike_for_all_arms(job, case, reuse) if is_pair else reuse
 
     def _alike_for_all_arms(self, job: ReplayJob, case: Case, reuse: Reuse) -> Reuse:

@@ -97,7 +97,9 @@ def _complete_templates(request: RunRequest, production: Change, changes: list[C
             "a new template needs the one that production runs; give --old-template FILE or --baseline-ref REF"
         )
     own = [production.template, *new] if production.template else []
-    earlier = [text for text in (*request.earlier_templates, *in_git) if templates.is_usable(text)]
+    earlier = [
+        text for text in (*request.earlier_templates, *in_git) if templates.is_usable(text) or templates.is_jinja(text)
+    ]
     for template in own:
         template.known = list(dict.fromkeys([*(each.text for each in own), *earlier]))
         template.values = request.variables | template.values

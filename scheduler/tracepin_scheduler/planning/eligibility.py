@@ -10,6 +10,7 @@ from tracepin.model.case import Case
 from tracepin.model.chat import text_of
 from tracepin.model.run import BASELINE, Subset
 from tracepin.model.suite import Suite
+from tracepin.model.templates import is_jinja
 from tracepin.store import suites
 from tracepin.store.database import Connection
 
@@ -85,10 +86,12 @@ def _texts(arm: Arm, case: Case) -> tuple[object, object]:
 def _why_none(connection: Connection, suite: Suite, arms: list[Arm], positions: list[int]) -> str:
     if arms[BASELINE].production.template is None:
         return "every case is an inner step of the agent; pin more of its turns"
-    cases = (case for _, case in suites.load_cases(connection, suite.id, positions))
+    cases = [case for _, case in suites.load_cases(connection, suite.id, positions)]
     own = [template for arm in arms for template in (arm.production.template, arm.change.template) if template]
-    texts = [text_of(message) for case in cases for message in case.request["messages"]]
-    if lacking := [name for template in own for text in texts for name in template.lacking(text)]:
+    if any(is_jinja(template.text) for template in own) and not any(case.template_variables for case in cases):
+        return "a condition or loop needs recorded variables; give session() template_variables, or use --agent"
+    texts = [(text_of(message), case.template_variables) for case in cases for message in case.request["messages"]]
+    if lacking := [name for template in own for text in texts for name in template.lacking(*text)]:
         setting = shlex.quote(f"{lacking[0]}=VALUE")
         return f"the recordings have no value for the placeholder {lacking[0]}; give --var {setting}"
     return (

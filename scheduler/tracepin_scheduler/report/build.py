@@ -8,6 +8,7 @@ from tracepin.model.report import CandidateResult, Hold, JudgeSummary, Report, S
 from tracepin.model.run import BASELINE, JUDGE, Mode
 from tracepin.store import replays
 from tracepin.store.database import Connection
+from tracepin.verdict.recorded_sets import RecordedSetsGate, SetResults
 from tracepin.verdict.results import Results
 from tracepin.verdict.sample import drift
 from tracepin_scheduler.report import summaries
@@ -32,9 +33,10 @@ def build_report(connection: Connection, run_state: RunState) -> tuple[Report, l
     sample = next(iter(results.values())).sample
     traffic = max(1, sum(stratum.traffic for stratum in run_state.suite.plan.strata))
     roles = {"candidate": spec.candidates, "baseline": [BASELINE], "judge": [JUDGE]}
+    is_replayed = spec.arms[BASELINE].recordings is None
     report = Report(
         verdict=verdict,
-        drift=drift(sample, case_index.stratum_names) if spec.mode is Mode.PAIRED else None,
+        drift=drift(sample, case_index.stratum_names) if spec.mode is Mode.PAIRED and is_replayed else None,
         balance=deciding.balance,
         causes=deciding.causes,
         run=run_state.run.id,
@@ -54,8 +56,8 @@ def build_report(connection: Connection, run_state: RunState) -> tuple[Report, l
         judge=_judge(run_state, spent),
         notes=list(notes(connection, run_state, results)),
         is_gate=spec.is_gate,
-        guaranteed=all(result.is_guaranteed for result in results.values()),
-        can_be_accepted=not (run_state.suite.is_written or spec.is_drift),
+        guaranteed=is_replayed and all(result.is_guaranteed for result in results.values()),
+        can_be_accepted=is_replayed and not (run_state.suite.is_written or spec.is_drift),
         is_partial=run_state.is_cut_short,
         rounds=run_state.rounds_done,
         policy=spec.policy.model_dump(mode="json") | {"tools": spec.tool_rules.model_dump(mode="json")},
@@ -70,7 +72,8 @@ def build_report(connection: Connection, run_state: RunState) -> tuple[Report, l
 
 
 def _results(run_state: RunState, arm: int) -> Results:
-    return Results(
+    kind = SetResults if isinstance(run_state.gates[arm], RecordedSetsGate) else Results
+    return kind(
         run_state.gates[arm],
         run_state.spec.policy,
         run_state.case_index.stratum_names,
@@ -116,7 +119,7 @@ def _candidate(
         balance=summaries.case_balance(run_state, results, failing),
         intended_changes=tally.intents.results(spec.intents),
         similar_cases=[turn.name for turn in run_state.similar.turns if turn.position in similar],
-        can_be_blamed=spec.mode is Mode.PAIRED and change != Change() and change.agent is None,
+        can_be_blamed=spec.mode is Mode.PAIRED and change != Change() and not (change.agent or change.recordings),
         causes=causes.causes,
         fixes=causes.fixes,
         confusion=causes.confusion,

@@ -15,7 +15,7 @@ from tracepin.store import suites
 from tracepin.store.database import Connection
 from tracepin.verdict.balance import Flip
 from tracepin.verdict.results import Results
-from tracepin.verdict.rows import Bools, Ints
+from tracepin.verdict.rows import Bools, Ints, was_replayed
 from tracepin.verdict.sample import Sample
 from tracepin_scheduler.run_state import RunState
 
@@ -39,7 +39,7 @@ class CaseStatuses:
         self._run_state, self._arm, tally = run_state, arm, run_state.tallies[arm]
         self._signals: dict[int, dict[str, None]] = {}  # by case; each is an ordered set
         self._status = np.full(len(run_state.case_index), NOT_REPLAYED)
-        self._status[sample.case] = SAME
+        self._status[sample.case[was_replayed(sample.candidate)]] = SAME
         self._mark_screen(sample)
         self._status[[*tally.unchecked, *tally.unasserted]] = UNCHECKED
         confirmed = [flip for flip in results.flips if flip.effect == results.effects[flip.case]]

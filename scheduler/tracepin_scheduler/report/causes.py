@@ -20,7 +20,7 @@ from tracepin.store.database import Connection, chunked
 from tracepin.verdict.balance import Flip
 from tracepin.verdict.evidence import badness
 from tracepin.verdict.results import Results
-from tracepin.verdict.rows import ranks_and_changes
+from tracepin.verdict.rows import ranks_and_changes, was_replayed
 from tracepin_scheduler.run_state import RunState
 
 CASES_AT_ONCE, MAX_PAIRS = 100, 3
@@ -33,7 +33,7 @@ class CandidateCauses:
         self, connection: Connection, run_state: RunState, arm: int, results: Results, failing: list[Flip]
     ) -> None:
         self._connection, self._run_state, self._arm = connection, run_state, arm
-        replayed = np.unique(results.sample.case)
+        replayed = np.unique(results.sample.case[was_replayed(results.sample.candidate)])
         self._shares = _traffic_shares(run_state, replayed.tolist())
         diagnoses = list(self._diagnoses(_moved(run_state, arm, results, failing)))
         harms = group_cases(each for each in diagnoses if each.standing != "fixed")
@@ -84,6 +84,8 @@ def _moved(
 ) -> dict[int, tuple[Standing, list[Metric]]]:
     """Give the standing of each case that needs a cause, and the metrics on which it moved that way."""
     failing = [flip for flip in failing if flip.metric.is_by_case]
+    if (recordings := run_state.spec.arms[arm].recordings) and not recordings.pair_by:
+        failing = [flip for flip in failing if flip.metric.signal in ("errors", "assertions")]  # The rest need a pair.
     standings: dict[int, Standing] = {flip.case: "unconfirmed" for flip in results.suspects}
     standings |= results.effects
     for flip in failing:  # A trial can find harm in a case that is not broken every time.

@@ -46,6 +46,8 @@ def example(connection: Connection, run_state: RunState, arm: int, flip: Flip, *
         else:
             problem = evidence.error or f"{worst.outcome.retried_share:.0%} of its calls had to be retried"
 
+    if case.observed and not case.observed.counterpart:  # The recording is the very turn that is shown.
+        expected = None
     stratum = run_state.case_index.stratum_names[run_state.case_index.stratum[flip.case]]
     texts = (text and text[:MAX_TEXT_LENGTH] for text in (case.question, problem, expected, found, on_baseline, ruling))
     is_change = metric.kind is Kind.CHANGE

@@ -9,6 +9,7 @@ from tracepin.store.database import Connection
 from tracepin.text import counted
 from tracepin.verdict.coverage import Gap
 from tracepin.verdict.musts import CONFIDENCE, rate_ruled_out
+from tracepin.verdict.recorded_pairs import RecordedGate
 from tracepin.verdict.results import Results
 from tracepin_scheduler.judges import judge_notes
 from tracepin_scheduler.lifecycle import raise_budget_command
@@ -43,6 +44,8 @@ def doubts(connection: Connection, run_state: RunState, arm: int, results: Resul
         yield f"a trial leaned toward harm until the run's replays ran out; {remedy} allows more"
     yield from (*results.unchecked_bounds, *run_state.spec.doubts)
     yield from run_state.tallies[arm].intents.doubts(run_state.spec.intents)
+    if isinstance(gate := run_state.gates[arm], RecordedGate):
+        yield from gate.doubts
     yield from _of_dropped_parameters(run_state, arm)
     alone = run_state.tallies[arm].unchecked - run_state.tallies[BASELINE].unchecked
     similar_alone = run_state.tallies[arm].similar_unchecked - run_state.tallies[BASELINE].similar_unchecked
@@ -80,6 +83,7 @@ def notes(connection: Connection, run_state: RunState, results: dict[int, Result
     if spec.subset and not spec.is_gate:
         yield f"This is no gate: it ran only {spec.subset.label}."
     yield from spec.notes
+    yield from (note for gate in run_state.gates.values() if isinstance(gate, RecordedGate) for note in gate.notes)
     if spec.mode is Mode.PAIRED and all(spec.arms[arm].change == Change() for arm in spec.candidates):
         yield "No change was named, so the baseline was compared with itself: only a `must` or a bound can fail."
     for arm, result in results.items():
@@ -111,7 +115,8 @@ def notes(connection: Connection, run_state: RunState, results: dict[int, Result
         unrecorded = (signal for signal in amounts if all(signal not in result.signals for result in results.values()))
         if unchecked_signals := [signal for signal in unrecorded if spec.policy.action(signal) != "off"]:
             yield f"The recordings have no figures for {' or '.join(unchecked_signals)}, so that was not checked."
-    if spec.judge is None and not run_state.suite.is_written:
+    recordings = spec.arms[BASELINE].recordings
+    if spec.judge is None and not run_state.suite.is_written and (recordings is None or recordings.pair_by):
         yield (
             "The judge is off, so a tool call or an answer that differs counts as changed, and never as better or "
             "worse. Prose is checked only where the baseline repeats it word for word."

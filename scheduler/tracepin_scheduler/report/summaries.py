@@ -37,6 +37,12 @@ def case_balance(run_state: RunState, results: Results, failing: list[Flip]) -> 
         summary += f"; {len(suspected):,} looked worse, and the run ended before that was confirmed"
     if results.undecided:
         summary += f"; the judge could not decide {len(results.undecided):,}"
+    if recordings := run_state.spec.arms[BASELINE].recordings:
+        summary = (
+            f"By one recording of each: {summary[0].lower()}{summary[1:]}"
+            if recordings.pair_by
+            else "With no pairs, the sets are compared whole"
+        )
     if run_state.spec.mode is Mode.NO_BASELINE and not (run_state.suite.is_written or run_state.spec.is_drift):
         summary += ", by one replay of each"
     named = [run_state.names(cases[:MAX_NAMED]) for cases in (broken, fixed, changed, suspected)]
@@ -87,6 +93,8 @@ def spending(by_arm: Spent, arms: Iterable[int]) -> Spending:
 
 def what_changed(connection: Connection, run_state: RunState, arm: int, candidate: ArmSummary) -> Changed | None:
     """Say which of the prompt, the model, the parameters and the code a candidate changed."""
+    if run_state.spec.arms[arm].recordings:
+        return None
     if run_state.spec.mode is not Mode.PAIRED:
         return _since_last_pass(connection, run_state.suite.name, candidate) if run_state.suite.is_written else None
     change, baseline_models = run_state.spec.arms[arm].change, sorted(run_state.tallies[BASELINE].served_models)

@@ -85,6 +85,8 @@ def accept(
         raise UsageError(f"run {run_id} has not finished, so what its change does is not yet known; {remedy}")
     if run.verdict is None or arm not in spec.candidates:
         raise UsageError(f"run {run_id} has no verdict to accept; `tracepin runs list` shows those that have")
+    if spec.arms[arm].recordings:
+        raise UsageError(f"run {run_id} compared recordings, so it has no change to accept; pin the new ones")
     as_run = suites.get(connection, run.suite_id)
     if as_run.is_written:
         raise UsageError("written cases have no reference to replace; change their assertions, or the prompt")

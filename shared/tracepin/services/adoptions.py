@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from datetime import UTC, datetime
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -46,8 +47,9 @@ def adopted(case: Case, stratum: str, adoptions: list[Adoption]) -> Case:
         is_older = case.recorded_at is not None and case.recorded_at < each.at
         if not (is_older or prompt_of(case) in each.prompts):  # a template says itself which prompts it replaces
             change = Change(template=change.template, parameters=change.parameters if model else {})
-        if (request := replace(change, model=model).apply(case.request)) != case.request or provider != case.provider:
+        change, variables = replace(change, model=model), case.template_variables
+        if (request := change.apply(case.request, variables=variables)) != case.request or provider != case.provider:
             request = {key: value for key, value in request.items() if value is not None}
-            case = case.with_later_requests(replace(change, model=model).apply_after_handoff)
+            case = case.with_later_requests(partial(change.apply_after_handoff, variables=variables))
             case = replace(case, request=request, provider=provider, supersedes=each.supersedes)
     return case

@@ -120,12 +120,13 @@ def erase(database: Database, chosen: Filter, *, for_real: bool) -> Erased:
         ids = set(chosen.trace_ids(database, connection))
     with database.write() as connection:
         # A conversation goes whole, also when its trace is gone and only one of its turns fits.
-        fitting = (case for _, case in erase_queries.all_cases(connection) if chosen.fits_case(case))
+        turns = (turn for _, case in erase_queries.all_cases(connection) for turn in case.with_counterpart)
+        fitting = filter(chosen.fits_case, turns)
         origins = ids | {case.trace_id or case.name for case in fitting}
         cases = {
             digest: case.name
             for digest, case in erase_queries.all_cases(connection)
-            if (case.trace_id or case.name) in origins
+            if any((turn.trace_id or turn.name) in origins for turn in case.with_counterpart)
         }
         if for_real:
             erase_queries.delete_cases(connection, cases)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tracepin.model.case import Case
 from tracepin.model.replay import Replay, ReplayJob
-from tracepin.model.run import RunSpec, Status
+from tracepin.model.run import BASELINE, RunSpec, Status
 from tracepin.redaction.pseudonyms import Pseudonyms
 from tracepin.store.shards import Journal, Lease
 from tracepin_workers.agents.agent_replay import Agents
@@ -16,6 +16,7 @@ from tracepin_workers.budget import BudgetSpent
 from tracepin_workers.caller import Caller, ShardContext, ShardStopping
 from tracepin_workers.providers.faults import CallFault, Misconfigured, Refused
 from tracepin_workers.shard.job_runner import JobRunner
+from tracepin_workers.shard.recorded_job import RecordedJob
 
 GRACE_S = 30.0  # for calls in flight when a shard stops: they are paid for, so their replies are worth keeping
 WATCH_S = 0.05
@@ -96,7 +97,8 @@ class ShardWork:
     async def _run_job(self, job: ReplayJob, unfinished: asyncio.Semaphore) -> None:
         async with unfinished:
             case, caller = self._cases[job.position], self._callers[job.slot]
-            runner = JobRunner(self._spec, self._lease.round, job, case, caller, self._agents, self._pseudonyms)
+            kind = RecordedJob if self._spec.arms[BASELINE].recordings else JobRunner
+            runner = kind(self._spec, self._lease.round, job, case, caller, self._agents, self._pseudonyms)
             try:
                 replays = await runner.run()
                 if runner.exhausted_retries:
