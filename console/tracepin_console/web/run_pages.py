@@ -6,6 +6,7 @@ from tracepin.errors import UsageError
 from tracepin.model.run import Status
 from tracepin.services import accept as accept_service
 from tracepin.services import review
+from tracepin.services.coverage import coverage
 from tracepin.store import case_results, runs, suites, trends
 from tracepin_console.reports.pages.rendering import link
 from tracepin_console.reports.run_rows import run_rows
@@ -29,7 +30,7 @@ def all_runs(request: PageRequest) -> web.Response:
     return request.page("runs", rows=rows, trends=plotted, suite=suite, older=older, is_first_page=is_first_page)
 
 
-def verdict(request: PageRequest, problem: str | None = None) -> web.Response:
+def verdict(request: PageRequest, problem: str | None = None, needs_confirmation: bool = False) -> web.Response:
     with request.database.read() as connection:
         [row] = run_rows(connection, [runs.get(connection, request.number("run"))])
         queues = case_results.queues(connection, [row.run.id])
@@ -37,7 +38,9 @@ def verdict(request: PageRequest, problem: str | None = None) -> web.Response:
         versions = suites.versions(connection, row.suite.plan.pinned or row.suite.name, VERSIONS_SEARCHED)
         accepted = next((each for each in versions if each.plan.accepted_run == row.run.id), None)
         view = ResultView(result_of(connection, row.run))
-    return request.page("run", problem, row=row, view=view, waiting=waiting, accepted=accepted)
+    return request.page(
+        "run", problem, row=row, view=view, waiting=waiting, accepted=accepted, needs_confirmation=needs_confirmation
+    )
 
 
 def accept(request: PageRequest) -> web.Response:
@@ -45,8 +48,11 @@ def accept(request: PageRequest) -> web.Response:
     try:
         reason = review.reason(*review.signature(form.get("reviewer", ""), form.get("note", "")))
         strata = [form["stratum"]] if form.get("stratum") else []
+        arm, confirmed = request.number("arm", 1), bool(form.get("confirmed"))
         with request.database.write() as connection:
-            accepted = accept_service.accept(connection, run_id, reason, strata=strata, arm=request.number("arm", 1))
+            accepted = accept_service.accept(connection, run_id, reason, strata=strata, arm=arm, confirmed=confirmed)
+    except accept_service.CoverageLost as error:
+        return verdict(request, str(error), needs_confirmation=True)
     except UsageError as error:
         return verdict(request, str(error))
     return request.done(link("suites", accepted.suite.name))
@@ -80,6 +86,7 @@ def one_suite(request: PageRequest) -> web.Response:
         return request.page(
             "suite",
             suite=suite,
+            coverage=coverage(request.database, connection, suite),
             versions=suites.versions(connection, suite.name, MAX_VERSIONS),
             points=trends.trend(connection, suite.name, RUNS_A_SUITE_TREND),
             rows=list(run_rows(connection, runs.newest(connection, suite=suite.name, limit=LATEST_RUNS))),

@@ -22,7 +22,7 @@ def answer_distance(expected: str, found: str, schema: Any = None) -> float:
     expected, found = expected.strip(), found.strip()
     if expected == found:
         return 0
-    (old_form, old), (new_form, new) = _parsed(expected), _parsed(found)
+    (old_form, old), (new_form, new) = parsed_answer(expected), parsed_answer(found)
     if old_form != new_form:  # A program that reads the one would fail on the other.
         return WHOLE if isinstance(old, dict | list) or isinstance(new, dict | list) else WORDING
     if old_form == "label":
@@ -34,7 +34,7 @@ def answer_distance(expected: str, found: str, schema: Any = None) -> float:
         return 0
     if not any(differences(_in_order(old), _in_order(new))):
         return WORDING  # Only the judge can tell a ranking from a set.
-    return weight_of(field for field in fields if not _is_wording(field, schema)) or WORDING
+    return weight_of(field for field in fields if not is_wording(field, schema)) or WORDING
 
 
 def weight_of(fields: Iterable[FieldDifference]) -> float:
@@ -52,18 +52,18 @@ def weight_of(fields: Iterable[FieldDifference]) -> float:
 
 def answer_difference(expected: str, found: str) -> str:
     """Name the field of a JSON answer that changed most, or else say only that the answers differ."""
-    (_, old), (_, new) = _parsed(expected.strip()), _parsed(found.strip())
-    fields = sorted(differences(old, new), key=lambda field: 0 if _is_wording(field, None) else -weight_of([field]))
+    (_, old), (_, new) = parsed_answer(expected.strip()), parsed_answer(found.strip())
+    fields = sorted(differences(old, new), key=lambda field: 0 if is_wording(field, None) else -weight_of([field]))
     return f"{fields[0].path()} {fields[0].in_words()}" if fields and fields[0].steps else "the answers differ"
 
 
 def is_prose_answer(answer: str) -> bool:
-    return _parsed(answer.strip())[0] == "prose"
+    return parsed_answer(answer.strip())[0] == "prose"
 
 
 def labels_of(answer: str) -> set[tuple[str, str]]:
     """Find the fields of an answer that may name a class, with their values. A one-word answer has no field."""
-    form, value = _parsed(answer.strip())
+    form, value = parsed_answer(answer.strip())
     if form == "prose":
         return set()
     fields = ((re.sub(r"(?:^|\.)\d+(?=\.|$)", "", path), leaf) for path, leaf in leaves(value))
@@ -84,7 +84,7 @@ def answer_schema(request: Request) -> Any:
     return None
 
 
-def _parsed(answer: str) -> tuple[str, Any]:
+def parsed_answer(answer: str) -> tuple[str, Any]:
     """Give an answer's form, which is JSON, fenced JSON, a label or prose, and its value."""
     fenced = FENCED.fullmatch(answer)
     text = fenced[1].strip() if fenced else answer
@@ -102,7 +102,7 @@ def _in_order(value: Any) -> Any:
     return sorted(map(_in_order, value), key=codec.encode) if isinstance(value, list) else value
 
 
-def _is_wording(field: FieldDifference, schema: Any) -> bool:
+def is_wording(field: FieldDifference, schema: Any) -> bool:
     """Say whether only free text differs. A list of sentences may grow or shrink, but a key may not come or go."""
     is_in_list = bool(field.steps) and isinstance(field.steps[-1], int)
     values = [value for value in (field.expected, field.found) if not (is_in_list and value is ABSENT)]

@@ -54,8 +54,11 @@ def test_from_a_run_to_a_failing_case_which_is_reviewed_and_accepted(desk, serve
     page.get_by_role("link", name="run 1").click()
     page.get_by_label("Why it is intended").fill("It moved everywhere.")
     page.get_by_role("button", name="Accept").click()
+    expect(page.get_by_role("alert")).to_contain_text("the tool check_fare_rules from")
+    page.get_by_role("button", name="Accept, and lose that coverage").click()
     expect(page.locator("h1")).to_contain_text("desk@3")
     expect(page.locator("main")).to_contain_text("Accepted from run 1: It moved everywhere. (jk 审核员)")
+    expect(page.locator("main")).to_contain_text("the tool check_fare_rules")
     desk.tracepin("run", "desk", "--model", "hasty")
 
 

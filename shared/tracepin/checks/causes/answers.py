@@ -2,7 +2,7 @@
 
 import re
 
-from tracepin.checks.answers import _is_wording, _parsed, labels_of, weight_of
+from tracepin.checks.answers import is_wording, labels_of, parsed_answer, weight_of
 from tracepin.checks.causes.symptom import Symptom, differing_parts, how_it_differs, one_line, path_of, quoted, sides
 from tracepin.checks.json_diff import FieldDifference, differences
 from tracepin.model.judge import Judgement
@@ -22,7 +22,7 @@ SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|\n+")
 def answer_symptoms(before: str, after: str, judgement: Judgement | None) -> list[Symptom]:
     """List how an answer differs. What is certain from the two texts goes before what the judge says."""
     before, after = before.strip(), after.strip()
-    (old_form, old), (new_form, new) = _parsed(before), _parsed(after)
+    (old_form, old), (new_form, new) = parsed_answer(before), parsed_answer(after)
     shown = differing_parts(before, after)
 
     def symptom(family: str, key: str = "", *exact: str) -> Symptom:
@@ -31,7 +31,7 @@ def answer_symptoms(before: str, after: str, judgement: Judgement | None) -> lis
     if old_form != new_form and (isinstance(old, dict | list) or isinstance(new, dict | list)):
         return [symptom(f"the answer is {new_form} in place of {old_form}")]
     if old_form == new_form != "prose":
-        fields = [field for field in differences(old, new) if not _is_wording(field, None)]
+        fields = [field for field in differences(old, new) if not is_wording(field, None)]
         labels = labels_of(after) if fields else set()
         if found := [_of_field(field, labels) for field in sorted(fields, key=lambda field: -weight_of([field]))]:
             return found
