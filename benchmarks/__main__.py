@@ -4,7 +4,7 @@ import argparse
 import gc
 from pathlib import Path
 
-from benchmarks import bill, cluster, commands, dry_run, limits, readers, recorder
+from benchmarks import bill, blame, cluster, commands, dry_run, limits, readers, recorder
 
 TABLES = {
     "start": commands.start,
@@ -19,12 +19,14 @@ TABLES = {
     "recorder": recorder.table,
     "bill": lambda: bill.table(options.traces, options.against),
     "dry-run": dry_run.table,
+    "blame": lambda: blame.table(options.runs),
 }
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(TABLES)}; all by default")
 parser.add_argument("--traces", type=Path, help="for bill: conversations in chat shape, as JSON Lines, plain or gzip")
 parser.add_argument("--against", type=Path, help="for bill: another tracepin executable to compare with")
+parser.add_argument("--runs", type=int, default=10, help="for blame: how many of each change")
 options = parser.parse_args()
 chosen = options.tables or TABLES
 if unknown := set(chosen) - TABLES.keys():

@@ -1,26 +1,34 @@
-"""`tracepin demo`: import, pin and two runs, through the same code as real ones."""
+"""`tracepin demo`: import, pin, two runs and a blame, through the same code as real ones."""
 
 import json
 import tempfile
 from pathlib import Path
 
 from tracepin.config.project import Config
+from tracepin.model.money import Budget
 from tracepin.model.run import RunRequest
 from tracepin.services.import_traces import import_files
 from tracepin.services.pin import pin
 from tracepin.store.database import Database
 from tracepin_console.demo import rail_desk
 from tracepin_console.demo.provider import Model, SimulatedProvider
+from tracepin_console.reports.edits import show_blame
 from tracepin_console.reports.output import Output
 from tracepin_console.reports.suites import import_summary, show_pinned
 from tracepin_console.runs import runner
+from tracepin_console.runs.blame import blame_run
 
 TRACES, CASES = 1000, 200
 DESK = rail_desk.Desk(misread_share=0.08)
-CHANGES = {
-    "A change to the prompt that fixes more than it breaks": rail_desk.CAREFUL_INSTRUCTION,
-    "A change that looks just as harmless": rail_desk.HASTY_INSTRUCTION,
-}
+NEW_PROMPT = (
+    rail_desk.SYSTEM_PROMPT,
+    "Greet each passenger warmly.",
+    "Give times in the 24-hour clock.",
+    "Say which platform a train leaves from.",
+    rail_desk.HASTY_INSTRUCTION,
+    "Offer help with heavy luggage.",
+    "End by wishing them a good journey.",
+)
 
 
 def show() -> None:
@@ -35,7 +43,7 @@ def show() -> None:
         "Everything else is the code of a real run.",
         style="yellow",
     )
-    models = {"desk": Model(DESK, 0.05), "judge": Model(rail_desk.judge, 0.05)}
+    models = {"desk": Model(DESK, 0.03), "judge": Model(rail_desk.judge, 0.01)}
     with tempfile.TemporaryDirectory(prefix="tracepin-demo-") as folder, SimulatedProvider(models) as provider:
         log = Path(folder, "rail-desk.jsonl")
         log.write_text("".join(json.dumps(each) + "\n" for each in rail_desk.conversations(TRACES, desk=DESK)))
@@ -50,10 +58,20 @@ def show() -> None:
             output.console.print(import_summary(import_files(database, [log], output.console.print)))
             step("A suite in which rare topics get more than their share", f"pin desk --size {CASES} --by topic")
             show_pinned(pin(database, "desk", size=CASES, axes=["topic"]))
-            for title, sentence in CHANGES.items():
-                step(title, f'run desk --append-prompt "{sentence}"')
-                run_id = runner.start_run(config, database, RunRequest(suite="desk", append_prompt=sentence))
+
+            def run(request: RunRequest) -> int:
+                run_id = runner.start_run(config, database, request)
                 output.report(runner.run_to_end(config, database, run_id))
+                return run_id
+
+            careful = rail_desk.CAREFUL_INSTRUCTION
+            step("A change to the prompt that fixes more than it breaks", f'run desk --append-prompt "{careful}"')
+            run(RunRequest(suite="desk", append_prompt=careful))
+            step("Six new lines that look just as harmless", "run desk --system-prompt new-prompt.txt")
+            run_id = run(RunRequest(suite="desk", system_prompt="\n".join(NEW_PROMPT)))
+            step("Which of them is to blame?", f"blame {run_id}")
+            blamed = blame_run(config, database, run_id, None, Budget())
+            show_blame(output.console, blamed.blame, blamed.report)
     output.console.print(
         "\nThe demo's data is now deleted. Start on your own with `tracepin import FILE`.", style="bold"
     )

@@ -12,6 +12,7 @@ class BlamedEdit(Struct):
     added: str
     verdict: Literal["harmful", "harmless", "unknown"]
     place: str = ""  # such as "line 12 of the system prompt"
+    cause: int | None = None  # Harmful edits with the same number harm only together.
 
 
 class Blame(Struct):
@@ -19,3 +20,7 @@ class Blame(Struct):
 
     summary: str
     edits: list[BlamedEdit]
+    cases: int = 0  # the failing cases that were tried
+    recovered: int | None = None  # of those, with the harmful edits reverted
+    calls: int = 0
+    cost: float | None = None

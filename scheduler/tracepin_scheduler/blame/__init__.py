@@ -1,0 +1,1 @@
+"""Finds which edits of a change matter, for `blame` and for `suite show --mutate`."""
