@@ -90,6 +90,8 @@ def result_of(connection: Connection, run: Run) -> RunResult:
         case Status.CAPPED:
             command = raise_budget_command(connection, run)
             return RunResult(Exit.INCONCLUSIVE, f"The run reached its cap; go on with `{command}`.")
+        case Status.ABSORBED:
+            return RunResult(Exit.USAGE, f"run {run.id} was an experiment of `blame` or `--mutate`, and has no verdict")
         case Status.REJECTED:
             return RunResult(Exit.USAGE, str(run.reason))
         case Status.CANCELLED:

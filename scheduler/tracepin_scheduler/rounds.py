@@ -40,19 +40,25 @@ def _advance(database: Database, run_id: int) -> bool:
             return False
         suite, spec = suites.get(connection, run.suite_id), runs.spec(connection, run_id)
         capped = ShardState.OUT_OF_BUDGET in states
-        run_state = None if run.round is None else RunState(database, connection, run, is_cut_short=capped)
+        run_state = (
+            None
+            if run.round is None or spec.is_experiment
+            else RunState(database, connection, run, is_cut_short=capped)
+        )
         is_over = run_state is not None and (capped or run_state.next_round is None)
         has_report = run_state and is_over and spec.candidates
         report, statuses = build_report(connection, run_state) if run_state and has_report else (None, [])
 
     with database.write() as connection:
-        if run_state is None:
-            moved = _open(connection, run, spec, PROBE_ROUND, _probes(suite, spec))
+        if spec.is_experiment:
+            moved, is_over = runs.conclude(connection, run, Status.ABSORBED, None), True
+        elif run_state is None:
+            moved = open_round(connection, run, spec, PROBE_ROUND, _probes(suite, spec))
             if moved and spec.mode is not Mode.STORE_BASELINE:
                 baselines.snapshot_for_run(connection, run_id, suite.id, spec.cache_key)
         elif run_state.next_round and not is_over:
             jobs = run_state.next_round.jobs(run_state.positions)
-            moved = _open(connection, run, spec, run_state.rounds_done + 1, jobs)
+            moved = open_round(connection, run, spec, run_state.rounds_done + 1, jobs)
             if moved:
                 similar_turns.add(connection, run_state.similar.turns)
         else:
@@ -72,6 +78,8 @@ def keep_evidence(database: Database, run_id: int) -> None:
     with database.read() as connection:
         run = runs.get(connection, run_id)
         if run.status is not Status.STOPPED or not run.round or runs.report(connection, run_id):
+            return
+        if runs.spec(connection, run_id).is_experiment:
             return
         try:
             run_state = RunState(database, connection, run, is_cut_short=True)
@@ -101,7 +109,7 @@ def _probes(suite: Suite, spec: RunSpec) -> Iterator[ReplayJob]:
     return (ReplayJob(slot, position, "probe", (arm,), False) for slot, (arm, position) in enumerate(probes))
 
 
-def _open(connection: Connection, run: Run, spec: RunSpec, number: int, jobs: Iterable[ReplayJob]) -> bool:
+def open_round(connection: Connection, run: Run, spec: RunSpec, number: int, jobs: Iterable[ReplayJob]) -> bool:
     if opened := runs.open_round(connection, run, number):
         shards.add(connection, run.id, number, _into_shards(spec, jobs))
     return opened

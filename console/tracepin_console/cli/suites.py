@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from tracepin.errors import Exit
-from tracepin_console.cli.options import COUNT, DAYS, FILE, SHARE, open_project
+from tracepin.errors import Exit, UsageError
+from tracepin_console.cli.options import COUNT, DAYS, DOLLARS, FILE, SHARE, open_project
 
 
 @click.command()
@@ -132,13 +132,24 @@ def list_() -> None:
 @click.argument("suite")
 @click.option("--days", type=DAYS, default=7, show_default=True, help="Of traffic.")
 @click.option("--check", is_flag=True, help="Exit 3 if a stratum is new or starved.")
-def show(suite: str, days: float, check: bool) -> None:
+@click.option("--mutate", is_flag=True, help="Remove each paragraph of the prompt in turn, and replay the suite.")
+@click.option("--budget", type=DOLLARS, help="The most that --mutate may spend; by default, one run's maximum.")
+def show(suite: str, days: float, check: bool, mutate: bool, budget: float | None) -> None:
     """Show SUITE's strata beside recent traffic, and the tools and labels that no case exercises."""
     from tracepin.store import suites
     from tracepin_console.reports.suites import show_suite
 
-    with open_project() as (_, database), database.read() as connection:
-        covers = show_suite(database, connection, suites.find(connection, suite), days)
+    if budget and not mutate:
+        raise UsageError("--budget caps what --mutate spends; give both, or neither")
+    with open_project() as (config, database):
+        with database.read() as connection:
+            covers = show_suite(database, connection, suites.find(connection, suite), days)
+        if mutate:
+            from tracepin_console.reports.edits import show_mutated
+            from tracepin_console.reports.text import terminal
+            from tracepin_console.runs.mutate import mutate as mutate_prompt
+
+            show_mutated(terminal(), mutate_prompt(config, database, suite, budget))
     if check and not covers:
         sys.exit(Exit.INCONCLUSIVE)
 

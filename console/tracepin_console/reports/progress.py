@@ -37,8 +37,11 @@ class ProgressDisplay:
         if self._bar:
             self._bar.stop()
 
+    def title(self, run_id: int, round_number: int) -> str:
+        return f"Run {run_id}, {stage(round_number)}"
+
     def show(self, run_id: int, progress: Progress) -> None:
-        doing = f"Run {run_id}, {stage(progress.round)}"
+        doing = self.title(run_id, progress.round)
         spent = f"{counted(progress.calls, 'call') if progress.cost is None else dollars(progress.cost)} so far"
         if self._bar:
             task = self._bar.tasks[0]

@@ -87,18 +87,24 @@ def _plan(
 
 def run_to_end(config: Config, database: Database, run_id: int, *, owns_process: bool = True) -> RunResult:
     """Take a run to its end. Only a caller that owns the process has its signals and its interpreter set up."""
-    if owns_process:
-        stop_gently_on_signals()
     with ProgressDisplay() as display:
-        if config.broker:
-            from tracepin_console.runs.poll import follow
-
-            follow(config, database, run_id, display)
-        else:
-            _run_here(config, database, run_id, display, owns_process)
+        wait_for(config, database, run_id, display, owns_process=owns_process)
     keep_evidence(database, run_id)
     with database.read() as connection:
         return lifecycle.result_of(connection, runs.get(connection, run_id))
+
+
+def wait_for(
+    config: Config, database: Database, run_id: int, display: ProgressDisplay, *, owns_process: bool = True
+) -> None:
+    if owns_process:
+        stop_gently_on_signals()
+    if config.broker:
+        from tracepin_console.runs.poll import follow
+
+        follow(config, database, run_id, display)
+    else:
+        _run_here(config, database, run_id, display, owns_process)
 
 
 def _run_here(config: Config, database: Database, run_id: int, display: ProgressDisplay, owns_process: bool) -> None:

@@ -47,6 +47,7 @@ class Status(StrEnum):
     STOPPED = "stopped"  # by trouble or an interrupt; it can be resumed
     CANCELLED = "cancelled"
     REJECTED = "rejected"  # the probe found it wrongly set up
+    ABSORBED = "absorbed"  # an experiment that has ended; no list of runs shows it
 
 
 RESUMABLE = (Status.RUNNING, Status.CAPPED, Status.STOPPED)
@@ -71,6 +72,7 @@ class RunSpec(Struct):
     seed: int
     early_stop: bool = False
     subset: Subset | None = None
+    is_experiment: bool = False  # It has one given round and no verdict, and `blame` or `--mutate` reads it.
     commit: str | None = None
     unrecorded: Unrecorded = "rejoin"
     live_tools: tuple[str, ...] = ()

@@ -60,6 +60,8 @@ def newest(
     query = _RUNS.where(runs.c.id < min(before, LARGEST_ID)).order_by(runs.c.id.desc()).limit(limit)
     if statuses:
         query = query.where(runs.c.status.in_([status.value for status in statuses]))
+    else:
+        query = query.where(runs.c.status != Status.ABSORBED.value)
     if suite is not None:
         query = query.where(runs.c.suite_id.in_(sa.select(suites.c.id).where(suites.c.name == codec.as_name(suite))))
     return [_run(row) for row in connection.execute(query)]
