@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from tracepin import git
-from tracepin.config.project import load_config
+from tracepin.config.project import Config, load_config
 from tracepin.errors import Exit, OperationalError, UsageError
 from tracepin.model.case import Case
 from tracepin.model.comparison import CompareRequest
@@ -92,12 +92,14 @@ class Project:
     def run(self, suite: Suite | Location, *, model: str | Sequence[str] = (), **options: Any) -> Report:
         """Replay a suite against a change, and give the report. A regression is a verdict, and does not raise."""
         with self._open() as database:
-            return self._finish(database, runner.start_run(self.config, database, _request(suite, model, options)))
+            return self._finish(
+                database, runner.start_run(self.config, database, _request(self.config, suite, model, options))
+            )
 
     def dry_run(self, suite: Suite | Location, *, model: str | Sequence[str] = (), **options: Any) -> Estimate:
         """Give the expected cost of a run and its maximum, with no call."""
         with self._open() as database:
-            return runner.dry_run(self.config, database, _request(suite, model, options))
+            return runner.dry_run(self.config, database, _request(self.config, suite, model, options))
 
     def compare(
         self, key: str, old: str, new: str, *, pair_by: str | None = None, by: str | Sequence[str] = (), **options: Any
@@ -158,6 +160,10 @@ def _several(names: str | Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
-def _request(suite: Suite | Location, model: str | Sequence[str], options: dict[str, Any]) -> RunRequest:
+def _request(
+    config: Config, suite: Suite | Location, model: str | Sequence[str], options: dict[str, Any]
+) -> RunRequest:
     name = f"{suite.name}@{suite.version}" if isinstance(suite, Suite) else os.fspath(suite)
-    return runner.validated(RunRequest, **{"suite": name, "models": _several(model), "commit": git.head()} | options)
+    usual = {"suite": name, "models": _several(model), "commit": git.head()}
+    expected = (*_several(options.get("expect", ())), *config.expected_in(name))
+    return runner.validated(RunRequest, **usual | options | {"expect": expected})

@@ -52,6 +52,8 @@ def _advance(database: Database, run_id: int) -> bool:
     with database.write() as connection:
         if spec.is_experiment:
             moved, is_over = runs.conclude(connection, run, Status.ABSORBED, None), True
+            if moved:
+                runs.absorb(connection, run_id)
         elif run_state is None:
             moved = open_round(connection, run, spec, PROBE_ROUND, _probes(suite, spec))
             if moved and spec.mode is not Mode.STORE_BASELINE:

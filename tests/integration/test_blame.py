@@ -72,6 +72,10 @@ def test_blame_names_a_removed_line_keeps_it_in_the_report_and_leaves_no_other_m
             assert runs.report(connection, run_id).candidates[0].blame.summary == found["summary"]
             assert [run.id for run in runs.newest(connection)] == [run_id]
         assert project.query("SELECT * FROM baselines") == cached
+    hidden = CliRunner().invoke(main, ["runs", "show", "1", "--no-trace-text", "--json", "-"])
+    assert RULE not in hidden.output
+    assert CliRunner().invoke(main, ["traces", "delete", "--contains", "Be kind", "--yes"]).exit_code == 0
+    assert RULE not in str(project.query("SELECT spec, report FROM runs"))
 
 
 def test_mutate_lists_the_paragraphs_that_no_case_needs(project, config, capsys):

@@ -14,6 +14,7 @@ from tracepin.model.run import BASELINE, Mode, RunSpec, Status
 from tracepin.store import runs, suites
 from tracepin.store.database import Connection, Database
 from tracepin.text import counted
+from tracepin.verdict.intents import not_made
 from tracepin_console.runs.experiments import Experiments
 from tracepin_scheduler.blame.edits import split_change
 from tracepin_scheduler.blame.evidence import CutShort
@@ -33,6 +34,8 @@ def blame_run(config: Config, database: Database, run_id: int, label: str | None
     with database.read() as connection:
         report, spec = _finished(connection, run_id)
         arm, suite_id = _candidate_named(report, label), runs.get(connection, run_id).suite_id
+        if change := not_made(report.candidates[arm - 1].intended_changes):
+            raise UsageError(f"run {run_id} did not make {change}, and no revert mends that; reword the edit first")
         candidate, includes = report.candidates[arm - 1], spec.includes()
         failures = failures_of(connection, run_id, arm, candidate)
         members = (each.position for each in suites.members(connection, suite_id) if includes(each.position))

@@ -74,7 +74,7 @@ class Experiments(ProgressDisplay):
         finally:
             with self._database.write() as connection:
                 run = runs.get(connection, run_id)
-                runs.halt(connection, run_id, Status.ABSORBED, "", among=list(Status))
+                runs.absorb(connection, run_id)
         return None if run.status is Status.ABSORBED else run.reason or trouble
 
     def _cost_with(self, more: float | None) -> float | None:

@@ -51,7 +51,7 @@ def recent_reports(connection: Connection, suite: Suite) -> Iterator[Report]:
     """Give the reports of a suite's latest runs, the newest first, with those of runs that ended early."""
     ended = Status.FINISHED, Status.CAPPED, Status.STOPPED
     for run in runs.newest(connection, statuses=ended, suite=suite.name, limit=RUNS_SEARCHED):
-        if report := runs.report(connection, run.id):
+        if (report := runs.report(connection, run.id)) and not runs.spec(connection, run.id).is_drift:
             yield report
 
 

@@ -8,6 +8,7 @@ from tracepin.model.report import CandidateResult, Hold, JudgeSummary, Report, S
 from tracepin.model.run import BASELINE, JUDGE, Mode
 from tracepin.store import replays
 from tracepin.store.database import Connection
+from tracepin.verdict.intents import not_made
 from tracepin.verdict.recorded_sets import RecordedSetsGate, SetResults
 from tracepin.verdict.results import Results
 from tracepin.verdict.sample import drift
@@ -101,6 +102,7 @@ def _candidate(
     causes, change = CandidateCauses(connection, run_state, arm, results, failing), spec.arms[arm].change
     statuses = CaseStatuses(run_state, arm, results, failing, causes.by_case)
     held = [name for name in run_state.case_index.stratum_names if name in spec.policy.review.hold]
+    intended = tally.intents.results(spec.intents)
     candidate = CandidateResult(
         arm=summary,
         verdict=verdict,
@@ -117,9 +119,11 @@ def _candidate(
         changed=summaries.what_changed(connection, run_state, arm, summary),
         hold=Hold(held, verdict, sum(map(statuses.queued_in, held))) if held and spec.is_gate else None,
         balance=summaries.case_balance(run_state, results, failing),
-        intended_changes=tally.intents.results(spec.intents),
+        intended_changes=intended,
         similar_cases=[turn.name for turn in run_state.similar.turns if turn.position in similar],
-        can_be_blamed=spec.mode is Mode.PAIRED and change != Change() and not (change.agent or change.recordings),
+        can_be_blamed=spec.mode is Mode.PAIRED
+        and change != Change()
+        and not (change.agent or change.recordings or not_made(intended)),
         causes=causes.causes,
         fixes=causes.fixes,
         confusion=causes.confusion,

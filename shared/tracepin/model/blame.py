@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class BlamedEdit(Struct):
@@ -16,7 +17,7 @@ class BlamedEdit(Struct):
 
 
 class Blame(Struct):
-    """The edits are the user's own text, and the summary quotes no trace."""
+    """The summary quotes no trace. What an edit removed may be from a recorded prompt, so it is trace text."""
 
     summary: str
     edits: list[BlamedEdit]
@@ -24,3 +25,6 @@ class Blame(Struct):
     recovered: int | None = None  # of those, with the harmful edits reverted
     calls: int = 0
     cost: float | None = None
+
+    def without_trace_text(self) -> "Blame":
+        return replace(self, edits=[replace(edit, removed="") for edit in self.edits])

@@ -211,7 +211,8 @@ class CandidateResult(Struct):
     def without_labels(self) -> "CandidateResult":
         regressions = [finding.without_label() for finding in self.regressions]
         warnings = [finding.without_label() for finding in self.warnings]
-        return replace(self, regressions=regressions, warnings=warnings, confusion=None)
+        blame = self.blame.without_trace_text() if self.blame else None
+        return replace(self, regressions=regressions, warnings=warnings, confusion=None, blame=blame)
 
     def without_trace_text(self) -> "CandidateResult":
         return replace(

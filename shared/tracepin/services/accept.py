@@ -20,6 +20,7 @@ from tracepin.services.selection import select
 from tracepin.store import replays, runs, suites
 from tracepin.store.database import Connection, chunked
 from tracepin.store.suites import Member
+from tracepin.verdict.intents import not_made
 from tracepin.verdict.rows import ranks_and_changes
 
 LOSSES_NAMED = 3
@@ -87,6 +88,13 @@ def accept(
         raise UsageError(f"run {run_id} has no verdict to accept; `tracepin runs list` shows those that have")
     if spec.arms[arm].recordings:
         raise UsageError(f"run {run_id} compared recordings, so it has no change to accept; pin the new ones")
+    if spec.is_drift:
+        raise UsageError(
+            f"run {run_id} checked for drift; to take the model as it is now, use `tracepin drift --reset`"
+        )
+    report = runs.report(connection, run_id)
+    if report and (change := not_made(report.candidates[arm - 1].intended_changes)):
+        raise UsageError(f"run {run_id} did not make {change}, so accepting cannot help; mend it, or stop expecting it")
     as_run = suites.get(connection, run.suite_id)
     if as_run.is_written:
         raise UsageError("written cases have no reference to replace; change their assertions, or the prompt")

@@ -5,9 +5,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from tracepin import codec
 from tracepin.errors import UsageError
+from tracepin.model.arm import Change
 from tracepin.model.report import Report
 from tracepin.model.run import Run, RunSpec, Status
 from tracepin.store.database import Connection
@@ -120,6 +122,14 @@ def halt(connection: Connection, run_id: int, status: Status, reason: str, *, am
     allowed = [each.value for each in among or (Status.RUNNING,)]
     update = sa.update(runs).where(runs.c.id == run_id, runs.c.status.in_(allowed))
     return connection.execute(update.values(status=status.value, reason=codec.as_name(reason))).rowcount == 1
+
+
+def absorb(connection: Connection, run_id: int) -> None:
+    """End an experiment, and forget its variants. They hold parts of recorded prompts, which erasure would miss."""
+    whole = spec(connection, run_id)
+    bare = replace(whole, arms=[replace(arm, change=Change()) for arm in whole.arms])
+    values = {"status": Status.ABSORBED.value, "reason": None, "spec": codec.encode_text(bare)}
+    connection.execute(sa.update(runs).where(runs.c.id == run_id).values(values))
 
 
 def reopen(connection: Connection, run_id: int, *, on_cluster: bool, max_calls: int, max_cost: float | None) -> None:

@@ -16,7 +16,7 @@ from itertools import combinations
 import numpy as np
 
 from tracepin.model.metrics import Kind, Metric
-from tracepin.verdict.balance import Flip, Harm
+from tracepin.verdict.balance import Flip, Harm, chance_of_at_least
 from tracepin.verdict.gate import STORED_REPLAYS, Batch, Cases, Side, State
 from tracepin.verdict.rows import Bools, Floats, Ints, bits, no_replays, was_replayed
 from tracepin.verdict.rules import SUITE, Rules
@@ -116,7 +116,10 @@ class DriftGate(UnpairedGate):
         tolerance = float(self.rules.tolerance[group, metric])
         if (recorded := compared & ~self.has_stored).any():
             margin = max(tolerance, RECORDING_MARGIN[metric.kind])
-            if estimate(beyond(harm[recorded], margin)).z >= z:
+            # A small group is never that clear by its mean, even if all of it broke, so its cases are counted too.
+            net = int((harm[recorded] >= 1).sum() - (harm[recorded] < 0).sum())
+            is_counted_worse = chance_of_at_least(net, int(recorded.sum()), margin) <= chance
+            if is_counted_worse or estimate(beyond(harm[recorded], margin)).z >= z:
                 return True
         cases = compared & self.has_stored
         if not cases.any() or harm[cases].mean() <= tolerance:

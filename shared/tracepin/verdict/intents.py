@@ -56,6 +56,11 @@ class IntentTally:
         return cases
 
 
+def not_made(results: Sequence[IntentResult]) -> str | None:
+    """Name an intended change that a candidate failed for not making, if there is one."""
+    return next((f'the intended change "{result.change}"' for result in results if is_ignored(result)), None)
+
+
 def is_ignored(result: IntentResult) -> bool:
     """Say whether no case followed a change, or fewer than slips would explain."""
     applied = result.applied

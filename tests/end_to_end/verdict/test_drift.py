@@ -32,8 +32,17 @@ def test_drift_is_caught_and_never_becomes_the_reference_by_itself(folder):
     assert "now serves desk-2, in place of desk" in ended.output
     assert folder.project.query("SELECT * FROM baselines") == stored
 
+    assert "--reset" in folder.tracepin("accept", "4", "--reason", "No.", "--yes", expect=2).output
+    assert "has no verdict yet" in " ".join(folder.tracepin("run", "desk", "--failed", expect=2).output.split())
     drift(folder, "--reset")
     drift(folder)
+
+
+def test_a_first_check_fails_a_small_stratum_that_has_broken_whole(folder):
+    folder.project.pin(changes.traffic(timetable=7, luggage=10))
+    changes.rule(folder.project, changes.by_figure)
+    changes.wrong_on(folder.project, "desk", range(7))
+    assert drift(folder, expect=1).regressed == {"answer": {"timetable"}}
 
 
 def test_the_scheduler_checks_once_a_period_and_announces_once(folder):

@@ -10,6 +10,7 @@ from tests.support import changes
 from tests.support.changes import STEADY, say
 from tracepin.model.chat import text_of
 from tracepin.store import runs
+from tracepin_console.api import Project
 from tracepin_console.demo import rail_desk
 from tracepin_console.demo.provider import Model
 
@@ -97,9 +98,18 @@ def test_the_candidate_that_ignores_it_fails_and_leaves_a_cache_that_other_runs_
     assert ended.report["candidates"][0]["failures"][0]["rule"] == f"intended change: {ASKS}"
     assert ASKS in ended.report["causes"][0]["summary"]
     assert not ended.report["guaranteed"]
+    assert "tracepin blame" not in ended.output
+    for command in (("blame", "1"), ("accept", "1", "--reason", "No.", "--yes")):
+        assert "did not make the intended change" in " ".join(desk.tracepin(*command, expect=2).output.split())
     with desk.project.database() as database, database.read() as connection:
         spec = runs.spec(connection, 1)
     assert spec.cache_key == replace(spec, intents=[]).cache_key
+
+
+def test_the_python_api_expects_what_the_config_does(desk):
+    desk.provider.models["new"] = Model(STEADY, latency_s=0)
+    desk.project.configure(expect={"desk": ASKS})
+    assert Project().run("desk", model="new", strata=["refund"]).verdict == "regression"
 
 
 def test_a_wrong_amount_beside_the_confirmation_fails(desk):
