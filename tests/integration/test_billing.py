@@ -16,6 +16,7 @@ from tracepin.checks.rubric import DEFAULT_RUBRIC, Pair, comparison_question, in
 from tracepin.config.prices import price_of
 from tracepin.config.project import Config
 from tracepin.config.providers import ProviderSettings
+from tracepin.model.arm import Arm, Change
 from tracepin.model.case import Case, Reference
 from tracepin.model.chat import Usage
 from tracepin.model.judge import Judge
@@ -84,7 +85,7 @@ def spent(context):
 async def replay_all(context, chats, models=("a",), purpose="screen"):
     """Replay each chat at once, on an arm for each model, and give the replies by chat and arm."""
     cases = {n: Case(str(n), {"messages": messages}, Reference([], "")) for n, messages in enumerate(chats)}
-    arms = [SimpleNamespace(agent=None, render=lambda c, m=m: ("main", c.request | {"model": m})) for m in models]
+    arms = [Arm(model, "main", Change(), Change(model=model)) for model in models]
     jobs = [ReplayJob(n, n, purpose, tuple(range(len(arms))), True) for n in cases]
     provider = context.provider_named("main")
     context.reuse = ShardReuse(
