@@ -92,6 +92,7 @@ services:
     environment:
       <<: *environment
       TRACEPIN_REDACTION_SECRET: ${TRACEPIN_REDACTION_SECRET:-} # traces are imported here
+      TRACEPIN_WEBHOOK_URL: ${TRACEPIN_WEBHOOK_URL:-} # for its checks for drift
 
   worker:
     <<: *service
