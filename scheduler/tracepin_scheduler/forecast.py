@@ -25,7 +25,7 @@ from tracepin_scheduler.workload import Call, Work, Workload
 MAX_CASES_READ, MAX_CACHED_READ = 300, 2000
 # What follows the screen in a run that passes, as the calibration benchmark has it: a few replays in any case, and more
 # for each case whose replays vary. A baseline that is not cached yet has more surprises in store.
-LATER_REPLAYS, LATER_A_CASE, LATER_A_VARYING_CASE, LATER_A_VARYING_NEW_CASE = 20, 0.15, 2.0, 2.5
+LATER_REPLAYS, LATER_A_CASE, LATER_A_VARYING_CASE, LATER_A_VARYING_NEW_CASE = 20, 0.3, 2.0, 2.2
 OVERSHOOT, TAIL_VARIANCE = 1.4, 0.07  # A trial's batches double, so it takes more pairs than it needs.
 USUAL_VARYING_SHARE, USUAL_TOOLS_JUDGED = 0.12, 0.1
 # The maximum allows for longer replays than were recorded, for retries, and for rulings in both orders.

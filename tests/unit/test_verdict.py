@@ -148,6 +148,11 @@ def test_a_slow_stratum_is_found_against_cached_times_that_have_since_moved():
     assert {(each.signal, each.stratum) for each in results(world(slow_down)).regressions} >= {("latency", "s6")}
 
 
+def test_cached_times_are_never_reported_as_measured():
+    signals = results(world()).signals
+    assert signals["latency"].measures["latency_p50"].cases < 40 < signals["answer"].measures["answer"].cases
+
+
 def test_a_claim_that_comes_after_pairs_on_another_signal_is_followed_up():
     rules = Rules(Policy(), ["all"], spare_replays=100)
     follow_ups = FollowUps(rules, Coverage(np.zeros(1, int)), np.random.default_rng(0))

@@ -22,6 +22,7 @@ from tracepin.verdict.trials import GROUP_BATCH, Cell, GroupTrial, SteadyTrial, 
 
 # A cell must stand out this far to be tried. A trial costs calls, but adds no false alarms.
 TRIAL_Z, TRIAL_Z_OF_QUALITY, TRIAL_Z_OF_SUITE, TRIAL_Z_OF_LARGE_SUITE = 2.5, 1.5, 2.0, 1.5
+TRIAL_Z_OF_CACHED_QUALITY = 1.1  # A screen that used the cache has saved the calls for a closer look.
 LARGE_SUITE = 600  # Beside the screen of so many cases, a trial costs little.
 PLAIN_Z, PLAIN_HARM = 3, 0.2
 MIN_STEADY_CASES = 15  # Fewer could hardly show that harm is spread over many cases.
@@ -71,7 +72,8 @@ class GroupTrials:
         is_large = gate.rules.early_stop or len(gate.cases.stratum) >= LARGE_SUITE
         needed[SUITE] = TRIAL_Z_OF_LARGE_SUITE if is_large else TRIAL_Z_OF_SUITE
         if not gate.rules.early_stop:
-            needed[:SUITE, BY_CASE] = TRIAL_Z_OF_QUALITY
+            is_cached = self._screen.paired.mean() < 0.5
+            needed[:SUITE, BY_CASE] = TRIAL_Z_OF_CACHED_QUALITY if is_cached else TRIAL_Z_OF_QUALITY
         flipped = np.isin(self._screen.case, [flip.case for flip in self._follow_ups.flips()])
         unexplained = self._z_scores(self._screen.scores * ~(flipped[:, None] & IS_BY_CASE)) if flipped.any() else z
         # Once the verdict stands, a further finding is worth a trial only if it is likely.

@@ -161,8 +161,10 @@ class Screen:
 
     def sample(self) -> Sample:
         slots = np.flatnonzero(self.seen & was_replayed(self.candidate))
-        baseline = self._controls[slots, 0]
-        return Sample(self.case[slots], self.stratum[slots], self.candidate[slots], baseline, self.scores[slots])
+        baseline, scores = self._controls[slots, 0], self.scores[slots]
+        for metric in MOMENTARY:  # Figures that were moved are no measurements, so no report shows them.
+            baseline[~self.paired[slots], metric] = scores[~self.paired[slots], metric] = np.nan
+        return Sample(self.case[slots], self.stratum[slots], self.candidate[slots], baseline, scores)
 
     def estimates(self) -> MeanScores:
         """Estimate how much worse the candidate is in each cell, beyond its tolerance or its limit."""
