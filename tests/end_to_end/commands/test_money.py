@@ -74,6 +74,21 @@ def test_a_cost_cap_holds(project):
     assert "--max-cost 0.4" in capped.output
 
 
+def test_a_cost_cap_holds_against_a_first_wave_of_very_long_replies(folder):
+    folder.project.configure(prices={model: {"input": 3, "output": 15} for model in PRICES}, judge=False)
+    folder.project.pin(40, topic="luggage")
+    folder.provider.models["twin"] = Model(Desk(padding_words=8000), latency_s=0.1)
+    assert 1 < folder.tracepin(*RUN, "--no-baseline", "--max-cost", "2", expect=3).report["cost"] <= 2
+
+
+def test_the_default_cap_leaves_room_for_long_answers_to_written_cases(folder):
+    folder.project.configure(prices={"long": {"input": 3, "output": 15}}, policy={"repeats": 2})
+    folder.model("long", lambda *_: "Yes. " * 1500)
+    cases = [{"name": f"case {number}", "input": "Well?", "must": [{"contains": "Yes"}]} for number in range(60)]
+    (folder.project.folder / "long.cases.yaml").write_text(json.dumps({"model": "long", "cases": cases}))
+    assert folder.tracepin("run", "long.cases.yaml").report["cost"] > 3
+
+
 def names_in(project, run):
     return {name for (name,) in project.query(f"SELECT name FROM case_results WHERE run_id = {run}")}
 
