@@ -40,7 +40,7 @@ from tracepin_workers.providers.translator import PreparedRequest
 from tracepin_workers.ratelimit.priority_queue import Urgency
 from tracepin_workers.reuse import Reuse, ShardReuse
 
-MAX_TIMEOUTS = 3  # of one request
+MAX_TIMEOUTS = 6  # of one request; with fewer, a model that often times out would stop the run, and not fail it
 MANY_TIMEOUTS = 10  # in a row, in one shard
 RAISE_TIMEOUT = "raise the provider's timeout_s, since a call that times out is billed all the same"
 FLEX_TIMEOUT_S = 900
