@@ -190,7 +190,9 @@ class Caller:
         """Return when the request is worth paying for again. While the model is silent, only pings are sent."""
         context, began = self._context, time.monotonic()
         context.timeouts_in_a_row += 1
-        if timeouts > 1 and (context.is_probe or context.timeouts_in_a_row >= MANY_TIMEOUTS):
+        # Timeouts arrive together, after their round's replies, so a request must also have had several of its own.
+        is_lasting = timeouts > 2 and context.timeouts_in_a_row >= MANY_TIMEOUTS
+        if is_lasting or (context.is_probe and timeouts > 1):
             raise Unavailable(f"its calls keep timing out ({fault}); {RAISE_TIMEOUT}") from None
         while not (context.is_probe or await self._answers_others(arm, provider, draft)):
             if time.monotonic() - began > provider.settings.outage_s:
