@@ -14,6 +14,11 @@ Request = dict[str, Any]
 CHARACTERS_A_TOKEN = 4  # roughly, for estimates
 INSTRUCTION_ROLES = ("system", "developer")
 ROLES = (*INSTRUCTION_ROLES, "user", "assistant", "tool")
+ROLE_SPELLINGS = {
+    **dict.fromkeys(("ai", "model", "gpt", "chatbot"), "assistant"),
+    **dict.fromkeys(("function", "ipython"), "tool"),
+    "human": "user",
+}
 RESULT_PARTS = ("text", "image_url")
 PROVIDER_EXTRAS = ("x_anthropic", "x_responses", "x_gemini", "x_bedrock")
 ANTHROPIC_EXTRAS, RESPONSES_EXTRAS, GEMINI_EXTRAS, BEDROCK_EXTRAS = PROVIDER_EXTRAS
@@ -190,15 +195,21 @@ def _paired(result: Message, waiting: list[str]) -> Message:
     return result if call_id == named else result | {"tool_call_id": call_id}
 
 
+def read_role(role: Any) -> str:
+    """Give a role its name in chat shape, whatever its letter case. An unknown one is only put in lower case."""
+    name = str(role or "").strip().lower()
+    return ROLE_SPELLINGS.get(name, name)
+
+
 def read_message(message: Any, number: int = 0) -> Message:
     """Check one message, and bring the older `function_call` spelling up to date."""
     if not isinstance(message, dict):
         raise ShapeError("is not an object")
     role, content = message.get("role"), message.get("content")
-    if role == "function":
-        message = message | {"role": "tool"}
-    elif role not in ROLES:
-        raise ShapeError(f"has the role {str(role)[:40]!r}, not one of {', '.join(ROLES)}")
+    if role not in ROLES:
+        message = message | {"role": read_role(role)}
+        if message["role"] not in ROLES:
+            raise ShapeError(f"has the role {str(role)[:40]!r}, not one of {', '.join(ROLES)}")
     if message["role"] == "tool" and _is_data(content):
         message = message | {"content": codec.encode_text(content)}
     elif not _is_content(content):

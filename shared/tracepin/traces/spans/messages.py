@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from tracepin.model.chat import Message, ShapeError, read_tools
+from tracepin.model.chat import Message, ShapeError, read_role, read_tools
 from tracepin.traces.spans.span import as_list, as_object, as_text, first, objects, parsed
 
-ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 CALL_PARTS = ("tool_call", "tool-call", "tool_use", "function_call", "functionCall", "toolUse")
 RESULT_PARTS = (
     *("tool_call_response", "tool-result", "tool_result"),
@@ -50,7 +49,7 @@ def _unwrapped(message: Any) -> dict[str, Any]:
 
 def _convert(fields: dict[str, Any]) -> list[Message]:
     name = as_text(first(fields, "role", "type")).lower().removesuffix("chunk").removesuffix("message")
-    role, content = ROLES.get(name, name), fields.get("parts", fields.get("content"))
+    role, content = read_role(name), fields.get("parts", fields.get("content"))
     parts = [_part(part) for part in content] if isinstance(content, list) else []
     results = [_result(part) for kind, part in parts if kind in RESULT_PARTS]
     if role == "tool" and not results:
