@@ -52,7 +52,7 @@ def estimate(connection: Connection, config: Config, suite: Suite, spec: RunSpec
     rounds = 2 * USUAL_ROUNDS if spec.mode is Mode.PAIRED else 1
     times = {"the slowest replays of each round": forecast.workload.longest_s * rounds} | _times(config, expected)
     timed_by = max(times, key=times.__getitem__)
-    max_calls, max_cost = caps(connection, config, suite, spec, asked)
+    max_calls, max_cost = caps(connection, config, suite, spec, asked, forecast)
     return Estimate(
         cases=len(forecast.case_index),
         lines=lines,
@@ -68,13 +68,13 @@ def estimate(connection: Connection, config: Config, suite: Suite, spec: RunSpec
 
 
 def caps(
-    connection: Connection, config: Config, suite: Suite, spec: RunSpec, asked: Budget
+    connection: Connection, config: Config, suite: Suite, spec: RunSpec, asked: Budget, forecast: Forecast | None = None
 ) -> tuple[int, float | None]:
     """Give a run's caps on calls and dollars. Those that the user sets take the place of the run's own maximum."""
     max_calls, max_cost = asked.max_calls or config.budget.max_calls, asked.max_cost or config.budget.max_cost
     if max_calls:
         return max_calls, max_cost
-    forecast = Forecast(connection, config, suite, spec)
+    forecast = forecast or Forecast(connection, config, suite, spec)
     most = total(forecast.most())
     if not (max_cost or spec.arms[BASELINE].agent) and most.cost > 0:  # An agent may call models with no known price.
         usual = total(forecast.expected())

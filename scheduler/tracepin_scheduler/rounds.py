@@ -38,12 +38,11 @@ def _advance(database: Database, run_id: int) -> bool:
         states = set() if run.round is None else shards.states_in_round(connection, run_id, run.round)
         if run.status is not Status.RUNNING or states & {ShardState.QUEUED, ShardState.RUNNING}:
             return False
-        suite, spec = suites.get(connection, run.suite_id), runs.spec(connection, run_id)
-        capped = ShardState.OUT_OF_BUDGET in states
+        spec, capped = runs.spec(connection, run_id), ShardState.OUT_OF_BUDGET in states
         run_state = (
             None
             if run.round is None or spec.is_experiment
-            else RunState(database, connection, run, is_cut_short=capped)
+            else RunState(database, connection, run, spec, is_cut_short=capped)
         )
         is_over = run_state is not None and (capped or run_state.next_round is None)
         has_report = run_state and is_over and spec.candidates
@@ -51,10 +50,9 @@ def _advance(database: Database, run_id: int) -> bool:
 
     with database.write() as connection:
         if spec.is_experiment:
-            moved, is_over = runs.conclude(connection, run, Status.ABSORBED, None), True
-            if moved:
-                runs.absorb(connection, run_id)
+            moved, is_over = runs.absorb(connection, run, spec), True
         elif run_state is None:
+            suite = suites.get(connection, run.suite_id)
             moved = open_round(connection, run, spec, PROBE_ROUND, _probes(suite, spec))
             if moved and spec.mode is not Mode.STORE_BASELINE:
                 baselines.snapshot_for_run(connection, run_id, suite.id, spec.cache_key)
@@ -81,10 +79,10 @@ def keep_evidence(database: Database, run_id: int) -> None:
         run = runs.get(connection, run_id)
         if run.status is not Status.STOPPED or not run.round or runs.report(connection, run_id):
             return
-        if runs.spec(connection, run_id).is_experiment:
+        if (spec := runs.spec(connection, run_id)).is_experiment:
             return
         try:
-            run_state = RunState(database, connection, run, is_cut_short=True)
+            run_state = RunState(database, connection, run, spec, is_cut_short=True)
         except PlanMismatch:
             return
         if not any(run_state.tallies[arm].replays for arm in run_state.spec.candidates):

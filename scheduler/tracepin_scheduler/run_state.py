@@ -13,7 +13,7 @@ from tracepin.model.replay import Isolation, Outcome
 from tracepin.model.run import BASELINE, JUDGE, PROBE_ROUND, Mode, Run, RunSpec
 from tracepin.model.suite import Suite
 from tracepin.services.similar_traffic import SimilarTraffic
-from tracepin.store import baselines, replays, runs, suites
+from tracepin.store import baselines, replays, suites
 from tracepin.store.database import Connection, Database, chunked
 from tracepin.verdict.balance import Cohort, Harm
 from tracepin.verdict.cohorts import cohorts_of
@@ -161,9 +161,11 @@ class Tally:
 class RunState:
     """A run's gates and tallies after some rounds, and the round that comes next."""
 
-    def __init__(self, database: Database, connection: Connection, run: Run, *, is_cut_short: bool = False) -> None:
+    def __init__(
+        self, database: Database, connection: Connection, run: Run, spec: RunSpec, *, is_cut_short: bool = False
+    ) -> None:
         """Read a run up to its latest round. If it `is_cut_short`, that round may lack some replays."""
-        suite, spec, rounds_done = suites.get(connection, run.suite_id), runs.spec(connection, run.id), run.round or 0
+        suite, rounds_done = suites.get(connection, run.suite_id), run.round or 0
         self._connection, self.run, self.suite, self.spec = connection, run, suite, spec
         self.is_cut_short = is_cut_short
         self.case_index = CaseIndex(connection, suite, spec)

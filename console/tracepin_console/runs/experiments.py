@@ -73,8 +73,9 @@ class Experiments(ProgressDisplay):
             trouble = self._problem or trouble
         finally:
             with self._database.write() as connection:
-                run = runs.get(connection, run_id)
-                runs.absorb(connection, run_id)
+                run = runs.get(connection, run_id, locked=True)
+                if run.status is not Status.ABSORBED:
+                    runs.absorb(connection, run, runs.spec(connection, run_id))
         return None if run.status is Status.ABSORBED else run.reason or trouble
 
     def _cost_with(self, more: float | None) -> float | None:

@@ -124,12 +124,15 @@ def halt(connection: Connection, run_id: int, status: Status, reason: str, *, am
     return connection.execute(update.values(status=status.value, reason=codec.as_name(reason))).rowcount == 1
 
 
-def absorb(connection: Connection, run_id: int) -> None:
-    """End an experiment, and forget its variants. They hold parts of recorded prompts, which erasure would miss."""
-    whole = spec(connection, run_id)
+def absorb(connection: Connection, run: Run, whole: RunSpec) -> bool:
+    """End an experiment, unless its status has changed since it was read.
+
+    Its variants are forgotten, since they hold parts of recorded prompts, which erasure would miss.
+    """
     bare = replace(whole, arms=[replace(arm, change=Change()) for arm in whole.arms])
     values = {"status": Status.ABSORBED.value, "reason": None, "spec": codec.encode_text(bare)}
-    connection.execute(sa.update(runs).where(runs.c.id == run_id).values(values))
+    unmoved = runs.c.id == run.id, runs.c.status == run.status.value
+    return connection.execute(sa.update(runs).where(*unmoved).values(values)).rowcount == 1
 
 
 def reopen(connection: Connection, run_id: int, *, on_cluster: bool, max_calls: int, max_cost: float | None) -> None:
