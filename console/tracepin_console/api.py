@@ -136,7 +136,9 @@ class Project:
             raise UsageError(f"{standing!r} is no standing; give one of {', '.join(STANDINGS)}")
         arm, found = BASELINE + 1 + candidate, list[CaseRecord]()
         with self._open() as database, database.read() as connection:
-            suite_id = runs.get(connection, report.run).suite_id
+            stored_run = runs.get(connection, report.run)
+            stored_run.require_replays("list its cases")
+            suite_id = stored_run.suite_id
             for chunk in chunked(list(case_results.every(connection, CaseFilter(report.run, arm, standing or "")))):
                 positions = [result.position for result in chunk]
                 stored: dict[tuple[int, int], list[Replay]] = defaultdict(list)

@@ -8,7 +8,7 @@ from tracepin.model.money import Budget
 from tracepin.model.report import EXIT_CODES, RunResult
 from tracepin.model.run import RESUMABLE, Run, RunSpec, Status
 from tracepin.model.suite import Suite
-from tracepin.store import baselines, replays, runs, shards, suites
+from tracepin.store import baselines, liveness, replays, runs, shards, suites
 from tracepin.store.database import Connection
 from tracepin_scheduler.estimate import MAX_CALLS, caps
 
@@ -57,6 +57,10 @@ def resume(connection: Connection, config: Config, run_id: int | None, asked: Bu
     return runs.get(connection, run.id)
 
 
+def resume_command(run_id: int) -> str:
+    return f"tracepin resume {run_id}"
+
+
 def raise_budget_command(connection: Connection, run: Run) -> str:
     """Give the command that doubles each cap of which more than half is spent, or else the cap on dollars."""
     spent = replays.spent(connection, run.id).values()
@@ -65,7 +69,7 @@ def raise_budget_command(connection: Connection, run: Run) -> str:
         raised.append(f"--max-calls {min(2 * run.max_calls, MAX_CALLS)}")
     if run.max_cost and (2 * cost > run.max_cost or not raised):
         raised.append(f"--max-cost {2 * max(run.max_cost, round(cost, 2)):g}")
-    return f"tracepin resume {run.id} {' '.join(raised)}"
+    return " ".join([resume_command(run.id), *raised])
 
 
 def cancel(connection: Connection, run_id: int, reason: str) -> bool:
@@ -77,6 +81,7 @@ def cancel(connection: Connection, run_id: int, reason: str) -> bool:
 
 
 def result_of(connection: Connection, run: Run) -> RunResult:
+    run = liveness.as_shown(connection, run)
     if run.status in (Status.FINISHED, Status.CAPPED) and (report := runs.report(connection, run.id)):
         return RunResult(EXIT_CODES[report.verdict], report=report)
     match run.status:
@@ -85,7 +90,8 @@ def result_of(connection: Connection, run: Run) -> RunResult:
             size = suites.get(connection, run.suite_id).size
             summary = f"Run {run.id} stored the baseline's replays of {stored:,} of {size:,} cases"
             if stored < MIN_STORED_SHARE * size:
-                return RunResult(Exit.INCONCLUSIVE, f"{summary}; `tracepin runs show {run.id} --case NAME` says why.")
+                why = f"`tracepin runs show {run.id} --case NAME` says why"
+                return RunResult(Exit.INCONCLUSIVE, f"{summary}; {'it was pruned since' if run.is_pruned else why}.")
             return RunResult(Exit.PASS, f"{summary}; `drift` and `run --no-baseline` now compare with them.")
         case Status.CAPPED:
             command = raise_budget_command(connection, run)
@@ -97,5 +103,5 @@ def result_of(connection: Connection, run: Run) -> RunResult:
         case Status.CANCELLED:
             return RunResult(Exit.UNFINISHED, f"run {run.id} was cancelled {run.reason}")
     why = f"stopped: {run.reason}" if run.reason else "has not finished"
-    message = f"run {run.id} {why}. Go on with `tracepin resume {run.id}`"
+    message = f"run {run.id} {why}. Go on with `{resume_command(run.id)}`"
     return RunResult(Exit.UNFINISHED, message, evidence=runs.report(connection, run.id))

@@ -14,6 +14,7 @@ from tracepin.cluster.monitoring import Address, expose, family, log_as_json
 from tracepin.config.project import Config
 from tracepin.errors import OperationalError, UsageError
 from tracepin.services.erase import prune
+from tracepin.services.prune import prune_runs
 from tracepin.services.refresh import refresh
 from tracepin.store import installation, runs, staging, suites
 from tracepin.store.database import Database
@@ -72,7 +73,7 @@ def serve(config: Config, metrics_at: Address | None, announce: Announce) -> Non
 
 
 def keep_up(config: Config, database: Database) -> None:
-    """Refresh suites, and delete old traces. Only one scheduler does so in each period."""
+    """Refresh suites, delete old traces, and prune old runs. Only one scheduler does so in each period."""
     with database.write() as connection:
         if not installation.claim_if_due(connection, "upkeep", UPKEEP_EVERY_S):
             return
@@ -89,6 +90,8 @@ def keep_up(config: Config, database: Database) -> None:
             log.warning("cannot refresh %s: %s", suite.name, error)
     if config.retention_days and (deleted := prune(database, config.retention_days)):
         log.info("deleted %d traces for their age", deleted)
+    if config.run_retention_days and (pruned := prune_runs(database, config.run_retention_days).runs):
+        log.info("pruned %d runs for their age", pruned)
 
 
 def _metrics(config: Config, database: Database, client: redis.Redis) -> Iterator[Metric]:

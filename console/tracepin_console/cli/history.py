@@ -1,17 +1,17 @@
-"""Look at earlier runs."""
+"""Look at earlier runs, and prune old ones."""
 
 from typing import Any
 
 import click
 
 from tracepin.errors import UsageError
-from tracepin_console.cli.options import COUNT, REPORTS, open_project, report_options
+from tracepin_console.cli.options import COUNT, DAYS, REPORTS, open_project, report_options
 from tracepin_console.cli.reporting import ReportingCommand, reporting
 
 
 @click.group()
 def runs() -> None:
-    """Look at earlier runs."""
+    """Look at earlier runs, and prune old ones."""
 
 
 @runs.command("list")
@@ -51,6 +51,22 @@ def show(run: int, case: str | None, every: bool, **options: Any) -> None:
                 return
             output.write(result_of(connection, stored.get(connection, run)))
             show_run(connection, run, output)
+
+
+@runs.command()
+@click.option("--days", type=DAYS, help="The age; run_retention_days by default.")
+def prune(days: float | None) -> None:
+    """Delete the replays of old runs. Verdicts, trends and reviews stay."""
+    from tracepin.services.prune import prune_runs
+    from tracepin.text import counted
+
+    with open_project() as (config, database):
+        if not (days := days or config.run_retention_days):
+            raise UsageError("give --days, or set run_retention_days in tracepin.yaml")
+        pruned = prune_runs(database, days)
+    click.echo(f"Pruned {counted(pruned.runs, 'run')} older than {days:g} days.")
+    if pruned.held:
+        click.echo(f"Kept {counted(pruned.held, 'run')} held for review; `tracepin view` shows what waits.")
 
 
 COMMANDS = (runs,)

@@ -13,12 +13,12 @@ from tracepin.model.replay import Replay
 from tracepin.model.run import BASELINE, RunSpec, Status
 from tracepin.services.selection import select
 from tracepin.services.similar_traffic import load_similar
-from tracepin.store import replays, runs, shards, similar_turns, suites
+from tracepin.store import case_results, liveness, replays, runs, shards, similar_turns, suites
 from tracepin.store.database import Connection
 from tracepin.text import counted
 from tracepin.verdict.evidence import badness
 from tracepin_console.reports.output import Output
-from tracepin_console.reports.run_rows import run_rows
+from tracepin_console.reports.run_rows import run_rows, show_how_to_resume
 from tracepin_console.reports.terminal import STYLES
 from tracepin_console.reports.text import call_lines, message_lines, one_line, print_section, table, terminal
 from tracepin_scheduler.lifecycle import result_of
@@ -28,16 +28,19 @@ MAX_VARIANTS = 3
 
 def show_runs(connection: Connection, suite_name: str | None, limit: int) -> None:
     rows: list[list[str | Text]] = []
-    for row in run_rows(connection, runs.newest(connection, suite=suite_name, limit=limit)):
-        result = Text(row.result + ("" if row.is_gate else " (no gate)"), STYLES.get(row.result, ""))
+    listed = list(run_rows(connection, runs.newest(connection, suite=suite_name, limit=limit)))
+    for row in listed:
+        result = Text(row.result + (f" ({', '.join(row.remarks)})" if row.remarks else ""), STYLES.get(row.result, ""))
         facts = f"{row.run.created_at:%Y-%m-%d %H:%M}", f"{row.suite.name}@{row.suite.version}", row.change
         rows.append([str(row.run.id), *facts, result, f"{row.calls:,}", (row.commit or "")[:8]])
     columns = ("run", "started (UTC)", "suite", "change", "result", "calls", "commit")
     terminal().print(table(columns, rows, numbers=("run", "calls")) if rows else "No runs yet.")
+    show_how_to_resume(row.run.id for row in listed if row.run.status is Status.STOPPED)
 
 
 def show_run(connection: Connection, run_id: int, output: Output) -> None:
-    run, spec, console = runs.get(connection, run_id), runs.spec(connection, run_id), output.console
+    run = liveness.as_shown(connection, runs.get(connection, run_id))
+    spec, console = runs.spec(connection, run_id), output.console
     suite = suites.get(connection, run.suite_id)
     if run.status is Status.RUNNING and run.round is not None:
         progress = shards.progress(connection, run_id, run.round)
@@ -68,6 +71,8 @@ def show_run(connection: Connection, run_id: int, output: Output) -> None:
 def show_case(connection: Connection, run_id: int, name: str, *, every: bool = False) -> None:
     """Print a case and its replays, with equal ones once. Unless `every` is set, an arm's rarer ones are left out."""
     run, spec, console = runs.get(connection, run_id), runs.spec(connection, run_id), terminal()
+    if run.is_pruned and case_results.position_of(connection, run_id, codec.as_name(name)) is None:
+        run.require_replays("see this case")
     similar = [turn for turn in similar_turns.of_run(connection, run_id) if turn.name == name]
     if unpinned := load_similar(connection, suites.get(connection, run.suite_id), similar):
         [(position, case)], stratum = unpinned.items(), "similar traffic"

@@ -6,9 +6,11 @@ from functools import cache, partial
 
 from tracepin.model.run import Progress, Run, Status
 from tracepin.model.suite import Suite
-from tracepin.store import replays, runs, shards, suites
+from tracepin.store import liveness, replays, runs, shards, suites
 from tracepin.store.database import Connection
+from tracepin_console.reports.text import terminal
 from tracepin_console.reports.wording import stage
+from tracepin_scheduler.lifecycle import resume_command
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,10 @@ class RunRow:
         return self.run.status is Status.RUNNING
 
     @property
+    def remarks(self) -> list[str]:
+        return [*([] if self.is_gate else ["no gate"]), *(["pruned"] if self.run.is_pruned else [])]
+
+    @property
     def change(self) -> str:
         return " | ".join(self.labels) or "storing the baseline"
 
@@ -40,10 +46,15 @@ class RunRow:
 
 def run_rows(connection: Connection, listed: Iterable[Run]) -> Iterator[RunRow]:
     suite_of = cache(partial(suites.get, connection))
-    for run in listed:
+    for run in map(partial(liveness.as_shown, connection), listed):
         spec, progress = runs.spec(connection, run.id), None
         if run.status is Status.RUNNING and run.round is not None:
             progress = shards.progress(connection, run.id, run.round)
         calls = sum(each.calls for each in replays.spent(connection, run.id).values())
         labels = [spec.arms[arm].label for arm in spec.candidates]
         yield RunRow(run, suite_of(run.suite_id), labels, spec.is_gate, spec.commit, calls, progress)
+
+
+def show_how_to_resume(stopped: Iterable[int]) -> None:
+    for run_id in stopped:
+        terminal().print(f"Run {run_id} has stopped. Go on with `{resume_command(run_id)}`.")

@@ -4,11 +4,16 @@ import time
 from collections.abc import Iterator
 
 import redis
+from msgspec.structs import replace
 
 from tracepin.cluster import queues
 from tracepin.config.project import Config
-from tracepin.store.database import Database
+from tracepin.model.run import Status
+from tracepin.store import liveness
+from tracepin.store import runs as stored_runs
+from tracepin.store.database import Connection, Database
 from tracepin.text import counted
+from tracepin_console.reports.run_rows import show_how_to_resume
 from tracepin_console.reports.text import table, terminal
 from tracepin_scheduler.status import RunStatus, lane_states, queue_states, unfinished_runs
 
@@ -18,11 +23,12 @@ SAMPLE_S = 1.0
 def show_status(config: Config, database: Database) -> None:
     console = terminal()
     with database.read() as connection:
-        runs = unfinished_runs(connection)
+        runs = [_as_shown(connection, run) for run in unfinished_runs(connection)]
     columns = ("run", "suite", "status", "round", "replays", "calls", "reason")
     console.print(
         table(columns, map(_run, runs), numbers=("run", "round", "calls")) if runs else "No run is unfinished."
     )
+    show_how_to_resume(run.run for run in runs if run.status is Status.STOPPED)
     if not config.broker:
         console.print("There is no broker, so runs happen in one process.")
         return
@@ -38,6 +44,11 @@ def show_status(config: Config, database: Database) -> None:
         console.print(f"\n{schedulers}.", table(("queue", *numbers), rows, numbers=numbers), sep="\n")
         if lanes := list(_lanes(client)):
             console.print("", table(("limit", "requests a minute", "tokens a minute"), lanes))
+
+
+def _as_shown(connection: Connection, listed: RunStatus) -> RunStatus:
+    run = liveness.as_shown(connection, stored_runs.get(connection, listed.run))
+    return replace(listed, status=run.status, reason=run.reason)
 
 
 def _run(run: RunStatus) -> list[str]:

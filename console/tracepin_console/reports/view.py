@@ -176,7 +176,7 @@ class ReportView:
         self.has_several = len(self.candidates) > 1
         self.arms = [_arm_row(report.baseline)] if report.baseline else []
         self.arms += (_arm_row(candidate.arm, candidate) for candidate in report.candidates)
-        self.facts = [wording.spending(report)]
+        self.facts = [wording.spending(report), *([wording.PRUNED] if report.is_pruned else [])]
         self.notes = report.notes
         self.next_steps = list(_next_steps(report))
 
@@ -336,7 +336,7 @@ def _next_steps(report: Report) -> Iterator[NextStep]:
     page = report.url or f"tracepin view {report.run}"
     cases = [name for candidate in report.candidates for name in (*candidate.blamed_cases, *candidate.unasserted)]
     cases += (name for each in report.candidates if each.balance for name in each.balance.suspected_cases)
-    if cases:
+    if cases and not report.is_pruned:
         yield NextStep("See a case", f"tracepin runs show {report.run} --case {shlex.quote(cases[0])}")
     regressed = [each for each in report.candidates if each.regressions and not report.is_partial]
     if unblamed := [each for each in regressed if each.can_be_blamed and each.causes and not each.blame]:

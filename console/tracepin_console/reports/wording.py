@@ -16,6 +16,7 @@ from tracepin.model.report import (
 from tracepin.text import counted, truncate
 
 WORTH_PINNING = 1.2  # times the cases that there are
+PRUNED = "This run's replays were pruned. Its verdict and its reviewed cases are kept."
 
 
 def clipped(text: str, max_chars: int) -> str:

@@ -73,6 +73,7 @@ def _finished(connection: Connection, run_id: int) -> tuple[Report, RunSpec]:
         raise UsageError(f"run {run_id} replayed no change beside a baseline, so it has no edit to revert; run one")
     if run.status not in (Status.FINISHED, Status.CAPPED) or report is None:
         raise UsageError(f"run {run_id} has no verdict to explain; `tracepin runs show {run_id}` says why")
+    run.require_replays("find the edit to blame")
     return report, spec
 
 

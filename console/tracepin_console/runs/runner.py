@@ -20,7 +20,7 @@ from tracepin.model.suite import Suite
 from tracepin.services import suite_files
 from tracepin.services.recorded_sets import RecordedSets
 from tracepin.services.redactor import installed_redactor
-from tracepin.store import runs, shards
+from tracepin.store import liveness, runs, shards
 from tracepin.store.database import Connection, Database
 from tracepin_console.reports.progress import ProgressDisplay
 from tracepin_console.runs import case_runs
@@ -104,7 +104,8 @@ def wait_for(
 
         follow(config, database, run_id, display)
     else:
-        _run_here(config, database, run_id, display, owns_process)
+        with liveness.attending(database, run_id, config.cluster.lease_s):
+            _run_here(config, database, run_id, display, owns_process)
 
 
 def _run_here(config: Config, database: Database, run_id: int, display: ProgressDisplay, owns_process: bool) -> None:

@@ -76,8 +76,10 @@ def case_list(request: PageRequest) -> web.Response:
     chosen, after = chosen_cases(request), request.number("after") - 1
     with request.database.read() as connection:
         report = _report(connection, chosen.run_id)
+        chosen = chosen._replace(show="reviewed") if report.is_pruned else chosen
         if name := request.given.get("open"):
             if (position := case_results.position_of(connection, report.run, codec.as_name(name))) is None:
+                runs.get(connection, report.run).require_replays("see this case")
                 raise UsageError(f"run {report.run} has no such case; it may have been erased")
             return see_other(link("runs", report.run, "cases", position, **filters(chosen)))
         found = case_results.page(connection, chosen, CASES_A_PAGE + 1, after)
@@ -110,6 +112,8 @@ def case_csv(request: PageRequest) -> web.Response:
     review_columns = "decision", "reviewer", "reviewed_at", "note"
     writer.writerow(("case", "stratum", "standing", "signals", *review_columns, "cause", "tool", "argument", "reason"))
     with request.database.read() as connection:
+        if chosen.show != "reviewed":
+            runs.get(connection, chosen.run_id).require_replays("list all its cases")
         summaries = _summaries(_report(connection, chosen.run_id), chosen.arm)
         latest = {(each.arm, each.position): each for each in reviews.latest(connection, run_id=chosen.run_id)}
         for row in case_results.every(connection, chosen):
@@ -137,6 +141,7 @@ def one_case(request: PageRequest, problem: str | None = None) -> web.Response:
             problem,
             run=run.id,
             is_finished=run.status is Status.FINISHED,
+            is_pruned=run.is_pruned,
             suite=suites.get(connection, run.suite_id).name,
             result=result,
             case=case,
@@ -173,6 +178,7 @@ def review(request: PageRequest) -> web.Response:
 
 def _find(connection: Connection, request: PageRequest, chosen: CaseFilter) -> tuple[CaseResult, list[Replay]]:
     if (result := case_results.find(connection, chosen.run_id, chosen.arm, request.number("position"))) is None:
+        runs.get(connection, chosen.run_id).require_replays("see this case")
         raise UsageError(f"run {chosen.run_id} has no result for such a case; check the address")
     stored = replays.of_cases(connection, chosen.run_id, [result.position])
     if not any(each.arm == result.arm for each in stored):

@@ -153,6 +153,7 @@ class Config(Settings):
     drift: DriftSettings = Field(default_factory=DriftSettings)
     redact: Redaction | None = Field(default_factory=Redaction)
     retention_days: float | None = Field(default=None, gt=0, le=36_500)
+    run_retention_days: float | None = Field(default=None, gt=0, le=36_500)
     refresh_days: Literal[False] | Annotated[float, Field(gt=0)] = 7
 
     @model_validator(mode="before")

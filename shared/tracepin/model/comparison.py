@@ -9,6 +9,7 @@ from tracepin.model.money import Budget
 from tracepin.model.run import Name
 
 DEFAULT_SIZE = 2000
+SUITE_PREFIX = "compare:"  # No pinned suite can have such a name.
 
 
 class CompareRequest(Budget):

@@ -272,6 +272,7 @@ class Report(Struct, kw_only=True):
     guaranteed: bool
     can_be_accepted: bool
     is_partial: bool = False  # The run ended before its verdict, and can be resumed.
+    is_pruned: bool = False  # The run's replays are gone, but for those of reviewed cases.
     rounds: int
     policy: dict[str, Any]
     seed: int
@@ -279,6 +280,14 @@ class Report(Struct, kw_only=True):
     started_at: datetime
     command: str | None  # that makes this run again
     url: str | None  # of its page in the web app
+
+    @property
+    def is_held(self) -> bool:
+        return any(candidate.hold and candidate.hold.waiting for candidate in self.candidates)
+
+    def as_pruned(self) -> "Report":
+        candidates = [replace(candidate, can_be_blamed=False) for candidate in self.candidates]
+        return replace(self, is_pruned=True, can_be_accepted=False, candidates=candidates)
 
     def apply_holds(self) -> None:
         for candidate in self.candidates:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from pydantic import Field, field_validator, model_validator
 
 from tracepin import codec
+from tracepin.errors import UsageError
 from tracepin.model.arm import Arm, Change
 from tracepin.model.assertions import Assertion, ScopedAssertions
 from tracepin.model.case import Case
@@ -139,6 +140,12 @@ class Run(Struct):
     verdict: str | None
     reason: str | None
     created_at: datetime
+    is_pruned: bool
+
+    def require_replays(self, purpose: str) -> None:
+        """Refuse what needs the replays of a run that was pruned."""
+        if self.is_pruned:
+            raise UsageError(f"the replays of run {self.id} were pruned; run it again to {purpose}")
 
 
 class Progress(Struct):

@@ -92,6 +92,7 @@ def accept(
         raise UsageError(
             f"run {run_id} checked for drift; to take the model as it is now, use `tracepin drift --reset`"
         )
+    run.require_replays("accept its change")
     report = runs.report(connection, run_id)
     if report and (change := not_made(report.candidates[arm - 1].intended_changes)):
         raise UsageError(f"run {run_id} did not make {change}, so accepting cannot help; mend it, or stop expecting it")

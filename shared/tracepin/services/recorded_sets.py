@@ -10,7 +10,7 @@ from tracepin import codec
 from tracepin.errors import UsageError
 from tracepin.model.case import Case, as_text
 from tracepin.model.chat import text_of
-from tracepin.model.comparison import CompareRequest
+from tracepin.model.comparison import SUITE_PREFIX, CompareRequest
 from tracepin.model.replay import Outcome
 from tracepin.model.strata import MAX_STRATA, MAX_VALUE_LENGTH, MISSING, TOPIC_WORDS, flattened
 from tracepin.model.suite import Plan, Stratum, Suite
@@ -68,7 +68,7 @@ class RecordedSets:
         """Store the sets as a suite, whose name no pinned suite can have. A pair is one case."""
         members = [*self.old, *self.new]
         strata = [Stratum(name, 0, turns) for name, turns in Counter(each.stratum for each in members).items()]
-        name = "compare:" + codec.as_name(self.request.key).replace("@", "")[:MAX_VALUE_LENGTH]
+        name = SUITE_PREFIX + codec.as_name(self.request.key).replace("@", "")[:MAX_VALUE_LENGTH]
         return suites.add(connection, name, Plan(self.axes, 0, strata), members)
 
     def _load(self, database: Database, connection: Connection, redactor: Redactor | None, value: str) -> list[Case]:

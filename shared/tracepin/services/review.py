@@ -31,7 +31,9 @@ def review(
     """Store a decision on the baseline's and candidate's replays in `shown`. Accepting makes a new suite version."""
     baseline, seen = shown
     reviewer, note = signature(reviewer, note)
-    if runs.get(connection, run_id, locked=True).status is not Status.FINISHED:
+    run = runs.get(connection, run_id, locked=True)
+    run.require_replays("review its cases")
+    if run.status is not Status.FINISHED:
         raise UsageError(f"run {run_id} has not finished, so its cases may yet change; resume it first")
     if decision == "accept":
         reason(reviewer, note)  # the note itself stays with the review, and is erased with its case

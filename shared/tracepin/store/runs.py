@@ -12,11 +12,12 @@ from tracepin.errors import UsageError
 from tracepin.model.arm import Change
 from tracepin.model.report import Report
 from tracepin.model.run import Run, RunSpec, Status
-from tracepin.store.database import Connection
+from tracepin.store.database import Connection, clock_s
 from tracepin.store.tables import runs, suites
 from tracepin.times import in_utc
 
 LARGEST_ID = 2**31 - 1
+FIRST_LEASE_S = 30  # In this time the process that starts or resumes a local run begins to attend it.
 _RUNS = sa.select(*(runs.c[field] for field in Run.__struct_fields__))
 
 
@@ -39,6 +40,7 @@ def add(
         max_cost=max_cost,
         created_at=datetime.now(UTC),
         spec=codec.encode_text(spec),
+        lease_ends_s=clock_s(connection) + FIRST_LEASE_S,
     )
     return int(connection.execute(statement.returning(runs.c.id)).scalar_one())
 
@@ -107,7 +109,9 @@ def conclude(connection: Connection, run: Run, status: Status, result: Report | 
 
 
 def revise_report(connection: Connection, revised: Report) -> None:
-    values = {"verdict": revised.verdict, "report": codec.encode_text(revised)}
+    """Replace a run's report. A run that has only evidence still gets no verdict."""
+    verdict = sa.case((runs.c.verdict.is_not(None), revised.verdict))
+    values = {"verdict": verdict, "report": codec.encode_text(revised)}
     connection.execute(sa.update(runs).where(runs.c.id == revised.run).values(values))
 
 
@@ -138,4 +142,5 @@ def absorb(connection: Connection, run: Run, whole: RunSpec) -> bool:
 def reopen(connection: Connection, run_id: int, *, on_cluster: bool, max_calls: int, max_cost: float | None) -> None:
     values = {"on_cluster": on_cluster, "max_calls": max_calls, "max_cost": max_cost}
     cleared = {"reason": None, "verdict": None, "report": None}
-    connection.execute(sa.update(runs).where(runs.c.id == run_id).values(status="running", **values, **cleared))
+    begun = {"status": "running", "resumed_at": datetime.now(UTC), "lease_ends_s": clock_s(connection) + FIRST_LEASE_S}
+    connection.execute(sa.update(runs).where(runs.c.id == run_id).values(**begun, **values, **cleared))

@@ -89,6 +89,9 @@ runs = sa.Table(
     sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
     sa.Column("spec", sa.Text, nullable=False),
     sa.Column("report", sa.Text),
+    sa.Column("lease_ends_s", sa.Double),  # Only a run that has no cluster needs one.
+    sa.Column("resumed_at", sa.DateTime(timezone=True)),
+    sa.Column("is_pruned", sa.Boolean, nullable=False, server_default=sa.false()),
 )
 
 shards = sa.Table(
