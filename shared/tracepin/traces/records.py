@@ -27,6 +27,12 @@ OPENS_ARRAY = re.compile(r"\s*\[")
 OPENS_RECORD = re.compile(r"[^\s,\[\]]")
 PIECE_OF_LINE = re.compile(r"[^\n]{1,65536}\n?|\n")
 DEPTH_CHANGES = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+BINARY_FILES = {
+    b"PAR1\x15": "a Parquet file",
+    b"ARROW1\0": "an Arrow file",
+    b"PK\3\4": "a zip archive or an Excel workbook",
+    b"SQLite format 3\0": "an SQLite database",
+}
 NOTHING_AFTER = "nothing after it was read, so correct it and import again"
 ONE_A_LINE = "write one conversation a line, as `jq -c '.[]'` does for an array"
 TOO_LARGE = f"the JSON is over the limit of 64 MiB; {ONE_A_LINE}"
@@ -73,6 +79,8 @@ def _read(stream: io.BufferedReader) -> Iterator[Record | Unreadable]:
     head = stream.peek(1)
     if otlp.is_protobuf(head[: otlp.HEAD_BYTES]):
         return _read_protobuf(stream)
+    if kind := next((kind for magic, kind in BINARY_FILES.items() if head.startswith(magic)), None):
+        return iter([Unreadable(1, f"this is {kind}, which is not read; save its rows as JSON Lines or CSV")])
     encoding = json.detect_encoding(head[:4])
     opening = head.decode(encoding, "replace").lstrip()
     # Undecodable bytes are kept as surrogates, so that they fail their own line and not the file.
@@ -96,17 +104,19 @@ def _read_table(text: TextIO) -> Iterator[Record | Unreadable]:
 
 def _read_json(text: TextIO) -> Iterator[Record | Unreadable]:
     """Read JSON Lines, or a document that its first line shows to be an array or objects spread over lines."""
-    line, is_first = 0, True
+    line, is_first, has_record = 0, True, False
     while raw := text.readline(MAX_RECORD_CHARS + 1):
         line += 1
         if raw.isspace():
             continue
-        if is_first and OPENS_DOCUMENT.match(raw):
+        # An app may print lines of its own before a console exporter's first span.
+        if (is_first and OPENS_DOCUMENT.match(raw)) or (not has_record and raw == "{\n"):
             yield from _read_document(line, raw, text)
             return
         is_first = False
         if len(raw) <= MAX_RECORD_CHARS:
-            yield read_value(raw, line)
+            yield (record := read_value(raw, line))
+            has_record = has_record or isinstance(record, Record)
             continue
         yield Unreadable(line, TOO_LARGE)
         while raw and not raw.endswith("\n"):

@@ -33,6 +33,7 @@ from tracepin.model.chat import (
     Usage,
     count,
     read_message,
+    read_role,
 )
 
 BLOCK_TYPES = ("tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use")
@@ -57,7 +58,7 @@ def is_request(body: dict[str, Any]) -> bool:
     messages, choice = objects_in(body.get("messages")), body.get("tool_choice")
     blocks = (block for each in messages if each.get("role") != "tool" for block in objects_in(each.get("content")))
     return (
-        (bool(body.get("system")) and all(message.get("role") != "system" for message in messages[:1]))
+        (bool(body.get("system")) and all(read_role(message.get("role")) != "system" for message in messages[:1]))
         or any(body.get(key) for key in ("stop_sequences", "output_config"))
         or _is_own_thinking(body.get("thinking"))
         or (isinstance(choice, dict) and choice.get("type") in (*TOOL_CHOICES, "tool"))
@@ -124,11 +125,12 @@ def _history(body: dict[str, Any]) -> tuple[list[Message], list[dict[str, Any]]]
     messages: list[Message] = []
     marks: list[dict[str, Any]] = []
     for message in (*system, *body["messages"]):
-        if message["role"] == "tool" or message.get("tool_calls") or message.get("function_call"):
+        role = read_role(message["role"])
+        if role == "tool" or message.get("tool_calls") or message.get("function_call"):
             messages.append(message)  # gateways take Anthropic's options on messages in chat shape
             continue
         blocks = as_parts(message.get("content"))
-        messages += [_assistant(blocks)] if message["role"] == "assistant" else _inputs(message["role"], blocks)
+        messages += [_assistant(blocks)] if role == "assistant" else _inputs(role, blocks)
         marks += [
             {"message": len(messages) - 1, "block": index, "cache_control": block["cache_control"]}
             for index, block in enumerate(blocks)
@@ -178,6 +180,8 @@ def _part(block: Part, *, takes_files: bool) -> Part | None:
             return text_part(block["text"])
         case {"type": "image_url" | "input_audio" | "file"}:
             return non_null(block, but=("cache_control",))
+        case {"source": {"type": "base64", "data": data}} if not isinstance(data, str) or data.startswith("s3://"):
+            return None  # The logger moved the content elsewhere.
         case {"type": "image", "source": {"type": "base64" | "url"} as source}:
             return {"type": "image_url", "image_url": {"url": _url(source)}}
         case {"type": "document", "source": {"type": "text", "data": text}}:

@@ -10,13 +10,16 @@ from tracepin import codec
 from tracepin.apis.anthropic import read as anthropic
 from tracepin.apis.reading import Part, expecting, non_null, objects_in, picked, text_part, with_extras
 from tracepin.codec import unwrapped
-from tracepin.model.chat import BEDROCK_EXTRAS, Reply, Request
+from tracepin.model.chat import BEDROCK_EXTRAS, Reply, Request, read_role
 
 PARAMETERS = {
     "maxTokens": "max_tokens",
     "temperature": "temperature",
     "topP": "top_p",
     "stopSequences": "stop_sequences",
+    # Nova's own bodies are the same as Converse's, but take these too.
+    "max_new_tokens": "max_tokens",
+    "topK": "top_k",
 }
 KEPT_PARAMETERS = ("guardrailConfig", "performanceConfig")
 # Of the additional fields, these are kept here. Anthropic's reader takes the others, such as `thinking`.
@@ -38,7 +41,7 @@ FILTERS = ("guardrail_intervened", "content_filtered")
 
 def is_request(body: dict[str, Any]) -> bool:
     """Say whether a body is of this API, the only one whose content blocks have no `type`."""
-    said = (each for each in objects_in(body.get("messages")) if each.get("role") in ("user", "assistant"))
+    said = (each for each in objects_in(body.get("messages")) if read_role(each.get("role")) in ("user", "assistant"))
     blocks = (block for message in said for block in objects_in(message.get("content")))
     return "promptVariables" in body or any("type" not in block and block.keys() & BLOCK_KINDS for block in blocks)
 
@@ -47,7 +50,7 @@ def read_request(body: Any) -> Request:
     with expecting("the Bedrock request"):
         inference, tool_config = body.get("inferenceConfig") or {}, body.get("toolConfig") or {}
         tools, additional = tool_config.get("tools") or (), body.get("additionalModelRequestFields") or {}
-        renamed = {name: inference.get(key) for key, name in PARAMETERS.items()} | {
+        renamed = {PARAMETERS.get(key, key): value for key, value in non_null(inference).items()} | {
             "model": body.get("modelId") or body.get("model"),
             "system": _blocks(body.get("system")),
             "messages": [
@@ -71,6 +74,7 @@ def read_request(body: Any) -> Request:
 def read_response(body: Any) -> Reply:
     with expecting("the Bedrock response"):
         usage, reason = body.get("usage") or {}, body.get("stopReason")
+        usage = {key.replace("TokenCount", "Tokens"): value for key, value in usage.items()}  # as Nova names them
         renamed = {
             "content": _blocks(body["output"]["message"]["content"]),
             "stop_reason": "refusal" if reason in FILTERS else reason,
@@ -87,6 +91,8 @@ def read_response(body: Any) -> Reply:
 
 
 def _blocks(blocks: Any) -> list[Part]:
+    if isinstance(blocks, str):
+        return [text_part(blocks)]
     return [_block(non_null(block)) for block in blocks or () if not block.get("cachePoint")]
 
 

@@ -21,7 +21,7 @@ from tracepin.apis.reading import (
     tool_call,
     with_extras,
 )
-from tracepin.model.chat import GEMINI_EXTRAS, Message, Reply, Request, Usage, count, read_message
+from tracepin.model.chat import GEMINI_EXTRAS, Message, Reply, Request, Usage, count, read_message, read_role
 
 PARAMETERS = {  # by their names in `generationConfig`
     "temperature": "temperature",
@@ -44,6 +44,7 @@ TOOL_CHOICES = {"AUTO": "auto", "ANY": "required", "NONE": "none", "VALIDATED": 
 FILTERS = re.compile(r"SAFETY|RECITATION|BLOCKLIST|PROHIBITED_CONTENT|SPII|MODEL_ARMOR")
 AUDIO_FORMATS = {"audio/wav": "wav", "audio/mp3": "mp3", "audio/mpeg": "mp3"}
 SCHEMA_COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
+MODEL_PREFIX = re.compile(r"^(?:(?:.*/)?publishers/[^/]+/)?models/")  # Vertex AI names a model by its whole path.
 WORD_BREAK = re.compile(r"_([a-z])")
 
 
@@ -74,7 +75,7 @@ def read_request(body: Any) -> Request:
         if (top_k := request.pop("top_k")) is not None:
             kept["top_k"] = int(top_k)
         request |= other_parameters(fields, read=READ_KEYS) | {
-            "model": body["model"].removeprefix("models/") if body.get("model") else None,
+            "model": MODEL_PREFIX.sub("", body["model"]) if body.get("model") else None,
             "messages": _history(fields),
             "tools": [_tool(fields_of(each)) for tool in tools for each in tool.get("functionDeclarations", ())],
             "tool_choice": _tool_choice(fields_of(fields_of(fields.get("toolConfig")).get("functionCallingConfig"))),
@@ -134,7 +135,10 @@ def _history(fields: dict[str, Any]) -> list[Message]:
     messages = [_message({"role": "system"}, instructions)] if instructions else []
     waiting: list[dict[str, Any]] = []
     for role, parts in _turns(fields["contents"]):
-        if role == "model":
+        if role == "system":
+            messages.append(_message({"role": role}, parts))
+            continue
+        if role == "assistant":
             messages.append(_assistant(parts))
             waiting = list(messages[-1].get("tool_calls", ()))
             continue
@@ -150,9 +154,10 @@ def _turns(contents: Any) -> list[tuple[str, list[Part]]]:
     """List the roles and their parts. A chat keeps a streamed reply as one content for each chunk, so join those."""
     turns: list[tuple[str, list[Part]]] = []
     for content in _listed(contents):
-        role = "model" if isinstance(content, dict) and content.get("role") in ("model", "assistant") else "user"
+        role = read_role(content.get("role") if isinstance(content, dict) else None)
+        role = role if role in ("assistant", "system") else "user"
         is_bare_part = not (isinstance(content, dict) and "parts" in content)
-        if turns and turns[-1][0] == role and (role == "model" or is_bare_part):
+        if turns and turns[-1][0] == role and (role == "assistant" or is_bare_part):
             turns[-1][1].extend(parts_in(content))
         else:
             turns.append((role, parts_in(content)))

@@ -39,6 +39,7 @@ from tracepin.model.chat import (
     Usage,
     count,
     read_message,
+    read_role,
     with_hidden_reasoning,
 )
 
@@ -139,7 +140,7 @@ def _kind(item: Item) -> str:
 
 
 def _is_from_the_model(item: Item) -> bool:
-    return bool(item["role"] == "assistant") if _kind(item) == "message" else _kind(item) != "function_call_output"
+    return read_role(item["role"]) == "assistant" if _kind(item) == "message" else _kind(item) != "function_call_output"
 
 
 def _messages(items: list[Item]) -> list[Message]:

@@ -18,6 +18,7 @@ REQUEST_KEYS = ("request", "request_body", "requestBody")
 RESPONSE_KEYS = ("response", "response_body", "responseBody")
 STREAM_KEYS = ("chunks", "events", "stream_events")
 ADDRESS_KEYS = ("url", "uri", "path")
+MODEL_KEYS = ("model", "modelId", "model_id")  # Gemini's and Bedrock's bodies name no model.
 STATUS_KEYS = ("status_code", "statusCode", "status")
 LATENCY_KEYS = ("latency_ms", "duration_ms", "elapsed_ms", "response_time_ms")
 READ_KEYS = {*REQUEST_KEYS, *RESPONSE_KEYS, *STREAM_KEYS, *STATUS_KEYS, *LATENCY_KEYS, "error", "id"}
@@ -51,6 +52,8 @@ def read(record: dict[str, Any]) -> Trace:
     if record.get("id") is not None:
         metadata.setdefault("log_id", record["id"])  # may name the call or its whole conversation
     api = exchange.api_of_response(response) or exchange.api_of_request(body)
+    if api.model_in_path and call.served_model:
+        call.request.setdefault("model", call.served_model)
     return Trace(
         id=_id(record, response, call, [started_at, call.latency_ms, sorted(metadata.items())]),
         calls=[call],
@@ -79,6 +82,8 @@ def _request_body(record: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
         raise ShapeError("the request is not a JSON object, or was logged cut short")
     if "messages" not in body and exchange.api_of_request(body) is CHAT:
         raise ShapeError('the request has no "messages", "input" or "contents"')
+    if exchange.api_of_request(body).model_in_path and (model := first_of(record, *MODEL_KEYS)):
+        return {"model": model} | body, {*READ_KEYS, *MODEL_KEYS}
     return _model_in_address(record) | body, READ_KEYS
 
 

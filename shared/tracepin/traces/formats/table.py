@@ -32,6 +32,8 @@ COUNTS = ("input_tokens", "output_tokens", "tokens_used", "max_tokens", "max_com
 NUMBERS = (*COUNTS, *NUMERIC_PARAMETERS, "latency_ms")
 JSON_LISTS = ("messages", "tools", "tool_calls")
 ABSENT = ("null", "none", "nan", "n/a", "na", "#n/a", "-", "\\n")
+# These columns mark the exports of Phoenix, Braintrust and Vertex AI, whose rows are read as their JSON is.
+EXPORT_COLUMNS = {"context.span_id", "span_attributes", "root_span_id", "full_request"}
 NO_HEADER = "no row names the columns; head them input and output, or messages"
 
 
@@ -51,6 +53,11 @@ def read_rows(text: TextIO) -> Iterator[tuple[int, dict[str, Any] | str]]:
     if not (sheet := Sheet(text, _is_header)).headings:
         yield 1, NO_HEADER
         return
+    if not EXPORT_COLUMNS.isdisjoint(sheet.headings):
+        for line, row in sheet.rows():
+            cells = zip(sheet.headings, row, strict=False)
+            yield line, row if isinstance(row, str) else {name: cell or None for name, cell in cells}
+        return
     try:
         columns = _columns(sheet.headings)
     except ShapeError as error:
@@ -62,7 +69,8 @@ def read_rows(text: TextIO) -> Iterator[tuple[int, dict[str, Any] | str]]:
 
 def _is_header(names: set[str]) -> bool:
     fields = {FIELDS.get(name) for name in names}
-    return {"input", "output"} <= fields or "messages" in fields
+    is_export = not names.isdisjoint(map(column_name, EXPORT_COLUMNS))
+    return is_export or {"input", "output"} <= fields or "messages" in fields
 
 
 def _columns(header: list[str]) -> list[str]:
@@ -112,6 +120,9 @@ def _record(cells: dict[str, Any]) -> dict[str, Any]:
     asked, answer = unwrapped(cells.get("input")), unwrapped(cells.get("output"))
     if isinstance(asked, dict) and (exchange.api_of_response(answer) or streams.is_event_text(answer)):
         return non_null(cells, but=("input", "output")) | {"request": asked, "response": answer}
+    match asked, answer:
+        case [{"role": _}, *_], [{"message": dict()}, *_] | {"role": "assistant"}:  # Braintrust's, without its ids
+            return cells
     tokens = take("input_tokens", "output_tokens")
     if "messages" in cells and "input" not in cells and "output" not in cells:
         prompt = {"system": cells.pop("system_prompt")} if "system_prompt" in cells else {}

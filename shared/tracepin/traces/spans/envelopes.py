@@ -6,7 +6,7 @@ from typing import Any
 
 from tracepin import codec
 from tracepin.model.chat import read_number
-from tracepin.traces.spans import otlp
+from tracepin.traces.spans import braintrust, flat, otlp
 from tracepin.traces.spans.span import (
     Attributes,
     Event,
@@ -37,6 +37,8 @@ def spans_in(record: Any) -> Iterator[Span] | None:
         (_is_mlflow, _read_mlflow),
         (_is_langfuse, _read_langfuse),
         (_is_langsmith, _read_langsmith),
+        (flat.recognises, flat.read),
+        (braintrust.recognises, braintrust.read),
     )
     return next((read(record) for recognises, read in envelopes if recognises(record)), None)
 

@@ -58,10 +58,14 @@ def read(record: dict[str, Any]) -> Iterator[Span]:
         log = _read_log(fields)
         log.resource, log.scope = resource, scope
         # A log record has no id. Equal ones are told apart by their place, since a clock may be too coarse to.
-        digest = codec.fingerprint([log.span_id, log.start_ns, log.events])[:16]
+        digest = digest_of(log)
         repeats[digest] += 1
         log.name = f"{digest}.{repeats[digest]}"
         yield log
+
+
+def digest_of(log: Span) -> str:
+    return codec.fingerprint([log.span_id, log.start_ns, log.events])[:16]
 
 
 def _field(fields: dict[str, Any], name: str) -> Any:
@@ -74,7 +78,7 @@ def _entries(
     record: dict[str, Any], keys: tuple[str, ...], signal: str, leaf: str
 ) -> Iterator[tuple[Attributes, str, dict[str, Any]]]:
     for batch in objects(first(record, *keys)):
-        resource = _attributes(as_object(batch.get("resource")).get("attributes"))
+        resource = read_attributes(as_object(batch.get("resource")).get("attributes"))
         for scoped in objects(_field(batch, f"scope{signal}") or _field(batch, f"instrumentationLibrary{signal}")):
             scope = as_text(as_object(first(scoped, "scope", "instrumentationLibrary")).get("name"))
             yield from ((resource, scope, entry) for entry in objects(_field(scoped, leaf)))
@@ -90,8 +94,8 @@ def read_span(fields: dict[str, Any]) -> Span:
         name=as_text(fields.get("name")),
         start_ns=read_time_ns(_field(fields, "startTimeUnixNano")),
         end_ns=read_time_ns(_field(fields, "endTimeUnixNano")),
-        attributes=_attributes(fields.get("attributes")),
-        events=[Event(as_text(event.get("name")), _attributes(event.get("attributes"))) for event in events],
+        attributes=read_attributes(fields.get("attributes")),
+        events=[Event(as_text(event.get("name")), read_attributes(event.get("attributes"))) for event in events],
         error=as_text(status.get("message")) if status.get("code") in FAILED else None,
         dropped_attributes=bool(read_number(_field(fields, "droppedAttributesCount"))),
         dropped_events=bool(read_number(_field(fields, "droppedEventsCount"))),
@@ -99,7 +103,7 @@ def read_span(fields: dict[str, Any]) -> Span:
 
 
 def _read_log(fields: dict[str, Any]) -> Span:
-    attributes = _attributes(fields.get("attributes"))
+    attributes = read_attributes(fields.get("attributes"))
     name = as_text(_field(fields, "eventName") or attributes.get("event.name"))
     time_ns = read_time_ns(_field(fields, "timeUnixNano")) or read_time_ns(_field(fields, "observedTimeUnixNano"))
     event = Event(name, attributes | as_object(_value(fields.get("body"))))
@@ -107,7 +111,7 @@ def _read_log(fields: dict[str, Any]) -> Span:
     return Span(trace_id, span_id, start_ns=time_ns, end_ns=time_ns, events=[event], form="log")
 
 
-def _attributes(pairs: Any) -> Attributes:
+def read_attributes(pairs: Any) -> Attributes:
     if isinstance(pairs, dict):
         return pairs
     return {as_text(pair.get("key")): _value(pair.get("value")) for pair in objects(pairs)}
@@ -125,7 +129,7 @@ def _value(wrapped: Any) -> Any:
             case "array":
                 return [_value(each) for each in objects(as_object(value).get("values"))]
             case "kvlist":
-                return _attributes(as_object(value).get("values"))
+                return read_attributes(as_object(value).get("values"))
     return None
 
 

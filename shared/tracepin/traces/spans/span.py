@@ -13,6 +13,8 @@ from tracepin.times import in_utc
 
 Attributes = dict[str, Any]
 
+# A record with one of these is a log of another format, even if it names the span that it belongs to.
+LOG_KEYS = ("request", "request_body", "requestBody", "conversations", "completion", "preferred_output")
 LATEST_NS = 2**63
 BASE64_ID = re.compile(r"[\w+/-]{11}=|[\w+/-]{22}==", re.ASCII)
 HEX_ID = re.compile(r"[0-9a-fA-F]{16}|[0-9a-fA-F]{32}")
