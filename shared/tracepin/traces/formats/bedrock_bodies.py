@@ -74,7 +74,7 @@ def _messages_in(prompt: str) -> list[Message]:
 def as_chat_response(body: Any) -> Any:
     """Rewrite a response, or a stream's chunks. Give None if it holds no text."""
     chunks = [(objects_in(first_of(each, *ANSWER_LISTS)) or [each])[0] for each in objects_in(_listed(body))]
-    choices = [
+    choices: list[dict[str, Any]] = [
         {"delta": {"content": first_of(chunk, *ANSWER_KEYS)}, "finish_reason": _finish_reason(chunk)}
         for chunk in chunks
     ]

@@ -173,7 +173,8 @@ def _request(given: Any, options: Row, api: ApiName) -> Row | None:
             history = [history[-1], *history[:-1]]
     if schema := as_object(options.get("responseFormat")).get("schema"):
         body["response_format"] = {"type": "json_schema", "json_schema": {"name": "output", "schema": schema}}
-    return body | body.pop(UNREAD, {}) | {"messages": history}
+    unread: Row = body.pop(UNREAD, {})
+    return body | unread | {"messages": history}
 
 
 def _from_gemini(body: Row) -> Row | None:

@@ -115,6 +115,9 @@ def _read_span(row: Row) -> Span:
     if (kind := as_text(fields.get("spankind")).upper()) in OPENINFERENCE_KINDS:
         attributes.setdefault("openinference.span.kind", kind)
     unreadable = [attributes.pop(key) for key in NUMBERED if key in attributes]
+    is_full = len(attributes) == SDK_ATTRIBUTE_LIMIT  # Python's exporter and Phoenix do not count what was dropped.
+    if scores := _scores(fields):
+        attributes["metadata.scores"] = scores
     parent = _respelt(first(fields, "parent", "parentspancontext")).get("spanid")
     start_ns = _time_ns(first(fields, "starttime", "starttimeunixnano", "timestamp"))
     end_ns = _time_ns(first(fields, "endtime", "endtimeunixnano"))
@@ -133,8 +136,7 @@ def _read_span(row: Row) -> Span:
         error=_error(fields),
         resource=_resource(fields),
         scope=as_text(_respelt(first(fields, "instrumentationscope", "instrumentationlibrary", "scope")).get("name")),
-        # Python's exporter and Phoenix do not count what the SDK dropped, so a span that is exactly full lost some.
-        dropped_attributes=bool(dropped or any(unreadable) or len(attributes) == SDK_ATTRIBUTE_LIMIT),
+        dropped_attributes=bool(dropped or any(unreadable) or is_full),
         dropped_events=bool(read_number(first(fields, "droppedevents", "droppedeventscount"))),
     )
 
@@ -145,6 +147,12 @@ def _attributes(value: Any) -> Attributes:
     if pairs and "Key" in pairs[0]:
         return {as_text(pair.get("Key")): as_object(pair.get("Value")).get("Value") for pair in pairs}
     return otlp.read_attributes(parsed(value))
+
+
+def _scores(fields: Row) -> Row:
+    """Read the annotations that Phoenix's client may add to a span."""
+    notes = objects(fields.get("annotations"))
+    return {as_text(note.get("name")): first(as_object(note.get("result")), "score", "label") for note in notes}
 
 
 def _resource(fields: Row) -> Attributes:
