@@ -138,7 +138,7 @@ def test_console_spans_are_found_among_an_apps_own_lines(sqlite_store, tmp_path)
 
 def test_a_console_span_that_the_sdk_cut_has_a_gap(sqlite_store, tmp_path):
     long = spans.openinference([user(str(number)) for number in range(63)], says())
-    long |= {"openinference.span.kind": long.pop("openinference.span.kind")}  # The SDK drops the oldest attributes.
+    del long["openinference.span.kind"]
     [trace] = imported(sqlite_store, tmp_path, printed([long]))
     assert "the history is cut short" in trace.gaps
 

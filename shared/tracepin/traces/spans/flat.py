@@ -116,6 +116,8 @@ def _read_span(row: Row) -> Span:
         attributes.setdefault("openinference.span.kind", kind)
     unreadable = [attributes.pop(key) for key in NUMBERED if key in attributes]
     is_full = len(attributes) == SDK_ATTRIBUTE_LIMIT  # Python's exporter and Phoenix do not count what was dropped.
+    if is_full and under(attributes, "llm."):  # Its kind may be among what was dropped.
+        attributes.setdefault("openinference.span.kind", "LLM")
     if scores := _scores(fields):
         attributes["metadata.scores"] = scores
     parent = _respelt(first(fields, "parent", "parentspancontext")).get("spanid")
