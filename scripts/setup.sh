@@ -46,8 +46,8 @@ asyncio.run(main(*sys.argv[1:]))
 PYTHON
 }
 
-# Debian keeps the Postgres server off PATH; the tests look for it in the same place.
-installed() { have "$1" || compgen -G "/usr/lib/postgresql/*/bin/$1" >/dev/null; }
+# Debian keeps the Postgres server and PgBouncer off PATH; the tests look for them in the same places.
+installed() { have "$1" || [[ -x /usr/sbin/$1 ]] || compgen -G "/usr/lib/postgresql/*/bin/$1" >/dev/null; }
 
 # need PROGRAM CONDA_FORGE_PACKAGE [DEBIAN_PACKAGE]: install the program unless it is there.
 need() {

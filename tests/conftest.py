@@ -41,6 +41,14 @@ def broker():
     server.kill()
 
 
+@pytest.fixture
+def tls_broker(tmp_path_factory):
+    server = RedisServer(tmp_path_factory.mktemp("tls"))
+    server.start()
+    yield server
+    server.kill()
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def database_kind(request):
     return request.param

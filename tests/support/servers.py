@@ -1,4 +1,4 @@
-"""Real Redis and Postgres servers on loopback, each in a folder of its own."""
+"""Real Redis, Postgres and PgBouncer servers on loopback, each in a folder of its own."""
 
 import os
 import shutil
@@ -6,9 +6,12 @@ import signal
 import socket
 import subprocess
 import tempfile
+import textwrap
 import time
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 import redis
@@ -37,19 +40,41 @@ def wait_for(condition, what, seconds=60):
 
 def program(name):
     in_debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), key=lambda path: float(path.parts[4]))
-    found = str(in_debian[-1]) if in_debian else shutil.which(name)
+    found = str(in_debian[-1]) if in_debian else shutil.which(name) or shutil.which(name, path="/usr/sbin")
     assert found, f"{name} is not installed; scripts/test installs it"
     return found
 
 
+def issue_certificates(folder):
+    """Make a private CA in `ca.pem`, and its certificate for 127.0.0.1 alone in `server.pem`."""
+
+    def issue(name, *extensions, signer=()):
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", f"{name}.key"]
+        added = [word for each in extensions for word in ("-addext", each)]
+        command = [program("openssl"), "req", "-x509", *key, "-subj", f"/CN={name}", *added, *signer]
+        subprocess.run([*command, "-out", f"{name}.pem"], cwd=folder, check=True, capture_output=True)
+
+    issue("ca", "keyUsage=keyCertSign")
+    issue("server", "subjectAltName=IP:127.0.0.1", signer=["-CA", "ca.pem", "-CAkey", "ca.key"])
+
+
 class RedisServer:
-    def __init__(self):
+    def __init__(self, tls_folder=None):
+        """With a folder for its certificates, it speaks only TLS."""
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
+        self._options = ["--port", str(self.port), "--dir", tempfile.gettempdir()]
+        if tls_folder:
+            issue_certificates(tls_folder)
+            self.ca = tls_folder / "ca.pem"
+            self.url = f"rediss://127.0.0.1:{self.port}/0?ssl_ca_certs={self.ca}"
+            self._options = ["--port", "0", "--tls-port", str(self.port), "--tls-auth-clients", "no"]
+            self._options += ["--tls-cert-file", tls_folder / "server.pem", "--tls-key-file", tls_folder / "server.key"]
+            self._options += ["--tls-ca-cert-file", self.ca, "--dir", tls_folder]
         self.client = redis.Redis.from_url(self.url)
 
     def start(self):
-        options = ["--port", str(self.port), "--bind", "127.0.0.1", "--save", "", "--dir", tempfile.gettempdir()]
+        options = [*self._options, "--bind", "127.0.0.1", "--save", ""]
         self.process = subprocess.Popen([program("redis-server"), *options], stdout=subprocess.DEVNULL)
         wait_for(self.client.ping, "Redis")
 
@@ -99,3 +124,33 @@ class PostgresServer:
             with Database(url := self.new_database()):
                 self._migrated = url.rpartition("/")[2]
         return self.new_database(self._migrated)
+
+
+@contextmanager
+def behind_pgbouncer(url):
+    """Give a database's address through PgBouncer, which hands each transaction the next of a few connections."""
+    direct, port = urlsplit(url), free_port()
+    settings = f"""
+        [databases]
+        * = host=127.0.0.1 port={direct.port} user={direct.username}
+        [pgbouncer]
+        listen_addr = 127.0.0.1
+        listen_port = {port}
+        unix_socket_dir =
+        auth_type = any
+        pool_mode = transaction
+        default_pool_size = 5
+        server_round_robin = 1
+    """
+    with tempfile.NamedTemporaryFile("w", suffix=".ini") as file:
+        print(textwrap.dedent(settings), file=file, flush=True)
+        Path(file.name).chmod(0o644)
+        user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+        process = subprocess.Popen([program("pgbouncer"), file.name], user=user, stderr=subprocess.DEVNULL)
+        try:
+            pooled = url.replace(f":{direct.port}/", f":{port}/")
+            wait_for(lambda: psycopg.connect(pooled).close() or True, "PgBouncer")
+            yield pooled
+        finally:
+            process.kill()
+            process.wait()

@@ -142,7 +142,8 @@ def _postgres_engine(url: sa.URL) -> sa.Engine:
     options = {key: value for key, value in POSTGRES_OPTIONS.items() if key not in url.query}
     return sa.create_engine(
         url,
-        connect_args=options,
+        # A prepared statement belongs to one session, and behind PgBouncer each transaction may get another.
+        connect_args=options | {"prepare_threshold": None},
         pool_pre_ping=True,
         pool_size=4,
         max_overflow=4,
