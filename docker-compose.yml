@@ -5,7 +5,7 @@ x-passwords:
   postgres: &postgres-password ${POSTGRES_PASSWORD:?set it in .env, as .env.example shows}
   redis: &redis-password ${REDIS_PASSWORD:?set it in .env, as .env.example shows}
 
-x-broker: &broker redis://:${REDIS_PASSWORD:?set it in .env, as .env.example shows}@redis:6379/0
+x-broker: &broker ${TRACEPIN_EXTERNAL_BROKER:-redis://:${REDIS_PASSWORD}@redis:6379/0}
 
 x-environment: &environment
   TRACEPIN_CONFIG: /etc/tracepin/tracepin.yaml
@@ -32,7 +32,7 @@ x-timing: &timing
 x-service: &service
   <<: *tracepin
   working_dir: /etc/tracepin # so that a path in the config is found beside it
-  volumes:
+  volumes: &config
     - type: bind
       source: ${TRACEPIN_CONFIG_DIR:-./compose}
       target: /etc/tracepin
@@ -127,6 +127,7 @@ services:
     environment:
       TRACEPIN_BROKER: *broker
       FLOWER_BASIC_AUTH: tracepin:${FLOWER_PASSWORD:?set it in .env, as .env.example shows}
+    volumes: *config # for the broker's CA
     ports: ["127.0.0.1:${FLOWER_PORT:-5555}:5555"]
     depends_on:
       redis: {condition: service_healthy}

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 
 import redis
 
-from tracepin.cluster import queues
+from tracepin.cluster import queues, worker_keys
+from tracepin.cluster.address import public_address, read_address
 from tracepin.config.project import Config, load_config
 from tracepin.config.providers import ProviderSettings
 from tracepin.errors import Exit, OperationalError, TracepinError, UsageError
@@ -73,17 +74,23 @@ def _database(settings: Config) -> str:
 def _broker(settings: Config) -> str:
     if not settings.broker:
         return "none, so runs happen in one process"
-    address = queues.public_address(settings.broker)
+    address = public_address(settings.broker)
     with queues.connect(settings.broker) as client, suppress(redis.ResponseError):  # some hosts forbid INFO
         if (policy := client.info("memory").get("maxmemory_policy", "noeviction")) != "noeviction":
             raise _Note(f"{address} may evict queued work ({policy}); set maxmemory-policy to noeviction")
+    if (tls := read_address(settings.broker).tls) and not tls["ssl_check_hostname"]:
+        raise _Note(f"{address} is not verified, so another server could pose as it; name its CA in ssl_ca_certs")
     return address
 
 
 def _served(broker: str, queue: str, command: str) -> str:
     with queues.connect(broker) as client, queues.explained(broker):
-        if names := queues.consumers(client, queue):
-            return f"{len(names)} on the queue {queue}"
+        names, refusals = queues.consumers(client, queue), worker_keys.refusals(client, queue)
+    served = f"{len(names)} on the queue {queue}"
+    if refusals:
+        raise OperationalError("; ".join([served, *refusals]))
+    if names:
+        return served
     raise OperationalError(f"nothing serves the queue {queue}; start `tracepin {command}`")
 
 

@@ -6,7 +6,7 @@ import msgspec
 import redis
 from msgspec import Struct
 
-from tracepin.cluster import queues
+from tracepin.cluster import queues, worker_keys
 from tracepin.cluster.lanes import LANE_PREFIX, LaneState
 from tracepin.model.run import RESUMABLE, Progress, Status
 from tracepin.store import replays, runs, shards, suites
@@ -71,9 +71,12 @@ def lane_states(client: redis.Redis) -> dict[str, LaneState]:
 
 
 def blocked_reason(connection: Connection, client: redis.Redis, run_id: int) -> str | None:
+    """Say which process a run lacks. Raise Redis's error if it is unusable, since then none can announce itself."""
+    queues.check_usable(client)
     if not queues.consumers(client, queues.SCHEDULER_QUEUE):
         return "no scheduler is running; start `tracepin scheduler`, and `tracepin worker` if there is none"
     for provider, _ in shards.unfinished_by_provider(connection, run_id):
         if not queues.consumers(client, queue := queues.replay_queue(provider)):
-            return f"no worker serves the queue {queue}; start `tracepin worker --provider {provider}`"
+            remedy = next(iter(worker_keys.refusals(client, queue)), f"start `tracepin worker --provider {provider}`")
+            return f"no worker serves the queue {queue}; {remedy}"
     return None

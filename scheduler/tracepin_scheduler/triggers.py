@@ -8,6 +8,7 @@ import redis
 from pydantic import ValidationError
 
 from tracepin import codec
+from tracepin.cluster.queues import SETTLING_S
 from tracepin.cluster.triggers import KEY_PATTERN, MAX_REQUEST_BYTES, REQUESTS, TriggerReply, TriggerRequest, replies
 from tracepin.config.project import Config
 from tracepin.errors import Exit, UsageError
@@ -47,14 +48,18 @@ class TriggerConsumer:
     def __init__(self, config: Config, client: redis.Redis, database: Database) -> None:
         self._config, self._client, self._database = config, client, database
         self._oldest = client.register_script(OLDEST_REQUEST)
-        self._reported_at = 0.0
+        self._reported_at = self._settled_at = 0.0
 
     def serve(self) -> None:
-        for _ in range(REQUESTS_A_TICK):
-            if not (entry := self._oldest([REQUESTS], [MAX_REQUEST_BYTES])):
-                break
-            self._take(*entry)
-        self._answer()
+        try:
+            for _ in range(REQUESTS_A_TICK):
+                if not (entry := self._oldest([REQUESTS], [MAX_REQUEST_BYTES])):
+                    break
+                self._take(*entry)
+            self._answer()
+        except redis.RedisError:
+            self._settled_at = time.monotonic() + SETTLING_S
+            raise
 
     def _take(self, entry_id: bytes, raw_key: bytes, body: bytes) -> None:
         key = raw_key.decode(errors="replace")
@@ -70,7 +75,7 @@ class TriggerConsumer:
         except UsageError as error:
             log.info("a request was refused", extra={"trigger": key})
             self._reply(key, TriggerReply(result=RunResult(Exit.USAGE, str(error))))
-        except DatabaseUnavailable:
+        except (DatabaseUnavailable, redis.RedisError):
             raise
         except Exception:  # left on the stream, it would block every later request
             log.exception("a request could not be handled", extra={"trigger": key})
@@ -133,7 +138,8 @@ class TriggerConsumer:
         if not report_progress:
             return None
         progress = None if run.round is None else shards.progress(connection, run_id, run.round)
-        return TriggerReply(run_id, progress, waiting=blocked_reason(connection, self._client, run_id))
+        waiting = blocked_reason(connection, self._client, run_id) if time.monotonic() > self._settled_at else None
+        return TriggerReply(run_id, progress, waiting=waiting)
 
     def _reply(self, key: str, reply: TriggerReply) -> None:
         pipeline = self._client.pipeline()

@@ -13,8 +13,15 @@ class Cluster:
     def scheduler(self, *options):
         return self._serving(self.project.start("scheduler", *options))
 
-    def worker(self, *options, queues=1):
-        return self._serving(self.project.start("worker", *options), queues)
+    def worker(self, *options, queues=1, env=None):
+        return self._serving(self.project.start("worker", *options, env=env), queues)
+
+    def refusing_worker(self, *options, without):
+        """Start a worker that lacks a variable, and wait until it has refused its queue."""
+        env = {name: value for name, value in self.project.env.items() if name != without}
+        worker = self.project.start("worker", *options, env=env)
+        wait_for(lambda: "refusing the queue" in worker.output, "the worker to refuse")
+        return worker
 
     def up(self, workers=1):
         """Start a scheduler and workers side by side, and wait for them all."""

@@ -6,21 +6,28 @@ import multiprocessing.connection
 import signal
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
+import redis
+from celery import Task
 from prometheus_client.metrics_core import Metric
 
-from tracepin.cluster import queues
+from tracepin.cluster import queues, worker_keys
 from tracepin.cluster.monitoring import Address, expose, family, log_as_json
+from tracepin.cluster.worker_keys import WorkerKeys
 from tracepin.config.project import Config
 from tracepin.errors import OperationalError, UsageError
 from tracepin.store.database import Database, DatabaseUnavailable
 from tracepin_workers import service
+from tracepin_workers.keys import check_keys, is_better_served
 from tracepin_workers.providers.provider import Provider
 from tracepin_workers.ratelimit.schedule import RedisSchedule
 from tracepin_workers.tuning import tune_interpreter
 from tracepin_workers.worker import Worker, threads_for
 
 PAUSE_AFTER_TROUBLE_S = 1
+PAUSE_BEFORE_PASSING_S = 0.2
+LOOK_FOR_KEYS_EVERY_S = 30  # AWS credentials can appear while a process runs.
 
 log = logging.getLogger(__name__)
 
@@ -56,23 +63,31 @@ def serve(config: Config, providers: Sequence[str], metrics_at: Address | None) 
 
 def _serve_queue(config: Config, provider: str, metrics_at: Address | None) -> None:
     log_as_json()
-    broker = config.require_broker()
+    broker, queue = config.require_broker(), queues.replay_queue(provider)
     app = queues.celery_app(broker)
     with (
         queues.connect(broker) as client,
         Database(config.database) as database,
         Worker(config, database, RedisSchedule(broker)) as worker,
     ):
+        if (keys := _wait_for_keys(config, client, provider)) is None:
+            return
 
-        @app.task(name=queues.RUN_SHARD)
-        def run_shard(*, run: int, round: int, shard: int) -> str:
-            """Run one shard. The run and the round are passed so that they show in Flower."""
+        @app.task(name=queues.RUN_SHARD, bind=True, max_retries=None)
+        def run_shard(task: "Task[..., str]", *, run: int, round: int, shard: int) -> str:
+            """Run one shard. The round is passed so that it shows in Flower."""
             try:
+                with queues.explained(broker):
+                    workers = worker_keys.of_queue(client, queue)
+                if is_better_served(database, run, keys, workers):
+                    log.info("another worker has a key that this run needs", extra={"run": run, "shard": shard})
+                    time.sleep(PAUSE_BEFORE_PASSING_S)
+                    raise task.retry(countdown=0)
                 result = worker.run_shard(shard)
-            except DatabaseUnavailable as error:
+            except (DatabaseUnavailable, queues.BrokerUnavailable) as error:
                 log.warning("%s", error, extra={"run": run, "round": round, "shard": shard})
                 time.sleep(PAUSE_AFTER_TROUBLE_S)
-                return "the database is away; the reconciler will send this shard again"
+                return "a server is away; the reconciler will send this shard again"
             if result.state is None:
                 return "nothing to do: the shard is held or finished, or its run has stopped"
             return f"{result.replays} replays stored; the shard is {result.state}"
@@ -80,7 +95,21 @@ def _serve_queue(config: Config, provider: str, metrics_at: Address | None) -> N
         expose(metrics_at, lambda: service.gather(worker.providers))
         tune_interpreter()
         threads = threads_for(config.providers[provider].max_in_flight)
-        queues.serve(app, client, queues.replay_queue(provider), threads, worker.drain)
+        with worker_keys.announced(client, queue, keys):
+            queues.serve(app, client, queue, threads, worker.drain)
+
+
+def _wait_for_keys(config: Config, client: redis.Redis, provider: str) -> WorkerKeys | None:
+    """Refuse a queue while its keys are missing, and stay to tell the cluster why. Give None after a signal to end."""
+    queue = queues.replay_queue(provider)
+    with suppress(KeyboardInterrupt):
+        while (keys := check_keys(config, provider, queues.process_name())).refusal:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            with worker_keys.announced(client, queue, keys):
+                log.error("refusing the queue %s: %s", queue, keys.refusal, extra={"provider": provider})
+                time.sleep(LOOK_FOR_KEYS_EVERY_S)
+        return keys
+    return None
 
 
 def gather(providers: Mapping[str, Provider]) -> Iterator[Metric]:

@@ -20,6 +20,7 @@ def follow(config: Config, database: Database, run_id: int, display: ProgressDis
     """Poll a run until it ends. This only reads, since the scheduler picks up a new or reopened run by itself."""
     broker = config.require_broker()
     began = checked_at = unhindered_at = time.monotonic()
+    settled_at = 0.0
     ways_on = f"follow it with `tracepin resume {run_id}`, or end it with `tracepin cancel {run_id}`"
     with queues.connect(broker) as client, suppress(KeyboardInterrupt):
         while True:
@@ -33,8 +34,10 @@ def follow(config: Config, database: Database, run_id: int, display: ProgressDis
                     if run.round is not None:
                         display.show(run_id, shards.progress(connection, run_id, run.round))
                     problem = blocked_reason(connection, client, run_id) if due else None
+                    if time.monotonic() < settled_at:
+                        problem = None
             except OperationalError as error:
-                problem = str(error)
+                problem, settled_at = str(error), time.monotonic() + queues.SETTLING_S
             if due:
                 checked_at = time.monotonic()
                 display.show_waiting(problem)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 import redis
+from redis.exceptions import NoPermissionError
 
 from tracepin import codec
 from tracepin.cluster import queues
@@ -26,20 +27,23 @@ def trigger(broker: str, key: str, request: TriggerRequest, timeout_s: float) ->
     if len(body) > MAX_REQUEST_BYTES:
         raise UsageError("the request is over the limit of 1 MiB; shorten its prompt or its tools")
     stop_gently_on_signals()
-    with queues.connect(broker) as client, ProgressDisplay() as display:
+    with queues.connect(broker, for_celery=False) as client, ProgressDisplay() as display:
         with queues.explained(broker):
             exchange = _Exchange(client, key, body)
         deadline, why = time.monotonic() + timeout_s, "it was interrupted"
+        trouble = ""
         with suppress(KeyboardInterrupt):
             while time.monotonic() < deadline:
                 try:
                     with queues.explained(broker):
                         if result := exchange.listen(display):
                             return result
+                    trouble = ""
                 except OperationalError as error:
+                    trouble, exchange.settled_at = f": {error}", time.monotonic() + queues.SETTLING_S
                     display.show_waiting(str(error))
                     time.sleep(READ_MS / 1000)
-            why = f"there was no verdict in {timeout_s:g} s"
+            why = f"there was no verdict in {timeout_s:g} s{trouble}"
         with suppress(redis.RedisError):
             client.xdel(REQUESTS, exchange.entry_id)  # so that a request which nobody took starts no run later
     fate = f"run {exchange.run} goes on" if exchange.run else "no scheduler took the request"
@@ -52,6 +56,7 @@ class _Exchange:
         earlier: Any = client.xrevrange(replies(key), count=1)  # to a job with this key that has gone
         self._read_up_to = earlier[0][0] if earlier else b"0"
         self.run: int | None = None
+        self.settled_at = 0.0
         self._send()
 
     def _send(self) -> None:
@@ -71,8 +76,10 @@ class _Exchange:
             if reply.run and reply.progress:
                 display.show(reply.run, reply.progress)
         if time.monotonic() - self._heard_at > SILENCE_S:
-            if not queues.consumers(self._client, queues.SCHEDULER_QUEUE):
-                display.show_waiting("no scheduler is running; start `tracepin scheduler`")
             if not self._client.xrange(REQUESTS, self.entry_id, self.entry_id):
                 self._send()  # Redis may have lost the request or the reply; the key finds the run again
+            with suppress(NoPermissionError):  # CI's user may be allowed no more than a trigger needs.
+                queues.check_usable(self._client)  # If it is not, even a running scheduler is silent.
+            if time.monotonic() > self.settled_at and not queues.consumers(self._client, queues.SCHEDULER_QUEUE):
+                display.show_waiting("no scheduler is running; start `tracepin scheduler`")
         return None

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from prometheus_client import REGISTRY, start_http_server
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
+from redis import RedisError
 
 from tracepin import codec
+from tracepin.cluster.broker_faults import diagnose
 from tracepin.errors import UsageError
 
 CONTEXT = ("run", "shard", "round", "provider", "trigger")
@@ -57,7 +59,9 @@ class JsonFormatter(logging.Formatter):
             "logger": record.name,
             "message": record.getMessage(),
         } | {key: getattr(record, key) for key in CONTEXT if hasattr(record, key)}
-        if record.exc_info:
+        if record.exc_info and isinstance(error := record.exc_info[1], RedisError):
+            entry["exception"] = f"cannot use the broker {diagnose(error)}"  # Celery's traceback would add nothing.
+        elif record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
         return codec.encode_text(entry)
 

@@ -1,6 +1,9 @@
 import json
+import signal
 
+from tests.support.project import KEY
 from tests.support.servers import wait_for
+from tracepin.cluster.worker_keys import WorkerKeys, announced
 from tracepin_console.demo import rail_desk
 
 
@@ -23,15 +26,47 @@ def test_a_chord_for_each_round_ends_in_a_verdict_in_postgres(project, cluster):
     wait_for(lambda: len(bodies()) == 1 + ended.report["rounds"], "a chord body for the probe and for each round")
 
 
-def test_a_run_says_what_it_waits_for_and_goes_on_when_that_comes(project, cluster):
+def test_a_run_says_what_it_waits_for_and_a_worker_without_the_key_leaves_it_to_one_with(project, cluster):
     project.pin(50, topic="luggage")
     running = project.start("run", "desk", "--model", "twin")
     wait_for(lambda: "no scheduler is running" in running.output, "word of the scheduler")
     cluster.scheduler()
-    wait_for(lambda: "no worker serves the queue replay.main" in running.output, "word of the queue")
+    wait_for(lambda: "no worker serves the queue replay.main; start" in running.output, "word of the queue")
+
+    keyless = cluster.refusing_worker(without="DESK_KEY")
+    reason = "the queue replay.main: provider main: its key is missing; set DESK_KEY"
+    assert reason in keyless.output
+    wait_for(lambda: reason in running.output, "word of the refusal")
     assert not project.provider.served
+
     cluster.worker()
+    assert reason in project.tracepin("doctor", expect=4).output
     assert running.wait().report["verdict"] == "pass"
+    keyless.signal(signal.SIGTERM)
+    assert keyless.wait().code == 0
+
+
+def test_a_worker_needs_the_judges_key_and_passes_on_a_run_that_needs_another(project, cluster):
+    for name in ("judging", "other"):
+        project.config["providers"][name] = {"base_url": project.provider.base_url, "api_key_env": f"{name}_key"}
+    project.configure(judge={"model": "judging:judge"})
+    project.pin(50, topic="luggage")
+    project.env["judging_key"] = KEY
+    unjudged = cluster.refusing_worker("--provider", "main", without="judging_key")
+    assert "the judge's provider judging: its key is missing; set judging_key" in unjudged.output
+
+    cluster.scheduler()
+    lacking = cluster.worker("--provider", "main")
+    run = ("run", "desk", "--model", "main:twin", "--baseline-model", "other:desk")
+    assert "set other_key" in project.tracepin(*run, expect=2).output
+
+    busy = WorkerKeys("busy", ["main", "judging", "other"])  # so that the first worker is sure to be offered a shard
+    with announced(cluster.broker.client, "replay.main", busy):
+        running = project.start(*run)
+        wait_for(lambda: "another worker has a key" in lacking.output, "a shard to be passed on")
+        cluster.worker("--provider", "main", env=project.env | {"other_key": KEY})
+    assert running.wait().report["verdict"] == "pass"
+    cluster.assert_whole(run=2)
 
 
 def test_a_run_that_nobody_takes_gives_up_and_stays_queued(project, cluster):

@@ -40,13 +40,8 @@ def test_ci_gets_the_verdict_and_exit_code_of_a_run_without_trace_text(ci, clust
     assert (missing.code, "model tiwn" in missing.output, "There is no model" in missing.output) == (2, True, False)
 
 
-def test_the_schedulers_config_can_allow_trace_text(ci, cluster, project):
+def test_redis_cli_can_send_a_request_and_the_schedulers_config_can_allow_trace_text(ci, cluster, project):
     project.configure(cluster={"trace_text_in_replies": True})
-    cluster.up()
-    assert "Please refund booking" in ci("desk", "--model", "hasty").wait().output
-
-
-def test_redis_cli_can_send_a_request(ci, cluster):
     cluster.up()
     request = '{"suite": "desk", "models": ["hasty"]}'
     command = [
@@ -63,6 +58,7 @@ def test_redis_cli_can_send_a_request(ci, cluster):
     ]
     subprocess.run(command, check=True, capture_output=True)
     assert ending(cluster, "by-hand")["exit_code"] == 1
+    assert "Please refund booking" in ci("desk", "--model", "hasty", "--key", "by-hand").wait().output
 
 
 def test_a_retried_job_attaches_to_its_run_after_a_timeout_or_trouble(ci, cluster, project):

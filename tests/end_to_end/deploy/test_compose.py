@@ -75,6 +75,14 @@ def test_each_secret_reaches_only_the_services_that_use_it(services):
     assert holders(PASSWORDS["REDIS_PASSWORD"]) == {"redis", *OURS} - {"server"}
 
 
+def test_every_client_of_an_external_broker_can_read_its_ca(tmp_path):
+    broker = "rediss://:word@redis.example.com:6380/0?ssl_ca_certs=/etc/tracepin/ca.pem"
+    services = json.loads(compose_config(tmp_path, **PASSWORDS, TRACEPIN_EXTERNAL_BROKER=broker).stdout)["services"]
+    for name in ("scheduler", "worker", "flower"):
+        assert services[name]["environment"]["TRACEPIN_BROKER"] == broker
+        assert [volume["target"] for volume in services[name]["volumes"]] == ["/etc/tracepin"]
+
+
 def test_clients_log_in_as_the_user_that_postgres_creates(services):
     server = services["postgres"]["environment"]
     address = f"postgresql://{server['POSTGRES_USER']}@postgres:5432/{server['POSTGRES_DB']}"

@@ -1,3 +1,4 @@
+import base64
 import json
 import re
 import signal
@@ -245,7 +246,7 @@ def as_container(project, name, pod, objects, secrets):
     for mount in container["volumeMounts"]:
         if source := volumes[mount["name"]].get("configMap"):
             [config_map] = [each for each in objects if each["metadata"]["name"] == source["name"]]
-            folder = mounts[mount["mountPath"]] = project.folder / f"{name}-mount"
+            folder = mounts[mount["mountPath"]] = project.folder / f"{name}-{mount['name']}"
             folder.mkdir()
             for file, text in config_map["data"].items():
                 (folder / file).write_text(text)
@@ -259,14 +260,21 @@ def as_container(project, name, pod, objects, secrets):
     return Container(project, name, env, ports=ports, mounts=mounts, working_dir=container.get("workingDir"))
 
 
-def test_the_rendered_pods_pass_their_probes_and_give_a_verdict(project, broker, postgres):
+def test_the_rendered_pods_pass_their_probes_and_give_a_verdict(project, tls_broker, postgres):
     providers = [listed(name, base_url=project.provider.base_url) for name in ("main", "a-second")]
     config = {"judge": {"model": "main:judge"}, "policy": project.config["policy"]}
-    objects = render(OPTIONAL_PARTS | {"providers": providers, "config": config})
+    private_ca = {
+        "extraVolumes": [{"name": "ca", "configMap": {"name": "redis-ca"}}],
+        "extraVolumeMounts": [{"name": "ca", "mountPath": "/etc/redis-ca"}],
+    }
+    objects = render(OPTIONAL_PARTS | private_ca | {"providers": providers, "config": config})
+    objects.append(
+        {"kind": "ConfigMap", "metadata": {"name": "redis-ca"}, "data": {"ca.pem": tls_broker.ca.read_text()}}
+    )
     secrets = {
         "tracepin": {
             "database-url": postgres.new_database(),
-            "broker-url": broker.url,
+            "broker-url": tls_broker.url.replace(str(tls_broker.ca), "/etc/redis-ca/ca.pem"),
             "flower-auth": "user:word",
             "ingest-token": "foringest",
             "view-token": "forview",
@@ -320,9 +328,14 @@ def test_the_rendered_pods_pass_their_probes_and_give_a_verdict(project, broker,
         assert triggered.process.poll() is None, triggered.output
         started["worker-a-second"] = start("worker-a-second")
 
-    assert_gives_a_verdict(project, containers["scheduler"], broker.url, "a-second:hasty", meanwhile=scale_from_zero)
+    assert_gives_a_verdict(
+        project, containers["scheduler"], tls_broker.url, "a-second:hasty", meanwhile=scale_from_zero
+    )
 
     assert load("worker-a-second") == 0
+    login = {"Authorization": f"Basic {base64.b64encode(b'user:word').decode()}"}
+    assert "tracepin.run_shard" in get(port_of("flower", "http"), "/api/tasks", login)[1]
+    assert get(port_of("flower", "http"), "/api/queues/length", login)[0] == 200
     assert all(map(passes_probes, started))
     assert not [path for container in containers.values() for path in container.home.iterdir()]
     for command in started.values():

@@ -26,6 +26,10 @@ class StandaloneJudge:
     def __init__(self, config: Config, judge: Judge) -> None:
         if (settings := config.provider(judge.provider)) is None:
             raise UsageError(f"the judge's provider {judge.provider} is not configured; add it under providers")
+        if config.broker:
+            from tracepin.cluster import queues
+
+            queues.connect(config.broker).close()  # The limiter would wait for an unusable broker without end.
         self._judge, self._settings = judge, settings
         self._schedule: Schedule = RedisSchedule(config.broker) if config.broker else MemorySchedule()
         self._provider: Provider | None = None

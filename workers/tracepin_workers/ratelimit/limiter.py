@@ -74,7 +74,7 @@ class Lane:
             try:
                 waits, state = await self._schedule.book(self._name, booking)
             except ScheduleDown as error:
-                log.warning("calls wait, since the limiter cannot reach Redis: %s", error)
+                log.warning("calls wait, since the limiter cannot use the broker %s", error)
                 waits, sleep_s = [], MAX_SLEEP_S
             else:
                 self.pace.observe(state)

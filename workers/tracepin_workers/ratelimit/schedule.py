@@ -7,6 +7,8 @@ from typing import Protocol
 import msgspec
 from msgspec import Struct
 
+from tracepin.cluster.address import read_address
+from tracepin.cluster.broker_faults import diagnose
 from tracepin.cluster.lanes import LANE_PREFIX, LaneState
 
 LIMITS_PREFIX = "tracepin:limits:"
@@ -89,8 +91,9 @@ class RedisSchedule:
     def __init__(self, broker: str) -> None:
         from redis import RedisError, asyncio  # a run in one process never pays for this import
 
+        url, tls = read_address(broker)
         timeouts = {"socket_timeout": REDIS_TIMEOUT_S, "socket_connect_timeout": REDIS_TIMEOUT_S}
-        self._redis = asyncio.Redis.from_pool(asyncio.BlockingConnectionPool.from_url(broker, **timeouts))
+        self._redis = asyncio.Redis.from_pool(asyncio.BlockingConnectionPool.from_url(url, **timeouts, **tls))
         self._book = self._redis.register_script(files(__package__).joinpath("book.lua").read_text())
         self._new_lane = msgspec.msgpack.encode(LaneState())
         self._faults = (RedisError, OSError)
@@ -100,7 +103,7 @@ class RedisSchedule:
         try:
             reply = await self._book([LANE_PREFIX + lane], arguments)
         except self._faults as error:
-            raise ScheduleDown(error) from None
+            raise ScheduleDown(diagnose(error)) from None
         return msgspec.msgpack.decode(reply, type=tuple[list[float], LaneState])
 
     async def recall(self, model: str) -> LearntLimits | None:
