@@ -1,5 +1,6 @@
 """What the readers of all APIs share."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +19,12 @@ Part = dict[str, Any]
 
 STORED_HISTORY = ("previous_response_id", "conversation")  # With these, the provider holds the messages.
 WHOLE_NUMBERS = ("max_tokens", "max_completion_tokens", "seed", "top_k")  # data frames write them as 1024.0
+# How Python, JavaScript, the vendors' SDKs and OTLP render a value that was never given.
+UNSET = re.compile(
+    r"None|null|undefined|[Nn]a[Nn]|inf|Infinity|NOT_GIVEN|NotGiven|UNSET|Unset\(\)|PydanticUndefined"
+    r"|<[\w.]*(NOT_GIVEN|NotGiven|Omit)\b.*>|\{\s*\"arrayValue\":\s*\{\s*(\"values\":\s*\[\]\s*)?\}\s*\}"
+)
+LEAST_VALUES = {"max_tokens": 1, "max_completion_tokens": 1, "temperature": 0, "top_p": 0}
 
 
 @contextmanager
@@ -79,7 +86,19 @@ def text_or_none(value: Any) -> str | None:
     return str(value) if value else None
 
 
+def is_unset(name: str, value: Any) -> bool:
+    """Say whether a parameter's value is a producer's way to say that it was not set, such as a limit of -1."""
+    if isinstance(value, str):
+        return bool(UNSET.fullmatch(value)) or (not value and name in NUMERIC_PARAMETERS)
+    if isinstance(value, int | float):
+        return value < LEAST_VALUES.get(name, value) or (name, value) == ("seed", -1)
+    return value in ({"arrayValue": {}}, {"arrayValue": {"values": []}})
+
+
 def checked_request(fields: Request) -> Request:
+    # A mark in the place of a number or a list would be refused below. Others are dropped when a trace is mended.
+    texts = (key for key in (*NUMERIC_PARAMETERS, "tools") if isinstance(fields.get(key), str))
+    fields = fields | {key: None for key in texts if is_unset(key, fields[key])}
     request = non_null(fields, but=("tools",)) | {"messages": read_messages(fields.get("messages"))}
     if not isinstance(request.get("model", ""), str):
         raise ShapeError("model must be text")

@@ -29,6 +29,7 @@ NORMAL_FINISH_REASONS = (
     *("tool_call", "tool_use", "end_turn", "stop_sequence", "pause_turn"),
     *("eos", "eos_token", "end", "complete", "completed", "finished"),
 )
+TOOL_FINISH_REASONS = ("toolcalls", "toolcall", "tooluse", "functioncall", "toolexecution")  # by their letters
 REFUSAL = "refusal"
 CACHE_COUNTS = ("cached_tokens", "cache_write_tokens")  # as OpenAI names what was read and what was written
 LARGEST_NUMBER = 2**64
@@ -109,6 +110,11 @@ def declined_as(message: Message, finish_reason: str | None) -> str | None:
     return None if reason in NORMAL_FINISH_REASONS else reason[:60]
 
 
+def asks_for_tools(finish_reason: Any) -> bool:
+    """Say whether a finish reason, in any producer's spelling, means that the model called tools."""
+    return "".join(filter(str.isalpha, str(finish_reason))).lower() in TOOL_FINISH_REASONS
+
+
 def tool_calls_of(message: Message) -> list[ToolCall]:
     functions = (call["function"] for call in message.get("tool_calls") or ())
     return [ToolCall(function["name"], _parse_arguments(function["arguments"])) for function in functions]
@@ -171,17 +177,28 @@ def read_messages(messages: Any) -> list[Message]:
         raise ShapeError("messages must be a list")
     read: list[Message] = []
     waiting: list[str] = []
+    calls: list[dict[str, Any]] = []
     for number, logged in enumerate(messages, 1):
         try:
-            message = read_message(logged, number)
+            message = read_message(_with_tool_role(logged, calls, waiting) if waiting else logged, number)
         except ShapeError as error:
             raise ShapeError(f"message {number} {error}") from None
         if message["role"] == "tool":
             message = _paired(message, waiting)
         else:
-            waiting = [call["id"] for call in message.get("tool_calls") or ()]
+            calls = message.get("tool_calls") or []
+            waiting = [call["id"] for call in calls]
         read.append(message)
     return read
+
+
+def _with_tool_role(message: Any, calls: list[dict[str, Any]], waiting: list[str]) -> Any:
+    """Read a message whose role is the name of a waiting call's tool as its result. LangChain JS logs them so."""
+    if not isinstance(message, dict) or message.get("role") in ROLES:
+        return message
+    name = str(message.get("role")).lower()
+    ids = [call["id"] for call in calls if call["id"] in waiting and call["function"]["name"].lower() == name]
+    return message | {"role": "tool", "tool_call_id": message.get("tool_call_id") or ids[0]} if ids else message
 
 
 def _paired(result: Message, waiting: list[str]) -> Message:

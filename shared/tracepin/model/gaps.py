@@ -25,6 +25,12 @@ class GapKind(Enum):
     PROVIDER_PROMPT = "the prompt is kept by the provider, and was not recorded"
     PROVIDER_TOOL = "the tool {} is built into the provider, and has no definition"
     PROVIDER_CONTENT = "a message holds a file or other content that only its provider can read"
+    PLACEHOLDER = "a placeholder was logged instead of the content"
+    UNREADABLE_PART = "a message has a part that could not be read"
+    FLATTENED_HISTORY = "the history was logged as one text, and its messages cannot be told apart"
+    UNREAD_CONTENT = "the content of {} could not be placed in the request"
+    UNEXPLAINED_TOKENS = "far more input tokens were counted than the recorded request could hold"
+    UNMATCHED_FINISH_REASON = "the response lacks the tool calls or the text that its finish reason reports"
 
     def gap(self, name: object = "") -> str:
         """Make a gap of this kind."""

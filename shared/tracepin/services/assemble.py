@@ -9,6 +9,8 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tracepin import codec
 from tracepin.model.chat import Message, text_of
 from tracepin.model.trace import Trace
@@ -17,7 +19,7 @@ from tracepin.store.database import ASSEMBLY_LOCK, Connection, lock
 from tracepin.store.staging import Bundle, Groups
 from tracepin.store.traces import SaveResult
 from tracepin.traces.assembly import build
-from tracepin.traces.spans.span_record import SpanRecord
+from tracepin.traces.spans.span_record import READER_VERSION, SpanRecord
 
 # A reader makes this up from a call's place, which differs between a response and a history.
 SPARE_ID = re.compile(r"call_\d+_\d+")
@@ -52,6 +54,7 @@ def assemble(connection: Connection, arrived: Groups) -> list[AssembledTrace]:
         bundle = holders.get(group_id) or Bundle({group_id: []})
         if _add(bundle.groups[group_id], span_records):
             changed[bundle] = None
+    before = {bundle: bundle.trace for bundle in changed}  # A span that is read again may change nothing.
     for bundle in changed:
         _build(bundle)
     saved = staging.save(connection, _chained(connection, list(changed)))
@@ -61,18 +64,27 @@ def assemble(connection: Connection, arrived: Groups) -> list[AssembledTrace]:
     for bundle, stored in saved:
         if bundle.trace:
             result = SaveResult.EXTENDED if bundle.replaces else stored
+            result = SaveResult.KNOWN if before.get(bundle) == bundle.trace else result
             outcomes.append(AssembledTrace(bundle.trace, result, bundle.replaces))
     return outcomes
 
 
 def _add(group: list[SpanRecord], arrived: list[SpanRecord]) -> bool:
-    """Add span records to a group, and say whether it changed. Of two copies of a span, the fuller one stays."""
+    """Add span records to a group, and say whether it changed."""
     places, is_changed = {record.key: place for place, record in enumerate(group)}, False
     for record in arrived:
+        record.reader = READER_VERSION
         place = places.setdefault(record.key, len(group))
-        if place == len(group) or len(codec.encode(record)) > len(codec.encode(group[place])):
+        if place == len(group) or _is_better(record, group[place]):
             group[place : place + 1], is_changed = [record], True
     return is_changed
+
+
+def _is_better(copy: SpanRecord, stored: SpanRecord) -> bool:
+    """Choose between two copies of a span. The fuller one stays, unless an earlier version read it."""
+    if copy.reader > stored.reader and copy.end_ns >= stored.end_ns and (copy.messages or not stored.messages):
+        return True
+    return len(codec.encode(replace(copy, reader=stored.reader))) > len(codec.encode(stored))
 
 
 def _build(bundle: Bundle) -> None:

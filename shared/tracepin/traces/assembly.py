@@ -7,18 +7,19 @@ agent, its tools and its neighbours, and the rest is marked as gaps.
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 from msgspec.structs import replace
 
 from tracepin.apis import exchange
-from tracepin.model.chat import INSTRUCTION_ROLES, RESPONSES_EXTRAS, Message, read_messages, text_of, tool_schemas
+from tracepin.model.chat import INSTRUCTION_ROLES, read_messages, tool_schemas
 from tracepin.model.gaps import GapKind
 from tracepin.model.trace import Trace, gist_of
 from tracepin.traces.audit import mark_gaps
+from tracepin.traces.mending import with_written_calls
+from tracepin.traces.neighbours import mend_from_neighbours
 from tracepin.traces.spans.genai import joined
-from tracepin.traces.spans.messages import LOST_PART
 from tracepin.traces.spans.span_record import SpanRecord, combined
 from tracepin.traces.spans.values import with_instructions
 
@@ -123,12 +124,18 @@ def _unnested(calls: dict[str, SpanRecord]) -> list[SpanRecord]:
         outer = calls[span_id]
         inner = _without_duplicates([call for child in children[span_id] for call in within.pop(child)])
         full = [call for call in inner if call.messages]
-        if len(full) > 1 or (len(inner) > 1 and not full and not outer.messages):
+        if len(full) > 1 or _are_consecutive(inner) or (len(inner) > 1 and not full and not outer.messages):
             within[span_id] = [replace(call, metadata=outer.metadata | call.metadata) for call in inner]
         else:
             within[span_id] = [combined([*full, outer, *(call for call in reversed(inner) if not call.messages)])]
     in_cycles = calls.keys() - set(downwards)
     return [call for root in roots for call in within[root]] + [calls[span_id] for span_id in in_cycles]
+
+
+def _are_consecutive(calls: list[SpanRecord]) -> bool:
+    """Say whether a call that did not fail began after another had ended, so that it is no retry or second view."""
+    answered = [call for call in calls if not call.error]
+    return any(0 < one.end_ns <= other.start_ns for one, other in pairwise(answered))
 
 
 def _without_duplicates(calls: list[SpanRecord]) -> list[SpanRecord]:
@@ -164,11 +171,11 @@ def _are_duplicates(one: SpanRecord, other: SpanRecord) -> bool:
 
 def _recovered(calls: list[SpanRecord], frames: list[SpanRecord]) -> list[SpanRecord]:
     """Give copies of the calls with their lost parts filled in. `frames` are the agent and tool spans."""
-    calls = [replace(call, messages=list(call.messages or ()), cut=list(call.cut)) for call in calls]
+    calls = [replace(call, messages=with_written_calls(call.messages or []), cut=list(call.cut)) for call in calls]
     records_tools = any(call.tools for call in calls)
     for call in calls:
         _from_frames(call, frames, records_tools)
-    _from_neighbours(calls)
+    mend_from_neighbours(calls)
     for call in calls:
         call.messages = read_messages(call.messages)
         if "model" not in call.settings and call.served_model:
@@ -209,69 +216,23 @@ def _by_name(tools: list[dict[str, Any]] | None) -> dict[str, dict[str, Any]]:
     return {tool["function"]["name"]: tool for tool in tools or () if "function" in tool}
 
 
-def _from_neighbours(calls: list[SpanRecord]) -> None:
-    """Mend each response from its repeat in the next call's history, or that history from the response."""
-    asked: dict[int, SpanRecord] = {}  # by a hash of the history
-    answered: dict[str | None, SpanRecord] = {}
-    for call in calls:
-        _add_stored_history(call, answered)
-        history, so_far = call.messages or [], 0
-        for place, message in enumerate(history):
-            if message["role"] == "assistant" and (earlier := asked.get(so_far)):
-                history[place] = _mended(earlier, message, history[place + 1 : place + 2], call.terse)
-            so_far = hash((so_far, gist_of(history[place])))
-        if history and not call.error:
-            asked[so_far] = call
-        if call.response_id and call.response:
-            answered[call.response_id] = call
-
-
-def _mended(earlier: SpanRecord, echo: Message, following: list[Message], is_terse: bool) -> Message:
-    response = earlier.response
-    if response is None or "response" in earlier.cut:
-        if (echo.get("tool_calls") or text_of(echo)) and not (is_terse and response):
-            earlier.response = read_messages([echo])[0]
-            earlier.cut = [part for part in earlier.cut if part != "response"]
-        return echo
-    if not response.get("tool_calls") or not any(message["role"] == "tool" for message in following):
-        return echo
-    ids = [made["id"] for made in echo.get("tool_calls") or ()]
-    lacks_calls = not ids or (not any(ids) and len(ids) == len(response["tool_calls"]))
-    lacks_text = is_terse and not text_of(echo) and gist_of(echo)[2:] == gist_of(response)[2:]
-    return response if lacks_calls or lacks_text else echo
-
-
-def _add_stored_history(call: SpanRecord, answered: dict[str | None, SpanRecord]) -> None:
-    extras = dict(call.settings.get(RESPONSES_EXTRAS, {}))
-    earlier = answered.get(str(extras.pop("previous_response_id", None)))
-    if earlier and earlier.response and "previous_response_id" not in earlier.settings.get(RESPONSES_EXTRAS, ()):
-        sent = call.messages or []
-        system = [message for message in sent[:1] if message["role"] in INSTRUCTION_ROLES]
-        before = earlier.messages or []
-        if system and before and before[0]["role"] in INSTRUCTION_ROLES:
-            before = before[1:]  # instructions are not inherited
-        call.messages = [*system, *before, earlier.response, *sent[len(system) :]]
-        call.settings = {key: value for key, value in call.settings.items() if key != RESPONSES_EXTRAS}
-        call.settings |= {RESPONSES_EXTRAS: extras} if extras else {}
-        call.cut += [part for part in earlier.cut if part == "messages"]
-
-
 def _called(call: SpanRecord) -> list[dict[str, Any]]:
     messages = [*(call.messages or ()), call.response or {}]
     return [made["function"] for message in messages for made in message.get("tool_calls") or ()]
 
 
 def _gaps(call: SpanRecord, records_tools: bool) -> Iterator[str]:
+    yield from call.gaps
     yield from (CUT[part].gap() for part in call.cut if not (part == "response" and call.error))
     request = call.as_call().request
     yield from exchange.gaps_of(request)
-    contents = (message["content"] for message in request["messages"] if isinstance(message.get("content"), list))
-    if any(part["type"] == LOST_PART for content in contents for part in content):
-        yield GapKind.LOST_ATTACHMENT.gap()
     if call.tools is None and not records_tools:
         yield from (GapKind.UNDEFINED_TOOL.gap(function["name"]) for function in _called(call))
-    # The conventions let a producer record a tool by its name alone.
-    given_arguments = {function["name"] for function in _called(call) if function["arguments"].strip("{} ")}
-    for name, schema in tool_schemas(request).items():
-        if schema is None and (name in given_arguments or len(_by_name(call.tools)[name]["function"]) == 1):
+    given_arguments = {each["name"] for each in _called(call) if each["arguments"].strip("{} \n") not in ("", "null")}
+    schemas = tool_schemas(request)
+    # The conventions let a producer record tools by their names alone. One that gives any schema does not do so.
+    records_schemas = call.has_sent_tools or any(schemas.values())
+    for name, schema in schemas.items():
+        is_only_named = not records_schemas and len(_by_name(call.tools)[name]["function"]) == 1
+        if schema is None and (name in given_arguments or is_only_named):
             yield GapKind.TOOL_WITHOUT_PARAMETERS.gap(name)

@@ -4,6 +4,8 @@ from tracepin.model.chat import Message, tool_schemas
 from tracepin.model.gaps import GapKind
 from tracepin.model.handoffs import mark_handoffs
 from tracepin.model.trace import Call, Trace
+from tracepin.traces.losses import mark_losses
+from tracepin.traces.mending import RECORDER_SOURCE, mend
 
 RECORDER = "wrap the client in tracepin's recorder"
 LIMITS = (
@@ -22,15 +24,27 @@ CONTENT = {
     "adk": "leave ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS on",
     "mlflow": "use MLflow's autologging for the model's SDK, with no span processor that masks inputs",
 }
+OF_ANY_SOURCE = {
+    GapKind.LOST_ATTACHMENT: "send images inline",
+    GapKind.PLACEHOLDER: "turn on the logging of messages (LiteLLM: unset turn_off_message_logging; Koog: setVerbose)",
+    GapKind.UNREADABLE_PART: "log content as text, or as the parts that the provider was sent",
+    GapKind.FLATTENED_HISTORY: "log the messages as a list, each with its role",
+    GapKind.UNREAD_CONTENT: "log it among the messages or the tools that the model was sent",
+    GapKind.UNEXPLAINED_TOKENS: "log the whole request, with its system prompt, history and tools",
+    GapKind.UNMATCHED_FINISH_REASON: "log the whole response, with its tool calls",
+}
 OVER_OTLP = ("openinference", "openllmetry", "genai", "vercel", "adk")
 
 
 def mark_gaps(trace: Trace) -> None:
-    """Add the gaps that the calls themselves show to those that their reader reported, and mark handoffs."""
+    """Mend what can be mended, mark handoffs, and add the gaps that the calls show to those of their reader."""
+    mend(trace)
     mark_handoffs(trace)
     for call in trace.calls:
         if found := _gaps_of(call):
             call.gaps = list(dict.fromkeys([*call.gaps, *found]))
+    if trace.source != RECORDER_SOURCE:
+        mark_losses(trace)
 
 
 def _gaps_of(call: Call) -> list[str]:
@@ -70,8 +84,8 @@ def remedy(kind: GapKind | None, source: str | None) -> str:
         return f"send the whole prompt and history with each request, or {RECORDER} and use its sessions"
     if kind in (GapKind.PROVIDER_TOOL, GapKind.PROVIDER_CONTENT):
         return "only that provider can serve this; pin other turns, or send the content inline"
-    if kind is GapKind.LOST_ATTACHMENT:
-        return f"send images inline, or {RECORDER}"
+    if kind in OF_ANY_SOURCE:
+        return f"{OF_ANY_SOURCE[kind]}, or {RECORDER}"
     lacks_definition = kind in (GapKind.UNDEFINED_TOOL, GapKind.TOOL_WITHOUT_PARAMETERS)
     if source not in CONTENT:
         if lacks_definition:

@@ -10,16 +10,15 @@ from msgspec.structs import replace
 
 from tracepin.model.chat import INSTRUCTION_ROLES, Usage, read_number
 from tracepin.traces.spans import genai
+from tracepin.traces.spans.limits import cut_parts, is_cut
 from tracepin.traces.spans.messages import CALL_PARTS, CHAT_PARTS, RESULT_PARTS, TEXT_PARTS, to_chat, to_tools
+from tracepin.traces.spans.plain_text import read_plain
 from tracepin.traces.spans.span import Attributes, Span, as_list, as_object, as_text, first, indexed, objects, under
 from tracepin.traces.spans.span_record import Kind, SpanRecord
 from tracepin.traces.spans.values import (
-    cut_parts,
-    is_cut,
     one_reply,
     read_counts,
     read_exchange,
-    read_plain,
     read_settings,
     with_instructions,
 )
@@ -75,8 +74,11 @@ def _openinference(span: Span) -> list[SpanRecord]:
         raw.messages = with_instructions(raw.messages, system)
     found = [raw, flat]
     if span.form == "span":
-        found.append(plain := read_plain(given, made))
+        prompts = as_list(attributes.get("llm.prompts"))  # of a text completion; several are a batch
+        prompt = prompts[0] if len(prompts) == 1 else attributes.get("llm.prompts.0.prompt.text")
+        plain = read_plain(prompt or given, attributes.get("llm.choices.0.completion.text") or made)
         plain.cut = list(flat.cut)
+        found.append(plain)
     for view in found:
         view.source = "openinference"
     return found
@@ -128,7 +130,7 @@ def _openllmetry(span: Span) -> list[SpanRecord]:
     given = indexed(attributes, "gen_ai.prompt") or indexed(attributes, "llm.prompts")
     made = indexed(attributes, "gen_ai.completion") or indexed(attributes, "llm.completions")
     offered = indexed(attributes, "llm.request.functions")
-    if not (given or made or offered):
+    if not (given or made or offered) or "prompt.text" in given.get(0, ()):  # That name is OpenInference's.
         return []
     schemas = (first(tool, "parameters", "input_schema") for tool in offered.values())
     answers = [fields for fields in made.values() if fields.get("role") != "thinking"]
@@ -146,11 +148,15 @@ def _openllmetry(span: Span) -> list[SpanRecord]:
         terse=True,
         cut=[*cut, "tools"] if any(map(is_cut, schemas)) else cut,
     )
+    if list(given) == [0] and "role" not in given[0]:  # a bare prompt, which may be a transcript
+        prompt = read_plain(first(given[0], "content", "user"), None)
+        if prompt.flattened:
+            record.messages, record.flattened, record.gaps = prompt.messages, True, prompt.gaps
     return [record]
 
 
 def _openllmetry_message(fields: Attributes) -> dict[str, Any]:
-    content = fields.get("content")
+    content = fields.get("content", fields.get("user"))
     parts = objects(content)  # content in parts is written as JSON
     calls = [call | under(call, "function.") for call in indexed(fields, "tool_calls").values()]
     if parts and all(part.get("type") in KNOWN_PARTS for part in parts):
@@ -162,6 +168,7 @@ def _openllmetry_message(fields: Attributes) -> dict[str, Any]:
         "content": content,
         "tool_calls": calls,
         "function_call": under(fields, "function_call."),
+        "finish_reason": fields.get("finish_reason"),
         "tool_call_id": fields.get("tool_call_id"),
     }
 

@@ -3,17 +3,16 @@
 from typing import Any
 
 from tracepin.model.chat import UNREAD, Message
+from tracepin.traces.spans.limits import is_cut
 from tracepin.traces.spans.messages import CALL_PARTS, RESULT_PARTS, instructions, to_chat, to_tools
+from tracepin.traces.spans.plain_text import read_plain
 from tracepin.traces.spans.span import Attributes, Event, Span, as_list, as_object, as_text, first, objects, under
 from tracepin.traces.spans.span_record import Kind, SpanRecord
 from tracepin.traces.spans.values import (
-    is_cut,
     one_reply,
     read_counts,
     read_exchange,
-    read_plain,
     read_settings,
-    with_instructions,
 )
 
 KINDS: dict[str, Kind] = {
@@ -29,10 +28,13 @@ ROLES = {f"gen_ai.{role}.message": role for role in ("system", "developer", "use
 OLDEST_EVENTS = ("gen_ai.content.prompt", "gen_ai.content.completion")
 CONTENT = {
     "gen_ai.input.messages": "messages",
-    "gen_ai.system_instructions": "messages",
     "gen_ai.output.messages": "response",
     "gen_ai.tool.definitions": "tools",
 }
+SYSTEM_PROMPTS = (
+    *("gen_ai.system_instructions", "gen_ai.system_prompt", "gen_ai.request.instructions"),
+    *("gen_ai.request.system_prompt", "llm.system_prompt", "system_prompt"),
+)
 SOURCE = "genai"
 SCHEMA_NOTE = "JSON output was asked for and its schema, if any, was not recorded, so replays ask for any JSON object"
 
@@ -48,11 +50,17 @@ def looks_like_call(span: Span) -> bool:
     return bool(first(span.attributes, *keys)) and "gen_ai.tool.name" not in span.attributes
 
 
-def views(span: Span) -> list[SpanRecord]:
+def attributes_of(span: Span) -> Attributes:
+    """Give a span's attributes, with those that the conventions let it put on an event."""
     attributes = dict(span.attributes)
     for event in span.events:
         if event.name in (DETAILS, *OLDEST_EVENTS):
             attributes |= event.attributes
+    return attributes
+
+
+def views(span: Span) -> list[SpanRecord]:
+    attributes = attributes_of(span)
     if not under(attributes, "gen_ai."):
         return []
     found = [_from_attributes(attributes), _from_events(span)]
@@ -61,12 +69,11 @@ def views(span: Span) -> list[SpanRecord]:
         found += [read_exchange(given, made), read_plain(given, made)]
     for view in found:
         view.source = SOURCE
-        view.messages = view.messages and with_instructions(view.messages, system_prompt(attributes))
     return found
 
 
 def system_prompt(attributes: Attributes) -> list[Message]:
-    return instructions(first(attributes, "gen_ai.system_instructions", "system_prompt"))
+    return instructions(first(attributes, *SYSTEM_PROMPTS))
 
 
 def offered_tools(attributes: Attributes) -> list[dict[str, Any]] | None:

@@ -1,8 +1,9 @@
 """Convert messages and tools to chat shape, however a convention or a framework spells them."""
 
+import re
 from typing import Any
 
-from tracepin.model.chat import Message, ShapeError, read_role, read_tools
+from tracepin.model.chat import ROLES, Message, ShapeError, read_role, read_tools
 from tracepin.traces.spans.span import as_list, as_object, as_text, first, objects, parsed
 
 CALL_PARTS = ("tool_call", "tool-call", "tool_use", "function_call", "functionCall", "toolUse")
@@ -12,9 +13,20 @@ RESULT_PARTS = (
 )
 TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 THOUGHT_PARTS = ("reasoning", "thinking", "redacted_thinking", "reasoningContent", "cachePoint")
+# Frameworks have many names for reasoning and for their own bookkeeping, and neither is content.
+NO_CONTENT = re.compile(r".*(reasoning|thinking|thought).*|cachePoint|step-start|(.*\.)?usage(content)?", re.IGNORECASE)
 CHAT_PARTS = ("image_url", "input_audio")
 ID_KEYS = ("tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "call_id", "id")
-SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "json_schema")
+SCHEMA_KEYS = (
+    "parameters",
+    "input_schema",
+    "inputSchema",
+    "parameters_json_schema",
+    "parametersJsonSchema",
+    "json_schema",
+)
+ARGUMENT_KEYS = ("arguments", "args", "input")
+WRAPPED_RESULT = '{"type": "function_result", "call_id":'  # Microsoft's Agent Framework logs more than it sends.
 LOST_PART = "unrecorded"  # stands for an attachment whose content the producer left out
 
 
@@ -49,7 +61,9 @@ def _unwrapped(message: Any) -> dict[str, Any]:
 
 def _convert(fields: dict[str, Any]) -> list[Message]:
     name = as_text(first(fields, "role", "type")).lower().removesuffix("chunk").removesuffix("message")
-    role, content = read_role(name), fields.get("parts", fields.get("content"))
+    role, content = read_role(name), first(fields, "parts", "content", "blocks", "contents", "text")
+    if role not in ROLES:  # It may be the name of a tool, which `read_messages` looks for.
+        return [_result(fields | {"content": content}) | {"role": as_text(first(fields, "role", "type"))}]
     parts = [_part(part) for part in content] if isinstance(content, list) else []
     results = [_result(part) for kind, part in parts if kind in RESULT_PARTS]
     if role == "tool" and not results:
@@ -83,14 +97,14 @@ def _part(part: Any) -> tuple[str, dict[str, Any]]:
 
 
 def _content(parts: list[tuple[str, dict[str, Any]]]) -> str | list[dict[str, Any]]:
-    read = [_content_part(kind, part) for kind, part in parts if kind not in THOUGHT_PARTS]
+    read = [_content_part(kind, part) for kind, part in parts if not NO_CONTENT.fullmatch(kind)]
     read = [part for part in read if part.get("text") != ""]
     return read[0]["text"] if len(read) == 1 and read[0]["type"] == "text" else read
 
 
 def _content_part(kind: str, part: dict[str, Any]) -> dict[str, Any]:
     if kind in TEXT_PARTS:
-        return {"type": "text", "text": as_text(first(part, "text", "content", "refusal"))}
+        return {"type": "text", "text": as_text(first(part, "text", "content", "value", "refusal"))}
     if kind in (*CHAT_PARTS, "file") and isinstance(part.get(kind), dict):
         return {"type": kind, kind: part[kind]}
     media = as_text(first(part, "mime_type", "mediaType", "media_type"))
@@ -102,9 +116,24 @@ def _content_part(kind: str, part: dict[str, Any]) -> dict[str, Any]:
 
 def _call(call: dict[str, Any]) -> dict[str, Any]:
     function = as_object(call.get("function")) or call
-    arguments = first(function, "arguments", "args", "input")
+    arguments = first(function, *ARGUMENT_KEYS)
     named = {"name": first(function, "name", "toolName"), "arguments": as_text(arguments or {})}
     return {"id": _call_id(call), "type": "function", "function": named}
+
+
+def calls_in_text(text: Any) -> list[dict[str, Any]]:
+    """Give the tool calls that a text spells out as JSON, or none if it holds anything else."""
+    if not isinstance(text, str) or not text.startswith(("[", "{")) or 'ame"' not in text:  # "name" or "toolName"
+        return []
+    value = parsed(text)
+    if isinstance(value, dict):
+        value = value.get("tool_calls") or [value.get("function_call") or value]
+    listed = objects(value)
+    functions = (as_object(each.get("function")) or each for each in listed)
+    if len(listed) != len(as_list(value)) or any(each.keys().isdisjoint(ARGUMENT_KEYS) for each in functions):
+        return []
+    calls = [_call(each) for each in listed]
+    return calls if all(isinstance(call["function"]["name"], str) for call in calls) else []
 
 
 def _call_id(fields: dict[str, Any]) -> str | None:
@@ -117,6 +146,8 @@ def _result(part: dict[str, Any]) -> Message:
 
 
 def result_text(value: Any) -> str:
+    if isinstance(value, str) and value.startswith(WRAPPED_RESULT):
+        value = as_object(value).get("result", value)
     match value:
         case {"type": "text" | "json" | "error-text" | "error-json", "value": inner}:
             return as_text(inner)

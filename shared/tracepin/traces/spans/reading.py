@@ -6,12 +6,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.model.chat import ShapeError, read_message, read_messages, text_of
+from tracepin.model.chat import RESPONSES_EXTRAS, ShapeError, instructions_of, read_message, read_messages, text_of
+from tracepin.model.gaps import GapKind
 from tracepin.traces.spans import dialects, genai
-from tracepin.traces.spans.messages import result_text, to_tools
+from tracepin.traces.spans.limits import is_cut, length_limit
+from tracepin.traces.spans.messages import instructions, result_text, to_tools
 from tracepin.traces.spans.span import Span, as_list, as_object, as_text, first, parsed, under
 from tracepin.traces.spans.span_record import Kind, SpanRecord, combined
-from tracepin.traces.spans.values import is_cut, read_exchange, with_instructions
+from tracepin.traces.spans.unread import unread_names
+from tracepin.traces.spans.values import SYSTEM_KEYS, read_exchange, with_instructions, with_own_instructions
 
 MAX_ERROR_LENGTH = 500
 NAMED = {
@@ -93,6 +96,11 @@ def _kind_of(span: Span) -> Kind:
 
 def _read_call(span: Span) -> SpanRecord:
     record = combined(dialects.views_of(span) or [SpanRecord()])
+    if record.messages:
+        _add_system_prompt(span, record)
+        _add_previous_response(span, record)
+        record.gaps = [*record.gaps, *map(GapKind.UNREAD_CONTENT.gap, unread_names(span, record))]
+    _mark_cut_texts(span, record)
     response = record.response
     if error := _error_of(span):
         record.response, record.error = None, error
@@ -102,6 +110,37 @@ def _read_call(span: Span) -> SpanRecord:
         record.latency_ms = (span.end_ns - span.start_ns) / 1e6
     record.observers = [codec.fingerprint(span.scope or span.name)[:8]]
     return record
+
+
+def _add_system_prompt(span: Span, record: SpanRecord) -> None:
+    """Add a system prompt that the span keeps apart, whichever convention gave the other messages."""
+    messages = record.messages or []
+    prompt = first(genai.attributes_of(span), *genai.SYSTEM_PROMPTS)
+    if not (prompt or instructions_of(messages)):
+        prompt = first(as_object(span.attributes.get("llm.invocation_parameters")), *SYSTEM_KEYS)
+    is_partial = is_cut(prompt) or (isinstance(prompt, str) and len(prompt) == length_limit(span))
+    if is_partial and instructions_of(messages):
+        return
+    if is_partial and "messages" not in record.cut:
+        record.cut.append("messages")
+    record.messages = with_own_instructions(messages, instructions(prompt))
+
+
+def _add_previous_response(span: Span, record: SpanRecord) -> None:
+    """Microsoft's Agent Framework gives the response that a call goes on from as the id of its conversation."""
+    named = as_text(span.attributes.get("gen_ai.conversation.id"))
+    has_history = any(message["role"] == "assistant" for message in record.messages or ())
+    if named.startswith("resp_") and named != record.response_id and not has_history:
+        extras = {"previous_response_id": named} | record.settings.get(RESPONSES_EXTRAS, {})
+        record.settings = record.settings | {RESPONSES_EXTRAS: extras}
+
+
+def _mark_cut_texts(span: Span, record: SpanRecord) -> None:
+    if limit := length_limit(span):
+        parts = {"messages": record.messages or [], "response": [record.response or {}]}
+        for part, messages in parts.items():
+            if part not in record.cut and any(len(text_of(message)) == limit for message in messages):
+                record.cut.append(part)
 
 
 def _error_of(span: Span) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tracepin.model.chat import Message, Usage
+from tracepin.model.chat import Message, Usage, instructions_of, text_of
 from tracepin.model.trace import Call
 
 Kind = Literal[
@@ -18,6 +18,7 @@ Kind = Literal[
     "agent",
     "context",  # only metadata
 ]
+READER_VERSION = 1  # Raise it when spans are read or joined differently, so that importing them again takes effect.
 CONTENT = ("messages", "tools", "response")
 FACTS = ("served_model", "finish_reason", "usage", "latency_ms", "response_id")
 
@@ -45,6 +46,9 @@ class SpanRecord(Struct, omit_defaults=True):
     latency_ms: float | None = None
     response_id: str | None = None
     terse: bool = False  # its history may omit the text that came with tool calls
+    flattened: bool = False  # its history was one text
+    has_sent_tools: bool = False  # its tools are from the request's own body, so one with only a name had no more
+    reader: int = 0  # the READER_VERSION that it was read by
     cut: list[str] = []
     gaps: list[str] = []
     notes: list[str] = []
@@ -65,9 +69,12 @@ class SpanRecord(Struct, omit_defaults=True):
 
 def combined(views: Sequence[SpanRecord]) -> SpanRecord:
     """Merge views of one call, given the most trusted first. Each part comes from a view that has it whole, if any."""
+    # A view with real messages is trusted more than a transcript, if it has as many.
+    most = max((len(view.messages or ()) for view in views if not view.flattened), default=0)
+    by_content = sorted(views, key=lambda view: view.flattened and len(view.messages or ()) <= most)
 
     def giver(part: str) -> SpanRecord:
-        having = [view for view in views if getattr(view, part) is not None]
+        having = [view for view in by_content if getattr(view, part) is not None]
         having = having or [view for view in views if part in view.cut]
         return min(having, key=lambda view: part in view.cut, default=views[0])
 
@@ -78,6 +85,8 @@ def combined(views: Sequence[SpanRecord]) -> SpanRecord:
     whole = replace(main, **{part: getattr(view, part) for part, view in givers.items()})
     whole = replace(whole, **{name: known(name) for name in FACTS})
     whole.cut = [part for part, view in givers.items() if part in view.cut]
+    whole.messages = whole.messages and _with_lost_instructions(whole.messages, views)
+    whole.has_sent_tools = givers["tools"].has_sent_tools
     whole.variables = known("variables") or {}
     whole.error = None if whole.response else known("error")
     # Views add defaults that were never sent, so the parameters are taken from one alone.
@@ -89,3 +98,12 @@ def combined(views: Sequence[SpanRecord]) -> SpanRecord:
     whole.end_ns = max(view.end_ns for view in views)
     whole.observers = sorted({observer for view in views for observer in view.observers})
     return whole
+
+
+def _with_lost_instructions(messages: list[Message], views: Sequence[SpanRecord]) -> list[Message]:
+    """Add a system prompt that only another view has. A client may have sent it as the user's first message."""
+    whole_views = (view for view in views if "messages" not in view.cut)
+    system = instructions_of(message for view in whole_views for message in (view.messages or [])[:1])
+    if system is None or instructions_of(messages) or text_of(system) in text_of(messages[0]):
+        return messages
+    return [system, *messages]

@@ -1,4 +1,4 @@
-"""Read a span's input and output, as a provider or a framework gives them, and detect where they were cut short."""
+"""Read a span's input and output, as a provider or a framework gives them."""
 
 from contextlib import suppress
 from typing import Any
@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tracepin.apis import exchange
 from tracepin.apis.parameters import SERVER_PARAMETERS, other_parameters, server_parameters
+from tracepin.apis.reading import is_unset
 from tracepin.model.chat import (
     DECODING_PARAMETERS,
     INSTRUCTION_ROLES,
@@ -15,14 +16,25 @@ from tracepin.model.chat import (
     Message,
     ShapeError,
     Usage,
+    asks_for_tools,
     read_number,
     read_usage,
+    text_of,
 )
-from tracepin.traces.spans.messages import CALL_PARTS, ID_KEYS, RESULT_PARTS, instructions, to_chat, to_tools
-from tracepin.traces.spans.span import Attributes, Span, as_list, as_object, as_text, first, objects, parsed
+from tracepin.traces.spans.limits import is_cut
+from tracepin.traces.spans.messages import (
+    CALL_PARTS,
+    ID_KEYS,
+    RESULT_PARTS,
+    calls_in_text,
+    instructions,
+    to_chat,
+    to_tools,
+)
+from tracepin.traces.spans.plain_text import read_prompt
+from tracepin.traces.spans.span import as_list, as_object, as_text, first, objects, parsed
 from tracepin.traces.spans.span_record import SpanRecord
 
-WITHHELD = ("__REDACTED__", "<truncated due to size exceeding limit>")
 SPELLINGS = {
     "model_name": "model",
     "max_output_tokens": "max_tokens",
@@ -32,27 +44,23 @@ SPELLINGS = {
     "topP": "top_p",
     "toolChoice": "tool_choice",
 }
+SYSTEM_KEYS = (
+    *("system", "system_instruction", "systemInstruction", "system_instructions"),
+    *("system_prompt", "systemPrompt", "instructions", "preamble"),
+)
 FRAMEWORK_KEYS = {"parts", "kwargs", "data", "additional_kwargs", "toolCalls"}
 FRAMEWORK_PARTS = [kind for kind in (*CALL_PARTS, *RESULT_PARTS) if kind not in ("tool_use", "tool_result")]
+EMPTY: tuple[Any, ...] = (None, "", [], [""], {})
 ECHOED = (
     *("instructions", "tools", "previous_response_id"),
     *("temperature", "top_p", "max_output_tokens", "text", "reasoning"),
 )
-USUAL_LENGTH_LIMITS = {1000, 1024, 2000, 2048, 4000, 4095, 4096, 5000, 8000, 8192, 10000, 16384, 32768, 65536}
-ALWAYS_JSON = ("input.value", "output.value")
-
-
-def is_cut(value: Any) -> bool:
-    """Say whether a value is JSON that a length limit cut short, or a mark that stands for withheld content."""
-    if not isinstance(value, str):
-        return False
-    return value in WITHHELD or (value.startswith(('{"', '[{"', '[["', "[[{", "{\n", "[\n")) and parsed(value) is value)
 
 
 def read_settings(given: Any) -> dict[str, Any]:
     fields = as_object(given)
     extra_body = as_object(fields.get("extra_body"))
-    fields = extra_body | fields
+    fields = {key: _without_otlp_type(value) for key, value in (extra_body | fields).items()}
     fields = {SPELLINGS[key]: value for key, value in fields.items() if key in SPELLINGS} | fields
     settings = {key: parsed(fields.get(key)) for key in DECODING_PARAMETERS}
     settings |= {key: read_number(fields[key]) for key in NUMERIC_PARAMETERS if key in fields}
@@ -67,7 +75,19 @@ def read_settings(given: Any) -> dict[str, Any]:
     if not isinstance(settings["response_format"], dict):
         del settings["response_format"]
     settings = {"model": as_text(fields.get("model"))} | settings
-    return {key: value for key, value in settings.items() if value not in (None, "", [], {}, "None", "NOT_GIVEN")}
+    if (settings["top_k"] or 0) < 0:
+        del settings["top_k"]
+    return {key: value for key, value in settings.items() if value not in EMPTY and not is_unset(key, value)}
+
+
+def _without_otlp_type(value: Any) -> Any:
+    """Unwrap a value that Langfuse left as OTLP sent it, such as `{"intValue": 5}`."""
+    match parsed(value):
+        case {"arrayValue": dict(array)}:
+            return [_without_otlp_type(each) for each in as_list(array.get("values"))]
+        case {"stringValue": inner} | {"intValue": inner} | {"doubleValue": inner} | {"boolValue": inner}:
+            return inner
+    return value
 
 
 def _typed(value: Any) -> Any:
@@ -105,6 +125,7 @@ def read_exchange(given: Any, made: Any) -> SpanRecord:
     if isinstance(body, dict):
         with suppress(ShapeError):
             _read_input(body, record)
+            record.has_sent_tools = bool(record.tools)
     return record
 
 
@@ -120,20 +141,22 @@ def _read_input(body: dict[str, Any], record: SpanRecord) -> None:
         listed = listed[0]  # LangChain takes a batch of conversations
     offered = [message["content"] for message in listed if _is_definition(message)]
     listed = [message for message in listed if not _is_definition(message)]
+    system = instructions(first(body, *SYSTEM_KEYS))
     if "contents" not in body and all(map(_is_in_provider_shape, listed)):
         with suppress(ShapeError):
             request = exchange.read_request(body | {"messages": listed} if listed else body)
             if "model" not in body:  # It is not a whole body, so its other keys are a framework's.
                 request.pop(UNREAD, None)
-            record.messages, record.settings = request.pop("messages") or None, request
+            messages = request.pop("messages")
+            record.messages, record.settings = with_instructions(messages, system) if messages else None, request
             # A whole body with no tools had none. Bare messages do not tell.
             record.tools = request.pop("tools", None) or to_tools(offered) or ([] if "model" in body else None)
             return
     if not listed and isinstance(body.get("prompt"), str):
-        listed = [{"role": "user", "content": body["prompt"]}]
+        prompt = read_prompt(body["prompt"])
+        listed, record.flattened, record.gaps = prompt.messages or [], prompt.flattened, prompt.gaps
     if listed:
-        system = first(body, "system", "system_instruction", "systemInstruction")
-        record.messages = with_instructions(to_chat(listed), instructions(system))
+        record.messages = with_instructions(to_chat(listed), system)
         record.tools = to_tools(body.get("tools") or as_object(body.get("toolConfig")).get("tools") or offered)
         record.settings = read_settings(as_object(body.get("inferenceConfig")) | body)
 
@@ -155,6 +178,12 @@ def _is_in_provider_shape(message: Any) -> bool:
 
 def with_instructions(messages: list[Message], system: list[Message]) -> list[Message]:
     return messages if any(message["role"] in INSTRUCTION_ROLES for message in messages) else system + messages
+
+
+def with_own_instructions(messages: list[Message], system: list[Message]) -> list[Message]:
+    """Put a call's own system prompt first, unless its history has that text. It may have another one besides."""
+    present = "".join("".join(text_of(each).split()) for each in messages if each["role"] in INSTRUCTION_ROLES)
+    return [each for each in system if "".join(text_of(each).split()) not in present] + messages
 
 
 def _read_output(made: Any) -> SpanRecord:
@@ -208,37 +237,14 @@ def _read_rendered(body: Any) -> SpanRecord:
 
 def one_reply(messages: list[dict[str, Any]]) -> Message | None:
     """Give the first choice as an assistant message. Items that make up one answer are joined."""
+    messages = [_with_written_calls(message) for message in messages]
     replies = to_chat([message | {"role": "assistant"} if "lc" not in message else message for message in messages])
     return replies[0] | {"role": "assistant"} if replies else None
 
 
-def read_plain(given: Any, made: Any) -> SpanRecord:
-    """Read unstructured input as the user's message, and the output as the answer. This is the last resort."""
-    record = SpanRecord()
-    if isinstance(text := parsed(given), str) and text and not is_cut(text):
-        record.messages = [{"role": "user", "content": text}]
-    if made not in (None, "") and not is_cut(made):
-        answer = parsed(made)
-        record.response = {"role": "assistant", "content": answer if isinstance(answer, str) else as_text(made)}
-    return record
-
-
-def cut_parts(span: Span, **parts: dict[int, Attributes]) -> list[str]:
-    """Name the parts that were cut short, of those that are spread over numbered attributes."""
-    if span.dropped_attributes:  # The SDK does not say which.
-        return list(parts)
-    limit, cut = _length_limit(span), []
-    for name, entries in parts.items():
-        skips_a_number = name == "messages" and list(entries) != list(range(len(entries)))
-        texts = (value for entry in entries.values() for value in entry.values() if isinstance(value, str))
-        if skips_a_number or any(len(text) == limit or text in WITHHELD for text in texts):
-            cut.append(name)
-    return cut
-
-
-def _length_limit(span: Span) -> int | None:
-    """Guess the length that an SDK cut values to: that of the longest, if it is broken JSON or of a round length."""
-    longest = max((len(value) for value in span.attributes.values() if isinstance(value, str)), default=0)
-    raw = (span.attributes.get(key) for key in ALWAYS_JSON)
-    is_broken = any(isinstance(value, str) and len(value) == longest and is_cut(value) for value in raw)
-    return longest if is_broken or longest in USUAL_LENGTH_LIMITS else None
+def _with_written_calls(message: dict[str, Any]) -> dict[str, Any]:
+    """Read a choice's text as tool calls where its finish reason says so. Koog gives each call a choice of its own."""
+    if asks_for_tools(message.get("finish_reason")) and not message.get("tool_calls"):
+        calls = calls_in_text(message.get("content"))
+        return message | {"content": None, "tool_calls": calls} if calls else message
+    return message
