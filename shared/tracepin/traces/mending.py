@@ -16,7 +16,7 @@ from tracepin.model.chat import (
     tool_schemas,
 )
 from tracepin.model.trace import Call, Trace
-from tracepin.traces.spans.messages import calls_in_text
+from tracepin.traces.spans.messages import NO_CONTENT, calls_in_text
 from tracepin.traces.spans.span import first
 
 RECORDER_SOURCE = "recorder"  # tracepin's own, which keeps each call as it was sent
@@ -31,7 +31,7 @@ def mend(trace: Trace) -> None:
     messages = distinct_messages(trace)
     for message in messages:
         if isinstance(message.get("content"), list):
-            message["content"] = [_in_chat_shape(part) for part in message["content"]]
+            message["content"] = [_in_chat_shape(part) for part in message["content"] if not _is_reasoning(part)] or ""
     has_written_calls = any(map(_written_calls, messages))
     for call in trace.calls:
         for key in call.request.keys() & DECODING_PARAMETERS:
@@ -51,6 +51,11 @@ def distinct_messages(trace: Trace) -> list[Message]:
         if call.response:
             found[id(call.response)] = call.response
     return list(found.values())
+
+
+def _is_reasoning(part: dict[str, Any]) -> bool:
+    """Say whether a part is a framework's record of reasoning. Mistral's `thinking` is sent back, so it stays."""
+    return part["type"] != "thinking" and bool(NO_CONTENT.fullmatch(str(part["type"])))
 
 
 def _in_chat_shape(part: dict[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,9 @@ PLACEHOLDER = re.compile(
 # Only a logger writes these, so they count wherever they stand.
 CUT_MARKS = (b"(litellm_truncated", b"truncated by litellm", b"truncated by logfire")
 MEDIA_MARKS = (b"@@@langfuseMedia:", b"[base64_data truncated", b"mlflow-attachment://")
-CUT_ENDING = re.compile(r"([\[(<][^\[(<\n]{0,30}truncated[^\n]{0,40}[\])>]|(\.\.\.|…) ?truncated)[.…\s]*\Z", re.I)
+CUT_ENDING = re.compile(
+    r"([\[(<][^\[\]()<>\n]{0,30}truncated[^\])>\n]{0,40}[\])>]|(\.\.\.|…) ?truncated)[.…\s]*\Z", re.IGNORECASE
+)
 
 
 def is_placeholder(text: str) -> bool:

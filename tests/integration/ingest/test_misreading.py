@@ -218,6 +218,8 @@ WHOLE_LINES = {
     "a model that searches": line([QUESTION], usage=(9000, 2), model="sonar-pro"),
     "a result that the app shortened": line([*LOOP[:3], result("find", "Ship... [truncated]")]),
     "words about redaction": line([user("Why is it [REDACTED]?")], says("[Hidden costs]")),
+    "a link that the model shortened": line([QUESTION], says("See [the code](data:AAAA... (truncated))")),
+    "reasoning": line([QUESTION, says([{"type": "reasoning", "text": "Hm."}, {"type": "text", "text": "Hi"}]), user()]),
     "calls that ended with stop": line([QUESTION], CALL, tools=[TOOL]),
     "a conversation's totals": {"messages": [QUESTION, ANSWER], "usage": {"input_tokens": 9000, "output_tokens": 2}},
 }
