@@ -57,6 +57,12 @@ def test_bad_tls_options_are_refused_before_connecting(address, said):
         queues.connect(address)
 
 
+def test_the_settings_that_flower_shows_hold_no_password(caplog):
+    app = queues.celery_app("rediss://app:hunter2@127.0.0.1:1/0?ssl_password=hunter2")
+    assert "hunter2" not in str(app.conf.table())
+    assert "insecure" not in caplog.text
+
+
 def test_each_refusal_is_named_with_its_remedy_and_without_the_password(tmp_path):
     (folder := tmp_path / "redis").mkdir()
     server = RedisServer(folder)

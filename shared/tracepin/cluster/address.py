@@ -14,6 +14,14 @@ class BrokerAddress(NamedTuple):
     url: str  # without the TLS options
     tls: dict[str, Any]  # as redis-py's keyword arguments; empty for redis://
 
+    @property
+    def spelt_out(self) -> str:
+        """The address with every TLS option in it. kombu takes one that has none as leave to verify nothing."""
+        if not self.tls:
+            return self.url
+        options = self.tls | {"ssl_cert_reqs": self.tls["ssl_cert_reqs"].name}
+        return f"{self.url}{'&' if '?' in self.url else '?'}{urlencode(options)}"
+
 
 def read_address(broker: str) -> BrokerAddress:
     """Split off the TLS options. The certificate and the host name are verified unless the address says otherwise."""

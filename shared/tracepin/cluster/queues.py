@@ -45,11 +45,12 @@ def replay_queue(provider: str) -> str:
 
 def celery_app(broker: str) -> Celery:
     """Build the Celery app. Its own recovery is off, since database leases recover the work that a chord loses."""
-    url, tls = read_address(broker)
-    app = Celery("tracepin", broker=url, backend=f"{RESULT_BACKEND}+{url}")
+    address = read_address(broker)
+    app = Celery("tracepin", broker=address.spelt_out, backend=address.url)
+    app.loader.override_backends = dict.fromkeys(("redis", "rediss"), RESULT_BACKEND)
     app.conf.update(
-        broker_use_ssl=tls or None,
-        redis_backend_use_ssl=tls or None,
+        broker_use_ssl=address.tls or None,  # Flower reads only this.
+        redis_backend_use_ssl=address.tls or None,
         accept_content=["json"],
         task_default_queue=SCHEDULER_QUEUE,
         task_acks_late=True,
