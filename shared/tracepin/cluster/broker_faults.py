@@ -20,8 +20,8 @@ DIAGNOSES = {
     r"CERTIFICATE_VERIFY_FAILED": (
         "its certificate is not trusted; for a private CA, end the address with ?ssl_ca_certs=/path/to/ca.pem"
     ),
-    r"certificate required|alert unknown ca": (
-        "Redis wants a client certificate that it trusts; add ssl_certfile and ssl_keyfile to the address"
+    r"certificate required|alert unknown ca|EOF occurred": (
+        "Redis cut the connection; if it wants a client certificate, add ssl_certfile and ssl_keyfile to the address"
     ),
     r"Timeout connecting|WRONG_VERSION_NUMBER|reset by peer|closed by server": (
         "check that Redis is up, and that the broker setting or TRACEPIN_BROKER has rediss:// for TLS, or else redis://"
