@@ -4,12 +4,13 @@ import argparse
 import gc
 from pathlib import Path
 
-from benchmarks import bill, blame, cluster, commands, dry_run, limits, readers, recorder
+from benchmarks import bill, blame, cluster, commands, dry_run, limits, readers, recorder, storage
 
 TABLES = {
     "start": commands.start,
     "readers": readers.table,
     "suites": commands.suites,
+    "storage": storage.table,
     "runs": commands.runs,
     "prompt-tests": commands.prompt_tests,
     "cluster": cluster.cost,

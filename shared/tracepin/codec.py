@@ -51,7 +51,12 @@ def decode(data: bytes | str, kind: Any = Any) -> Any:
     try:
         return _decoder(kind).decode(data)
     except (msgspec.DecodeError, UnicodeEncodeError):
-        return msgspec.convert(json.loads(data), kind, dec_hook=_load_settings)
+        return convert(json.loads(data), kind)
+
+
+def convert(value: Any, kind: type[T]) -> T:
+    """Make a typed value of decoded JSON. Raise ValueError when it is not of that kind."""
+    return msgspec.convert(value, kind, dec_hook=_load_settings)
 
 
 def unwrapped(value: Any, *, or_string: bool = False) -> Any:

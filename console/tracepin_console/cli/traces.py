@@ -103,14 +103,15 @@ def show(trace_id: str) -> None:
 
 @traces.command()
 @filter_options
-def export(**filters: Any) -> None:
+@click.option("--plain", is_flag=True, help="Give every call its whole history, however long the conversation is.")
+def export(plain: bool, **filters: Any) -> None:
     """Write traces to standard output as JSON Lines, which `import` reads again."""
-    from tracepin.store.traces import load_in_order
+    from tracepin.store.traces import load
     from tracepin.traces.formats import exported
 
     with _filtered(**filters) as (database, chosen), database.read() as connection:
-        found = load_in_order(connection, chosen.trace_ids(database, connection))
-        sys.stdout.buffer.writelines(exported.write(trace) + b"\n" for trace in found)
+        found = load(connection, sorted(chosen.trace_ids(database, connection)))
+        sys.stdout.buffer.writelines(exported.write(trace, plain=plain) + b"\n" for trace in found)
         sys.stdout.buffer.flush()
 
 

@@ -24,11 +24,11 @@ MAX_TABLE_ROWS, OPENING_CHARS = 1000, 50
 def show_traces(database: Database, chosen: Filter, limit: int) -> None:
     with database.read() as connection:
         ids = list(chosen.trace_ids(database, connection))
-        found = {trace.id: trace for trace in traces.load(connection, ids[:limit])}
+        rows = [_summary(trace) for trace in traces.load(connection, ids[:limit])]
     console, columns = terminal(), ("id", "started (UTC)", "model", "turns", "gaps", "asked")
     if ids:
-        console.print(table(columns, (_summary(found[each]) for each in ids[:limit]), numbers=("turns", "gaps")))
-    console.print(f"{len(found):,} of {counted(len(ids), 'trace')}.")
+        console.print(table(columns, rows, numbers=("turns", "gaps")))
+    console.print(f"{len(rows):,} of {counted(len(ids), 'trace')}.")
 
 
 def _summary(trace: Trace) -> list[str]:
@@ -41,7 +41,7 @@ def _summary(trace: Trace) -> list[str]:
 
 def show_trace(database: Database, chosen: Filter) -> None:
     with database.read() as connection:
-        found = traces.load(connection, [codec.as_name(each) for each in chosen.ids])
+        found = list(traces.load(connection, map(codec.as_name, chosen.ids)))
     if not found:
         raise UsageError("there is no such trace; `tracepin traces list` shows their ids")
     console, trace = terminal(), found[0]

@@ -15,7 +15,7 @@ from tracepin.model.suite import Suite
 from tracepin.model.tool_rules import ToolRules
 from tracepin.services.suite_files import FROM_FILE
 from tracepin.store import suites
-from tracepin.store.database import Connection
+from tracepin.store.database import ERASURE_LOCK, Connection, lock
 from tracepin_scheduler.judges import judge_for
 from tracepin_scheduler.planning.arms import make_arms, redact_arms
 from tracepin_scheduler.planning.assertions import RunAssertions, gather_assertions
@@ -34,6 +34,7 @@ def plan_run(
     store_baseline: bool = False,
 ) -> tuple[Suite, RunSpec]:
     """Fix what a run will do. `from_case_file` is what a case file said at the baseline's ref."""
+    lock(connection, ERASURE_LOCK, shared=True)  # An erasure must find the run, to cancel it.
     suite = suites.find(connection, request.suite)
     if not suite.size:
         raise UsageError(f"every case of {suite.name}@{suite.version} was erased; pin it again")

@@ -9,8 +9,6 @@ from msgspec import Struct
 from tracepin.model.chat import Message, Request, Usage, text_of
 from tracepin.model.gaps import sentences_of
 
-SCHEMA_VERSION = 1
-
 # These keys of an agent's `state` tell a replay that the reference includes a framework's steps, such as handoffs.
 HOLDS_STEPS = "holds_steps"
 FROM_MODEL_CALLS = "from_model_calls"  # It has every call as the model wrote it, even one that gives the output.

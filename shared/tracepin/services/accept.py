@@ -18,7 +18,7 @@ from tracepin.model.suite import Suite
 from tracepin.services.adoptions import MAX_PROMPTS_KEPT, adoption, prompt_of
 from tracepin.services.selection import select
 from tracepin.store import replays, runs, suites
-from tracepin.store.database import Connection, chunked
+from tracepin.store.database import SUITES_LOCK, Connection, chunked, lock
 from tracepin.store.suites import Member
 from tracepin.verdict.intents import not_made
 from tracepin.verdict.rows import ranks_and_changes
@@ -80,6 +80,8 @@ def accept(
     """Store the suite's next version. If this raises, the caller's transaction must be rolled back."""
     if not (reason.strip() or dry_run):
         raise UsageError("--reason is empty; say why the change is intended")
+    if not dry_run:
+        lock(connection, SUITES_LOCK)
     run, spec = runs.get(connection, run_id), runs.spec(connection, run_id)
     if run.status in RESUMABLE:
         remedy = "wait for it" if run.status is Status.RUNNING else f"finish it with `tracepin resume {run_id}`"
@@ -165,13 +167,15 @@ class _Revision:
 
     def members(self) -> Iterator[tuple[str, Case]]:
         waiting = dict(self._chosen)
-        for chunk in chunked(suites.members_with_cases(self._connection, self._latest.id)):
-            positions = {member.name: waiting.pop(member.name) for member, _ in chunk if member.name in waiting}
-            as_run = dict(suites.load_cases(self._connection, self._run.suite_id, positions.values()))
+        for chunk in chunked(list(suites.members(self._connection, self._latest.id))):
+            positions = {member.name: waiting.pop(member.name) for member in chunk if member.name in waiting}
+            current = suites.load_cases(self._connection, self._latest.id, [member.position for member in chunk])
+            as_run = suites.load_cases(self._connection, self._run.suite_id, positions.values())
             made = self._replays(positions)
-            for member, case in chunk:
-                if (position := positions.get(member.name)) is not None and self.accepted.arm.fits(as_run[position]):
-                    yield member.stratum, self._revised(case, as_run[position], made[position])
+            for member, (_, case) in zip(chunk, current, strict=True):
+                position, replayed = next(as_run) if member.name in positions else (0, None)
+                if replayed and self.accepted.arm.fits(replayed):
+                    yield member.stratum, self._revised(case, replayed, made[position])
                 else:
                     behaviours = behaviours_of(self._spec.as_replayed(case))
                     self.accepted.before.update(behaviours)

@@ -12,9 +12,9 @@ from tracepin.model.case import Case, as_text
 from tracepin.model.strata import flattened
 from tracepin.redaction.pseudonyms import PHONE_DIGITS, digits_of
 from tracepin.redaction.walk import STRUCTURE, inner_json
-from tracepin.store import dataset, staging, traces
+from tracepin.store import dataset, staging, suites, traces
 from tracepin.store import erase as erase_queries
-from tracepin.store.database import Connection, Database, chunked
+from tracepin.store.database import Connection, Database
 from tracepin.traces.redaction import Redactor
 
 # No filter can tell whose a span is until it joins a trace, so erasure takes all that have waited longer than this.
@@ -85,11 +85,9 @@ class Filter:
             and (by_sql is None or trace_id in by_sql)
             and self._fits_metadata(metadata)
         )
-        for chunk in chunked(found):
-            if self.contains:
-                fitting = {trace.id for trace in traces.load(connection, chunk) if self._fits_content(trace)}
-                chunk = [trace_id for trace_id in chunk if trace_id in fitting]
-            yield from chunk
+        if self.contains:
+            found = (trace.id for trace in traces.load(connection, found) if self._fits_content(trace))
+        yield from found
 
 
 def _folded(text: str) -> str:
@@ -116,16 +114,17 @@ class Erased(NamedTuple):
 
 def erase(database: Database, chosen: Filter, *, for_real: bool) -> Erased:
     """Delete traces, the cases that were made of them, and every result that quotes those."""
-    with database.read() as connection:
+    with database.write() if for_real else database.read() as connection:
+        if for_real:
+            erase_queries.lock_out_writers(connection)
         ids = set(chosen.trace_ids(database, connection))
-    with database.write() as connection:
         # A conversation goes whole, also when its trace is gone and only one of its turns fits.
-        turns = (turn for _, case in erase_queries.all_cases(connection) for turn in case.with_counterpart)
+        turns = (turn for _, case in suites.all_cases(connection) for turn in case.with_counterpart)
         fitting = filter(chosen.fits_case, turns)
         origins = ids | {case.trace_id or case.name for case in fitting}
         cases = {
             digest: case.name
-            for digest, case in erase_queries.all_cases(connection)
+            for digest, case in suites.all_cases(connection)
             if any((turn.trace_id or turn.name) in origins for turn in case.with_counterpart)
         }
         if for_real:
@@ -141,6 +140,7 @@ def erase(database: Database, chosen: Filter, *, for_real: bool) -> Erased:
 def prune(database: Database, days: float) -> int:
     """Delete traces by age. Pinned cases hold their own copies, and stay."""
     with database.write() as connection:
+        erase_queries.lock_out_writers(connection)
         staging.prune_waiting(connection, before := datetime.now(UTC) - timedelta(days=days))
         if deleted := erase_queries.delete_traces_before(connection, before):
             erase_queries.delete_unused_parts(connection)

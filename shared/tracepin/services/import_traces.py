@@ -16,7 +16,7 @@ from tracepin.codec import as_name
 from tracepin.model.trace import Trace
 from tracepin.services.assemble import AssembledTrace, assemble
 from tracepin.store import traces
-from tracepin.store.database import Database
+from tracepin.store.database import ERASURE_LOCK, Database, lock
 from tracepin.store.staging import Groups
 from tracepin.store.traces import SaveResult
 from tracepin.traces.audit import mark_gaps
@@ -71,6 +71,7 @@ class Intake:
             for span_record in chain.from_iterable(groups.values()):
                 _change(span_record, partial(self._redactor.spread, learnt=learnt))
         with self._database.write() as connection:
+            lock(connection, ERASURE_LOCK, shared=True)
             assembled = assemble(connection, groups) if groups else []
             return assembled + list(map(AssembledTrace, whole, traces.add(connection, whole) if whole else ()))
 

@@ -16,7 +16,7 @@ from tracepin.model.suite import Merger, Plan, Stratum, Suite
 from tracepin.services.sampling import Pool, allocate
 from tracepin.services.traffic import Traffic
 from tracepin.store import suites, traces
-from tracepin.store.database import Connection, Database
+from tracepin.store.database import SUITES_LOCK, Connection, Database, lock
 
 KEPT_STRATUM = "incidents"  # for a case that is pinned for good, once its trace is gone
 
@@ -45,6 +45,7 @@ def pin(
     """Pin `size` cases, or every replayable turn."""
     check_name(name)
     with database.write() as connection:
+        lock(connection, SUITES_LOCK)
         drawn_at, with_gaps = datetime.now(UTC), traces.count_with_gaps(connection)
         traffic = Traffic(database, connection, where)
         survey = traffic.stats
@@ -74,17 +75,20 @@ def pin(
             raise UsageError(f"{size} cases cannot cover {len(pools)} strata; raise --size, or pin --by fewer axes")
         quota = allocate({stratum: pool.turns for stratum, pool in pools.items()}, size)
         picks = [pick for stratum, pool in pools.items() for pick in pool.draw(quota[stratum], stratum)]
-        drawn = traffic.cases(pick for pick in picks if case_name(pick.trace_id, pick.number) not in kept)
+        fresh = [pick for pick in sorted(picks) if case_name(pick.trace_id, pick.number) not in kept]
+        names = [case_name(pick.trace_id, pick.number) for pick in fresh]
 
         strata = [Stratum(stratum, 0, pool.turns) for stratum, pool in pools.items()]
         plan = Plan(chosen, seed, strata, where=where, latency_bands=survey.band_edges, drawn_at=drawn_at, kept=kept)
         plan.are_axes_named, plan.topics, plan.merger = bool(axes), traffic.topics, merger
         plan.adoptions = traffic.adoptions = earlier.plan.adoptions if earlier else []
-        accepted = _accepted_cases(connection, earlier) if earlier else {}
-        drawn = ((stratum, accepted.pop(case.name, case)) for stratum, case in drawn)
+        drawn, accepted = traffic.cases(fresh), _accepted_positions(connection, earlier)
+        if earlier and accepted:
+            again = suites.load_cases(connection, earlier.id, [accepted[case] for case in names if case in accepted])
+            drawn = ((stratum, next(again)[1] if case.name in accepted else case) for stratum, case in drawn)
         carried = _kept_cases(connection, earlier, kept_strata) if earlier else ()
         suite = suites.add(connection, name, plan, chain(drawn, carried))
-        return Pinned(suite, with_gaps, accepted_left_behind=len(accepted))
+        return Pinned(suite, with_gaps, accepted_left_behind=len(accepted.keys() - names))
 
 
 def _settle_axes(
@@ -133,12 +137,12 @@ def _why_no_turns(where: str | None, with_gaps: int) -> str:
     return "there are no turns to pin; run `tracepin import PATH` first"
 
 
-def _accepted_cases(connection: Connection, earlier: Suite) -> dict[str, Case]:
+def _accepted_positions(connection: Connection, earlier: Suite | None) -> dict[str, int]:
     """Find the cases with an accepted change, which would lose it if they were drawn again from their traces."""
-    if not earlier.contents.accepted:
+    if not (earlier and earlier.contents.accepted):
         return {}
-    cases = (case for _, case in suites.members_with_cases(connection, earlier.id))
-    return {case.name: case for case in cases if case.is_accepted and case.name not in earlier.plan.kept}
+    members = (member for member, case in suites.members_with_cases(connection, earlier.id) if case.is_accepted)
+    return {member.name: member.position for member in members if member.name not in earlier.plan.kept}
 
 
 def _kept_cases(connection: Connection, earlier: Suite, strata: dict[str, str]) -> Iterator[tuple[str, Case]]:

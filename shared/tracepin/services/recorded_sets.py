@@ -16,7 +16,7 @@ from tracepin.model.strata import MAX_STRATA, MAX_VALUE_LENGTH, MISSING, TOPIC_W
 from tracepin.model.suite import Plan, Stratum, Suite
 from tracepin.services.erase import Filter
 from tracepin.store import suites, traces
-from tracepin.store.database import Connection, Database, chunked
+from tracepin.store.database import Connection, Database
 from tracepin.text import counted
 from tracepin.traces.observed import observed_cases
 from tracepin.traces.redaction import Redactor
@@ -152,14 +152,12 @@ class RecordedSets:
 
 def _conversations(connection: Connection, ids: list[str], model: str | bool) -> Iterator[list[Case | None]]:
     """Give each trace's turns, in the order of the ids. With a model, give only those that it was asked or served."""
-    for chunk in chunked(ids):
-        loaded = {trace.id: trace for trace in traces.load(connection, chunk)}
-        for trace in filter(None, map(loaded.get, chunk)):
-            if model and all(model not in (call.request.get("model"), call.served_model) for call in trace.calls):
-                continue
-            cases = [case for case in observed_cases(trace) if not (model and case) or model in _models(case)]
-            if cases:
-                yield cases
+    for trace in traces.load(connection, ids):
+        if model and all(model not in (call.request.get("model"), call.served_model) for call in trace.calls):
+            continue
+        cases = [case for case in observed_cases(trace) if not (model and case) or model in _models(case)]
+        if cases:
+            yield cases
 
 
 def _models(case: Case) -> tuple[Any, ...]:

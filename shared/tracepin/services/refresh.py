@@ -15,7 +15,7 @@ from tracepin.model.suite import Plan, Suite
 from tracepin.services.sampling import Pool, allocate
 from tracepin.services.traffic import Traffic
 from tracepin.store import dataset, suites
-from tracepin.store.database import Connection, Database
+from tracepin.store.database import SUITES_LOCK, Connection, Database, lock
 
 REFRESHED_SHARE = 0.1
 STARVED_BELOW = 0.5  # of the cases that a new pin of the same size would give the stratum
@@ -30,7 +30,7 @@ class Revised(NamedTuple):
 def refresh(database: Database, name: str, share: float = REFRESHED_SHARE) -> Revised:
     """Replace the oldest cases of each stratum with turns that were imported since the suite last drew."""
     with database.write() as connection:
-        drawn_at, suite = datetime.now(UTC), latest_version(connection, name)
+        suite, drawn_at = latest_version(connection, name), datetime.now(UTC)
         plan, traffic = suite.plan, Traffic.of_plan(database, connection, suite.plan)
         ages: dict[str, list[tuple[datetime, int]]] = defaultdict(list)
         names = set()
@@ -63,8 +63,10 @@ def refresh(database: Database, name: str, share: float = REFRESHED_SHARE) -> Re
 
 
 def latest_version(connection: Connection, name: str) -> Suite:
+    """Find the version to revise, which stays the latest until the transaction ends."""
     if "@" in name:
         raise UsageError(f"a version never changes; name the suite alone, as {name.partition('@')[0]}")
+    lock(connection, SUITES_LOCK)
     return suites.find(connection, name)
 
 

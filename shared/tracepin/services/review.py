@@ -13,7 +13,7 @@ from tracepin.model.run import BASELINE, Status
 from tracepin.redaction.keys import without_keys
 from tracepin.services import accept
 from tracepin.store import case_results, replays, reviews, runs, suites
-from tracepin.store.database import Connection
+from tracepin.store.database import SUITES_LOCK, Connection, lock
 
 MAX_NAME_LENGTH, MAX_NOTE_LENGTH = 100, 5000
 JUDGED_AS: dict[str, Preference] = {"better": "a_better", "worse": "b_better", "different": "different"}
@@ -31,6 +31,7 @@ def review(
     """Store a decision on the baseline's and candidate's replays in `shown`. Accepting makes a new suite version."""
     baseline, seen = shown
     reviewer, note = signature(reviewer, note)
+    lock(connection, SUITES_LOCK)  # before the run's row, which is the order of an erasure
     run = runs.get(connection, run_id, locked=True)
     run.require_replays("review its cases")
     if run.status is not Status.FINISHED:

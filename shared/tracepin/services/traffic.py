@@ -89,9 +89,10 @@ def _value_of(case: Case, axis: str) -> str:
 
 def load_turns(connection: Connection, picks: Iterable[Pick], adoptions: list[Adoption]) -> Iterator[tuple[Pick, Case]]:
     """Make a case of each turn. One whose trace has been deleted is left out."""
-    for chunk in chunked(sorted(picks)):
-        stored = traces.load(connection, {pick.trace_id for pick in chunk})
-        loaded = {trace.id: (trace, turns_of(trace)) for trace in stored}
-        for pick in (pick for pick in chunk if pick.trace_id in loaded):
-            trace, its_turns = loaded[pick.trace_id]
-            yield pick, adopted(case_from_turn(trace, its_turns[pick.number - 1]), pick.stratum, adoptions)
+    by_trace: dict[str, list[Pick]] = defaultdict(list)
+    for pick in sorted(picks):
+        by_trace[pick.trace_id].append(pick)
+    for trace in traces.load(connection, by_trace):
+        turns = turns_of(trace)
+        for pick in by_trace[trace.id]:
+            yield pick, adopted(case_from_turn(trace, turns[pick.number - 1]), pick.stratum, adoptions)

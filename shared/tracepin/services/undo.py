@@ -10,7 +10,7 @@ from tracepin.model.case import Case
 from tracepin.model.suite import Suite
 from tracepin.services.traffic import Pick, load_turns
 from tracepin.store import runs, suites
-from tracepin.store.database import Connection, chunked
+from tracepin.store.database import SUITES_LOCK, Connection, lock
 
 
 class Undone(NamedTuple):
@@ -20,6 +20,7 @@ class Undone(NamedTuple):
 
 def undo(connection: Connection, run_id: int, reason: str | None = None) -> Undone:
     """Give every case the baseline and reference that it would have, had the run never been accepted."""
+    lock(connection, SUITES_LOCK)
     as_run = suites.get(connection, runs.get(connection, run_id).suite_id)
     versions = suites.versions(connection, as_run.plan.pinned or as_run.name)
     latest, before = versions[0], _version_before(versions, run_id)
@@ -49,22 +50,23 @@ def _version_before(newest_first: list[Suite], run_id: int) -> Suite:
 def _restored(connection: Connection, latest: Suite, before: Suite) -> Iterator[tuple[str, Case]]:
     old_positions = {member.name: member.position for member in suites.members(connection, before.id)}
     was_carried_over = latest.plan.adoptions != before.plan.adoptions
-    for chunk in chunked(suites.members_with_cases(connection, latest.id)):
-        picks = {case.name: _pick(case, member.stratum) for member, case in chunk}
-        changed = {case.name for _, case in chunk if case.is_accepted or (was_carried_over and case.supersedes)}
-        positions = [old_positions[name] for name in changed if name in old_positions]
-        originals = {case.name: case for _, case in suites.load_cases(connection, before.id, positions)}
-        drawn_since = [picks[name] for name in changed - originals.keys()]
-        originals |= {case.name: case for _, case in load_turns(connection, drawn_since, before.plan.adoptions)}
-        for member, case in chunk:
-            original = originals.get(case.name)
-            if original and case.written:  # An incident keeps the assertions that it was given since.
-                settings = {"provider": original.provider, "supersedes": original.supersedes}
-                yield member.stratum, replace(case, request=original.request, is_accepted=False, **settings)
-            elif original:
-                yield member.stratum, original
-            elif case.name not in changed or case.name in latest.plan.kept:
-                yield member.stratum, case
+
+    def is_changed(case: Case) -> bool:
+        return bool(case.is_accepted or (was_carried_over and case.supersedes))
+
+    changed = [member.name for member, case in suites.members_with_cases(connection, latest.id) if is_changed(case)]
+    earlier = suites.load_cases(connection, before.id, [old_positions[n] for n in changed if n in old_positions])
+    for member, case in suites.members_with_cases(connection, latest.id):
+        if not is_changed(case):
+            yield member.stratum, case
+            continue
+        drawn_again = load_turns(connection, [_pick(case, member.stratum)], before.plan.adoptions)
+        _, original = next(earlier) if case.name in old_positions else next(drawn_again, (None, None))
+        if original and case.written:  # An incident keeps the assertions that it was given since.
+            settings = {"provider": original.provider, "supersedes": original.supersedes}
+            yield member.stratum, replace(case, request=original.request, is_accepted=False, **settings)
+        elif original or case.name in latest.plan.kept:
+            yield member.stratum, original or case
 
 
 def _pick(case: Case, stratum: str) -> Pick:

@@ -17,12 +17,13 @@ from tracepin.services import suite_files
 from tracepin.services.pin import check_name
 from tracepin.services.redactor import installed_secret, storable
 from tracepin.store import suites
-from tracepin.store.database import Connection
+from tracepin.store.database import SUITES_LOCK, Connection, lock
 
 
 def store(connection: Connection, config: Config, name: str, file: WrittenFile, old: WrittenFile, prompt: str) -> Suite:
     """Store a case file, unless the latest version equals it. The model, parameters and tools come from `old`."""
     check_name(name)
+    lock(connection, SUITES_LOCK)
     secret, pinned = installed_secret(connection), pinned_suite(connection, file)
     shared = file.shared_assertions()
     members = [

@@ -27,6 +27,8 @@ CONNECT_TIMEOUT_S, SQLITE_WAIT_S = 5, 120
 POSTGRES_OPTIONS = {"connect_timeout": CONNECT_TIMEOUT_S, "keepalives_idle": 10, "keepalives_interval": 5}
 FROZEN_CLIENT_S = 10
 MIGRATION_LOCK, TRIGGER_LOCK, ASSEMBLY_LOCK = 0x7ACE_0001, 0x7ACE_0002, 0x7ACE_0003
+# An erasure takes both, in this order. Writers of suites take the first. Imports and runs share the second.
+SUITES_LOCK, ERASURE_LOCK = 0x7ACE_0004, 0x7ACE_0005
 
 
 class DatabaseUnavailable(OperationalError):
@@ -162,10 +164,11 @@ def _on_postgres(connection: Connection) -> bool:
     return connection.dialect.name == "postgresql"
 
 
-def lock(connection: Connection, key: int) -> None:
+def lock(connection: Connection, key: int, *, shared: bool = False) -> None:
     """Hold a named lock until the transaction ends. On SQLite a writer is alone already."""
     if _on_postgres(connection):
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+        take = sa.func.pg_advisory_xact_lock_shared if shared else sa.func.pg_advisory_xact_lock
+        connection.execute(sa.select(take(key)))
 
 
 def drop_if_frozen(connection: Connection) -> None:

@@ -1,33 +1,25 @@
 """The queries that delete traces, cases and whatever quotes them, for good."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 
 import sqlalchemy as sa
-from msgspec.structs import replace
 
-from tracepin import codec
-from tracepin.model.case import Case
 from tracepin.model.report import Report
 from tracepin.model.run import RESUMABLE, Status
-from tracepin.store import baselines, erased_reports, runs, similar_turns, suites, tables
-from tracepin.store.database import Connection, Database, chunked, stream
+from tracepin.store import baselines, erased_reports, parts, runs, similar_turns, suites, tables
+from tracepin.store.database import ERASURE_LOCK, SUITES_LOCK, Connection, Database, chunked, lock
 from tracepin.store.dataset import TRACE_TIME
-from tracepin.store.packing import Unpacker
-from tracepin.store.tables import cases, replays, shards, shared_parts, suite_cases, traces
+from tracepin.store.tables import cases, replays, shards, suite_cases, traces
 
-DIGEST = re.compile(r'"([0-9a-f]{32})"')
 ReportChange = Callable[[Report, set[str]], Report]
 
 
-def all_cases(connection: Connection) -> Iterator[tuple[str, Case]]:
-    for chunk in chunked(stream(connection, sa.select(cases.c.digest, cases.c.body))):
-        unpacker = Unpacker(connection)
-        for digest, body in chunk:
-            case = codec.decode(body, Case)
-            yield digest, replace(case, request=unpacker.unpack(case.request))
+def lock_out_writers(connection: Connection) -> None:
+    """Wait for whatever is copying traces or cases, and let no more of that start until this transaction ends."""
+    lock(connection, SUITES_LOCK)  # first, so that imports and runs go on while a long pin is waited for
+    lock(connection, ERASURE_LOCK)
 
 
 def delete_traces(connection: Connection, ids: Collection[str]) -> None:
@@ -94,16 +86,8 @@ def _erase_replays(connection: Connection, run_id: int, positions: Collection[in
 
 
 def delete_unused_parts(connection: Connection) -> None:
-    """Delete the prompts and tool lists that nothing uses, since a filled-in prompt may hold personal data."""
-    if connection.dialect.name == "postgresql":  # an import under way may be counting on a part that is there
-        connection.exec_driver_sql("LOCK TABLE shared_parts IN EXCLUSIVE MODE")
-    unused = set(connection.scalars(sa.select(shared_parts.c.digest)))
-    for table in tables.metadata.tables.values():
-        if "body" in table.c and table is not shared_parts:
-            for (body,) in stream(connection, sa.select(table.c.body)):
-                unused.difference_update(DIGEST.findall(body))
-    for chunk in chunked(unused):
-        connection.execute(sa.delete(shared_parts).where(shared_parts.c.digest.in_(chunk)))
+    lock_out_writers(connection)  # An import under way may be counting on a part that is there.
+    parts.delete_unused(connection)
 
 
 def scrub(database: Database) -> None:

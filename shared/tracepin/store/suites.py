@@ -3,17 +3,19 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.errors import UsageError
+from tracepin.errors import OperationalError, UsageError
 from tracepin.model.case import Case
 from tracepin.model.suite import Contents, ContentsCollector, Plan, Suite
-from tracepin.store.database import Connection, chunked, insert_new, stream
-from tracepin.store.packing import Packer, Unpacker
+from tracepin.packing import Packer
+from tracepin.store import parts
+from tracepin.store.database import CHUNK, SUITES_LOCK, Connection, chunked, insert_new, lock, stream
 from tracepin.store.tables import cases, suite_cases, suites
 from tracepin.times import in_utc
 
@@ -25,23 +27,40 @@ class Member(NamedTuple):
 
 
 def add(connection: Connection, name: str, plan: Plan, members: Iterable[tuple[str, Case]]) -> Suite:
-    """Store the next version of a suite, from its cases with their strata."""
+    """Store the next version of a suite, from its cases with their strata.
+
+    Whoever reads traces or an earlier version to make those must take `SUITES_LOCK` before that.
+    """
+    lock(connection, SUITES_LOCK)
     version = 1 + (connection.scalar(sa.select(sa.func.max(suites.c.version)).where(suites.c.name == name)) or 0)
     values = {"name": name, "version": version, "created_at": datetime.now(UTC), "plan": codec.encode_text(plan)}
     suite_id = connection.execute(sa.insert(suites).values(**values, contents="").returning(suites.c.id)).scalar_one()
     collector = ContentsCollector()
-    for chunk in chunked(enumerate(members)):
-        packer, case_rows, member_rows = Packer(), [], []
-        for position, (stratum, case) in chunk:
-            collector.count(position, stratum, case)
-            body = codec.encode(replace(case, request=packer.pack(case.request)))
-            digest = codec.digest(body)
-            case_rows.append({"digest": digest, "trace_id": case.trace_id, "body": body.decode()})
-            member_rows.append({"position": position, "name": case.name, "stratum": stratum, "digest": digest})
-        packer.save(connection)
+    waiting = enumerate(members)
+    while _add_batch(connection, suite_id, waiting, collector):
+        pass
+    return _describe(connection, suite_id, plan, collector)
+
+
+def _add_batch(
+    connection: Connection, suite_id: int, waiting: Iterator[tuple[int, tuple[str, Case]]], collector: ContentsCollector
+) -> bool:
+    """Store as many of the waiting cases as fill a batch, by count or by bytes. Say whether there were any."""
+    packer, case_rows, member_rows = Packer(), [], []
+    for position, (stratum, case) in islice(waiting, CHUNK):
+        collector.count(position, stratum, case)
+        packed = replace(case, request=packer.request(case.request))
+        whole = codec.encode(packed)
+        digest, body = codec.digest(whole), parts.body_of(packer, packed, whole, parts.WHOLE_CASE_BYTES)
+        case_rows.append({"digest": digest, "trace_id": case.trace_id, "body": body})
+        member_rows.append({"position": position, "name": case.name, "stratum": stratum, "digest": digest})
+        if packer.size > parts.BATCH_BYTES:
+            break
+    if member_rows:
+        parts.save(connection, packer)
         insert_new(connection, cases, case_rows)
         connection.execute(sa.insert(suite_cases).values(suite_id=suite_id), member_rows)
-    return _describe(connection, suite_id, plan, collector)
+    return bool(member_rows)
 
 
 def recount(connection: Connection, suite_id: int) -> None:
@@ -112,18 +131,31 @@ def members(connection: Connection, suite_id: int, positions: Collection[int] | 
 
 
 def load_cases(connection: Connection, suite_id: int, positions: Iterable[int]) -> Iterator[tuple[int, Case]]:
-    """Load the cases at these positions, in the same order."""
+    """Load the cases at these positions, in the same order. They come one at a time, so any number fit in memory."""
     query = sa.select(suite_cases.c.position, cases.c.body).join(cases).where(suite_cases.c.suite_id == suite_id)
+    reader = parts.Reader(connection)
     for chunk in chunked(positions):
-        unpacker = Unpacker(connection)
         bodies = dict(connection.execute(query.where(suite_cases.c.position.in_(chunk))).all())
         for position in chunk:
-            case = codec.decode(bodies[position], Case)
-            case.request = unpacker.unpack(case.request)
-            yield position, case
+            if position not in bodies:
+                raise OperationalError("a case was erased while it was being read; run the command again")
+            yield position, _case(reader, bodies[position])
+
+
+def all_cases(connection: Connection) -> Iterator[tuple[str, Case]]:
+    """Load every stored case, with its digest."""
+    reader = parts.Reader(connection)
+    for digest, body in stream(connection, sa.select(cases.c.digest, cases.c.body)):
+        yield digest, _case(reader, body)
+
+
+def _case(reader: parts.Reader, body: str) -> Case:
+    case = reader.decode(body, Case)
+    case.request = reader.unpacker.request(case.request)
+    return case
 
 
 def members_with_cases(connection: Connection, suite_id: int) -> Iterator[tuple[Member, Case]]:
-    for chunk in chunked(list(members(connection, suite_id))):
-        loaded = load_cases(connection, suite_id, [member.position for member in chunk])
-        yield from ((member, case) for member, (_, case) in zip(chunk, loaded, strict=True))
+    listed = list(members(connection, suite_id))
+    loaded = load_cases(connection, suite_id, (member.position for member in listed))
+    return ((member, case) for member, (_, case) in zip(listed, loaded, strict=True))

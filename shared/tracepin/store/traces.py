@@ -1,6 +1,6 @@
 """Traces, and the index of their turns."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from enum import Enum
 from typing import Any
@@ -10,18 +10,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tracepin import codec
-from tracepin.model.chat import Message, text_of
+from tracepin.model.chat import text_of
 from tracepin.model.strata import TurnFacts
 from tracepin.model.trace import Call, Trace, turns_of
-from tracepin.store.database import CHUNK, Connection, chunked, insert_new, stream
+from tracepin.packing import Packer
+from tracepin.store import parts
+from tracepin.store.database import Connection, chunked, insert_new, stream
 from tracepin.store.dataset import TRACE_TIME
-from tracepin.store.packing import Packer, Unpacker
 from tracepin.store.tables import traces, turns
 from tracepin.traces.released_gaps import with_kind
 from tracepin.traces.topics import Outline
 from tracepin.traces.traits import traits_of
 
 MAX_ID_LENGTH = 200
+ROWS_AT_ONCE = 100
 
 
 class SaveResult(Enum):
@@ -71,7 +73,7 @@ def add(connection: Connection, batch: Sequence[Trace]) -> list[SaveResult]:
             pending[trace.id], digests[trace.id] = (trace, row), row["digest"]
         outcomes.append(outcome)
     if pending:
-        packer.save(connection)
+        parts.save(connection, packer)
     insert_new(connection, traces, [row for _, row in pending.values()])
     insert_new(connection, turns, [row for trace, _ in pending.values() for row in turn_rows(trace)])
     return outcomes
@@ -87,59 +89,43 @@ def _parting_call(old: Trace, new: Trace) -> Call | None:
 
 
 def _row(trace: Trace, packer: Packer) -> dict[str, Any]:
-    calls, kept_counts = [], []
-    before: list[Message] = []
-    for call in trace.calls:
-        history = call.request["messages"]
-        kept = len(before) if history[: len(before)] == before else _shared_start(before, history)
-        calls.append(replace(call, request=packer.pack(call.request | {"messages": history[kept:]})))
-        kept_counts.append(kept)
-        before = _with_response(history, call)
-    body = codec.encode(_Body(replace(trace, id="", calls=calls, metadata={}), kept_counts))
-    metadata = codec.encode(trace.metadata)
+    calls, kept_counts = packer.calls(trace.calls)
+    body = _Body(replace(trace, id="", calls=calls, metadata={}), kept_counts)
+    whole, metadata = codec.encode(body), codec.encode(trace.metadata)
     return {
         "id": trace.id,
-        "digest": codec.digest(body + metadata),
+        "digest": codec.digest(whole + metadata),
         "started_at": trace.started_at,
         "imported_at": datetime.now(UTC),
         "metadata": metadata.decode(),
-        "body": body.decode(),
+        "body": parts.body_of(packer, body, whole, parts.WHOLE_TRACE_BYTES),
     }
 
 
-def _shared_start(one: list[Message], other: list[Message]) -> int:
-    return next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+def load(connection: Connection, ids: Iterable[str]) -> Iterator[Trace]:
+    """Load those traces that exist, in the same order. They come one at a time, so any number fit in memory."""
+    reader = parts.Reader(connection)
+    for row in _rows(connection, ids):
+        body = reader.decode(row.body, _Body)
+        reader.unpacker.calls(body.trace.calls, body.kept)
+        for call in body.trace.calls:
+            call.gaps = list(map(with_kind, call.gaps))
+        yield replace(body.trace, id=row.id, metadata=codec.decode(row.metadata))
 
 
-def _with_response(history: list[Message], call: Call) -> list[Message]:
-    return history if call.response is None else [*history, call.response]
+def _rows(connection: Connection, ids: Iterable[str]) -> Iterator[Any]:
+    for chunk in chunked(ids, ROWS_AT_ONCE):
+        query = sa.select(*traces.c["id", "metadata", "body"]).where(traces.c.id.in_(chunk))
+        rows = {row.id: row for row in connection.execute(query)}
+        yield from filter(None, map(rows.get, chunk))
 
 
-def load_in_order(connection: Connection, ids: Iterable[str]) -> Iterator[Trace]:
-    """Load traces in order of id, a page at a time, so that any number fit in memory."""
-    for page in chunked(sorted(ids), CHUNK):
-        yield from sorted(load(connection, page), key=lambda trace: trace.id)
-
-
-def load(connection: Connection, ids: Collection[str]) -> list[Trace]:
-    unpacker, loaded = Unpacker(connection), []
-    for row in connection.execute(sa.select(traces).where(traces.c.id.in_(ids))).all():
-        body = codec.decode(row.body, _Body)
-        before: list[Message] = []
-        for call, kept in zip(body.trace.calls, body.kept, strict=True):
-            call.request, call.gaps = unpacker.unpack(call.request), list(map(with_kind, call.gaps))
-            call.request["messages"] = before[:kept] + call.request["messages"]
-            before = _with_response(call.request["messages"], call)
-        loaded.append(replace(body.trace, id=row.id, metadata=codec.decode(row.metadata)))
-    return loaded
-
-
-def outlines(connection: Connection, ids: Collection[str]) -> dict[str, Outline]:
-    """Read what users asked in traces, and which tools were called. That is much quicker than to load them."""
-    found = {}
-    for trace_id, body in connection.execute(sa.select(traces.c.id, traces.c.body).where(traces.c.id.in_(ids))).all():
-        found[trace_id] = outline = Outline([], [])
-        for call in codec.decode(body, _Body).trace.calls:
+def outlines(connection: Connection, ids: Iterable[str]) -> dict[str, Outline]:
+    """Read what users asked in traces, and which tools were called. That is quicker than to load them."""
+    found, reader = {}, parts.Reader(connection)
+    for row in _rows(connection, ids):
+        found[row.id] = outline = Outline([], [])
+        for call in reader.decode(row.body, _Body).trace.calls:
             said = (message for message in call.request["messages"] if isinstance(message, dict))  # not a digest
             outline.requests.extend(text_of(message) for message in said if message["role"] == "user")
             outline.tools.extend(each["function"]["name"] for each in (call.response or {}).get("tool_calls") or ())
