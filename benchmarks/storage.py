@@ -42,7 +42,7 @@ def table():
 def _measure(label, records):
     with new_bench(latency_s=0) as bench:
         bench.provider.models |= {name: Model(_brief, 0) for name in ("brief", "briefer")}
-        bench.configure(main={"max_in_flight": 64}, judge=None)
+        bench.configure(main={"max_in_flight": 64})
         given = write_lines(bench.folder / "traces.jsonl", records)
         costs = [bench.cost("import", given), bench.cost("pin", "all", "--all", "--by", "model")]
         sizes = [_database_bytes(bench)]

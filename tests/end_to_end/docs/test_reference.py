@@ -19,7 +19,7 @@ from tracepin.cluster.triggers import TriggerRequest
 from tracepin.config.expectations import Rule
 from tracepin.config.project import Config
 from tracepin.model.case import Case
-from tracepin.model.trace import SCHEMA_VERSION, Call, Trace
+from tracepin.model.trace import Call, Trace
 from tracepin.services import suite_files
 from tracepin.traces.formats import exported
 from tracepin_console.pytest_plugin import snapshot_files
@@ -114,8 +114,8 @@ def test_a_format_has_the_keys_that_its_page_lists(page, heading, keys):
 def test_the_formats_have_the_versions_that_their_page_gives():
     revision = max(path.name[:4] for path in (TOP / "shared/tracepin/store/migrations/versions").glob("[0-9]*.py"))
     versions = {
-        "schema": SCHEMA_VERSION,
-        "format": suite_files.FORMAT,
+        "schema": f"{exported.PLAIN}`, or `{exported.PACKED}",
+        "format": f"{suite_files.PLAIN}`, or `{suite_files.PACKED}",
         snapshot_files.FORMAT_KEY: snapshot_files.FORMAT,
     }
     for stated in [f"Revision {revision}", *(f'`"{key}": {version}`' for key, version in versions.items())]:
