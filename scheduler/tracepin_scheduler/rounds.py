@@ -9,7 +9,7 @@ from tracepin.model.replay import ReplayJob
 from tracepin.model.run import BASELINE, JUDGE, PROBE_ROUND, Mode, Run, RunSpec, Status
 from tracepin.model.suite import Suite
 from tracepin.store import baselines, case_results, replays, runs, shards, similar_turns, suites
-from tracepin.store.database import Connection, Database, chunked
+from tracepin.store.database import ERASURE_LOCK, Connection, Database, chunked, lock
 from tracepin.store.shards import ShardState
 from tracepin.verdict.gate import CACHE_DEPTH, STORED_REPLAYS
 from tracepin_scheduler.judges import pin_judge
@@ -49,6 +49,7 @@ def _advance(database: Database, run_id: int) -> bool:
         report, statuses = build_report(connection, run_state) if run_state and has_report else (None, [])
 
     with database.write() as connection:
+        lock(connection, ERASURE_LOCK, shared=True)  # An erasure must find the traces that this round takes up.
         if spec.is_experiment:
             moved, is_over = runs.absorb(connection, run, spec), True
         elif run_state is None:

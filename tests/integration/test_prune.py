@@ -130,3 +130,15 @@ def test_a_comparisons_copies_go_with_the_last_run_that_has_them_unless_reviewed
     erase(database, Filter(frozenset([reviewed.name])), for_real=True)
     assert "I fear" not in str(project.query("SELECT report FROM runs"))
     assert ask(database, run_pages.verdict).status == ask(database, run_pages.all_runs).status == 200
+
+
+@on_postgres
+def test_a_comparisons_copy_goes_with_either_trace_of_its_pair(api, folder, project, database):
+    api.compare("release", "old", "new", pair_by="task")
+    with database.write() as connection:
+        connection.exec_driver_sql("UPDATE traces SET started_at = '2020-01-01' WHERE id IN ('old-0', 'new-1')")
+
+    assert "Deleted 2 traces" in folder.tracepin("traces", "prune", "--days", "365").output
+
+    assert copies(project) == {f"old-{n}" for n in range(2, 12)}
+    assert api.report(1).verdict == "regression"

@@ -26,8 +26,9 @@ if TYPE_CHECKING:
 def import_(paths: tuple[str, ...], skip_bad: bool) -> None:
     """Store traces. They come from files, folders, - for standard input, or URLs such as s3://bucket/traces.
 
-    The format is recognised by content: conversation and request logs, CSV, OTLP, Jaeger, and the exports of
-    Langfuse, LangSmith and MLflow, plain or gzip. Importing a file again changes nothing.
+    The format is recognised by content: conversation and request logs, ShareGPT, CSV, the logs of Bedrock and
+    Vertex AI, OpenTelemetry, and the exports of Jaeger, Langfuse, LangSmith, MLflow, Phoenix and Braintrust, plain or
+    gzip. Importing a file again changes nothing.
     """
     from tracepin.codec import as_name
     from tracepin_console.importing import import_traces

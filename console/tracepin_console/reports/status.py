@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import redis
 from msgspec.structs import replace
 
-from tracepin.cluster import queues
+from tracepin.cluster import queues, worker_keys
 from tracepin.config.project import Config
 from tracepin.model.run import Status
 from tracepin.store import liveness
@@ -42,6 +42,9 @@ def show_status(config: Config, database: Database) -> None:
             rows.append((queues.replay_queue(state.provider), *map(str, counts)))
         schedulers = counted(len(queues.consumers(client, queues.SCHEDULER_QUEUE)), "scheduler")
         console.print(f"\n{schedulers}.", table(("queue", *numbers), rows, numbers=numbers), sep="\n")
+        for state in states:
+            for refusal in worker_keys.refusals(client, queues.replay_queue(state.provider)):
+                console.print(f"Warning: {refusal}", style="yellow", markup=False, soft_wrap=True)
         if lanes := list(_lanes(client)):
             console.print("", table(("limit", "requests a minute", "tokens a minute"), lanes))
 

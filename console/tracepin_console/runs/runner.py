@@ -21,7 +21,7 @@ from tracepin.services import suite_files
 from tracepin.services.recorded_sets import RecordedSets
 from tracepin.services.redactor import installed_redactor
 from tracepin.store import liveness, runs, shards
-from tracepin.store.database import Connection, Database
+from tracepin.store.database import SUITES_LOCK, Connection, Database, lock
 from tracepin_console.reports.progress import ProgressDisplay
 from tracepin_console.runs import case_runs
 from tracepin_console.runs.interrupts import stop_gently_on_signals
@@ -61,8 +61,9 @@ def start_comparison(config: Config, database: Database, request: CompareRequest
     with database.write() as connection:
         redactor = installed_redactor(config, connection)
     sets = RecordedSets(request)
-    sets.draw(database, redactor)
     with database.write() as connection:
+        lock(connection, SUITES_LOCK)  # so that nothing is erased between reading the traces and copying them
+        sets.draw(database, redactor)
         return lifecycle.start(connection, config, *plan_comparison(connection, config, sets))
 
 

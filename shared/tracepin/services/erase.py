@@ -12,6 +12,7 @@ from tracepin.model.case import Case, as_text
 from tracepin.model.strata import flattened
 from tracepin.redaction.pseudonyms import PHONE_DIGITS, digits_of
 from tracepin.redaction.walk import STRUCTURE, inner_json
+from tracepin.services.prune import delete_outlived_copies
 from tracepin.store import dataset, staging, suites, traces
 from tracepin.store import erase as erase_queries
 from tracepin.store.database import Connection, Database
@@ -138,12 +139,13 @@ def erase(database: Database, chosen: Filter, *, for_real: bool) -> Erased:
 
 
 def prune(database: Database, days: float) -> int:
-    """Delete traces by age. Pinned cases hold their own copies, and stay."""
+    """Delete traces by age, with the copies that comparisons made. Pinned cases hold their own copies, and stay."""
     with database.write() as connection:
         erase_queries.lock_out_writers(connection)
         staging.prune_waiting(connection, before := datetime.now(UTC) - timedelta(days=days))
-        if deleted := erase_queries.delete_traces_before(connection, before):
+        deleted, copies = erase_queries.delete_traces_before(connection, before), delete_outlived_copies(connection)
+        if deleted or copies:
             erase_queries.delete_unused_parts(connection)
-    if deleted:
+    if deleted or copies:
         erase_queries.scrub(database)
     return deleted

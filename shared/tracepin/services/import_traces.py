@@ -21,7 +21,8 @@ from tracepin.store.staging import Groups
 from tracepin.store.traces import SaveResult
 from tracepin.traces.audit import mark_gaps
 from tracepin.traces.formats import read_trace
-from tracepin.traces.records import TOO_DEEP, Unreadable, read_records
+from tracepin.traces.recognition import read_known_records
+from tracepin.traces.records import TOO_DEEP, Unreadable
 from tracepin.traces.redaction import KnownValues, Redactor
 from tracepin.traces.released_gaps import as_released
 from tracepin.traces.sources import Source, find_sources
@@ -149,7 +150,7 @@ def import_sources(
             imported.count(outcome)
 
     for source in sources:
-        for record in read_records(source):
+        for record in read_known_records(source):
             if isinstance(record, Unreadable):
                 skip(source, record.line, record.problem)
                 continue

@@ -30,6 +30,7 @@ def prune_runs(database: Database, days: float) -> Pruned:
                 runs.revise_report(connection, report.as_pruned())
             pruned += run.status is not Status.ABSORBED  # No list shows an experiment.
     with database.write() as connection:
+        erase_queries.lock_out_writers(connection)
         if copies := pruning.copies_of_pruned_runs(connection):
             erase_queries.delete_cases(connection, copies)
             erase_queries.delete_unused_parts(connection)

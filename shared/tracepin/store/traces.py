@@ -18,6 +18,7 @@ from tracepin.store import parts
 from tracepin.store.database import Connection, chunked, insert_new, stream
 from tracepin.store.dataset import TRACE_TIME
 from tracepin.store.tables import traces, turns
+from tracepin.traces.mending import mend
 from tracepin.traces.released_gaps import with_kind
 from tracepin.traces.topics import Outline
 from tracepin.traces.traits import traits_of
@@ -55,8 +56,9 @@ def add(connection: Connection, batch: Sequence[Trace]) -> list[SaveResult]:
         outcome = SaveResult.NEW
         while digests.get(trace.id, row["digest"]) != row["digest"]:
             [old] = [pending[trace.id][0]] if trace.id in pending else load(connection, [trace.id])
+            is_same = old.gaps and old == trace  # version 0.1.0 digested gaps without their kinds
+            mend(old)  # An earlier version stored it as it was logged, and that makes it no other conversation.
             if (parting := _parting_call(old, trace)) is None:
-                is_same = old.gaps and old == trace  # version 0.1.0 digested gaps without their kinds
                 outcome = SaveResult.KNOWN if is_same or len(trace.calls) < len(old.calls) else SaveResult.EXTENDED
                 break
             # Named for where it parts from the other, a conversation finds itself again once it has grown.

@@ -36,6 +36,7 @@ def test_a_run_says_what_it_waits_for_and_a_worker_without_the_key_leaves_it_to_
     keyless = cluster.refusing_worker(without="DESK_KEY")
     reason = "the queue replay.main: provider main: its key is missing; set DESK_KEY"
     assert reason in keyless.output
+    assert reason in project.tracepin("status").output
     wait_for(lambda: reason in running.output, "word of the refusal")
     assert not project.provider.served
 

@@ -42,7 +42,7 @@ def import_more(project):
 def test_an_erasure_holds_beside_a_pin_and_a_refresh(desk):
     import_more(desk)
     with stalled_at(desk, "suite_cases") as start:
-        writers = [start("pin", "other", "--all"), start("suite", "refresh", "desk", "--share", 1)]
+        writers = [start("pin", "other", "--all"), start("refresh", "desk", "--share", 1)]
         erasure = start("traces", "delete", "--contains", "booking", "--yes")
     assert [command.wait().code for command in (*writers, erasure)] == [0, 0, 0]
     assert desk.query("SELECT name, version FROM suites ORDER BY id") == [("desk", 1), ("other", 1), ("desk", 2)]
@@ -65,7 +65,7 @@ def test_accept_refresh_and_pin_queue_and_each_builds_on_the_last(desk):
     import_more(desk)
     with stalled_at(desk, "suite_cases") as start:
         accept = start("accept", 1, "--reason", "It is cheaper.", "--yes")
-        others = [start("suite", "refresh", "desk"), start("pin", "desk", "--size", 12)]
+        others = [start("refresh", "desk"), start("pin", "desk", "--size", 12)]
     assert [command.wait().code for command in (accept, *others)] == [0, 0, 0]
     assert desk.query("SELECT version FROM suites ORDER BY id") == [(1,), (2,), (3,), (4,)]
     latest = "SELECT body FROM cases JOIN suite_cases USING (digest) WHERE suite_id = (SELECT max(id) FROM suites)"

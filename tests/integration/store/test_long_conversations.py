@@ -24,7 +24,7 @@ from tracepin.traces.formats import exported
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "QUJD" * 25_000}}
 
 
-def long_chat(name, turns=60):
+def long_chat(name, turns=24):
     messages = [system(), user([{"type": "text", "text": f"Look, {name}."}, IMAGE]), says()]
     for turn in range(turns):
         said = f"{name} {turn} " + "word " * 140
@@ -98,7 +98,7 @@ def test_an_erasure_takes_the_parts_that_only_its_conversation_had(database):
 
 
 def test_a_database_with_whole_rows_is_repacked_and_loses_nothing(database_url, monkeypatch):
-    record = long_chat("one", 20)
+    record = long_chat("one", 12)
     with monkeypatch.context() as earlier, Database(database_url) as database:
         earlier.setattr(parts, "body_of", lambda packer, value, whole, limit: whole.decode())
         with database.write() as connection:

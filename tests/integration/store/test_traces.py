@@ -107,7 +107,7 @@ def test_any_text_and_number_survives_whole(database, store, text):
 
 
 def test_an_export_spans_pages(database, store, monkeypatch):
-    monkeypatch.setattr(traces, "CHUNK", 2)
+    monkeypatch.setattr(traces, "ROWS_AT_ONCE", 2)
     store(*(chat(id=name) for name in "aBcDe"))
     assert sorted(trace["id"] for trace in export(database)) == sorted("aBcDe")
 
