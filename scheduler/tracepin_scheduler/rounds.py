@@ -34,6 +34,7 @@ def advance(database: Database, run_id: int) -> bool:
 
 def _advance(database: Database, run_id: int) -> bool:
     with database.read() as connection:
+        lock(connection, ERASURE_LOCK, shared=True)  # so that no case goes while its replays are counted
         run = runs.get(connection, run_id)
         states = set() if run.round is None else shards.states_in_round(connection, run_id, run.round)
         if run.status is not Status.RUNNING or states & {ShardState.QUEUED, ShardState.RUNNING}:
@@ -107,7 +108,8 @@ def _probes(suite: Suite, spec: RunSpec) -> Iterator[ReplayJob]:
     probes = [(arm, position) for (arm, _), position in positions.items()]
     if spec.judge or spec.embedder or spec.functions:
         probes.append((JUDGE, suite.contents.models[0].position))
-    return (ReplayJob(slot, position, "probe", (arm,), False) for slot, (arm, position) in enumerate(probes))
+    for slot, (arm, position) in enumerate(probes):
+        yield ReplayJob(slot, position, "probe", (arm,), False)
 
 
 def open_round(connection: Connection, run: Run, spec: RunSpec, number: int, jobs: Iterable[ReplayJob]) -> bool:
