@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tracepin.model.run import Status
 from tracepin.store import erase as erase_queries
 from tracepin.store import liveness, pruning, runs
-from tracepin.store.database import Connection, Database
+from tracepin.store.database import SUITES_LOCK, Connection, Database, lock
 
 
 class Pruned(NamedTuple):
@@ -21,6 +21,7 @@ def prune_runs(database: Database, days: float) -> Pruned:
     pruned = held = 0
     for run_id in old:
         with database.write() as connection:  # One run at a time, so that other writers are not kept waiting.
+            lock(connection, SUITES_LOCK)  # An `accept` may be reading these replays.
             run, report = runs.get(connection, run_id, locked=True), runs.report(connection, run_id)
             if run.status is Status.FINISHED and report and report.is_held:
                 held += 1
