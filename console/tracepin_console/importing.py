@@ -17,7 +17,10 @@ def import_traces(
         redactor = installed_redactor(config, connection)
     imported = import_files(database, paths, on_bad_record, redactor)
     if imported.spans and not (imported.stored or imported.skipped):
-        raise UsageError(f"none of the {imported.spans:,} spans is a model call; check that the LLM client is traced")
+        raise UsageError(
+            f"none of the {imported.spans:,} spans is a model call in a convention that tracepin reads; "
+            "trace the LLM client with OpenTelemetry's GenAI conventions, OpenInference or OpenLLMetry"
+        )
     if not (imported.stored or imported.skipped):
         raise UsageError(f"there are no records in {', '.join(paths)}; check that the export finished")
     return imported

@@ -96,8 +96,10 @@ def import_summary(imported: "Imported") -> str:
     parts += [f"{imported.stored[kind]:,} {words}" for kind, words in OTHER_RESULTS.items() if imported.stored[kind]]
     if imported.with_gaps:
         parts.append(f"{imported.with_gaps:,} with gaps, such as that {imported.first_gap}")
-    if imported.skipped:
-        parts.append(f"skipped {counted(imported.skipped, 'bad record')}")
+    if bad_records := imported.skipped - imported.skipped_files:
+        parts.append(f"skipped {counted(bad_records, 'bad record')}")
+    if imported.skipped_files:
+        parts.append(f"skipped {counted(imported.skipped_files, 'file')} that could not be read")
     return "; ".join(parts) + "."
 
 

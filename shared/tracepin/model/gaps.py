@@ -29,6 +29,8 @@ class GapKind(Enum):
     UNREADABLE_PART = "a message has a part that could not be read"
     FLATTENED_HISTORY = "the history was logged as one text, and its messages cannot be told apart"
     UNREAD_CONTENT = "the content of {} could not be placed in the request"
+    NO_SCHEMA = "the schema that the answer had to follow is missing"
+    HIDDEN_LOOP = "one span covers a whole tool loop, and its model calls are missing"
     UNEXPLAINED_TOKENS = "far more input tokens were counted than the recorded request could hold"
     UNMATCHED_FINISH_REASON = "the response lacks the tool calls or the text that its finish reason reports"
 

@@ -97,7 +97,8 @@ class Intake:
 class Imported:
     stored: Counter[SaveResult] = field(default_factory=Counter)
     gaps: Counter[str] = field(default_factory=Counter)  # traces, by their first gap
-    skipped: int = 0
+    skipped: int = 0  # bad records, and files of which nothing could be read
+    skipped_files: int = 0
     spans: int = 0
     _counted: dict[str, tuple[SaveResult, str | None]] = field(default_factory=dict)
 
@@ -153,6 +154,7 @@ def import_sources(
         for record in read_known_records(source):
             if isinstance(record, Unreadable):
                 skip(source, record.line, record.problem)
+                imported.skipped_files += record.is_whole_file
                 continue
             intake.add(record.value, record.size, partial(skip, source, record.line))
             if intake.is_full:

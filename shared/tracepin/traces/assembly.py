@@ -13,15 +13,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from tracepin.apis import exchange
-from tracepin.model.chat import INSTRUCTION_ROLES, read_messages, tool_schemas
+from tracepin.model.chat import INSTRUCTION_ROLES, instructions_of, read_messages, tool_schemas
 from tracepin.model.gaps import GapKind
 from tracepin.model.trace import Trace, gist_of
 from tracepin.traces.audit import mark_gaps
-from tracepin.traces.mending import with_written_calls
+from tracepin.traces.mending import with_call_ids, with_written_calls
 from tracepin.traces.neighbours import mend_from_neighbours
 from tracepin.traces.spans.genai import joined
+from tracepin.traces.spans.messages import calls_in_text
 from tracepin.traces.spans.span_record import SpanRecord, combined
-from tracepin.traces.spans.values import with_instructions
+from tracepin.traces.spans.values import with_instructions, with_own_instructions
 
 CUT = {"messages": GapKind.CUT_HISTORY, "response": GapKind.CUT_RESPONSE, "tools": GapKind.CUT_TOOLS}
 TOOLS_REBUILT = "tool definitions were taken from tool spans, so tools that were never called are missing"
@@ -90,7 +91,23 @@ def _distinct_calls(span_records: list[SpanRecord]) -> list[SpanRecord]:
             whole = replace(combined([call, patch]), kind="model", metadata=call.metadata, parent_id=call.parent_id)
             calls[patch.span_id] = replace(whole, latency_ms=call.latency_ms or latency_ms)
     calls |= {call.span_id: call for call in _from_logs(span_records, calls)}
+    _hand_down_instructions(calls)
     return _without_duplicates(_unnested(calls))
+
+
+def _hand_down_instructions(calls: dict[str, SpanRecord]) -> None:
+    """Move the system prompt of a span with no history to the calls under it, such as those that its logs describe."""
+    for span in [call for call in calls.values() if call.has_only_instructions]:
+        calls[span.span_id] = replace(span, messages=None)
+        inner = {span_id: call for span_id, call in calls.items() if call.parent_id == span.span_id and call.messages}
+        if _are_consecutive(list(inner.values())):  # The calls of a loop may each have their own.
+            continue
+        for span_id, call in inner.items():
+            history = call.messages or []
+            if "messages" not in span.cut:
+                calls[span_id] = replace(call, messages=with_own_instructions(history, span.messages or []))
+            elif not instructions_of(history):
+                calls[span_id] = replace(call, cut=[*call.cut, "messages"])
 
 
 def _from_logs(span_records: list[SpanRecord], calls: dict[str, SpanRecord]) -> list[SpanRecord]:
@@ -171,12 +188,18 @@ def _are_duplicates(one: SpanRecord, other: SpanRecord) -> bool:
 
 def _recovered(calls: list[SpanRecord], frames: list[SpanRecord]) -> list[SpanRecord]:
     """Give copies of the calls with their lost parts filled in. `frames` are the agent and tool spans."""
-    calls = [replace(call, messages=with_written_calls(call.messages or []), cut=list(call.cut)) for call in calls]
+    calls = [
+        replace(call, messages=with_call_ids(with_written_calls(call.messages or [])), cut=list(call.cut))
+        for call in calls
+    ]
     records_tools = any(call.tools for call in calls)
     for call in calls:
         _from_frames(call, frames, records_tools)
     mend_from_neighbours(calls)
+    around_tools = {frame.parent_id for frame in frames if frame.kind == "tool"}
     for call in calls:
+        if call.span_id in around_tools and call.response and not _asks_for_tools(call):
+            call.gaps = [*call.gaps, GapKind.HIDDEN_LOOP.gap()]
         call.messages = read_messages(call.messages)
         if "model" not in call.settings and call.served_model:
             call.settings = {"model": call.served_model} | call.settings
@@ -197,6 +220,8 @@ def _from_frames(call: SpanRecord, frames: list[SpanRecord], records_tools: bool
         call.messages = with_instructions(call.messages, system)
     elif call.error and agent.messages and agent.messages[-1]["role"] in ("user", "tool"):
         call.messages = list(agent.messages)
+    if GapKind.NO_SCHEMA.gap() in call.gaps:
+        call.settings = agent.settings | call.settings
     tools = [frame for frame in frames if frame.kind == "tool"]
     if call.tools is None and not records_tools:
         of_agent = _by_name(agent.tools)
@@ -212,6 +237,11 @@ def _from_frames(call: SpanRecord, frames: list[SpanRecord], records_tools: bool
     ]
 
 
+def _asks_for_tools(call: SpanRecord) -> bool:
+    response = call.response or {}
+    return bool(response.get("tool_calls") or calls_in_text(response.get("content")))
+
+
 def _by_name(tools: list[dict[str, Any]] | None) -> dict[str, dict[str, Any]]:
     return {tool["function"]["name"]: tool for tool in tools or () if "function" in tool}
 
@@ -222,7 +252,8 @@ def _called(call: SpanRecord) -> list[dict[str, Any]]:
 
 
 def _gaps(call: SpanRecord, records_tools: bool) -> Iterator[str]:
-    yield from call.gaps
+    has_schema = "response_format" in call.settings
+    yield from (gap for gap in call.gaps if not (has_schema and gap == GapKind.NO_SCHEMA.gap()))
     yield from (CUT[part].gap() for part in call.cut if not (part == "response" and call.error))
     request = call.as_call().request
     yield from exchange.gaps_of(request)

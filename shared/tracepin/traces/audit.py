@@ -30,6 +30,8 @@ OF_ANY_SOURCE = {
     GapKind.UNREADABLE_PART: "log content as text, or as the parts that the provider was sent",
     GapKind.FLATTENED_HISTORY: "log the messages as a list, each with its role",
     GapKind.UNREAD_CONTENT: "log it among the messages or the tools that the model was sent",
+    GapKind.NO_SCHEMA: "log the request's response_format (Vercel's SDK: export the parent span too)",
+    GapKind.HIDDEN_LOOP: "trace the model's own client, so that each call has a span",
     GapKind.UNEXPLAINED_TOKENS: "log the whole request, with its system prompt, history and tools",
     GapKind.UNMATCHED_FINISH_REASON: "log the whole response, with its tool calls",
 }

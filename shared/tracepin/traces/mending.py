@@ -4,8 +4,10 @@ This follows the reading of a record, since a logged call's id is a digest of wh
 Messages are changed in place, because the calls of a conversation share them.
 """
 
+from itertools import takewhile
 from typing import Any
 
+from tracepin.apis.openai_responses.read import TEXT_PARTS
 from tracepin.apis.reading import is_unset, non_null, text_part
 from tracepin.model.chat import (
     DECODING_PARAMETERS,
@@ -20,7 +22,6 @@ from tracepin.traces.spans.messages import NO_CONTENT, calls_in_text
 from tracepin.traces.spans.span import first
 
 RECORDER_SOURCE = "recorder"  # tracepin's own, which keeps each call as it was sent
-TEXT_KINDS = ("text", "input_text", "output_text")
 IMAGE_KINDS = ("image", "image_url", "input_image")
 
 
@@ -60,7 +61,7 @@ def _is_reasoning(part: dict[str, Any]) -> bool:
 
 def _in_chat_shape(part: dict[str, Any]) -> dict[str, Any]:
     kind = part["type"]
-    if kind in TEXT_KINDS and (kind != "text" or part.get("text") is None):
+    if kind in TEXT_PARTS and (kind != "text" or part.get("text") is None):
         text = first(part, "text", "value", "content")
         return text_part(text) if isinstance(text, str) else part
     if kind in IMAGE_KINDS and not isinstance(part.get("image_url"), dict):
@@ -93,6 +94,20 @@ def with_written_calls(history: list[Message]) -> list[Message]:
             continue
         backwards.append(message)
     return backwards[::-1]
+
+
+def with_call_ids(history: list[Message]) -> list[Message]:
+    """Give tool calls that were logged under their Responses item's id the ids of the results that follow them."""
+    mended = list(history)
+    for place, message in enumerate(history):
+        calls = message.get("tool_calls")
+        if calls and all(str(call.get("id")).startswith("fc_") for call in calls):
+            results = takewhile(lambda later: later["role"] == "tool", history[place + 1 :])
+            ids = [result.get("tool_call_id") for result in results]
+            if len(ids) == len(calls) and all(str(each).startswith("call_") for each in ids):
+                renamed = [call | {"id": each} for call, each in zip(calls, ids, strict=True)]
+                mended[place] = message | {"tool_calls": renamed}
+    return mended
 
 
 def read_written_response(call: Call) -> None:

@@ -15,13 +15,17 @@ FORMATS = (
     "CSV (input and output), OTLP, OpenTelemetry's console output, "
     "and exports of Jaeger, Phoenix, Braintrust, Langfuse, LangSmith and MLflow"
 )
+HALF_OF_BATCH = (
+    "this is half of a batch job; join each request to its response by custom_id or key, "
+    'and write them on one line as "request" and "response"'
+)
 
 
 def read_known_records(source: Source) -> Iterator[Record | Unreadable]:
     """Yield a source's records. Faults are held back until a record in a known format shows them to be exceptions."""
     records = read_records(source)
     held: list[Unreadable] = []
-    found = None  # what the first JSON value was
+    found = None  # the first JSON value
     for record in records:
         if isinstance(record, Unreadable):
             held.append(record)
@@ -32,13 +36,21 @@ def read_known_records(source: Source) -> Iterator[Record | Unreadable]:
             return
         else:
             what = described(record.value)
-            found = found or Unreadable(record.line, what)
+            found = found or record
             held.append(Unreadable(record.line, f"the record is {what}, which is in no known format; remove it"))
     if found:
-        others = f", and none of the {len(held) - 1:,} other records is known either" if len(held) > 1 else ""
-        yield Unreadable(found.line, f"the format is not recognised: this is {found.problem}{others}; {FORMATS}")
+        yield Unreadable(found.line, _unknown(found.value, len(held) - 1), is_whole_file=True)
     elif held:
-        yield _summary(held)
+        yield Unreadable(held[0].line, _summary(held), is_whole_file=True)
+
+
+def _unknown(first: Any, other_count: int) -> str:
+    """Give one message for a file of JSON in no known format."""
+    match first:
+        case {"custom_id": _} | {"key": _, "response": _}:
+            return HALF_OF_BATCH
+    others = f", and none of the {other_count:,} other records is known either" if other_count else ""
+    return f"the format is not recognised: this is {described(first)}{others}; {FORMATS}"
 
 
 def _is_known(value: Any) -> bool:
@@ -51,9 +63,9 @@ def _entries(record: Record | Unreadable) -> list[Record | Unreadable]:
     return [Record(record.line, entry, record.size // len(entries)) for entry in entries]
 
 
-def _summary(faults: list[Unreadable]) -> Unreadable:
+def _summary(faults: list[Unreadable]) -> str:
     """Give one message for a file of which nothing could be parsed."""
-    first = faults[0]
+    first = faults[0].problem
     if len(faults) > 1:
-        return Unreadable(first.line, f"{first.problem}. None of its {len(faults):,} records could be read; {FORMATS}")
-    return Unreadable(first.line, f"{first.problem}; {FORMATS}") if first.problem == NO_HEADER else first
+        return f"{first}. None of its {len(faults):,} records could be read; {FORMATS}"
+    return f"{first}; {FORMATS}" if first == NO_HEADER else first

@@ -24,7 +24,8 @@ MAX_VALUES = 4_000_000  # a value of two characters takes some sixty bytes once 
 MAX_DEPTH = 200
 OPENS_DOCUMENT = re.compile(r"\s*(?:\[\s*\{|[\[{]\s*$)")
 OPENS_ARRAY = re.compile(r"\s*\[")
-OPENS_RECORD = re.compile(r"[^\s,\[\]]")
+# An array's items are records, unless they are the messages of one conversation.
+OPENS_RECORD = re.compile(r'[^\s,\[\]]|\[\s*\{\s*"role":\s*"(?:system|developer|user)",\s*"content":')
 PIECE_OF_LINE = re.compile(r"[^\n]{1,65536}\n?|\n")
 DEPTH_CHANGES = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 BINARY_FILES = {
@@ -54,6 +55,7 @@ class Record:
 class Unreadable:
     line: int
     problem: str
+    is_whole_file: bool = False
 
 
 def read_records(source: Source) -> Iterator[Record | Unreadable]:
@@ -231,7 +233,7 @@ def _parse_document(line: int, text: str) -> Iterator[Record | Unreadable]:
                 return
             yield _explain(faulty_line, error, "correct or remove the record")
             end = following
-    if OPENS_ARRAY.match(text) and "]" not in text[end:]:
+    if OPENS_ARRAY.match(text) and not OPENS_RECORD.match(text.lstrip()) and "]" not in text[end:]:
         yield Unreadable(line, "the array is cut short after this record; check that the export finished")
 
 

@@ -19,7 +19,9 @@ def read_trace(record: Any) -> Trace:
     return read(record)
 
 
-def reader_of(record: Any) -> Callable[[dict[str, Any]], Trace] | None:
+def reader_of(record: Any) -> Callable[[Any], Trace] | None:
+    if conversation.is_bare(record):
+        return lambda messages: conversation.read({"messages": messages})
     if not isinstance(record, dict):
         return None
     formats = (

@@ -28,6 +28,10 @@ from tracepin.traces.formats.media import media_keys, with_images
 
 MAX_MESSAGES = 5000
 READ_KEYS = {"id", "model", "messages", "tools", "functions", "usage", "latency_ms", *DECODING_PARAMETERS}
+MESSAGE_KEYS = {
+    *("role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal", "annotations", "audio"),
+    *("cache_control", "provider_specific_fields", "reasoning_content"),
+}
 ANTHROPIC_KEYS = {"system", "stop_sequences", "output_config", "mcp_servers", *anthropic.OWN_PARAMETERS}
 BEDROCK_KEYS = {"system", "modelId", "schemaVersion", "toolConfig", "inferenceConfig", "additionalModelRequestFields"}
 GEMINI_KEYS = {
@@ -43,6 +47,13 @@ def recognises(record: dict[str, Any]) -> bool:
         or {"input", "preferred_output"} <= record.keys()
         or all(isinstance(record.get(key), str) for key in ("prompt", "completion"))
     )
+
+
+def is_bare(record: Any) -> bool:
+    """Say whether a record is a list of messages and no more. With other keys, they might be of several chats."""
+    if not (isinstance(record, list) and record):
+        return False
+    return all(isinstance(each, dict) and "role" in each and each.keys() <= MESSAGE_KEYS for each in record)
 
 
 def read(logged: dict[str, Any]) -> Trace:

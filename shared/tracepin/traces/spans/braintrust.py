@@ -18,6 +18,7 @@ from tracepin.apis.reading import STORED_HISTORY, non_null, picked
 from tracepin.apis.registry import ApiName
 from tracepin.model.chat import DECODING_PARAMETERS, GEMINI_EXTRAS, UNREAD, ShapeError
 from tracepin.traces.spans.messages import LOST_PART
+from tracepin.traces.spans.schemas import schema_format
 from tracepin.traces.spans.span import LOG_KEYS, Span, as_list, as_object, as_text, first, objects, read_time_ns
 from tracepin.traces.spans.values import read_exchange, read_settings
 
@@ -67,10 +68,13 @@ def _has_history(given: Any) -> bool:
 def _span(row: Row) -> Span:
     about, metadata, metrics = (as_object(row.get(key)) for key in ("span_attributes", "metadata", "metrics"))
     name = as_text(about.get("name") or row.get("name"))
-    attributes = {"tag.tags": row.get("tags"), "metadata": _labels(metadata) | {"scores": _scores(row)}}
+    scores = non_null(as_object(row.get("scores")))
+    attributes = {"tag.tags": row.get("tags"), "metadata": _labels(metadata) | {"scores": scores}}
     if _is_call(row, about, name):
         attributes |= {key: value for key, value in metadata.items() if key.startswith(OTEL_PREFIXES)}
         attributes |= non_null(_call_attributes(row, name, metadata, metrics))
+    elif about.get("type") == "tool":
+        attributes["openinference.span.kind"] = "TOOL"
     span_id = as_text(first(row, "span_id", "id")) or codec.fingerprint(row)[:16]
     return Span(
         trace_id=as_text(row.get("root_span_id")) or span_id,
@@ -106,10 +110,6 @@ def _labels(metadata: Row) -> Row:
         and not key.startswith((*OTEL_PREFIXES, "braintrust."))
         and not HOLDS_CREDENTIAL.search(f'{key}":')
     }
-
-
-def _scores(row: Row) -> Row:
-    return non_null(as_object(row.get("scores")))
 
 
 def _call_attributes(row: Row, name: str, metadata: Row, metrics: Row) -> Row:
@@ -154,7 +154,8 @@ def _api_of(name: str, options: Row, given: Any, made: Any) -> ApiName:
 def _request(given: Any, options: Row, api: ApiName) -> Row | None:
     """Put a request's body together again. Give None if the row holds no history that can be read."""
     if api == "openai-responses":
-        return picked(options, *RESPONSES_KEYS) | {"input": given}
+        items = [_as_sent(item) for item in given] if isinstance(given, list) else given
+        return picked(options, *RESPONSES_KEYS) | {"input": items}
     fields = given if isinstance(given, dict) else {"messages": given}
     if "contents" in fields:
         return _from_gemini(picked(options, "model", "tools", "toolConfig", "systemInstruction") | fields)
@@ -172,9 +173,19 @@ def _request(given: Any, options: Row, api: ApiName) -> Row | None:
         if as_object(history[-1]).get("role") == "system":  # Its wrapper logs the system prompt last.
             history = [history[-1], *history[:-1]]
     if schema := as_object(options.get("responseFormat")).get("schema"):
-        body["response_format"] = {"type": "json_schema", "json_schema": {"name": "output", "schema": schema}}
+        body["response_format"] = schema_format(schema)
     unread: Row = body.pop(UNREAD, {})
     return body | unread | {"messages": history}
+
+
+def _as_sent(item: Any) -> Any:
+    """Respell an item of OpenAI's Agents SDK for JavaScript as the Responses API takes it."""
+    match item:
+        case {"type": "function_call_result", "callId": call_id, "output": {"text": str(text)} | str(text)}:
+            return {"type": "function_call_output", "call_id": call_id, "output": text}
+        case {"type": "function_call", "callId": call_id}:
+            return item | {"call_id": call_id}
+    return item
 
 
 def _from_gemini(body: Row) -> Row | None:

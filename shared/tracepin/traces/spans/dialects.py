@@ -1,4 +1,4 @@
-"""Read the attribute conventions of OpenInference, OpenLLMetry, Langfuse, MLflow, Vercel's SDK and ADK.
+"""Read the attribute conventions of OpenInference, OpenLLMetry, Langfuse, MLflow, Vercel's SDK, ADK and Prompt flow.
 
 One span may use several, and OpenTelemetry's own in `genai.py`, so all are asked, in order of trust.
 """
@@ -33,6 +33,8 @@ VENDOR_KINDS: dict[str, Kind] = {
     "tool": "tool",
     "ai.toolcall": "tool",
     "agent": "agent",
+    "ai.generateobject": "agent",  # These two hold the schema of the call inside them.
+    "ai.streamobject": "agent",
 }
 VENDOR_KIND_KEYS = ("langfuse.observation.type", "mlflow.spanType", "langsmith.span.kind", "ai.operationId")
 
@@ -46,6 +48,7 @@ def kinds_of(span: Span) -> list[Kind]:
         _kind(attributes.get("openinference.span.kind"), OPENINFERENCE_KINDS),
         genai.kind_of(span),
         _kind(first(attributes, "llm.request.type", "traceloop.span.kind"), OPENLLMETRY_KINDS),
+        _kind(attributes.get("span_type"), VENDOR_KINDS) if attributes.get("framework") == "promptflow" else None,
         "model" if is_vercel_call else _kind(vendors_name, VENDOR_KINDS),
     )
     return [kind for kind in kinds if kind]
@@ -58,7 +61,7 @@ def _kind(name: Any, kinds: dict[str, Kind]) -> Kind | None:
 def views_of(span: Span) -> list[SpanRecord]:
     """List the views that the conventions on a span give of its model call."""
     views = [*_openinference(span), *genai.views(span), *_openllmetry(span)]
-    vendors = {"vercel": _vercel, "adk": _adk, "langfuse": _langfuse, "mlflow": _mlflow}
+    vendors = {"vercel": _vercel, "adk": _adk, "langfuse": _langfuse, "mlflow": _mlflow, "promptflow": _promptflow}
     return views + [replace(view, source=name) for name, read in vendors.items() for view in read(span.attributes)]
 
 
@@ -234,6 +237,11 @@ def _vercel(attributes: Attributes) -> Iterator[SpanRecord]:
         finish_reason=as_text(fields.get("response.finishReason")) or None,
         usage=read_counts(under(fields, "usage.")),
     )
+
+
+def _promptflow(attributes: Attributes) -> Iterator[SpanRecord]:
+    if attributes.get("framework") == "promptflow":
+        yield read_exchange(attributes.get("inputs"), attributes.get("output"))
 
 
 def _adk(attributes: Attributes) -> Iterator[SpanRecord]:

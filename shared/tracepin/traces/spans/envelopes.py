@@ -101,8 +101,8 @@ def _read_mlflow(record: dict[str, Any]) -> Iterator[Span]:
     for fields in objects(as_object(record["data"])["spans"]):
         span = otlp.read_span(fields)
         if context := as_object(fields.get("context")):  # version 2
-            span.trace_id, span.span_id = _mlflow_id(context.get("trace_id")), _mlflow_id(context.get("span_id"))
-            span.parent_id = _mlflow_id(fields.get("parent_id"))
+            span.trace_id, span.span_id = read_id(context.get("trace_id")), read_id(context.get("span_id"))
+            span.parent_id = read_id(fields.get("parent_id"))
             span.start_ns, span.end_ns = read_time_ns(fields.get("start_time")), read_time_ns(fields.get("end_time"))
             span.error = as_text(fields.get("status_message")) if fields.get("status_code") == "ERROR" else None
         span.attributes = {key: _decoded(value) for key, value in span.attributes.items()}
@@ -110,10 +110,6 @@ def _read_mlflow(record: dict[str, Any]) -> Iterator[Span]:
         if not span.parent_id:
             span.attributes |= _mlflow_labels(info)
         yield span
-
-
-def _mlflow_id(value: Any) -> str:
-    return read_id(as_text(value).removeprefix("0x"))
 
 
 def _decoded(value: Any) -> Any:

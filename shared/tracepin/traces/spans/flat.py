@@ -88,11 +88,8 @@ def _respelt(value: Any) -> Row:
 
 def _ids(fields: Row) -> tuple[str, str]:
     fields = fields | _respelt(first(fields, "context", "spancontext"))
-    return _id(first(fields, "context.traceid", "traceid")), _id(first(fields, "context.spanid", "spanid", "id"))
-
-
-def _id(value: Any) -> str:
-    return read_id(as_text(value).removeprefix("0x"))
+    trace_id, span_id = first(fields, "context.traceid", "traceid"), first(fields, "context.spanid", "spanid", "id")
+    return read_id(trace_id), read_id(span_id)
 
 
 def _is_log(fields: Row) -> bool:
@@ -129,7 +126,7 @@ def _read_span(row: Row) -> Span:
     events = map(_respelt, objects(fields.get("events")))
     return Span(
         *_ids(fields),
-        parent_id=_id(first(fields, "parentid", "parentspanid") or parent),
+        parent_id=read_id(first(fields, "parentid", "parentspanid") or parent),
         name=as_text(fields.get("name")),
         start_ns=start_ns,
         end_ns=end_ns,

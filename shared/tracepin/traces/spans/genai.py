@@ -6,6 +6,7 @@ from tracepin.model.chat import UNREAD, Message
 from tracepin.traces.spans.limits import is_cut
 from tracepin.traces.spans.messages import CALL_PARTS, RESULT_PARTS, instructions, to_chat, to_tools
 from tracepin.traces.spans.plain_text import read_plain
+from tracepin.traces.spans.schemas import output_settings
 from tracepin.traces.spans.span import Attributes, Event, Span, as_list, as_object, as_text, first, objects, under
 from tracepin.traces.spans.span_record import Kind, SpanRecord
 from tracepin.traces.spans.values import (
@@ -92,7 +93,7 @@ def _from_attributes(attributes: Attributes) -> SpanRecord:
     record = SpanRecord(
         messages=to_chat(as_list(attributes.get("gen_ai.input.messages"))) or None,
         tools=offered_tools(attributes),
-        settings=read_settings(asked),
+        settings=read_settings(asked) | output_settings(attributes),
         response=one_reply(made),
         served_model=as_text(attributes.get("gen_ai.response.model")) or None,
         finish_reason=next((as_text(reason) for reason in reasons if reason), None),

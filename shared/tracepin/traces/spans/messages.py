@@ -62,6 +62,8 @@ def _unwrapped(message: Any) -> dict[str, Any]:
 def _convert(fields: dict[str, Any]) -> list[Message]:
     name = as_text(first(fields, "role", "type")).lower().removesuffix("chunk").removesuffix("message")
     role, content = read_role(name), first(fields, "parts", "content", "blocks", "contents", "text")
+    if role not in ROLES and fields.get("tool_calls"):  # OpenLLMetry gives a streamed reply the role `unknown`.
+        role = "assistant"
     if role not in ROLES:  # It may be the name of a tool, which `read_messages` looks for.
         return [_result(fields | {"content": content}) | {"role": as_text(first(fields, "role", "type"))}]
     parts = [_part(part) for part in content] if isinstance(content, list) else []

@@ -44,6 +44,8 @@ def recognises(record: dict[str, Any]) -> bool:
 
 def _inner(record: dict[str, Any]) -> dict[str, Any]:
     """Give the OTLP message itself, which Tempo's and Jaeger's query APIs wrap."""
+    if "scopeSpans" in record:  # Some exporters write each resource on a line of its own.
+        return {"resourceSpans": [record]}
     inner = first(record, "trace", "result")
     return inner if isinstance(inner, dict) else record
 

@@ -11,6 +11,7 @@ from tracepin.model.gaps import GapKind
 from tracepin.traces.spans import dialects, genai
 from tracepin.traces.spans.limits import is_cut, length_limit
 from tracepin.traces.spans.messages import instructions, result_text, to_tools
+from tracepin.traces.spans.schemas import lacks_schema, output_settings
 from tracepin.traces.spans.span import Span, as_list, as_object, as_text, first, parsed, under
 from tracepin.traces.spans.span_record import Kind, SpanRecord, combined
 from tracepin.traces.spans.unread import unread_names
@@ -96,10 +97,14 @@ def _kind_of(span: Span) -> Kind:
 
 def _read_call(span: Span) -> SpanRecord:
     record = combined(dialects.views_of(span) or [SpanRecord()])
-    if record.messages:
-        _add_system_prompt(span, record)
+    record.settings = output_settings(span.attributes) | record.settings
+    has_history = bool(record.messages)
+    _add_system_prompt(span, record)
+    record.has_only_instructions = bool(record.messages) and not has_history
+    if has_history:
         _add_previous_response(span, record)
         record.gaps = [*record.gaps, *map(GapKind.UNREAD_CONTENT.gap, unread_names(span, record))]
+        record.gaps += [GapKind.NO_SCHEMA.gap()] if lacks_schema(span, record) else []
     _mark_cut_texts(span, record)
     response = record.response
     if error := _error_of(span):
@@ -123,7 +128,7 @@ def _add_system_prompt(span: Span, record: SpanRecord) -> None:
         return
     if is_partial and "messages" not in record.cut:
         record.cut.append("messages")
-    record.messages = with_own_instructions(messages, instructions(prompt))
+    record.messages = with_own_instructions(messages, instructions(prompt)) or None
 
 
 def _add_previous_response(span: Span, record: SpanRecord) -> None:
@@ -168,6 +173,7 @@ def _read_agent(span: Span) -> SpanRecord:
     attributes = span.attributes
     names = [{"name": name} for name in as_list(attributes.get("gen_ai.agent.tools")) if isinstance(name, str)]
     record = SpanRecord("agent", tools=genai.offered_tools(attributes) or to_tools(names), error=_error_of(span))
+    record.settings = output_settings(attributes)
     # When a call fails, its history may be on the agent's span alone.
     history = read_exchange(attributes.get("pydantic_ai.all_messages"), None).messages if record.error else None
     record.messages = with_instructions(history or [], genai.system_prompt(attributes)) or None

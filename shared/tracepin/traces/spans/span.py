@@ -17,7 +17,7 @@ Attributes = dict[str, Any]
 LOG_KEYS = ("request", "request_body", "requestBody", "conversations", "completion", "preferred_output")
 LATEST_NS = 2**63
 BASE64_ID = re.compile(r"[\w+/-]{11}=|[\w+/-]{22}==", re.ASCII)
-HEX_ID = re.compile(r"[0-9a-fA-F]{16}|[0-9a-fA-F]{32}")
+HEX_ID = re.compile(r"(?:0x)?([0-9a-fA-F]{16}|[0-9a-fA-F]{32})")
 
 
 class Event(NamedTuple):
@@ -92,9 +92,9 @@ def read_id(value: Any) -> str:
     text = as_text(value)
     if BASE64_ID.fullmatch(text):
         text = base64.urlsafe_b64decode(text).hex()
-    if not HEX_ID.fullmatch(text):
+    if not (digits := HEX_ID.fullmatch(text)):
         return text
-    return text.lower() if text.strip("0") else ""
+    return digits[1].lower() if digits[1].strip("0") else ""
 
 
 def read_time_ns(value: Any, unit_ns: int = 1) -> int:

@@ -48,6 +48,7 @@ class SpanRecord(Struct, omit_defaults=True):
     terse: bool = False  # its history may omit the text that came with tool calls
     flattened: bool = False  # its history was one text
     has_sent_tools: bool = False  # its tools are from the request's own body, so one with only a name had no more
+    has_only_instructions: bool = False  # its other messages may come as log records
     reader: int = 0  # the READER_VERSION that it was read by
     cut: list[str] = []
     gaps: list[str] = []
@@ -93,6 +94,10 @@ def combined(views: Sequence[SpanRecord]) -> SpanRecord:
     settings = next((view.settings for view in (main, *views) if view.settings.keys() - {"model"}), {})
     model = next((view.settings["model"] for view in (main, *views) if "model" in view.settings), None)
     whole.settings = settings | ({"model": model} if model else {})
+    # A schema is never such a default.
+    formats = (each.get("response_format") for each in (settings, *(view.settings for view in views)))
+    if schema := next((each for each in formats if isinstance(each, dict) and "json_schema" in each), None):
+        whole.settings["response_format"] = schema
     whole.notes = [note for view in views if view is main or view.settings is settings for note in view.notes]
     whole.start_ns = min((view.start_ns for view in views if view.start_ns), default=0)
     whole.end_ns = max(view.end_ns for view in views)
