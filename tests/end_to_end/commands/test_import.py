@@ -36,7 +36,7 @@ def test_bad_records_are_named_and_counted_and_lose_no_other(project):
 
 
 def test_a_file_of_nothing_but_bad_records_fails_briefly_even_when_they_may_be_skipped(project):
-    project.write_traces([{"prompt": "Hello"}] * 50)
+    project.write_traces([{"messages": 5}] * 50)
     *faults, summary = project.tracepin("import", "traces.jsonl", "--skip-bad", expect=2).output.splitlines()
     assert (len(faults), summary) == (10, "Imported 0 traces; skipped 50 bad records.")
 
