@@ -106,7 +106,7 @@ def test_ci_runs_straight_from_a_suite_file_with_an_empty_database(project):
 @pytest.mark.parametrize(
     ("edit", "named"),
     [
-        (lambda file: file.update(format=2), "newer tracepin"),
+        (lambda file: file.update(format=3), "newer tracepin"),
         (lambda file: file["cases"].append(file["cases"][0]), "no two of one name"),
         (lambda file: file["shared"].clear(), "not under shared"),
         (lambda file: file["cases"][0]["case"].pop("reference"), "reference"),

@@ -109,6 +109,13 @@ def test_a_bedrock_body_is_replayed_as_it_was_recorded():
     assert (body | {"modelId": "thinker"}, notes) == (BEDROCK, [])
 
 
+def test_the_top_k_of_a_nova_body_is_sent_where_converse_takes_it():
+    nova = BEDROCK | {"inferenceConfig": {"topK": 4, "max_new_tokens": 9}, "additionalModelRequestFields": {}}
+    body, _ = written("bedrock-converse", exchange.read_request(nova))
+    assert body["inferenceConfig"] == {"maxTokens": 9}
+    assert body["additionalModelRequestFields"] == {"inferenceConfig": {"topK": 4}}
+
+
 def test_a_gemini_body_keeps_its_signatures_parameters_and_schema():
     body, notes = written("gemini", exchange.read_request(GEMINI))
     assert notes == []

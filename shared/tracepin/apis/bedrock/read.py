@@ -17,9 +17,6 @@ PARAMETERS = {
     "temperature": "temperature",
     "topP": "top_p",
     "stopSequences": "stop_sequences",
-    # Nova's own bodies are the same as Converse's, but take these too.
-    "max_new_tokens": "max_tokens",
-    "topK": "top_k",
 }
 KEPT_PARAMETERS = ("guardrailConfig", "performanceConfig")
 # Of the additional fields, these are kept here. Anthropic's reader takes the others, such as `thinking`.
@@ -48,9 +45,10 @@ def is_request(body: dict[str, Any]) -> bool:
 
 def read_request(body: Any) -> Request:
     with expecting("the Bedrock request"):
-        inference, tool_config = body.get("inferenceConfig") or {}, body.get("toolConfig") or {}
-        tools, additional = tool_config.get("tools") or (), body.get("additionalModelRequestFields") or {}
-        renamed = {PARAMETERS.get(key, key): value for key, value in non_null(inference).items()} | {
+        inference, additional = _settings(body)
+        tool_config = body.get("toolConfig") or {}
+        tools = tool_config.get("tools") or ()
+        renamed = {PARAMETERS.get(key, key): value for key, value in inference.items()} | {
             "model": body.get("modelId") or body.get("model"),
             "system": _blocks(body.get("system")),
             "messages": [
@@ -88,6 +86,17 @@ def read_response(body: Any) -> Reply:
         reply = anthropic.read_response(renamed)
         reply.service_tier = (body.get("serviceTier") or {}).get("type")
         return reply
+
+
+def _settings(body: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Give the inference settings and the additional fields. Those of Nova's own bodies go where Converse has them."""
+    inference = non_null(body.get("inferenceConfig") or {})
+    additional = dict(body.get("additionalModelRequestFields") or {})
+    if "max_new_tokens" in inference:
+        inference["maxTokens"] = inference.pop("max_new_tokens")
+    if "topK" in inference:
+        additional["inferenceConfig"] = {"topK": inference.pop("topK")}
+    return inference, additional
 
 
 def _blocks(blocks: Any) -> list[Part]:
