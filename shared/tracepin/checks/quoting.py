@@ -1,8 +1,10 @@
 """Conversations and answers as data for the judge, cut to fit. Sizes are bytes of JSON, since tokens follow bytes."""
 
 import json
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import zip_longest
 from os.path import commonprefix
 from typing import Any
 
@@ -61,10 +63,9 @@ def size(value: Any) -> int:
 
 
 def _fitted(value: Any, room_bytes: int) -> Any:
-    for most_chars, most_items in _ever_tighter(room_bytes):
-        if size(cut := _cut(value, most_chars, most_items)) <= room_bytes:
-            break
-    return cut
+    steps = list(_ever_tighter(room_bytes))
+    loosest = bisect_left(steps, True, hi=len(steps) - 1, key=lambda step: size(_cut(value, *step)) <= room_bytes)
+    return _cut(value, *steps[loosest])
 
 
 def _ever_tighter(room_bytes: int) -> Iterator[tuple[int, int]]:
@@ -107,11 +108,17 @@ def _thinned(items: list[Any], most: int) -> Iterator[Any]:
 
 def instruction_changes(old: list[Message], new: list[Message]) -> dict[str, Any]:
     """Give the lines that an edit of the prompt removed and added, as context for the judge."""
-    before = [line for message in old if message not in new for line in text_of(message).splitlines()]
-    after = [line for message in new if message not in old for line in text_of(message).splitlines()]
+    before, after = _lines_only_in(old, new), _lines_only_in(new, old)
     kept = set(before) & set(after)
     removed, added = ("\n".join(line for line in lines if line not in kept).strip() for lines in (before, after))
     return {"instruction_changes": {"removed": removed, "added": added}} if removed or added else {}
+
+
+def _lines_only_in(messages: list[Message], others: list[Message]) -> list[str]:
+    # A long history is the same in both, counted from its end, so this spares searching for each of its messages.
+    from_the_end = zip_longest(reversed(messages), reversed(others))
+    unmatched = [one for one, other in from_the_end if one and one != other and one not in others]
+    return [line for message in reversed(unmatched) for line in text_of(message).splitlines()]
 
 
 def tool_definitions(offered: Iterable[dict[str, Any]], called: Collection[str]) -> list[dict[str, Any]]:
