@@ -19,6 +19,7 @@ from tracepin_scheduler.report.case_statuses import CaseStatuses
 from tracepin_scheduler.run_state import PlanMismatch, RunState
 
 REPLAYS_A_SHARD = 100
+BYTES_A_SHARD = 10 * 2**20  # A worker holds the cases of several shards in memory.
 
 log = logging.getLogger(__name__)
 
@@ -114,11 +115,12 @@ def _probes(suite: Suite, spec: RunSpec) -> Iterator[ReplayJob]:
 
 def open_round(connection: Connection, run: Run, spec: RunSpec, number: int, jobs: Iterable[ReplayJob]) -> bool:
     if opened := runs.open_round(connection, run, number):
-        shards.add(connection, run.id, number, _into_shards(spec, jobs))
+        most_jobs = max(1, BYTES_A_SHARD // max(1, suites.mean_case_bytes(connection, run.suite_id)))
+        shards.add(connection, run.id, number, _into_shards(spec, jobs, most_jobs))
     return opened
 
 
-def _into_shards(spec: RunSpec, jobs: Iterable[ReplayJob]) -> Iterator[tuple[str, list[ReplayJob]]]:
+def _into_shards(spec: RunSpec, jobs: Iterable[ReplayJob], most_jobs: int) -> Iterator[tuple[str, list[ReplayJob]]]:
     """Cut the jobs into shards by provider. A job goes on the queue of its first candidate's provider."""
     providers = [arm.provider for arm in spec.arms]
     first_candidate = next(iter(spec.candidates), BASELINE)
@@ -128,7 +130,7 @@ def _into_shards(spec: RunSpec, jobs: Iterable[ReplayJob]) -> Iterator[tuple[str
         provider = providers[next((arm for arm in job.arms if arm > BASELINE), first_candidate)]
         filling.setdefault(provider, []).append(job)
         sizes[provider] = sizes.get(provider, 0) + len(job.arms)
-        if sizes[provider] >= REPLAYS_A_SHARD:
+        if sizes[provider] >= REPLAYS_A_SHARD or len(filling[provider]) >= most_jobs:
             del sizes[provider]
             yield provider, filling.pop(provider)
     yield from filling.items()

@@ -19,6 +19,8 @@ from tracepin.store.database import CHUNK, SUITES_LOCK, Connection, chunked, ins
 from tracepin.store.tables import cases, suite_cases, suites
 from tracepin.times import in_utc
 
+SIZE_SAMPLE = 12
+
 
 class Member(NamedTuple):
     position: int
@@ -140,6 +142,13 @@ def load_cases(connection: Connection, suite_id: int, positions: Iterable[int]) 
             if position not in bodies:
                 raise OperationalError("a case was erased while it was being read; run the command again")
             yield position, _case(reader, bodies[position])
+
+
+def mean_case_bytes(connection: Connection, suite_id: int) -> int:
+    """Estimate the size of a case from a sample. Ordering by digest picks the same random cases each time."""
+    query = sa.select(suite_cases.c.position).where(suite_cases.c.suite_id == suite_id).order_by(suite_cases.c.digest)
+    sample = connection.scalars(query.limit(SIZE_SAMPLE)).all()
+    return sum(len(codec.encode(case)) for _, case in load_cases(connection, suite_id, sample)) // max(1, len(sample))
 
 
 def all_cases(connection: Connection) -> Iterator[tuple[str, Case]]:

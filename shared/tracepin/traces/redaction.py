@@ -32,7 +32,7 @@ KINDS_ADDED = {
     2: ("code", "signature", "iban", "ssn", "chinese_id", "ip"),
 }
 MARK = re.compile(r"(?:(?P<version>\d{1,4})-)?(?P<rules>[0-9a-f]{8})/(?P<secret>[a-z]{10})")  # version 1 has no number
-LONG_TEXT, TEXTS_REMEMBERED = 1000, 128
+LONG_TEXT, TEXTS_REMEMBERED = range(1000, 200_000), 128  # A longer one is an attachment, and seldom repeats.
 SHORT_TEXT, SHORT_TEXTS_REMEMBERED = 40, 4096
 
 _may_hold_remembered = lru_cache(maxsize=TEXTS_REMEMBERED)(may_hold_something)
@@ -105,7 +105,7 @@ class Redactor:
         if self._has_user_rules or not part:
             return not part
         text = codec.encode_text(part)
-        return not (_may_hold_remembered if len(text) >= LONG_TEXT else may_hold_something)(text)
+        return not (_may_hold_remembered if len(text) in LONG_TEXT else may_hold_something)(text)
 
     def _change_trace(self, trace: Trace, change: Change, skip: Callable[[Any], bool], tools_too: bool = True) -> None:
         done: dict[int, tuple[Any, Any]] = {}  # calls share their messages, and must go on sharing them
@@ -142,7 +142,7 @@ class Redactor:
         if len(text) <= SHORT_TEXT:
             changed, found = self._remembered_short(text, field, spared)
         else:
-            changed, found = (self._remembered if len(text) >= LONG_TEXT else self._text_alone)(text, field, spared)
+            changed, found = (self._remembered if len(text) in LONG_TEXT else self._text_alone)(text, field, spared)
         if found:
             learnt.update(found)
         return changed
