@@ -8,7 +8,7 @@ from tracepin.services.erase import Filter, erase
 from tracepin.services.review import labelled_pairs
 from tracepin.store import trends
 from tracepin_console.api import Project
-from tracepin_console.web import case_pages, run_pages
+from tracepin_console.web import case_list, case_page, review_pages, run_pages
 from tracepin_console.web.page_request import PageRequest
 from tracepin_scheduler.service import keep_up
 
@@ -47,7 +47,7 @@ def ask(database, page, form=None, **given):
 
 def review(database, position, decision="agree"):
     form = {"decision": decision, "reviewer": "tester", "note": "Checked twice."}
-    return ask(database, case_pages.review, form, position=str(position))
+    return ask(database, review_pages.review, form, position=str(position))
 
 
 @on_sqlite
@@ -79,11 +79,11 @@ def test_a_pruned_run_keeps_its_verdict_trend_and_reviews_and_says_what_is_gone(
     assert "No idea" in folder.tracepin("runs", "show", "1", "--case", kept.name).output
     for words in (("runs", "show", "1", "--case", gone.name), ("accept", "1", "--reason", "x"), ("blame", "1")):
         assert PRUNED in folder.tracepin(*words, expect=2).output
-    for page in (run_pages.verdict, case_pages.case_list, case_pages.one_case):
+    for page in (run_pages.verdict, case_list.case_list, case_page.one_case):
         assert PRUNED in ask(database, page, position=str(kept.result.position)).text
-    assert "Checked twice." in ask(database, case_pages.case_csv, show="reviewed").text
+    assert "Checked twice." in ask(database, case_list.case_csv, show="reviewed").text
     assert review(database, kept.result.position, "overrule").status == 400
-    for page in (case_pages.one_case, case_pages.case_csv):
+    for page in (case_page.one_case, case_list.case_csv):
         with pytest.raises(UsageError, match=PRUNED):
             ask(database, page, position=str(gone.result.position))
     with pytest.raises(UsageError, match=PRUNED):

@@ -6,9 +6,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from tracepin.codec import as_name
 from tracepin.errors import Exit
 from tracepin.text import truncate
+from tracepin_console.reports.clear_cases import ClearCase
 from tracepin_console.reports.view import (
     CandidateView,
-    ClearCase,
     ReportView,
     ResultView,
     SignalCheck,

@@ -15,11 +15,11 @@ from tracepin.model.cause import Cause
 from tracepin.model.report import EXIT_CODES, Finding
 from tracepin.text import counted
 from tracepin_console.reports.causes import contrast_of, size_of
+from tracepin_console.reports.clear_cases import ClearCase
 from tracepin_console.reports.view import (
     ARM_COLUMNS,
     COARSE,
     CandidateView,
-    ClearCase,
     ReportView,
     ResultView,
     left_out,

@@ -12,8 +12,9 @@ from tracepin.model.cause import Cause
 from tracepin.model.metrics import Metric
 from tracepin.text import counted
 from tracepin_console.reports.causes import contrast_of, size_of
+from tracepin_console.reports.clear_cases import ClearCase
 from tracepin_console.reports.text import in_full, one_line, table
-from tracepin_console.reports.view import ARM_COLUMNS, COARSE, CandidateView, ClearCase, ReportView, left_out
+from tracepin_console.reports.view import ARM_COLUMNS, COARSE, CandidateView, ReportView, left_out
 from tracepin_console.reports.wording import clipped, dollars, whole_number
 
 if TYPE_CHECKING:

@@ -6,7 +6,6 @@ lays it out and escapes it, so no two formats can disagree.
 
 import shlex
 from collections.abc import Iterator, Sequence, Sized
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -15,8 +14,6 @@ from tracepin.model.report import (
     EXIT_CODES,
     ArmSummary,
     CandidateResult,
-    Example,
-    Failure,
     Finding,
     GroupResult,
     Report,
@@ -25,11 +22,11 @@ from tracepin.model.report import (
 )
 from tracepin_console.reports import wording
 from tracepin_console.reports.causes import MAX_CAUSES, MAX_FIXES, CauseList, Matrix, blamed_edits
+from tracepin_console.reports.clear_cases import clear_cases
 from tracepin_console.reports.wording import dollars, percent, whole_number
 
 Mark = Literal["REGRESSION", "inconclusive", "warning", "better", "pass~", "pass", "-", ""]
 FindingKind = Literal["Worse", "Changed", "Warning", "Better"]
-EvidenceLabel = Literal["expected", "found", "asked", "recorded", "baseline", "replayed", "why", "ruling"]
 
 URGENT_MARKS: tuple[Mark, ...] = ("REGRESSION", "inconclusive", "warning", "better")  # strata are shown in this order
 ARM_COLUMNS = ("broke", "fixed", "quality", "in traffic", "tools", "rejoined", "p50 ms", "p95 ms", "a case")
@@ -109,30 +106,6 @@ class CaseList(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.title}: {', '.join(self.names)}{self.others(len(self.names))}"
-
-
-@dataclass(frozen=True, eq=False)
-class ClearCase:
-    """An example or a failed assertion. Without trace text, its evidence holds only the assertion's rule."""
-
-    name: str
-    signal: str
-    stratum: str
-    how_often: str
-    evidence: dict[EvidenceLabel, str | None]
-    is_assertion: bool = False
-
-    @property
-    def brief_evidence(self) -> dict[EvidenceLabel, str]:
-        """The evidence that there is, without the baseline's where it only repeats the recording."""
-        given = {label: text for label, text in self.evidence.items() if text}
-        if given.get("baseline") == given.get("recorded"):
-            given.pop("baseline", None)
-        return given
-
-    def lines(self) -> list[str]:
-        heading = f"{self.name} ({self.signal} in {self.stratum}): {self.how_often}"
-        return [heading, *(f"  {label}: {text}" for label, text in self.brief_evidence.items())]
 
 
 class NextStep(NamedTuple):
@@ -219,11 +192,7 @@ class CandidateView:
             "Better": candidate.improvements,
         }
         self.case_lists = _case_lists(candidate)
-        self.clear_cases = [
-            *(_failed_assertion(failure) for failure in candidate.failures if failure.counts),
-            *(_example(report, example) for example in candidate.examples),
-            *(_failed_assertion(failure) for failure in candidate.failures if not failure.counts),
-        ]
+        self.clear_cases = clear_cases(report, candidate)
         self.what_changed = wording.what_changed(candidate)
 
     @property
@@ -302,24 +271,6 @@ def _case_lists(candidate: CandidateResult) -> list[CaseList]:
         CaseList("Fixed", balance.fixed_cases[:MAX_NAMED], balance.fixed),
     )
     return [cases for cases in lists if cases.names]
-
-
-def _failed_assertion(failure: Failure) -> ClearCase:
-    evidence: dict[EvidenceLabel, str | None] = {"expected": failure.rule, "found": failure.found}
-    how_often = wording.how_often(failure)
-    return ClearCase(failure.case, "assertions", failure.stratum, how_often, evidence, is_assertion=True)
-
-
-def _example(report: Report, example: Example) -> ClearCase:
-    evidence: dict[EvidenceLabel, str | None] = {
-        "asked": example.question,
-        "recorded": example.expected,
-        "baseline": example.on_baseline,
-        "replayed": example.found,
-        "why": example.problem,
-        "ruling": example.ruling,
-    }
-    return ClearCase(example.case, example.signal, example.stratum, wording.how_often_worse(report, example), evidence)
 
 
 def _arm_row(arm: ArmSummary, candidate: CandidateResult | None = None) -> ArmRow:

@@ -13,7 +13,7 @@ from tracepin.errors import OperationalError, UsageError
 from tracepin.store.database import Database
 from tracepin.traces.redaction import Redactor
 from tracepin_console.reports.pages.rendering import static
-from tracepin_console.web import case_pages, run_pages
+from tracepin_console.web import case_list, case_page, review_pages, run_pages, suite_pages
 from tracepin_console.web.guard import INGEST_TOKEN, VIEW_TOKEN, Access, Refusal, SignIn
 from tracepin_console.web.ingest import Ingest
 from tracepin_console.web.page_request import PageRequest, html
@@ -22,17 +22,17 @@ Page = Callable[[PageRequest], web.Response]
 
 PAGES: list[tuple[str, str, Page]] = [
     ("GET", "/", run_pages.all_runs),
-    ("GET", "/review", run_pages.review_queues),
+    ("GET", "/review", review_pages.review_queues),
     ("GET", "/runs/{run}", run_pages.verdict),
-    ("POST", "/runs/{run}/accept", run_pages.accept),
-    ("GET", "/runs/{run}/cases", case_pages.case_list),
-    ("GET", "/runs/{run}/cases.csv", case_pages.case_csv),
-    ("GET", "/runs/{run}/cases/{position}", case_pages.one_case),
-    ("POST", "/runs/{run}/cases/{position}", case_pages.review),
-    ("GET", "/suites", run_pages.all_suites),
-    ("GET", "/suites/{suite}", run_pages.one_suite),
+    ("POST", "/runs/{run}/accept", review_pages.accept),
+    ("GET", "/runs/{run}/cases", case_list.case_list),
+    ("GET", "/runs/{run}/cases.csv", case_list.case_csv),
+    ("GET", "/runs/{run}/cases/{position}", case_page.one_case),
+    ("POST", "/runs/{run}/cases/{position}", review_pages.review),
+    ("GET", "/suites", suite_pages.all_suites),
+    ("GET", "/suites/{suite}", suite_pages.one_suite),
 ]
-STATIC_FILES = ("app.css", "app.js", "icon.svg")
+STATIC_FILES = ("app.css", "evidence.css", "app.js", "icon.svg")
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",

@@ -1,6 +1,7 @@
 """A run's causes in its report, its list of cases, the CSV, the SQL views and `runs show`."""
 
 import csv
+import re
 
 from tracepin_console.demo import rail_desk
 
@@ -26,9 +27,6 @@ def test_a_cause_can_be_followed_from_the_report_to_its_cases(desk, serve):
     assert desk.project.query(by_cause) == [("skips check_fare_rules", "check_fare_rules", cause["count"])]
 
     shown = desk.tracepin("runs", "show", "1", "--case", cause["cases"][0], "--all").output
-    assert (
-        shown.count("\nCandidate, ")
-        < desk.project.query(f"SELECT count(*) FROM replay_facts WHERE arm = 1 AND case_name = '{cause['cases'][0]}'")[
-            0
-        ][0]
-    )
+    groups = re.findall(r"^Candidate, (\d+) of (\d+) replays", shown, re.MULTILINE)
+    of_case = f"SELECT count(*) FROM replay_facts WHERE arm = 1 AND case_name = '{cause['cases'][0]}'"
+    assert [(sum(int(size) for size, _ in groups),)] == desk.project.query(of_case)

@@ -64,4 +64,4 @@ def render(template: str, **values: Any) -> str:
 
 def html_file(view: ResultView) -> str:
     """Render the verdict as one HTML file, which needs no server, script or network."""
-    return render("file", view=view, css=Markup(static("app.css")))
+    return render("file", view=view, css=Markup(static("app.css") + static("evidence.css")))
