@@ -88,11 +88,20 @@ class Caller:
         self._job = job
         self._asked: Counter[str] = Counter()
         self._latest: Outgoing | None = None
+        self._latest_provider: Provider | None = None
         self.served_model: str | None = None  # of the latest reply
 
     @property
     def in_flight(self) -> bool:
         return self._latest is not None and self._latest.in_flight
+
+    @property
+    def outage(self) -> str | None:
+        """Say how the model of the latest call is failing, if it has answered no call since it failed."""
+        call, provider = self._latest, self._latest_provider
+        if call and provider and (fault := provider.latest_fault.get(call.model)):
+            return f"provider {provider.name}, model {call.model} is failing ({fault}); the run keeps trying"
+        return None
 
     @cached_property
     def _reuse(self) -> Reuse:
@@ -271,6 +280,7 @@ class Caller:
             raise ShardStopping
         urgency = Urgency(context.priority, is_first_call=self._latest is None)
         call = self._latest = Outgoing.of(draft if body is draft.body else replace(draft, body=body), urgency)
+        self._latest_provider = provider
         if "flex" in savings:
             call.timeout_s = max(FLEX_TIMEOUT_S, provider.settings.timeout_s)
         price = context.prices.get(f"{provider.name}:{call.model}")

@@ -105,13 +105,10 @@ def accept(
 def refresh(suite: str, share: float) -> None:
     """Replace SUITE's oldest cases with new traces. That makes its next version."""
     from tracepin.services import refresh
+    from tracepin_console.reports.suites import refresh_summary
 
     with open_project() as (_, database):
-        revised, replaced = refresh.refresh(database, suite, share)
-    unchanged = f"{revised.name}@{revised.version} stays: no trace for its strata was imported since it was drawn."
-    click.echo(
-        f"Replaced {replaced} of {revised.size} cases, as {revised.name}@{revised.version}." if replaced else unchanged
-    )
+        click.echo(refresh_summary(refresh.refresh(database, suite, share)))
 
 
 @click.group("suite")

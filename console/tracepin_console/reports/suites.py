@@ -5,16 +5,19 @@ from typing import TYPE_CHECKING
 
 from tracepin.model.suite import Suite
 from tracepin.services.coverage import Coverage, coverage
-from tracepin.services.refresh import drift
+from tracepin.services.traffic_drift import drift, pin_command
 from tracepin.store import suites
 from tracepin.store.database import Connection, Database
 from tracepin.store.traces import SaveResult
 from tracepin.text import counted
+from tracepin_console.reports import versions
 from tracepin_console.reports.text import in_full, table, terminal
+from tracepin_console.reports.wording import percent
 
 if TYPE_CHECKING:
     from tracepin.services.import_traces import Imported
     from tracepin.services.pin import Pinned
+    from tracepin.services.refresh import Revised
 
 MAX_MISSING_SHOWN = 20
 OTHER_RESULTS = {
@@ -43,13 +46,19 @@ def show_suite(database: Database, connection: Connection, suite: Suite, days: f
         lines.append(f"Pinned for good: {', '.join(plan.kept)}.")
     if plan.reason:
         lines.append(f"Why this version: {plan.reason}")
+    if suite.version > 1:
+        earlier = suites.find(connection, f"{suite.name}@{suite.version - 1}")
+        lines.append(f"Since version {earlier.version}: {versions.describe(connection, earlier, suite)}")
     console.print(in_full("\n".join(lines)), end="\n\n", soft_wrap=True)
 
     numbers = ("cases", "traffic then", "traffic now")
     rows = []
     for stratum in moved.strata:
         now = (f"{stratum.share_now:.1%}", stratum.remark) if moved.turns else ()
-        rows.append((stratum.name, f"{stratum.cases:,}", f"{stratum.share_then:.1%}", *now))
+        then = f"{stratum.share_then:.1%}" if stratum.cases else "-"
+        rows.append((stratum.name, f"{stratum.cases:,}", then, *now))
+    if plan.uncovered:
+        rows.append(("(strata with no case)", "0", f"{plan.uncovered / plan.traffic:.1%}"))
     console.print(table(("stratum", *numbers, ""), rows, numbers=numbers))
     if not moved.turns:
         console.print("\nThere is no stored traffic to compare it with.")
@@ -59,12 +68,25 @@ def show_suite(database: Database, connection: Connection, suite: Suite, days: f
         f"by the last {days:g} days stored ({counted(moved.turns, 'turn')})."
     )
     _show_coverage(suite, coverage(database, connection, suite))
-    if not any(stratum.remark in ("new", "starved") for stratum in moved.strata):
-        return True
-    options = [word for axis in plan.axes for word in ("--by", axis)] + (["--where", plan.where] if plan.where else [])
-    command = shlex.join(["tracepin", "pin", suite.name, "--size", str(suite.size), *options])
-    console.print(in_full(f"A refresh keeps each stratum's size. To cover the others: {command}"), soft_wrap=True)
-    return False
+    if not moved.is_covered:
+        console.print(in_full(_how_to_cover(suite)), soft_wrap=True)
+    return moved.is_covered
+
+
+def _how_to_cover(suite: Suite) -> str:
+    return f"A refresh keeps each stratum's size. To cover today's traffic, pin again: {pin_command(suite)}"
+
+
+def refresh_summary(revised: "Revised") -> str:
+    suite = revised.suite
+    version = f"{suite.name}@{suite.version}"
+    if not revised.cases:
+        return f"{version} stays as it is: no trace for its strata was imported since it was drawn."
+    lines = [f"Replaced {revised.cases} of {suite.size} cases, as {version}."]
+    if suite.plan.uncovered:
+        share = percent(suite.plan.uncovered / suite.plan.traffic)
+        lines += [f"{share} of traffic is in strata that have no case.", _how_to_cover(suite)]
+    return "\n".join(lines)
 
 
 def _show_coverage(suite: Suite, found: Coverage) -> None:
@@ -104,8 +126,7 @@ def import_summary(imported: "Imported") -> str:
 
 
 def show_pinned(pinned: "Pinned") -> None:
-    console, suite = terminal(), pinned.suite
-    traffic = sum(stratum.traffic for stratum in suite.plan.strata)
+    console, suite, traffic = terminal(), pinned.suite, pinned.suite.plan.traffic
     by = f", by {', '.join(suite.plan.axes)}" if suite.plan.axes else ""
     console.print(in_full(f"Pinned {suite.name}@{suite.version}: {suite.size:,} of {counted(traffic, 'turn')}{by}."))
     console.print()

@@ -25,7 +25,7 @@ def follow(config: Config, database: Database, run_id: int, display: ProgressDis
     with queues.connect(broker) as client, suppress(KeyboardInterrupt):
         while True:
             time.sleep(min(MAX_POLL_S, max(SHORTEST_POLL_S, POLL_SHARE * (time.monotonic() - began))))
-            due, problem = time.monotonic() - checked_at >= CHECK_EVERY_S, None
+            due, problem, outage = time.monotonic() - checked_at >= CHECK_EVERY_S, None, None
             try:
                 with database.read() as connection, queues.explained(broker):
                     run = runs.get(connection, run_id)
@@ -33,6 +33,7 @@ def follow(config: Config, database: Database, run_id: int, display: ProgressDis
                         return
                     if run.round is not None:
                         display.show(run_id, shards.progress(connection, run_id, run.round))
+                    outage = run.outage
                     problem = blocked_reason(connection, client, run_id) if due else None
                     if time.monotonic() < settled_at:
                         problem = None
@@ -40,7 +41,7 @@ def follow(config: Config, database: Database, run_id: int, display: ProgressDis
                 problem, settled_at = str(error), time.monotonic() + queues.SETTLING_S
             if due:
                 checked_at = time.monotonic()
-                display.show_waiting(problem)
+                display.show_waiting(problem or outage)
                 unhindered_at = unhindered_at if problem else checked_at
                 if checked_at - unhindered_at > config.cluster.worker_wait_s:
                     raise OperationalError(f"gave up waiting: {problem}. Run {run_id} stays queued; {ways_on}")

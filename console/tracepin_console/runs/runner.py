@@ -133,6 +133,7 @@ def _run_here(config: Config, database: Database, run_id: int, display: Progress
                 while running:
                     with database.read() as connection:
                         display.show(run_id, shards.progress(connection, run_id, run.round))
+                        display.show_waiting(runs.get(connection, run_id).outage)
                     done, running = wait(running, POLL_S)
                     for shard in done:
                         shard.result()

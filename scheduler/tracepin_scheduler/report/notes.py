@@ -26,8 +26,19 @@ GUARD_NOTES = {
 }
 
 
-def doubts(connection: Connection, run_state: RunState, arm: int, results: Results) -> Iterator[str]:
+def doubts(connection: Connection, run_state: RunState, arm: int, results: Results) -> list[str]:
     """Give the reasons why a candidate is inconclusive. A run that checked nothing, or too little, never passes."""
+    found = list(_doubts(connection, run_state, arm, results))
+    return found if found or results.verdict != "inconclusive" else [_undecided(results)]
+
+
+def _undecided(results: Results) -> str:
+    blocking = {name: signal for name, signal in results.signals.items() if signal.action == "block"}
+    undecided = ", ".join(name for name, signal in blocking.items() if signal.verdict == "inconclusive")
+    return f"the evidence neither shows harm to {undecided} nor rules it out; more cases would settle it"
+
+
+def _doubts(connection: Connection, run_state: RunState, arm: int, results: Results) -> Iterator[str]:
     if run_state.run.status is Status.STOPPED:
         yield "it stopped before its verdict, so this is only what it had found"
         return
@@ -83,6 +94,9 @@ def notes(connection: Connection, run_state: RunState, results: dict[int, Result
     if spec.subset and not spec.is_gate:
         yield f"This is no gate: it ran only {spec.subset.label}."
     yield from spec.notes
+    if (plan := run_state.suite.plan).uncovered:
+        unchecked_turns = f"{plan.uncovered:,} of the {counted(plan.traffic, 'turn')} of traffic"
+        yield f"The suite has no case for the strata of {unchecked_turns}; `tracepin suite show` names them."
     yield from (note for gate in run_state.gates.values() if isinstance(gate, RecordedGate) for note in gate.notes)
     if spec.mode is Mode.PAIRED and all(spec.arms[arm].change == Change() for arm in spec.candidates):
         yield "No change was named, so the baseline was compared with itself: only a `must` or a bound can fail."

@@ -138,9 +138,13 @@ class Run(Struct):
     max_calls: int
     max_cost: float | None
     verdict: str | None
-    reason: str | None
+    reason: str | None  # why it ended early, or while it runs, which provider's failure holds it up
     created_at: datetime
     is_pruned: bool
+
+    @property
+    def outage(self) -> str | None:
+        return self.reason if self.status is Status.RUNNING else None
 
     def require_replays(self, purpose: str) -> None:
         """Refuse what needs the replays of a run that was pruned."""

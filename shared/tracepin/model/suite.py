@@ -83,6 +83,7 @@ class Plan(Struct, omit_defaults=True):
     axes: list[str]
     seed: int
     strata: list[Stratum]
+    uncovered: int = 0  # the turns in strata that have no case; their names are not kept, since they may be personal
     where: str | None = None
     are_axes_named: bool = False  # by the user, so that the next pin keeps them
     latency_bands: list[float] = []
@@ -98,6 +99,11 @@ class Plan(Struct, omit_defaults=True):
     assertions: list[ScopedAssertions] = []
     pinned: str | None = None  # the suite that a case file takes its pinned cases from
     prompt: str | None = None  # the fingerprint of a case file's prompt and tools
+
+    @property
+    def traffic(self) -> int:
+        """The number of turns that there were when the suite was drawn."""
+        return sum(stratum.traffic for stratum in self.strata) + self.uncovered
 
 
 class Suite(Struct):
@@ -160,7 +166,8 @@ class ContentsCollector:
         """Give the plan with only the strata that have cases, and their sizes, the busiest first."""
         traffic = {stratum.name: stratum.traffic for stratum in plan.strata}
         strata = [Stratum(name, size, traffic.get(name, 0)) for name, size in self._sizes.items()]
-        return replace(plan, strata=sorted(strata, key=lambda stratum: (-stratum.traffic, stratum.name)))
+        strata.sort(key=lambda stratum: (-stratum.traffic, stratum.name))
+        return replace(plan, strata=strata, uncovered=plan.traffic - sum(stratum.traffic for stratum in strata))
 
 
 def _add_names(ordered: list[str], names: Iterable[str]) -> None:

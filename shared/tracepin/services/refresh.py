@@ -1,24 +1,23 @@
-"""Keep a suite current: refresh it, and see how far traffic has moved from it."""
+"""Keep a suite current, by replacing its oldest cases."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from tracepin.errors import UsageError
 from tracepin.model.case import Case, case_name
 from tracepin.model.suite import Plan, Suite
-from tracepin.services.sampling import Pool, allocate
+from tracepin.services.sampling import Pool
 from tracepin.services.traffic import Traffic
-from tracepin.store import dataset, suites
+from tracepin.store import suites
 from tracepin.store.database import SUITES_LOCK, Connection, Database, lock
 
 REFRESHED_SHARE = 0.1
-STARVED_BELOW = 0.5  # of the cases that a new pin of the same size would give the stratum
 UNDATED = datetime.min.replace(tzinfo=UTC)
 
 
@@ -58,7 +57,8 @@ def refresh(database: Database, name: str, share: float = REFRESHED_SHARE) -> Re
             return Revised(suite, 0)
         picks = [pick for new in drawn.values() for pick in new]
         strata = [replace(stratum, traffic=counts[stratum.name]) for stratum in plan.strata]
-        revised = replace(plan, strata=strata, drawn_at=drawn_at)
+        uncovered = counts.total() - sum(stratum.traffic for stratum in strata)
+        revised = replace(plan, strata=strata, uncovered=uncovered, drawn_at=drawn_at)
         return Revised(revise(connection, suite, revised, leaving, traffic.cases(picks)), len(picks))
 
 
@@ -83,43 +83,3 @@ def revise(
     staying = ((member.stratum, case) for member, case in members if member.position not in leaving)
     plan = replace(plan, accepted_run=None, undone_run=None, reason=reason, file_digest=None)
     return suites.add(connection, suite.name, plan, chain(staying, new))
-
-
-Remark = Literal["new", "starved", "no traffic", ""]
-
-
-class StratumDrift(NamedTuple):
-    name: str
-    cases: int
-    share_then: float
-    share_now: float
-    remark: Remark
-
-
-class Drift(NamedTuple):
-    turns: int
-    moved: float  # the share of traffic that would have to change stratum to match the suite's weights
-    strata: list[StratumDrift]
-
-
-def drift(database: Database, connection: Connection, suite: Suite, days: float) -> Drift:
-    """Compare a suite's strata with the last `days` of stored traffic."""
-    traffic, newest = Traffic.of_plan(database, connection, suite.plan), dataset.newest_time(connection)
-    recent = traffic.turns(since=newest - timedelta(days=days)) if newest else iter(())
-    now = Counter(stratum for _, stratum in traffic.with_strata(recent, suite.plan.axes))
-    due = allocate(now, suite.size) if now else {}
-    cases = Counter({stratum.name: stratum.cases for stratum in suite.plan.strata})
-    then = Counter({stratum.name: stratum.traffic for stratum in suite.plan.strata})
-
-    def remark(stratum: str) -> Remark:
-        if stratum not in cases:
-            return "new"
-        if cases[stratum] < STARVED_BELOW * due.get(stratum, 0):
-            return "starved"
-        return "" if now[stratum] else "no traffic"
-
-    strata = []
-    for name in dict.fromkeys([*cases, *(name for name, _ in now.most_common())]):
-        share_then, share_now = then[name] / max(1, then.total()), now[name] / max(1, now.total())
-        strata.append(StratumDrift(name, cases[name], share_then, share_now, remark(name)))
-    return Drift(now.total(), sum(abs(each.share_now - each.share_then) for each in strata) / 2, strata)

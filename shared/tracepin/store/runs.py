@@ -100,12 +100,18 @@ def _while_at(run: Run) -> sa.Update:
 
 
 def open_round(connection: Connection, run: Run, number: int) -> bool:
-    return connection.execute(_while_at(run).values(round=number)).rowcount == 1
+    return connection.execute(_while_at(run).values(round=number, reason=None)).rowcount == 1
 
 
 def conclude(connection: Connection, run: Run, status: Status, result: Report | None) -> bool:
     values = {"verdict": result.verdict, "report": codec.encode_text(result)} if result else {}
-    return connection.execute(_while_at(run).values(status=status.value, **values)).rowcount == 1
+    return connection.execute(_while_at(run).values(status=status.value, reason=None, **values)).rowcount == 1
+
+
+def note_outage(connection: Connection, run_id: int, outage: str | None) -> None:
+    """Store what a running run is waiting for as its reason, or with None that it no longer waits."""
+    update = sa.update(runs).where(runs.c.id == run_id, runs.c.status == Status.RUNNING.value)
+    connection.execute(update.values(reason=outage and codec.as_name(outage)))
 
 
 def revise_report(connection: Connection, revised: Report) -> None:

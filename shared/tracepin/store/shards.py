@@ -159,6 +159,12 @@ def progress(connection: Connection, run_id: int, number: int) -> Progress:
     return Progress(number, int(finished or 0), int(planned or 0), sum(each.calls for each in spent), cost)
 
 
+def is_unattended(connection: Connection, run_id: int) -> bool:
+    """Whether no worker holds a lease on any shard of a run, or has held one lately."""
+    leased = shards.c.run_id == run_id, shards.c.lease_ends_s >= clock_s(connection)
+    return connection.scalar(sa.select(shards.c.id).where(*leased).limit(1)) is None
+
+
 def other_run_waits(connection: Connection, lease: Lease, up_to_priority: int, seconds: float) -> bool:
     """Whether another run's shard has been on this queue for so long, with no thread free to take it."""
     rival = shards.c.provider == lease.provider, runs.c.id != lease.run_id, runs.c.priority <= up_to_priority

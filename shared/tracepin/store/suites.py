@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 from msgspec.structs import replace
@@ -20,6 +20,8 @@ from tracepin.store.tables import cases, suite_cases, suites
 from tracepin.times import in_utc
 
 SIZE_SAMPLE = 12
+
+Difference = Literal["changed", "added", "removed"]
 
 
 class Member(NamedTuple):
@@ -95,6 +97,19 @@ def versions(connection: Connection, name: str, most: int | None = None) -> list
     """List a suite's versions, newest first."""
     query = sa.select(suites).where(suites.c.name == name).order_by(suites.c.version.desc()).limit(most)
     return [_suite(row) for row in connection.execute(query)]
+
+
+def differences(connection: Connection, earlier_id: int, later_id: int) -> Iterator[tuple[Difference, str, str]]:
+    """Give each case that differs between two versions, with its name and stratum."""
+
+    def only_in(one: int, other: int) -> dict[str, str]:
+        listed = sa.select(*suite_cases.c["name", "stratum", "digest"])
+        query = listed.where(suite_cases.c.suite_id == one).except_(listed.where(suite_cases.c.suite_id == other))
+        return {name: stratum for name, stratum, _ in connection.execute(query)}
+
+    before, after = only_in(earlier_id, later_id), only_in(later_id, earlier_id)
+    for name, stratum in sorted((before | after).items()):
+        yield "added" if name not in before else "changed" if name in after else "removed", name, stratum
 
 
 def find(connection: Connection, reference: str) -> Suite:

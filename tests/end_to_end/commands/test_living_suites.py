@@ -1,6 +1,7 @@
 """Refreshing, incidents, drift and suite files."""
 
 import json
+import re
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
@@ -71,6 +72,12 @@ def test_show_reports_drift_and_new_and_starved_strata(project):
         "no traffic",
     ]
     assert int(rows["Drift:"].split()[1].rstrip("%")) > 85
+
+    turns = project.query("SELECT count(*) FROM turns")[0][0]
+    assert f"{10 / turns:.0%} of traffic is in strata that have no case" in project.tracepin("refresh", "desk").output
+    shown = project.tracepin("suite", "show", "desk").output
+    assert re.search(rf"\(strata with no case\) +0 +{10 / turns:.1%}", shown)
+    assert re.search(r"Since version 1: Added w2-\S+( w2-\S+)* in refund. Removed w1-", shown)
 
 
 def test_sampling_leans_to_the_long_tail_and_passes_over_near_duplicates(project):

@@ -11,7 +11,8 @@ from tracepin.services import suite_files
 from tracepin.services.coverage import coverage
 from tracepin.services.erase import Filter, erase
 from tracepin.services.pin import pin
-from tracepin.services.refresh import drift, refresh
+from tracepin.services.refresh import refresh
+from tracepin.services.traffic_drift import drift
 from tracepin.store import suites, traces
 from tracepin.store.database import Database
 

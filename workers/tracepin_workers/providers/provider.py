@@ -31,6 +31,7 @@ class Provider:
         # By model: when the latest call that it answered was sent, and when the latest ping was.
         self.answered_at: dict[str, float] = defaultdict(float)
         self.checked_at: dict[str, float] = defaultdict(float)
+        self.latest_fault: dict[str, CallFault] = {}  # by model, until it answers again
         self.attempts: Counter[str] = Counter()  # by how they ended
         self.answering_s = 0.0
         self.health_check = asyncio.Lock()
@@ -109,11 +110,14 @@ class Provider:
             reply, headers = await self._endpoint.post(call)
         except CallFault as fault:
             self.attempts["throttled" if isinstance(fault, Throttled) else "failed"] += 1
+            if isinstance(fault, Throttled | TransientError):
+                self.latest_fault[call.model] = fault
             # A full flex tier is no rate limit, and must not slow the replays that share the lane.
             if isinstance(fault, Throttled) and not NO_FLEX_CAPACITY.search(str(fault)):
                 permit.lane.throttled(permit.tokens, fault.retry_after_s)
             raise
         self.answered_at[call.model] = max(self.answered_at[call.model], sent_at)
+        self.latest_fault.pop(call.model, None)
         self.attempts["answered"] += 1
         self.answering_s += reply.latency_ms / 1000
         self._limiter.settle(permit, reply.usage, headers)

@@ -27,6 +27,7 @@ class LeaseHeartbeat:
         self._unsaved_spend: dict[int, Spend] = defaultdict(Spend)
         self._renewed_at = time.monotonic()
         self._holds_lease, self._saw_the_run_stop = True, False
+        self._has_noted_outage = False
         self.saved = 0
 
     def save_and_renew(self) -> bool:
@@ -36,6 +37,7 @@ class LeaseHeartbeat:
             return True
         try:
             with self._database.write() as connection:
+                self._note_outage(connection, self._work.outage)
                 self._save(connection)
                 running = runs.get(connection, self._lease.run_id).status is Status.RUNNING
                 go_on = self._holds_lease and running and not self._stands_in_the_way(connection)
@@ -60,6 +62,7 @@ class LeaseHeartbeat:
         while True:
             try:
                 with self._database.write() as connection:
+                    self._note_outage(connection, None)
                     self._save(connection)
                     shards.release(connection, self._lease, state, work.journal())
             except DatabaseUnavailable:
@@ -82,6 +85,11 @@ class LeaseHeartbeat:
             if usage:
                 spend.input_tokens += usage.input_tokens
                 spend.output_tokens += usage.output_tokens
+
+    def _note_outage(self, connection: Connection, outage: str | None) -> None:
+        if bool(outage) != self._has_noted_outage:
+            runs.note_outage(connection, self._lease.run_id, outage)
+            self._has_noted_outage = bool(outage)
 
     def _save(self, connection: Connection) -> None:
         drop_if_frozen(connection)

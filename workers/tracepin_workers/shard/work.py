@@ -20,6 +20,7 @@ from tracepin_workers.shard.recorded_job import RecordedJob
 
 GRACE_S = 30.0  # for calls in flight when a shard stops: they are paid for, so their replies are worth keeping
 WATCH_S = 0.05
+OUTAGE_AFTER_S = 3.0  # with no reply; retries get past most faults sooner
 MAX_CASES_OUT_OF_RETRIES = 2
 
 log = logging.getLogger(__name__)
@@ -70,6 +71,13 @@ class ShardWork:
         """The seconds since the shard's last reply, or 0 while one of its calls is in flight."""
         waits_for_reply = any(caller.in_flight for caller in list(self._callers.values()))
         return 0 if waits_for_reply else time.monotonic() - self.context.answered_at
+
+    @property
+    def outage(self) -> str | None:
+        """Say which provider's failure holds the shard up, if one does."""
+        if time.monotonic() - self.context.answered_at < OUTAGE_AFTER_S:
+            return None
+        return next(filter(None, (caller.outage for caller in list(self._callers.values()))), None)
 
     def journal(self) -> Journal:
         return {slot: caller.journal for slot, caller in self._callers.items() if any(caller.journal.values())}
