@@ -25,6 +25,8 @@ from tracepin.model.chat import (
 if TYPE_CHECKING:  # The recorder imports the adapters, and should not load pydantic for that.
     from tracepin.apis.capabilities import Capabilities
 
+DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,")
+NOTHING_SAID = "(empty)"  # for an API that refuses an empty message
 OUTPUT_CAPS = ("max_tokens", "max_completion_tokens")
 CHAT_ONLY = ("seed", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "top_logprobs", "prediction")
 DROPPED_PARAMETER = re.compile(r"([\w.-]+) was dropped")

@@ -8,6 +8,8 @@ from tracepin import codec
 from tracepin.apis.anthropic.read import TOOL_CHOICES
 from tracepin.apis.reading import Part, non_null, picked, text_part
 from tracepin.apis.writing import (
+    DATA_URL,
+    NOTHING_SAID,
     Adaptations,
     UnsupportedRequest,
     ask_for_format_in_prompt,
@@ -23,9 +25,7 @@ from tracepin.apis.writing import (
 from tracepin.model.chat import ANTHROPIC_EXTRAS, INSTRUCTION_ROLES, PROVIDER_EXTRAS, Message, Request, tool_calls_of
 
 CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
-DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,")
 CHOICES = {in_chat: name for name, in_chat in TOOL_CHOICES.items()}
-NOTHING_SAID = "(empty)"
 IGNORES_LATER_SYSTEM = re.compile(r"claude-sonnet-5(?![-.]\d\b)")  # It takes the role, and does not heed it.
 
 BOUNDS = (

@@ -7,6 +7,8 @@ from typing import Any
 from tracepin.apis.gemini.read import PARAMETERS
 from tracepin.apis.reading import Part, non_null, picked
 from tracepin.apis.writing import (
+    DATA_URL,
+    NOTHING_SAID,
     Adaptations,
     UnsupportedRequest,
     drop_chat_only,
@@ -29,11 +31,9 @@ from tracepin.model.chat import (
 )
 
 CALL_ID = re.compile(r".+")
-DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,")
 MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
 SPELLINGS = {name: key for key, name in PARAMETERS.items()}
 UNSIGNED = "skip_thought_signature_validator"  # It stands for a signature, on calls that another model made.
-NOTHING_SAID = "(empty)"
 
 
 def write(request: Request, adaptations: Adaptations) -> Request:
