@@ -44,6 +44,11 @@ def _limits(accepted: Accepted) -> Iterator[str]:
             f"Accepting cannot help with `{rule}`, which broke in {counted(len(cases), 'case')}, such as {cases[0]}. "
             "Runs will fail until the rule or the candidate changes."
         )
+    if worse := accepted.found_worse:
+        yield (
+            f"A review found {counted(len(worse), 'case')} worse, such as {worse[0]}. "
+            "The run stays a regression, so run the change again once it is accepted."
+        )
     if accepted.arm.agent:
         yield "An agent's baseline is the code that a run names, so merge the change or move --baseline-ref as well."
 

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence, Sized
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from tracepin.errors import Exit
 from tracepin.model.report import (
     EXIT_CODES,
@@ -18,6 +20,7 @@ from tracepin.model.report import (
     GroupResult,
     Report,
     RunResult,
+    SignalResult,
     Verdict,
 )
 from tracepin_console.reports import wording
@@ -165,7 +168,7 @@ class CandidateView:
     """What is said of one candidate, in the order in which the formats say it."""
 
     def __init__(self, report: Report, candidate: CandidateResult) -> None:
-        self.result, self.verdict, self._report = candidate, candidate.verdict, report
+        self.result, self.verdict, self._report = _with_review_column(candidate), candidate.verdict, report
         reason = wording.gist(candidate)
         self.headline = _headline(report, candidate.verdict, reason)
         self.lead = [text for text in (report.drift, candidate.balance and candidate.balance.summary) if text]
@@ -178,10 +181,13 @@ class CandidateView:
         self.blamed_edits = blamed_edits(candidate.blame) if candidate.blame else []
         self.matrix = Matrix.of(candidate.confusion) if candidate.confusion else None
         self.lead += map(str, candidate.intended_changes)
+        if candidate.hold and (cleared := candidate.hold.cleared):
+            title = "Found worse in one review, and cleared by a later one"
+            self.lead.append(f"{CaseList(title, cleared[:MAX_NAMED], len(cleared))}.")
         self.context = wording.context(report, candidate)
         self.checks = {
             (name, stratum): SignalCheck(name, stratum, result, signal.action == "block")
-            for name, signal in candidate.signals.items()
+            for name, signal in self.result.signals.items()
             for stratum, result in ((None, signal), *signal.strata.items())
         }
         self.doubts = [doubt for doubt in candidate.doubts if doubt != reason]
@@ -255,6 +261,16 @@ def _headline(report: Report, verdict: Verdict, reason: str) -> Headline:
     return Headline(word, f"the baseline has drifted from the recordings; {reason}" if report.drift else reason)
 
 
+def _with_review_column(candidate: CandidateResult) -> CandidateResult:
+    """Show the reviews beside the signals if they bear on the verdict, so that the grid agrees with the headline."""
+    hold = candidate.hold
+    if hold is None or not (hold.unheld == "pass" or hold.worse):
+        return candidate
+    strata = {name: GroupResult(verdict, {}) for name, verdict in hold.by_stratum.items()}
+    verdict = replace(hold, unheld="pass").verdict
+    return replace(candidate, signals=candidate.signals | {"review": SignalResult(verdict, {}, "block", strata)})
+
+
 def _urgency(row: GridRow) -> int:
     return next((rank for rank, mark in enumerate(URGENT_MARKS) if mark in row.marks.values()), len(URGENT_MARKS))
 
@@ -263,7 +279,9 @@ def _case_lists(candidate: CandidateResult) -> list[CaseList]:
     if (balance := candidate.balance) is None:
         return []
     similar = candidate.similar_cases
+    found_worse = candidate.hold.worse if candidate.hold else []
     lists = (
+        CaseList("Found worse in review", found_worse[:MAX_NAMED], len(found_worse)),
         CaseList("Broke", balance.broken_cases[:MAX_NAMED], balance.broken),
         CaseList("Broke too, in similar traffic", similar[:MAX_NAMED], len(similar), are_pinned=False),
         CaseList("Changed", balance.changed_cases[:MAX_NAMED], balance.changed),
@@ -292,7 +310,7 @@ def _next_steps(report: Report) -> Iterator[NextStep]:
     regressed = [each for each in report.candidates if each.regressions and not report.is_partial]
     if unblamed := [each for each in regressed if each.can_be_blamed and each.causes and not each.blame]:
         yield NextStep("Find the edit to blame", f"tracepin blame {report.run}{_which(report, unblamed[0])}")
-    if any(candidate.awaits_review for candidate in report.candidates):
+    if any(candidate.awaits_review for candidate in report.candidates) and not report.is_pruned:
         yield NextStep("Review it", page)
         yield NextStep("Then, for the verdict", f"tracepin resume {report.run}")
     elif report.verdict != "pass":
@@ -302,15 +320,19 @@ def _next_steps(report: Report) -> Iterator[NextStep]:
     best = min(report.candidates, key=_harm)
     # Of several candidates, only one that did better than another is worth accepting, and only if none passed.
     is_worst = len(report.candidates) > 1 and _harm(best) == max(map(_harm, report.candidates))
-    can_help = any(found.signal != "assertions" for found in best.regressions)
+    can_help = any(found.signal != "assertions" for found in best.regressions) or _is_found_worse(best)
     if can_help and report.can_be_accepted and not (is_worst or report.is_partial):
         yield NextStep("If it is intended", f'tracepin accept {report.run}{_which(report, best)} --reason "..."')
+
+
+def _is_found_worse(candidate: CandidateResult) -> bool:
+    return bool(candidate.hold and candidate.hold.worse)
 
 
 def _harm(candidate: CandidateResult) -> tuple[bool, int, int]:
     balance = candidate.balance
     net_broken, changed = (balance.broken - balance.fixed, balance.changed) if balance else (0, 0)
-    return bool(candidate.regressions), net_broken, changed
+    return bool(candidate.regressions) or _is_found_worse(candidate), net_broken, changed
 
 
 def _which(report: Report, candidate: CandidateResult) -> str:

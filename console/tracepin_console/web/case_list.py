@@ -29,6 +29,7 @@ VIEWS = {
     "unchecked": "not checked",
     "queue": "the review queue",
     "waiting": "waiting for review",
+    "held": "holding the gate",
     "reviewed": "reviewed",
 }
 DECIDED = {"agree": "agreed", "overrule": "overruled", "accept": "accepted the change"}

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from aiohttp import web
 
 from tracepin.errors import UsageError
-from tracepin_console.web.page_request import html, see_other
+from tracepin_console.web.page_request import NAME_COOKIE, html, see_other
 
 INGEST_TOKEN, VIEW_TOKEN = "TRACEPIN_INGEST_TOKEN", "TRACEPIN_VIEW_TOKEN"
 SESSION_COOKIE, SESSION_S = "tracepin_session", 7 * 86400
@@ -91,6 +91,11 @@ def is_cross_site(request: web.Request) -> bool:
     return origin is not None and origin.partition("://")[2] != request.host
 
 
+def without_sign_in(form: dict[str, str]) -> dict[str, str]:
+    """Leave out the sign-in's own fields, so that no page can show the token."""
+    return {name: value for name, value in form.items() if name not in ("token", "to")}
+
+
 class SignIn:
     """Admits people to the app: whoever has the view token, or with no token set, only a local browser."""
 
@@ -104,25 +109,40 @@ class SignIn:
             raise Refusal(403, "another site may not send a form here; use the app's own pages")
 
     def admits(self, request: web.Request) -> bool:
-        if not self._token or offers(request, self._token):
-            return True
+        return not self._token or offers(request, self._token) or self.is_signed_in(request)
+
+    def is_signed_in(self, request: web.Request) -> bool:
         session = request.cookies.get(SESSION_COOKIE, "")
         with suppress(ValueError, TypeError):
             ends_s = int(session.partition(".")[0])
-            return ends_s > time.time() and hmac.compare_digest(session, self._session(ends_s))
+            return bool(self._token) and ends_s > time.time() and hmac.compare_digest(session, self._session(ends_s))
         return False
 
-    def ask(self, to: str, problem: str | None = None) -> web.Response:
-        return html("login", 401, to=to, problem=problem)
+    def ask(self, to: str, form: dict[str, str], problem: str | None = None) -> web.Response:
+        """Show the sign-in page. It carries the fields of a form that was sent to `to` after the sign-in had ended."""
+        return html("login", 401, to=to, unsent=without_sign_in(form), problem=problem)
 
     def answer(self, request: web.Request, form: dict[str, str]) -> web.Response:
-        to = form["to"] if OWN_PATH.fullmatch(form.get("to", "")) else "/"
+        """Answer a visit to /login, or its form."""
+        to = form.get("to") or request.query.get("to", "")
+        to = to if OWN_PATH.fullmatch(to) else "/"
+        if request.method != "POST":
+            return see_other(to) if self.admits(request) else self.ask(to, {})
         given = form.get("token", "").strip().encode(errors="replace")
         if not (self._token and hmac.compare_digest(given, self._token.encode())):
-            return self.ask(to, "That is not the token.")
+            return self.ask(to, form, "That is not the token.")
+        response = see_other(to)
+        if without_sign_in(form):
+            response.set_status(307)  # The browser then posts the same fields to `to`.
         is_https = request.headers.get("Origin", "").startswith("https:")  # a proxy in front may hold the TLS
-        response, session = see_other(to), self._session(int(time.time()) + SESSION_S)
+        session = self._session(int(time.time()) + SESSION_S)
         response.set_cookie(SESSION_COOKIE, session, max_age=SESSION_S, httponly=True, samesite="Lax", secure=is_https)
+        return response
+
+    def sign_out(self) -> web.Response:
+        response = see_other("/login")
+        for name in (SESSION_COOKIE, NAME_COOKIE):
+            response.del_cookie(name)
         return response
 
     def _session(self, ends_s: int) -> str:

@@ -21,6 +21,7 @@ class PageRequest:
     given: Mapping[str, str]  # the path's parts and the query
     form: Mapping[str, str]
     cookies: Mapping[str, str]
+    is_signed_in: bool = False
 
     def number(self, name: str, default: int = 0) -> int:
         if not (text := self.given.get(name) or self.form.get(name)):
@@ -32,7 +33,8 @@ class PageRequest:
     def page(self, template: str, problem: str | None = None, **values: Any) -> web.Response:
         """Render a page. With a `problem`, answer 400 and show the form again as it was filled in."""
         reviewer = unquote(self.cookies.get(NAME_COOKIE, ""))
-        return html(template, 400 if problem else 200, problem=problem, form=self.form, reviewer=reviewer, **values)
+        values |= {"problem": problem, "form": self.form, "reviewer": reviewer, "is_signed_in": self.is_signed_in}
+        return html(template, 400 if problem else 200, **values)
 
     def done(self, address: str) -> web.Response:
         """Redirect after a form, and set a cookie that keeps the reviewer's name for the next one."""

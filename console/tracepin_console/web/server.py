@@ -14,7 +14,7 @@ from tracepin.store.database import Database
 from tracepin.traces.redaction import Redactor
 from tracepin_console.reports.pages.rendering import static
 from tracepin_console.web import case_list, case_page, review_pages, run_pages, suite_pages
-from tracepin_console.web.guard import INGEST_TOKEN, VIEW_TOKEN, Access, Refusal, SignIn
+from tracepin_console.web.guard import INGEST_TOKEN, VIEW_TOKEN, Access, Refusal, SignIn, without_sign_in
 from tracepin_console.web.ingest import Ingest
 from tracepin_console.web.page_request import PageRequest, html
 
@@ -25,10 +25,13 @@ PAGES: list[tuple[str, str, Page]] = [
     ("GET", "/review", review_pages.review_queues),
     ("GET", "/runs/{run}", run_pages.verdict),
     ("POST", "/runs/{run}/accept", review_pages.accept),
+    ("GET", "/runs/{run}/accept", review_pages.back_to_run),
     ("GET", "/runs/{run}/cases", case_list.case_list),
     ("GET", "/runs/{run}/cases.csv", case_list.case_csv),
     ("GET", "/runs/{run}/cases/{position}", case_page.one_case),
     ("POST", "/runs/{run}/cases/{position}", review_pages.review),
+    ("POST", "/runs/{run}/cases/{position}/undo", review_pages.undo),
+    ("GET", "/runs/{run}/cases/{position}/undo", review_pages.back_to_run),
     ("GET", "/suites", suite_pages.all_suites),
     ("GET", "/suites/{suite}", suite_pages.one_suite),
 ]
@@ -54,35 +57,43 @@ class App:
     def routes(self) -> list[web.RouteDef]:
         return [
             *(web.route(method, path, partial(self._handle, page)) for method, path, page in PAGES),
+            web.get("/login", partial(self._handle, None)),
             web.post("/login", partial(self._handle, None)),
+            web.post("/logout", partial(self._handle, None)),
             *(web.get(f"/static/{name}", partial(_static, name, static(name))) for name in STATIC_FILES),
             web.get("/{rest:(?!v1/).*}", partial(self._handle, _no_page)),
         ]
 
     async def _handle(self, page: Page | None, request: web.Request) -> web.Response:
+        message = partial(html, "message", is_signed_in=self._sign_in.is_signed_in(request))
         try:
             response = await self._answer(page, request)
         except Refusal as refusal:
-            response = html("message", refusal.status, title="Refused", message=str(refusal))
+            response = message(refusal.status, title="Refused", message=str(refusal))
         except UsageError as error:
-            response = html("message", 404, title="Not found", message=str(error))
+            response = message(404, title="Not found", message=str(error))
         except OperationalError as error:
             log.error("%s", error)
-            response = html("message", 503, title="The database is away", message="the server's log says why")
+            remedy = "reload this page to try again; the server's log says what is wrong"
+            response = message(503, title="The database cannot be used", message=remedy)
         response.headers.update(HEADERS)
         return response
 
     async def _answer(self, page: Page | None, request: web.Request) -> web.Response:
-        self._sign_in.check_origin(request)
-        if page and not self._sign_in.admits(request):
-            return self._sign_in.ask(request.raw_path.removesuffix("/accept"))
+        """Answer with a page, or with no page, sign in or out."""
+        sign_in = self._sign_in
+        sign_in.check_origin(request)
         try:
             form = {name: value for name, value in (await request.post()).items() if isinstance(value, str)}
         except (ValueError, LookupError):
             raise Refusal(400, "the form cannot be read; send it from the app's own pages") from None
         if page is None:
-            return self._sign_in.answer(request, form)
-        page_request = PageRequest(self._database, {**request.query, **request.match_info}, form, request.cookies)
+            return sign_in.sign_out() if request.path == "/logout" else sign_in.answer(request, form)
+        if not sign_in.admits(request):
+            return sign_in.ask(request.raw_path, form)
+        given = {**request.query, **request.match_info}
+        is_signed_in = sign_in.is_signed_in(request)
+        page_request = PageRequest(self._database, given, without_sign_in(form), request.cookies, is_signed_in)
         return await asyncio.to_thread(page, page_request)
 
 

@@ -21,6 +21,7 @@ from tracepin_scheduler.planning.arms import make_arms, redact_arms
 from tracepin_scheduler.planning.assertions import RunAssertions, gather_assertions
 from tracepin_scheduler.planning.budget import fit_to_budget
 from tracepin_scheduler.planning.eligibility import check_eligibility
+from tracepin_scheduler.planning.holds import check_holds
 from tracepin_scheduler.planning.intents import intents_for
 from tracepin_scheduler.planning.subsets import subset_for
 
@@ -42,7 +43,7 @@ def plan_run(
         request = request.model_copy(update={"no_baseline": True})
     mode = Mode.STORE_BASELINE if store_baseline else Mode.NO_BASELINE if request.no_baseline else Mode.PAIRED
     policy = _policy(config, request)
-    _check_review_strata(connection, policy, suite)
+    check_holds(connection, policy, suite)
 
     arms = make_arms(config, request, suite, from_case_file or Change())[: 1 if store_baseline else None]
     redact_arms(connection, config, suite, arms)
@@ -121,14 +122,6 @@ def _tool_rules(config: Config, policy: Policy) -> ToolRules:
 def _incidents(connection: Connection, suite: Suite) -> list[int]:
     kept = set(suite.plan.kept)
     return [member.position for member in suites.members(connection, suite.id) if member.name in kept] if kept else []
-
-
-def _check_review_strata(connection: Connection, policy: Policy, suite: Suite) -> None:
-    """Refuse a stratum in `review.hold` that no suite has. One policy serves all suites, so this one may lack it."""
-    if lacking := set(policy.review.hold) - {stratum.name for stratum in suite.plan.strata}:
-        lacking -= {stratum.name for each in suites.latest(connection) for stratum in each.plan.strata}
-    if lacking:
-        raise UsageError(f"policy.review.hold names {min(lacking)!r}, which is no stratum of any suite; check its name")
 
 
 def _command(request: RunRequest, suite: Suite, seed: int) -> str | None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from tracepin.model.arm import Change
 from tracepin.model.metrics import Metric
-from tracepin.model.report import CandidateResult, Hold, JudgeSummary, Report, StratumSummary, worst
+from tracepin.model.report import CandidateResult, JudgeSummary, Report, StratumSummary, worst
 from tracepin.model.run import BASELINE, JUDGE, Mode
 from tracepin.store import replays
 from tracepin.store.database import Connection
@@ -12,8 +12,9 @@ from tracepin.verdict.intents import not_made
 from tracepin.verdict.recorded_sets import RecordedSetsGate, SetResults
 from tracepin.verdict.results import Results
 from tracepin.verdict.sample import drift
+from tracepin_scheduler.planning.holds import held_strata
 from tracepin_scheduler.report import summaries
-from tracepin_scheduler.report.case_statuses import CaseStatuses
+from tracepin_scheduler.report.case_statuses import CaseStatuses, unreviewable
 from tracepin_scheduler.report.causes import CandidateCauses
 from tracepin_scheduler.report.examples import MAX_FAILED_CASES, example, failures
 from tracepin_scheduler.report.notes import doubts, notes
@@ -88,7 +89,8 @@ def _candidate(
     connection: Connection, run_state: RunState, arm: int, results: Results, spent: Spent
 ) -> tuple[CandidateResult, CaseStatuses]:
     spec, tally = run_state.spec, run_state.tallies[arm]
-    doubted = list(doubts(connection, run_state, arm, results))
+    held = held_strata(connection, spec.policy, run_state.suite) if spec.is_gate else []
+    doubted = [*doubts(connection, run_state, arm, results), *unreviewable(run_state, results, held)]
     verdict = worst([results.verdict, "inconclusive" if doubted else "pass"])
     summary = arm_summary(run_state, spent, arm, results.sample)
 
@@ -100,8 +102,7 @@ def _candidate(
     similar = {int(run_state.positions[flip.case]) for harm in run_state.gates[arm].harms for flip in harm.similar}
 
     causes, change = CandidateCauses(connection, run_state, arm, results, failing), spec.arms[arm].change
-    statuses = CaseStatuses(run_state, arm, results, failing, causes.by_case)
-    held = [name for name in run_state.case_index.stratum_names if name in spec.policy.review.hold]
+    statuses = CaseStatuses(run_state, arm, results, failing, causes.by_case, held, verdict)
     intended = tally.intents.results(spec.intents)
     candidate = CandidateResult(
         arm=summary,
@@ -117,7 +118,7 @@ def _candidate(
         failures=failures(connection, run_state, arm, failing, others),
         unasserted=dict(zip(run_state.names(unasserted), map(tally.unasserted.get, unasserted), strict=True)),
         changed=summaries.what_changed(connection, run_state, arm, summary),
-        hold=Hold(held, verdict, sum(map(statuses.queued_in, held))) if held and spec.is_gate else None,
+        hold=statuses.hold,
         balance=summaries.case_balance(run_state, results, failing),
         intended_changes=intended,
         similar_cases=[turn.name for turn in run_state.similar.turns if turn.position in similar],

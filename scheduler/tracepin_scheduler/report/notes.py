@@ -13,6 +13,7 @@ from tracepin.verdict.recorded_pairs import RecordedGate
 from tracepin.verdict.results import Results
 from tracepin_scheduler.judges import judge_notes
 from tracepin_scheduler.lifecycle import raise_budget_command
+from tracepin_scheduler.planning.holds import strata_meant
 from tracepin_scheduler.report.drift_notes import drift_notes
 from tracepin_scheduler.run_state import RunState
 
@@ -141,7 +142,9 @@ def notes(connection: Connection, run_state: RunState, results: dict[int, Result
     if unchecked := sorted(set().union(*(tally.unchecked for tally in run_state.tallies.values()))):
         command = run_state.show_command(unchecked[0])
         yield f"{len(unchecked)} of the cases could not be replayed or judged; `{command}` shows why for one."
-    if unknown := spec.policy.named_strata() - {stratum.name for stratum in run_state.suite.plan.strata}:
+    unknown = spec.policy.named_strata() - {stratum.name for stratum in run_state.suite.plan.strata}
+    unknown |= {name for name in spec.policy.review.hold if not strata_meant(connection, run_state.suite, name)}
+    if unknown:
         yield f"The policy names strata that this suite lacks: {', '.join(sorted(unknown))}."
 
 

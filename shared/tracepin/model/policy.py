@@ -80,5 +80,6 @@ class Policy(Settings):
         return next((value for value in choices if value is not None), DEFAULT_TOLERANCE.get(signal, 0.0))
 
     def named_strata(self) -> set[str]:
+        """Give the strata that tolerances and bounds name."""
         in_bounds = {bound.stratum for bound in self.bounds if bound.stratum is not None}
-        return in_bounds.union(self.review.hold, *(signal.strata for signal in self.signals.values()))
+        return in_bounds.union(*(signal.strata for signal in self.signals.values()))

@@ -13,7 +13,6 @@ from tracepin.model.blame import Blame
 from tracepin.model.cause import Cause, Confusion
 from tracepin.model.intents import IntentResult
 from tracepin.model.metrics import Signal
-from tracepin.model.review import CaseResult
 
 PERCENTILES = (1, *range(5, 100, 5), 99)
 NOT_SHOWN_WORSE = "changed, and not shown to be worse"
@@ -145,10 +144,8 @@ class Hold(Struct):
     unheld: Verdict  # what it would be with no hold
     waiting: int
     worse: list[str] = []  # the cases that a reviewer found worse
-
-    def apply_reviews(self, results: list[CaseResult]) -> None:
-        self.waiting = sum(result.decision is None for result in results)
-        self.worse = [r.name for r in results if r.decision == ("agree" if r.is_worse else "overrule")]
+    cleared: list[str] = []  # those that a reviewer found worse, and a later review did not
+    by_stratum: dict[str, Verdict] = {}  # what the reviews alone say of each
 
     @property
     def verdict(self) -> Verdict:
@@ -229,7 +226,7 @@ class CandidateResult(Struct):
     @property
     def awaits_review(self) -> bool:
         """Whether reviews that are still to come are all that keeps it from passing."""
-        return bool(self.hold and self.hold.waiting and self.hold.unheld == "pass")
+        return bool(self.hold and self.hold.waiting and self.hold.unheld == "pass" and not self.hold.worse)
 
     @property
     def blamed_cases(self) -> list[str]:

@@ -22,16 +22,27 @@ class CaseResult(Struct, gc=False):
     standing: CaseStatus
     signals: str  # those behind its standing, between spaces
     queued: bool  # for review
-    decision: Decision | None = None  # the latest review's
+    decision: Decision | None = None  # `accept` while the suite keeps its change, and else the latest review's
     cause_number: int | None = None
     cause: str | None = None  # its plain summary, since the full one may quote another case, which may be erased
     tool: str | None = None  # this and the rest are the case's own trace text
     argument: str | None = None
     reason: str | None = None
+    is_held: bool = False  # Its stratum is on hold, and its candidate would otherwise pass.
 
     @property
     def is_worse(self) -> bool:
         return self.standing in ("regression", "broken")
+
+    @property
+    def objection(self) -> Decision:
+        """The decision by which a reviewer says that this case is worse."""
+        return "agree" if self.is_worse else "overrule"
+
+    def is_found_worse(self, reviews: "list[Review]") -> bool:
+        """Say whether the latest of its reviews found it worse. Accepting the change does not withdraw that."""
+        decisions = [review.decision for review in reviews if review.decision != "accept"]
+        return decisions[-1:] == [self.objection]
 
 
 class Review(Struct):

@@ -15,9 +15,10 @@ from tracepin.model.chat import Usage
 from tracepin.model.replay import Replay
 from tracepin.model.run import RESUMABLE, Run, RunSpec, Status
 from tracepin.model.suite import Suite
+from tracepin.services import holds
 from tracepin.services.adoptions import MAX_PROMPTS_KEPT, adoption, prompt_of
 from tracepin.services.selection import select
-from tracepin.store import replays, runs, suites
+from tracepin.store import case_results, replays, runs, suites
 from tracepin.store.database import SUITES_LOCK, Connection, chunked, lock
 from tracepin.store.suites import Member
 from tracepin.verdict.intents import not_made
@@ -32,13 +33,18 @@ class Accepted:
 
     suite: Suite  # the new version, or until that is stored the latest
     arm: Arm
-    cases: int = 0
+    names: set[str] = field(default_factory=set)  # of the cases
+    found_worse: list[str] = field(default_factory=list)  # those of them that make the run a regression by review
     new_calls: int = 0  # the cases whose reference gets other tool calls
     new_answers: int = 0
     without_replay: int = 0  # these have the new baseline, and keep their old reference
     failed_musts: dict[str, list[str]] = field(default_factory=dict)  # the cases that break each rule
     before: Counter[Behaviour] = field(default_factory=Counter)  # how many cases exercise each tool and label
     after: Counter[Behaviour] = field(default_factory=Counter)
+
+    @property
+    def cases(self) -> int:
+        return len(self.names)
 
     @property
     def moved(self) -> list[Behaviour]:
@@ -51,6 +57,14 @@ class Accepted:
     def lost(self) -> list[Behaviour]:
         """The tools and labels that lose more than half of their cases."""
         return [each for each in self.moved if 2 * self.after[each] < self.before[each]]
+
+
+class AlreadyAccepted(UsageError):
+    """Raised when the latest version of the suite has the whole change."""
+
+    def __init__(self, latest: Suite) -> None:
+        self.latest = latest
+        super().__init__(f"{latest.name}@{latest.version} has this change already, so there is nothing to accept")
 
 
 class CoverageLost(UsageError):
@@ -82,7 +96,7 @@ def accept(
         raise UsageError("--reason is empty; say why the change is intended")
     if not dry_run:
         lock(connection, SUITES_LOCK)
-    run, spec = runs.get(connection, run_id), runs.spec(connection, run_id)
+    run, spec = runs.get(connection, run_id, locked=not dry_run), runs.spec(connection, run_id)
     if run.status in RESUMABLE:
         remedy = "wait for it" if run.status is Status.RUNNING else f"finish it with `tracepin resume {run_id}`"
         raise UsageError(f"run {run_id} has not finished, so what its change does is not yet known; {remedy}")
@@ -125,9 +139,17 @@ def accept(
     if not accepted.cases:
         raise UsageError(f"{latest.name} was pinned anew, and has none of these cases; run it again, and accept that")
     if not revision.has_changed:
-        raise UsageError(f"{latest.name}@{latest.version} has this change already, so there is nothing to accept")
+        raise AlreadyAccepted(latest)
+    # A case that breaks a `must` goes on failing, so it stays in the review queue.
+    settled = accepted.names.difference(*accepted.failed_musts.values())
+    if report and (hold := report.candidates[arm - 1].hold):
+        holds.check_acceptance(connection, run_id, arm, hold, settled)
+        accepted.found_worse = [name for name in hold.worse if name in accepted.names]
     if accepted.lost and not (confirmed or dry_run):
         raise CoverageLost(accepted)
+    if not dry_run:
+        case_results.mark_accepted(connection, run_id, arm, settled)
+        holds.update_verdict(connection, run_id)
     return accepted
 
 
@@ -204,7 +226,7 @@ class _Revision:
         self.has_changed |= current != case
 
         old, new = self._spec.as_replayed(current), self._spec.as_replayed(case)
-        accepted.cases += 1
+        accepted.names.add(case.name)
         accepted.without_replay += not usable
         accepted.new_calls += old.reference.tool_sequence() != new.reference.tool_sequence()
         accepted.new_answers += old.reference.answer != new.reference.answer

@@ -11,7 +11,7 @@ from tracepin.model.replay import Replay
 from tracepin.model.review import CaseResult, Decision, Review
 from tracepin.model.run import BASELINE, Status
 from tracepin.redaction.keys import without_keys
-from tracepin.services import accept
+from tracepin.services import accept, holds
 from tracepin.store import case_results, replays, reviews, runs, suites
 from tracepin.store.database import SUITES_LOCK, Connection, lock
 
@@ -27,35 +27,64 @@ def review(
     decision: Decision,
     reviewer: str,
     note: str,
+    *,
+    reviews_seen: int,
 ) -> None:
-    """Store a decision on the baseline's and candidate's replays in `shown`. Accepting makes a new suite version."""
+    """Store a decision on the baseline's and candidate's replays in `shown`. Accepting makes a new suite version.
+
+    `reviews_seen` is how many reviews of the case the reviewer was shown. If it has more by now, the decision is
+    refused. If this raises, the caller's transaction must be rolled back.
+    """
     baseline, seen = shown
     reviewer, note = signature(reviewer, note)
-    lock(connection, SUITES_LOCK)  # before the run's row, which is the order of an erasure
-    run = runs.get(connection, run_id, locked=True)
-    run.require_replays("review its cases")
-    if run.status is not Status.FINISHED:
-        raise UsageError(f"run {run_id} has not finished, so its cases may yet change; resume it first")
-    if decision == "accept":
-        reason(reviewer, note)  # the note itself stays with the review, and is erased with its case
-        why = f"one case, in a review ({reviewer})"
-        accepted = accept.accept(connection, run_id, why, cases=[result.name], arm=result.arm)
-        if accepted.failed_musts:
-            rule = min(accepted.failed_musts)
-            raise UsageError(f"accepting cannot help, since this case breaks `{rule}`; change that rule first")
-        if accepted.without_replay:
-            raise UsageError("the candidate has no whole replay of this case to accept")
+    result = _locked(connection, run_id, result)
+    earlier = reviews.of_case(connection, run_id, result.arm, result.position)
+    since = [(each.decision, each.reviewer, each.note) for each in earlier[reviews_seen:]]
+    if since == [(decision, reviewer, note)] and result.decision == decision:
+        return  # The form was sent twice, as by a double click.
+    if len(earlier) != reviews_seen:
+        raise UsageError(
+            "your decision was not saved, since this case was reviewed after you opened it; "
+            "read that review, and decide again"
+        )
+    if result.decision == "accept":
+        raise UsageError("your decision was not saved, since the suite keeps this change; take that back first")
+    if result.is_found_worse(earlier) and decision not in ("accept", result.objection) and not note:
+        raise UsageError("a review found this case worse; say in the note why it is not")
+
     # "No worse" may mean "than the baseline", which says nothing of the recording if that is worse too.
     is_ambiguous = baseline is not None and (baseline.outcome.rank or 0) > 0 and not seen.outcome.pair
     label = None if is_ambiguous else _label(result, seen, decision)
     where = run_id, result.arm, result.position, seen.round, seen.slot
     reviews.add(connection, Review(*where, decision, label, reviewer, note, datetime.now(UTC)))
     case_results.decide(connection, run_id, result.arm, result.place, decision)
-    report = runs.report(connection, run_id)
-    if report and (hold := report.candidates[result.arm - 1].hold):
-        hold.apply_reviews(case_results.in_strata(connection, run_id, result.arm, hold.strata))
-        report.apply_holds()
-        runs.revise_report(connection, report)
+    if decision == "accept":
+        _accept_case(connection, run_id, result, reviewer, note)
+    else:
+        holds.update_verdict(connection, run_id)
+
+
+def _locked(connection: Connection, run_id: int, result: CaseResult) -> CaseResult:
+    """Wait for other writers of the run, and read a case's result as they left it."""
+    lock(connection, SUITES_LOCK)  # before the run's row, which is the order of an erasure
+    run = runs.get(connection, run_id, locked=True)
+    run.require_replays("review its cases")
+    if run.status is not Status.FINISHED:
+        raise UsageError(f"run {run_id} has not finished, so its cases may yet change; resume it first")
+    if current := case_results.find(connection, run_id, result.arm, result.position):
+        return current
+    raise UsageError(f"this case was erased from run {run_id}, so it cannot be reviewed; run the suite again")
+
+
+def _accept_case(connection: Connection, run_id: int, result: CaseResult, reviewer: str, note: str) -> None:
+    reason(reviewer, note)  # the note itself stays with the review, and is erased with its case
+    why = f"one case, in a review ({reviewer})"
+    accepted = accept.accept(connection, run_id, why, cases=[result.name], arm=result.arm)
+    if accepted.failed_musts:
+        rule = min(accepted.failed_musts)
+        raise UsageError(f"accepting cannot help, since this case breaks `{rule}`; change that rule first")
+    if accepted.without_replay:
+        raise UsageError("the candidate has no whole replay of this case to accept")
 
 
 def signature(reviewer: str, note: str) -> tuple[str, str]:

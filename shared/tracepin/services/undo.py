@@ -8,9 +8,14 @@ from msgspec.structs import replace
 from tracepin.errors import UsageError
 from tracepin.model.case import Case
 from tracepin.model.suite import Suite
+from tracepin.services import holds
 from tracepin.services.traffic import Pick, load_turns
-from tracepin.store import runs, suites
+from tracepin.store import case_results, runs, suites
 from tracepin.store.database import SUITES_LOCK, Connection, lock
+
+
+class NotAccepted(UsageError):
+    """Raised when the suite keeps nothing from a run."""
 
 
 class Undone(NamedTuple):
@@ -19,14 +24,19 @@ class Undone(NamedTuple):
 
 
 def undo(connection: Connection, run_id: int, reason: str | None = None) -> Undone:
-    """Give every case the baseline and reference that it would have, had the run never been accepted."""
+    """Give every case the baseline and reference that it would have, had the run never been accepted.
+
+    Cases that only their acceptance took out of the review queue wait again, and so may hold the run again.
+    """
     lock(connection, SUITES_LOCK)
-    as_run = suites.get(connection, runs.get(connection, run_id).suite_id)
+    as_run = suites.get(connection, runs.get(connection, run_id, locked=True).suite_id)
     versions = suites.versions(connection, as_run.plan.pinned or as_run.name)
     latest, before = versions[0], _version_before(versions, run_id)
     plan = replace(latest.plan, accepted_run=None, undone_run=run_id, file_digest=None, reason=reason)
     plan.adoptions = before.plan.adoptions
     suite = suites.add(connection, latest.name, plan, _restored(connection, latest, before))
+    case_results.unmark_accepted(connection, run_id)
+    holds.update_verdict(connection, run_id)
     return Undone(suite, latest.size - suite.size)
 
 
@@ -40,7 +50,7 @@ def _version_before(newest_first: list[Suite], run_id: int) -> Suite:
         elif last and suite.plan.undone_run == last:
             standing.pop()
     if run_id not in dict(standing):
-        raise UsageError(f"run {run_id} is not accepted in {newest_first[0].name}, so there is nothing to undo")
+        raise NotAccepted(f"run {run_id} is not accepted in {newest_first[0].name}, so there is nothing to undo")
     last, before = standing[-1]
     if last != run_id:
         raise UsageError(f"run {last} was accepted on top of run {run_id}; first run `tracepin accept {last} --undo`")

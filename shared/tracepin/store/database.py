@@ -21,7 +21,7 @@ __all__ = ["Connection", "Database", "DatabaseUnavailable", "chunked"]
 
 T = TypeVar("T")
 
-REVISION = "0008"
+REVISION = "0009"
 CHUNK = 500
 CONNECT_TIMEOUT_S, SQLITE_WAIT_S = 5, 120
 POSTGRES_OPTIONS = {"connect_timeout": CONNECT_TIMEOUT_S, "keepalives_idle": 10, "keepalives_interval": 5}

@@ -5,7 +5,7 @@ import shlex
 from msgspec.structs import replace
 
 from tracepin.model.cause import MAX_NAMED_CASES, Cause
-from tracepin.model.report import CandidateResult, Finding, Report, SignalResult
+from tracepin.model.report import CandidateResult, Finding, Hold, Report, SignalResult
 
 REVIEWS_ERASED = "cases or reviews that this verdict waited for were erased; run it again"
 
@@ -23,7 +23,7 @@ def without_cases(report: Report, names: set[str]) -> Report:
         return replace(
             candidate.without_labels(),
             doubts=doubts,
-            hold=None,
+            hold=candidate.hold and _hold_without(candidate.hold, names),
             balance=candidate.balance and candidate.balance.without(names),
             examples=[example for example in candidate.examples if example.case not in names],
             failed_cases=[name for name in candidate.failed_cases if name not in names],
@@ -36,6 +36,13 @@ def without_cases(report: Report, names: set[str]) -> Report:
     balance, notes = report.balance and report.balance.without(names), list(map(unnamed, report.notes))
     causes, candidates = _causes_without(report.causes, names), list(map(rest, report.candidates))
     return replace(report, balance=balance, causes=causes, candidates=candidates, notes=notes)
+
+
+def _hold_without(hold: Hold, names: set[str]) -> Hold:
+    """Take cases out of a hold. Later reviews can then make its verdict worse, and never better than it is now."""
+    worse = [name for name in hold.worse if name not in names]
+    cleared = [name for name in hold.cleared if name not in names]
+    return replace(hold, unheld=hold.verdict, waiting=0, worse=worse, cleared=cleared)
 
 
 def _causes_without(causes: list[Cause], names: set[str]) -> list[Cause]:
@@ -67,6 +74,10 @@ def with_only_strata(report: Report, names: set[str]) -> Report:
     def kept_findings(findings: list[Finding]) -> list[Finding]:
         return [finding for finding in findings if finding.stratum not in gone]
 
+    def kept_hold(hold: Hold) -> Hold:
+        by_stratum = {name: verdict for name, verdict in hold.by_stratum.items() if name in names}
+        return replace(hold, strata=[name for name in hold.strata if name in names], by_stratum=by_stratum)
+
     def is_kept(remark: str) -> bool:
         return not any(name in remark for name in gone)
 
@@ -78,6 +89,7 @@ def with_only_strata(report: Report, names: set[str]) -> Report:
             warnings=kept_findings(each.warnings),
             improvements=kept_findings(each.improvements),
             doubts=list(filter(is_kept, each.doubts)),
+            hold=each.hold and kept_hold(each.hold),
         )
         for each in report.candidates
     ]

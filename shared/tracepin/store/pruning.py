@@ -41,9 +41,9 @@ def prune_run(connection: Connection, run_id: int) -> None:
     # The judge's probe stays, since `judge accept` reads which model served it.
     unneeded = replays.c.position.not_in(reviewed), replays.c.arm != JUDGE
     connection.execute(sa.delete(replays).where(replays.c.run_id == run_id, *unneeded))
-    connection.execute(
-        sa.delete(case_results).where(case_results.c.run_id == run_id, case_results.c.decision.is_(None))
-    )
+    of_case = reviews.c.arm == case_results.c.arm, reviews.c.position == case_results.c.position
+    is_reviewed = reviewed.where(*of_case).exists()
+    connection.execute(sa.delete(case_results).where(case_results.c.run_id == run_id, ~is_reviewed))
     connection.execute(sa.update(runs).where(runs.c.id == run_id).values(is_pruned=True))
 
 

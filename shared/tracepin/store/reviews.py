@@ -1,5 +1,6 @@
 """Reviews. None is ever changed; a case's latest is the one that counts."""
 
+from collections import defaultdict
 from typing import Any
 
 import sqlalchemy as sa
@@ -20,6 +21,14 @@ def add(connection: Connection, review: Review) -> None:
 def of_case(connection: Connection, run_id: int, arm: int, position: int) -> list[Review]:
     where = reviews.c.run_id == run_id, reviews.c.arm == arm, reviews.c.position == position
     return [_review(row) for row in connection.execute(_ALL.where(*where))]
+
+
+def by_case(connection: Connection, run_id: int) -> dict[tuple[int, int], list[Review]]:
+    """Give a run's reviews by arm and position, the oldest first."""
+    found = defaultdict(list)
+    for review in map(_review, connection.execute(_ALL.where(reviews.c.run_id == run_id))):
+        found[review.arm, review.position].append(review)
+    return dict(found)
 
 
 def latest(connection: Connection, *, run_id: int | None = None, suite: str | None = None) -> list[Review]:

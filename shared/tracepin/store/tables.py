@@ -159,6 +159,7 @@ case_results = sa.Table(
     sa.Column("tool", sa.Text),
     sa.Column("argument", sa.Text),
     sa.Column("reason", sa.Text),
+    sa.Column("is_held", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Index("ix_case_results_queue", "run_id", "queued", "arm", "decision"),
     sqlite_with_rowid=False,
 )

@@ -1,3 +1,4 @@
+import html
 import re
 import shutil
 import urllib.request
@@ -8,6 +9,8 @@ from playwright.sync_api import sync_playwright
 
 from tests.support.servers import wait_for
 from tracepin_console.demo import rail_desk
+
+OWN_ADDRESSES = ("http://127.0.0.1:", "https://127.0.0.1:", "file:")
 
 
 class _Stay(urllib.request.HTTPErrorProcessor):
@@ -27,6 +30,23 @@ class Site:
             response.text = response.read().decode()
         assert response.status < 500, self.server.output
         return response
+
+    def listed(self, query, run=1):
+        """Give the addresses of a run's cases under some filters."""
+        found = re.findall(r'data-row href="([^"?]+)', self.ask(f"/runs/{run}/cases?{query}").text)
+        return [path + "".join(f"?{arm}" for arm in re.findall(r"arm=\d+", query)) for path in found]
+
+    def form(self, path):
+        """Open a page now, and give a function that sends its form as it then was."""
+        form = self.ask(path).text.partition('<form class="card review"')[2]
+        action = html.unescape(re.search(r'action="([^"#]+)', form)[1])
+        hidden = re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', form)
+        fields = {name: html.unescape(value) for name, value in hidden} | {"reviewer": "first reviewer"}
+        return lambda **typed: self.ask(action, fields | typed)
+
+    def decide(self, path, decision, **typed):
+        response = self.form(path)(decision=decision, **typed)
+        assert response.status == 303, response.text
 
 
 @pytest.fixture
@@ -52,20 +72,27 @@ class _Careful:
 
 
 @pytest.fixture
-def page():
-    """Fails the test on any script error, blocked content, dialog, or request to elsewhere."""
+def page(new_page):
+    return new_page()
+
+
+@pytest.fixture
+def new_page():
+    """Opens pages that share no cookies. Fails on any script error, blocked content, dialog or request to elsewhere."""
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     assert program, "Chromium is not installed; scripts/test installs it"
     faults = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)
-        opened = browser.new_page()
-        opened.on("pageerror", faults.append)
-        opened.on("dialog", faults.append)
-        opened.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
-        opened.on(
-            "request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(sent.url)
-        )
-        yield opened
+
+        def open_page(**options):
+            opened = browser.new_page(**options)
+            opened.on("pageerror", faults.append)
+            opened.on("dialog", faults.append)
+            opened.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
+            opened.on("request", lambda sent: sent.url.startswith(OWN_ADDRESSES) or faults.append(sent.url))
+            return opened
+
+        yield open_page
         browser.close()
     assert not faults

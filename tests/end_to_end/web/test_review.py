@@ -8,14 +8,6 @@ import pytest
 from tracepin_console.demo import rail_desk
 
 
-def listed(site, query, run=1):
-    return re.findall(r'data-row href="([^"?]+)', site.ask(f"/runs/{run}/cases?{query}").text)
-
-
-def decide(site, path, decision, **more):
-    assert site.ask(path, {"decision": decision, "reviewer": "tester"} | more).status == 303
-
-
 def test_a_held_gate_opens_with_its_reviews_and_closes_on_an_overruled_pass(desk, serve, database_url, monkeypatch):
     monkeypatch.setenv("TRACEPIN_DATABASE", database_url)
     desk.project.env["TRACEPIN_DATABASE"] = database_url
@@ -27,13 +19,13 @@ def test_a_held_gate_opens_with_its_reviews_and_closes_on_an_overruled_pass(desk
     assert "Review it: https://gate.example/runs/1" in held.output
     site, calls = serve(), desk.provider.served.total()
     assert ">held<" in site.ask("/review").text
-    first, *others = listed(site, "show=waiting")
+    first, *others = site.listed("show=waiting")
     for path in others:
-        decide(site, path, "agree")
+        site.decide(path, "agree")
     assert "review of 1 case" in desk.tracepin("resume", "1", expect=3).output
-    decide(site, first, "agree")
+    site.decide(first, "agree")
     desk.tracepin("resume", "1")
-    decide(site, first, "overrule", note="=1+1")
+    site.decide(first, "overrule", note="=1+1")
     overruled = desk.tracepin("resume", "1", expect=1)
     assert f"a review found {overruled.report['candidates'][0]['hold']['worse'][0]} worse" in overruled.output
     assert desk.provider.served.total() == calls
@@ -44,17 +36,17 @@ def test_a_held_gate_opens_with_its_reviews_and_closes_on_an_overruled_pass(desk
         ("agree", ""),
         ("overrule", "'=1+1"),
     ]
-    pages = [listed(site, query) for query in ("", "after=50")]
+    pages = [site.listed(query) for query in ("", "after=50")]
     assert [len(each) for each in pages] == [50, 10]
     assert len({*pages[0], *pages[1]}) == 60
-    assert listed(site, "name=%25") == listed(site, "name=%00&stratum=%00") == []
+    assert site.listed("name=%25") == site.listed("name=%00&stratum=%00") == []
     assert all(site.ask(path).status == 200 for path in ("/", "/runs/1", first, "/suites", "/suites/desk"))
 
     desk.tracepin("traces", "delete", "--meta", "topic=refund", "--yes")
     assert not desk.project.query("SELECT * FROM reviews")
     assert "were erased; run it again" in desk.tracepin("resume", "1", expect=1).output
     assert site.ask(first).status == 404
-    assert len(listed(site, "stratum=refund")) == 0
+    assert len(site.listed("stratum=refund")) == 0
 
 
 def test_the_queue_has_the_regressions_and_some_passes_whose_reviews_calibrate_the_judge(desk, serve):
@@ -68,11 +60,11 @@ def test_the_queue_has_the_regressions_and_some_passes_whose_reviews_calibrate_t
     desk.tracepin("run", "desk", "--model", "wrong", expect=1)
     assert "too few" in desk.tracepin("judge", "calibrate", "--reviews", expect=2).output
     site = serve()
-    regressions, queue = listed(site, "show=regression"), listed(site, "show=queue")
+    regressions, queue = site.listed("show=regression"), site.listed("show=queue")
     assert (len(regressions), queue[:3], len(queue)) == (3, regressions, 9)
     assert re.search(r"Judge, worse:</b> The right figure is \d+", site.ask(regressions[0]).text)
     for path, decision in zip(regressions, ("agree", "agree", "overrule"), strict=True):
-        decide(site, path, decision)
+        site.decide(path, decision)
     labels = desk.project.query("SELECT label FROM reviews ORDER BY id")
     assert labels == [("b_better",), ("b_better",), ("equivalent",)]
     assert (
@@ -119,10 +111,10 @@ def test_a_hold_closes_on_a_warning_that_a_reviewer_confirms_and_a_mistyped_one_
     desk.project.configure(policy=policy | {"review": {"hold": "refund"}})
     desk.tracepin("run", "desk", "--model", "wrong", expect=3)
     site = serve()
-    first, second = listed(site, "show=waiting")
-    decide(site, first, "accept", note="A passenger's name")
-    assert "has this change already" in site.ask(first, {"decision": "accept", "reviewer": "a", "note": "b"}).text
+    first, second = site.listed("show=waiting")
+    site.decide(first, "accept", note="A passenger's name")
+    assert "review of 1 case" in desk.tracepin("resume", "1", expect=3).output
     assert "accepted as" in site.ask("/runs/1").text
     assert "passenger" not in site.ask("/suites/desk").text
-    decide(site, second, "agree")
+    site.decide(second, "agree")
     desk.tracepin("resume", "1", expect=1)

@@ -51,6 +51,7 @@ _templates.filters.update(
     dollars=wording.dollars,
     number=wording.whole_number,
     time=lambda time: f"{time:%Y-%m-%d %H:%M}",
+    sentence=lambda text: text[:1].upper() + text[1:],
     json=codec.encode_text,
     clipped=_clipped,
     style=lambda mark: MARK_STYLES.get(mark, mark),
