@@ -105,10 +105,12 @@ def case_csv(request: PageRequest) -> web.Response:
         if chosen.show != "reviewed":
             runs.get(connection, chosen.run_id).require_replays("list all its cases")
         summaries = _summaries(_report(connection, chosen.run_id), chosen.arm)
-        latest = {(each.arm, each.position): each for each in reviews.latest(connection, run_id=chosen.run_id)}
+        history = reviews.by_case(connection, chosen.run_id)
         for row in case_results.every(connection, chosen):
-            last = latest.get((row.arm, row.position))
-            decided = (last.decision, last.reviewer, last.created_at.isoformat(), last.note) if last else ("",) * 4
+            # An acceptance may have been taken back, or made for a whole stratum with no review of this case.
+            alike = [each for each in history.get((row.arm, row.position), ()) if each.decision == row.decision]
+            signed = (alike[-1].reviewer, alike[-1].created_at.isoformat(), alike[-1].note) if alike else ("",) * 3
+            decided = row.decision or "", *signed
             cause = summaries.get(row.cause_number or 0, row.cause), row.tool, row.argument, row.reason
             writer.writerow(map(inert, (row.name, row.stratum, row.standing, row.signals, *decided, *cause)))
     saved_as = {"Content-Disposition": f'attachment; filename="run-{chosen.run_id}.csv"'}

@@ -71,7 +71,7 @@ def accept(request: PageRequest) -> web.Response:
         was_sent_twice = (plan.accepted_run, plan.reason) == (run_id, reason)
         return request.done(link("suites", error.latest.name)) if was_sent_twice else verdict(request, str(error))
     except accept_service.CoverageLost as error:
-        return verdict(request, str(error), needs_confirmation=True)
+        return verdict(request, f"{error.cause}; accept fewer cases, or confirm it below", needs_confirmation=True)
     except UsageError as error:
         return verdict(request, str(error))
     return request.done(link("suites", accepted.suite.name))

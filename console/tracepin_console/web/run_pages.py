@@ -1,5 +1,7 @@
 """The pages for runs: their list, and a run's verdict."""
 
+from itertools import takewhile
+
 from aiohttp import web
 
 from tracepin.store import case_results, runs, suites, trends
@@ -29,7 +31,8 @@ def verdict(request: PageRequest, problem: str | None = None, needs_confirmation
         queues = case_results.queues(connection, [row.run.id])
         waiting = {arm: queues[row.run.id, arm, True] for arm in range(1, len(row.labels) + 1)}
         versions = suites.versions(connection, row.suite.plan.pinned or row.suite.name, VERSIONS_SEARCHED)
-        accepted = next((each for each in versions if each.plan.accepted_run == row.run.id), None)
+        since_undo = takewhile(lambda each: each.plan.undone_run != row.run.id, versions)
+        accepted = next((each for each in since_undo if each.plan.accepted_run == row.run.id), None)
         view = ResultView(result_of(connection, row.run))
     return request.page(
         "run", problem, row=row, view=view, waiting=waiting, accepted=accepted, needs_confirmation=needs_confirmation

@@ -27,12 +27,14 @@ NOT_REPLAYED = len(STATUSES)
 
 def unreviewable(run_state: RunState, results: Results, held: list[str]) -> Iterator[str]:
     """Give a doubt for each stratum on hold of which no case was replayed, since nobody can then review it."""
+    if run_state.is_cut_short or results.verdict == "regression":
+        return  # The run may have ended before it came to that stratum, and it does not pass.
     case_index, sample = run_state.case_index, results.sample
     replayed = np.unique(case_index.stratum[sample.case[was_replayed(sample.candidate)]])
     reviewable = {case_index.stratum_names[number] for number in replayed}
     for name in held:
-        if name not in reviewable and not run_state.is_cut_short:
-            yield f"{name} is on hold, but none of its cases was replayed for review; run again so that some are"
+        if name not in reviewable:
+            yield f"{name} is on hold, but no case of it was replayed, so none can be reviewed; see policy.review.hold"
 
 
 class CaseStatuses:

@@ -74,10 +74,11 @@ class CoverageLost(UsageError):
         self.accepted, lost = accepted, accepted.lost
         named = [f"{each} from {accepted.before[each]} to {accepted.after[each]}" for each in lost[:LOSSES_NAMED]]
         more = f", and {len(lost) - LOSSES_NAMED} more" if lost[LOSSES_NAMED:] else ""
-        super().__init__(
+        self.cause = (
             f"nothing was accepted, since it would take the cases of {codec.as_name(', '.join(named))}{more}, "
-            "and a fault there could then pass; accept fewer cases, or confirm it with `tracepin accept --yes`"
+            "and a fault there could then pass"
         )
+        super().__init__(f"{self.cause}; accept fewer cases, or confirm it with `tracepin accept --yes`")
 
 
 def accept(

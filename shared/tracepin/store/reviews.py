@@ -31,8 +31,8 @@ def by_case(connection: Connection, run_id: int) -> dict[tuple[int, int], list[R
     return dict(found)
 
 
-def latest(connection: Connection, *, run_id: int | None = None, suite: str | None = None) -> list[Review]:
-    query = _ALL if run_id is None else _ALL.where(reviews.c.run_id == run_id)
+def latest(connection: Connection, *, suite: str | None) -> list[Review]:
+    query = _ALL
     if suite is not None:
         query = query.where(reviews.c.run_id.in_(sa.select(runs.c.id).join(suites).where(suites.c.name == suite)))
     found = map(_review, connection.execute(query))

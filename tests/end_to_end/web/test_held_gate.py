@@ -14,9 +14,9 @@ from tracepin_console.web.run_pages import RUNS_A_PAGE
 STALE = "reviewed after you opened it"
 
 
-def hold(desk, names="refund", **signals):
+def hold(desk, names="refund"):
     review = {"hold": names, "hold_sample": 2, "sample": 20}
-    desk.project.configure(policy={"signals": {"latency": "off"} | signals, "review": review})
+    desk.project.configure(policy={"signals": {"latency": "off"}, "review": review})
 
 
 def conversations(**topics):
@@ -89,6 +89,8 @@ def test_accepting_withdraws_no_objection_and_is_final_until_it_is_taken_back(on
     take_back = held.form(first)
     assert [take_back().status, take_back().status] == [303, 303]
     assert "which was taken back" in held.ask(first).text
+    assert "was accepted as" not in held.ask("/runs/1").text
+    assert ",accept," not in held.ask("/runs/1/cases.csv").text
     assert desk.project.query("SELECT max(version) FROM suites") == [(3,)]
     assert "is not accepted" in desk.tracepin("accept", "1", "--undo", expect=2).output
     desk.tracepin("resume", "1", expect=1)
@@ -123,6 +125,24 @@ def test_accepting_many_cases_opens_no_gate_and_an_undo_holds_it_again(desk, hel
     assert held.listed("") == [first, second]
     desk.tracepin("accept", "1", "--undo")
     desk.tracepin("resume", "1", expect=1)
+
+
+def test_an_upgrade_finds_the_held_cases_and_the_acceptances_that_stand(on_both_databases, desk, held):
+    first, second = held.listed("show=held")
+    held.decide(first, "accept", note="It is intended.")
+    desk.tracepin("accept", "1", "--undo")
+    held.decide(second, "accept", note="It is intended.")
+    results = "SELECT * FROM case_results ORDER BY place"
+    expected = desk.project.query(results)
+    with desk.project.database() as database, database.write() as connection:
+        # Earlier versions kept an acceptance that was undone, and let a later decision hide one that stood.
+        for path, decision in ((first, "accept"), (second, "agree")):
+            position = path.rpartition("/")[2]
+            connection.exec_driver_sql(f"UPDATE case_results SET decision = '{decision}' WHERE position = {position}")
+        connection.exec_driver_sql("ALTER TABLE case_results DROP COLUMN is_held")
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0008'")
+    assert desk.project.query(results) == expected
+    assert held.listed("show=held") == [first]
 
 
 def test_every_format_shows_where_a_review_made_the_regression(desk, held):
@@ -187,5 +207,38 @@ def test_a_hold_finds_its_stratum_under_a_longer_or_a_merged_name(desk):
         [found] = report["candidates"][0]["hold"]["strata"]
         assert re.fullmatch(stratum, found)
         assert "lacks" not in str(report["notes"])
+    with desk.project.database() as database:
+        pin(database, "desk", size=4, axes=["topic", "tool_depth"])
+    hold(desk, ["refund", "timetable"])
+    report = desk.tracepin("run", "desk", "--no-baseline", expect=3).report
+    assert "other" in report["candidates"][0]["hold"]["strata"]
     hold(desk, "fund")
     assert "no stratum of any suite" in desk.tracepin("run", "desk", expect=2).output
+
+
+@pytest.mark.parametrize("pair_by", [None, "task"])
+def test_a_comparison_of_recordings_is_held_too(desk, serve, pair_by):
+    records = [
+        record | {"id": f"{release}-{task}", "metadata": record["metadata"] | {"release": release, "task": task}}
+        for release in ("old", "new")
+        for task, record in enumerate(conversations(refund=30))
+    ]
+    hold(desk)
+    Project().import_traces(desk.project.write_traces(records))
+    assert Project().compare("release", "old", "new", pair_by=pair_by, by="topic").candidates[0].awaits_review
+    site = serve()
+    for path in site.listed("show=held"):
+        site.decide(path, "agree")
+    assert Project().report(1).verdict == "pass"
+
+
+def test_a_held_stratum_of_which_no_case_was_replayed_is_a_doubt(desk):
+    records = list(conversations(timetable=3, refund=1))
+    for record in records:
+        record["messages"][0] = {"role": "system", "content": f"You know about {record['metadata']['topic']}."}
+    desk.project.pin(records)
+    desk.write("old.txt", "You know about timetable.")
+    desk.write("new.txt", "You know all about the timetable.")
+    hold(desk)
+    ended = desk.tracepin("run", "desk", "--template", "new.txt", "--old-template", "old.txt", expect=3)
+    assert "refund is on hold, but no case of it was replayed" in ended.output

@@ -40,10 +40,6 @@ def _correct_acceptances() -> None:
         f"UPDATE case_results SET decision = ({earlier}) "
         f"WHERE run_id = :run AND decision = 'accept' AND NOT EXISTS ({accepted_since})"
     )
-    # Later versions may repeat the note of an undo, so only one that differs from the version before counts.
-    last_undone: dict[str, int | None] = {}
-    for suite, name, plan in connection.execute(sa.text("SELECT id, name, plan FROM suites ORDER BY id")).all():
-        run = json.loads(plan).get("undone_run")
-        if run and run != last_undone.get(name):
+    for suite, plan in connection.execute(sa.text("SELECT id, plan FROM suites")).all():
+        if run := json.loads(plan).get("undone_run"):
             connection.execute(take_back, {"run": run, "suite": suite})
-        last_undone[name] = run
