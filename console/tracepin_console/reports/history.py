@@ -13,7 +13,7 @@ from tracepin.model.replay import Replay
 from tracepin.model.run import BASELINE, RunSpec, Status
 from tracepin.services.selection import select
 from tracepin.services.similar_traffic import load_similar
-from tracepin.store import case_results, liveness, replays, runs, shards, similar_turns, suites
+from tracepin.store import case_results, liveness, replays, reviews, runs, shards, similar_turns, suites
 from tracepin.store.database import Connection
 from tracepin.text import counted
 from tracepin.verdict.evidence import badness
@@ -106,6 +106,9 @@ def show_case(connection: Connection, run_id: int, name: str, *, every: bool = F
         if others := groups[len(shown) :]:
             more = f"{counted(sum(map(len, others)), 'more replay')} of the {_role(spec, arm)}"
             console.print(f"\n… and {more}, in {counted(len(others), 'other form')}; --all shows them.")
+        for review in reviews.of_case(connection, run_id, arm, position):
+            title = f"Review of the {_role(spec, arm)} by {review.reviewer}: {review.decision}"
+            section(title, review.note.splitlines() or ["It has no note."])
     console.print(f"\n{counted(len(stored), 'replay')} in run {run_id}.")
 
 

@@ -57,6 +57,8 @@ def test_no_decision_replaces_one_that_its_reviewer_has_not_seen(on_both_databas
     assert STALE in held.ask(first, {"decision": "agree", "reviewer": "a script", "note": "It saw nothing."}).text
     assert "say in the note why" in held.form(first)(decision="agree").text
     [name] = desk.tracepin("resume", "1", expect=1).report["candidates"][0]["hold"]["worse"]
+    shown = desk.tracepin("runs", "show", "1", "--case", name).output
+    assert re.search(r"by first reviewer: overrule\s+The fee is wrong", shown)
     held.decide(first, "agree", reviewer="second reviewer", note="The fee changed in May.")
     assert f"cleared by a later one: {name}" in desk.tracepin("resume", "1").output
 
