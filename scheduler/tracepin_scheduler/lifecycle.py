@@ -102,6 +102,6 @@ def result_of(connection: Connection, run: Run) -> RunResult:
             return RunResult(Exit.USAGE, str(run.reason))
         case Status.CANCELLED:
             return RunResult(Exit.UNFINISHED, f"run {run.id} was cancelled {run.reason}")
-    why = f"stopped: {run.reason}" if run.reason else "has not finished"
+    why = f"stopped: {run.reason}" if run.status is Status.STOPPED else "has not finished"
     message = f"run {run.id} {why}. Go on with `{resume_command(run.id)}`"
     return RunResult(Exit.UNFINISHED, message, evidence=runs.report(connection, run.id))

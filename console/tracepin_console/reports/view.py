@@ -171,7 +171,8 @@ class CandidateView:
         self.result, self.verdict, self._report = _with_review_column(candidate), candidate.verdict, report
         reason = wording.gist(candidate)
         self.headline = _headline(report, candidate.verdict, reason)
-        self.lead = [text for text in (report.drift, candidate.balance and candidate.balance.summary) if text]
+        balance = candidate.balance.summary if candidate.balance and candidate.cases_replayed else None
+        self.lead = [text for text in (report.drift, balance) if text]
         lists = (
             CauseList.of("Causes", candidate.causes, MAX_CAUSES, candidate.cases_replayed),
             CauseList("Fixes", candidate.fixes, []).cut(MAX_FIXES),
