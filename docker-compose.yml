@@ -1,4 +1,4 @@
-# A cluster on one machine. See docs/deploying.md.
+# A cluster on one machine. See docs/cluster.md.
 name: tracepin
 
 x-passwords:

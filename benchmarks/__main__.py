@@ -1,4 +1,4 @@
-"""Time every feature through the interface that users call. It prints the tables of docs/performance.md."""
+"""Time every feature through the interface that users call. It prints the figures of docs/performance.md."""
 
 import argparse
 import gc

@@ -1,4 +1,4 @@
-"""How often the verdict is right: prints the table of docs/verdict.md. Every entry has its own fixed seed."""
+"""How often the verdict is right: docs/verdict.md quotes this table. Every entry has its own fixed seed."""
 
 import argparse
 import itertools

@@ -1,4 +1,4 @@
-# See docs/deploying.md. Secrets are named here, never written here.
+# See docs/cluster.md. Secrets are named here, never written here.
 
 image:
   repository: "" # required: no image is published, so build and push your own

@@ -38,7 +38,7 @@ def query(database: Database, statement: str) -> Iterator[Rows]:
                 yield Rows([column[0] for column in cursor.description or ()], iter(cursor))
         except (connection.dialect.loaded_dbapi.Error, UnicodeError) as error:
             cause = str(error).strip().splitlines()[0]
-            raise UsageError(f"the SQL failed ({cause}); give one SELECT, over the views in docs/dataset.md") from None
+            raise UsageError(f"the SQL failed ({cause}); give one SELECT, over the views in docs/reports.md") from None
         finally:
             if database.is_sqlite:
                 driver.set_authorizer(None)

@@ -1,12 +1,15 @@
+import json
 import random
 
 import pytest
 
 from tests.support.project import Project
+from tracepin.model.chat import text_of
 from tracepin_console.demo import rail_desk
 from tracepin_console.demo.provider import Model, SimulatedProvider
 
 PASSENGERS, PASSENGERS_A_WEEK = 70, 40  # fewer than the pages show, to save time
+CONFIRM_FIRST, CONFIRMATION = "Ask for confirmation before you refund.", "Shall I refund it?"
 
 
 class Steady(random.Random):
@@ -25,17 +28,35 @@ def shop(request):
     return {"role": "assistant", "content": "It has shipped." if last["role"] == "tool" else "You have 30 days."}
 
 
+def judge(request):
+    """The desk's judge, which also knows the intended change of the CI guide."""
+    asked = json.loads(text_of(request["messages"][-1]))
+    if "confirmation" in asked.get("criterion", ""):
+        applies = any("refund" in entry["text"] for entry in asked["conversation"] if entry["role"] == "user")
+        ruling = {"applies": applies, "holds": CONFIRMATION in (asked["answer"] or "")}
+    elif "intended_changes" in asked and CONFIRMATION in str(asked):
+        ruling = {"verdict": "equivalent", "aspect": "intended"}
+    else:
+        return rail_desk.judge(request, Steady())
+    return {"role": "assistant", "content": json.dumps({"reason": "A refund needs confirmation.", **ruling})}
+
+
 def model(answer, latency_s):
     """Any model may be asked to judge."""
 
     def reply(request, _):
-        return rail_desk.judge(request, Steady()) if "response_format" in request else answer(request)
+        return judge(request) if "response_format" in request else answer(request)
 
     return Model(reply, latency_s, latency_spread=0)
 
 
 def desk(**slips):
-    return lambda request: rail_desk.Desk(**slips)(request, Steady())
+    def answer(request):
+        reply = rail_desk.Desk(**slips)(request, Steady())
+        asks_first = CONFIRM_FIRST in text_of(request["messages"][0]) and "issue_refund" in str(reply)
+        return {"role": "assistant", "content": CONFIRMATION} if asks_first else reply
+
+    return answer
 
 
 def traffic(earlier, this_week):
@@ -52,10 +73,10 @@ def traffic(earlier, this_week):
 def newcomer(tmp_path):
     """A folder with only what the pages take for granted: logs, and a repository that has the prompt."""
     models = {
-        "gpt-6.2-sol": model(desk(), 0.1),
+        "gpt-6.2-sol": model(desk(), 0.03),
         "gpt-6.1-sol": model(desk(), 0.001),
-        "gpt-6.1-terra": model(desk(), 0.02),
-        "gpt-5.6-luna": model(desk(skipped_check=0.9), 0.02),
+        "gpt-6.1-terra": model(desk(), 0.005),
+        "gpt-5.6-luna": model(desk(skipped_check=0.9), 0.005),
         "gpt-6-luna": model(shop, 0.001),
     }
     with SimulatedProvider(models) as provider:

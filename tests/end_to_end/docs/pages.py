@@ -21,9 +21,9 @@ class Block(NamedTuple):
 
     @property
     def file_name(self):
-        """A YAML block that opens with `# NAME.yaml` is that whole file."""
-        found = re.match(r"# (\S+\.yaml)\n", self.text)
-        return found[1] if found and self.language == "yaml" else None
+        """A block that opens with `# NAME.yaml` or `# NAME.py` is that whole file."""
+        found = re.match(r"# (\S+\.(?:yaml|py))\n", self.text)
+        return found[1] if found and self.language in ("yaml", "python") else None
 
 
 def read(name):
@@ -34,8 +34,10 @@ def name_of(page):
     return page.relative_to(TOP).as_posix()
 
 
-def blocks(page):
-    return [Block(language, textwrap.dedent(text)) for _, language, text in FENCED.findall(read(page))]
+def blocks(page, chapter=None):
+    """Those of the whole page, or of what stands under one of its second-level headings."""
+    text = read(page).split(f"\n## {chapter}\n")[1].split("\n## ")[0] if chapter else read(page)
+    return [Block(language, textwrap.dedent(inner)) for _, language, inner in FENCED.findall(text)]
 
 
 def prose(page):

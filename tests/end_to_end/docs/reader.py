@@ -17,9 +17,15 @@ SAVE_VARIABLES = "import json, os, sys; json.dump(dict(os.environ), open(sys.arg
 
 
 def shape(line):
-    """A line without what differs from run to run: its figures, its padding, and how fine a pass it is."""
+    """A line without what differs from run to run: its figures and commits, its padding, and how fine a pass is."""
+    line = re.sub(r"@[0-9a-f]{8}\b", "@COMMIT", line)
     line = re.sub(r"\$?\d+(?:[,.]\d+)*", "N", line)
     return " ".join(re.sub(r"(?<=  )(pass~|better)(?=  | *$)", "pass", line).split())
+
+
+def unseen_lines(shown, printed):
+    seen = set(map(shape, printed.splitlines())) | {"", "…"}
+    return [line for line in shown.splitlines() if shape(line) not in seen]
 
 
 class Reader:
@@ -29,16 +35,15 @@ class Reader:
         self._variables = project.folder / ".variables.json"
         project.env["PATH"] = f"{Path(sys.executable).parent}:{project.env['PATH']}"
 
-    def follow(self, page):
+    def follow(self, page, chapter=None):
         printed = ""
-        for block in blocks(page):
+        for block in blocks(page, chapter):
             if block.file_name:
                 (self.project.folder / block.file_name).write_text(block.text)
             elif block.language == "sh":
                 printed = "".join(self.type(each) for each in block.commands if not each.startswith(CANNOT_RUN_HERE))
             elif block.language == "text":
-                seen = set(map(shape, printed.splitlines())) | {"", "…"}
-                unseen = [line for line in block.text.splitlines() if shape(line) not in seen]
+                unseen = unseen_lines(block.text, printed)
                 assert not unseen, f"{page} shows {unseen}, but its commands printed:\n{printed}"
 
     def type(self, line):

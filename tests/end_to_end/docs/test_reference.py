@@ -54,9 +54,9 @@ def test_the_config_page_names_every_key_and_no_other():
     assert listed == {path: keys for path, keys in real.items() if not path.startswith("assertions[].")}
 
 
-def test_the_assertions_page_names_every_key_of_a_rule():
+def test_the_cases_page_names_every_key_of_a_rule():
     keys = {key for _, model in blocks_of(Rule) for key in model.model_fields}
-    assert keys - set(re.findall(r"(\w+)[`:]", read("docs/assertions.md"))) == set()
+    assert keys - set(re.findall(r"(\w+)[`:]", read("docs/cases.md"))) == set()
 
 
 def test_the_config_page_names_every_variable():
@@ -73,7 +73,7 @@ def test_every_dotted_python_name_in_the_docs_can_be_imported():
 
 
 def test_the_api_page_has_every_name():
-    assert sorted(re.findall(r"^## (.+)", prose("docs/python.md"), re.MULTILINE)) == sorted(tracepin.__all__)
+    assert sorted(re.findall(r"^### (.+)", prose("docs/python.md"), re.MULTILINE)) == sorted(tracepin.__all__)
 
 
 @pytest.mark.parametrize("name", tracepin.__all__)
@@ -82,7 +82,7 @@ def test_a_signature_is_the_real_one(name):
         return [each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values()]
 
     shown = {}
-    [text] = [block.text for block in blocks("docs/python.md") if ast.parse(block.text).body[0].name == name]
+    [text] = [block.text for block in blocks("docs/python.md", "The SDK") if ast.parse(block.text).body[0].name == name]
     exec(text, shown)
     assert bare(shown[name]) == bare(getattr(tracepin, name))
 
@@ -101,8 +101,8 @@ def test_the_api_page_has_every_attribute_of_an_answer():
         ("formats", "A case", Case.__struct_fields__),
         ("formats", "Snapshots", TAGS),
         (
-            "operations",
-            "The messages",
+            "formats",
+            "Trigger messages",
             TriggerRequest.model_fields.keys() - {"live", "baseline_ref", "baseline_folder"},
         ),
     ],
@@ -123,14 +123,14 @@ def test_the_formats_have_the_versions_that_their_page_gives():
 
 
 def test_the_examples_of_formats_are_read(tmp_path):
-    trace, snapshot = (block.text for block in blocks("docs/formats.md"))
+    trace, snapshot = (block.text for block in blocks("docs/formats.md") if block.language == "json")
     assert exported.read(codec.decode(trace)).calls[0].usage.input_tokens == 950
     (path := tmp_path / "snapshot.json").write_text(snapshot)
     assert tag_of(snapshot_files.read_snapshot(path)["due"]) == "$date"
 
 
-def test_the_architecture_page_has_every_package():
-    tree = blocks("docs/architecture.md")[0].text
+def test_the_architecture_has_every_package():
+    tree = blocks("CONTRIBUTING.md", "Architecture")[0].text
     listed = re.findall(r"^(\S+)/ .*\n((?: .*\n)*)", tree, re.MULTILINE)
     assert {package: set(re.findall(r"^ +(\w+)/", inner, re.MULTILINE)) for package, inner in listed} == {
         package: {path.parent.name for path in (TOP / package).glob("*/__init__.py")} for package in PACKAGES

@@ -9,6 +9,8 @@ from zipfile import ZipFile
 
 import pytest
 
+from tests.end_to_end.docs.pages import blocks
+from tests.end_to_end.docs.reader import unseen_lines
 from tests.support.project import INHERITED
 from tests.support.servers import program
 
@@ -59,6 +61,8 @@ def test_the_wheel_holds_its_data_files_and_runs_the_demo(wheel, tmp_path):
     shown = install_and_run(wheel, tmp_path, "demo")
     assert "SIMULATED" in shown
     assert re.search(r"^PASS: (.*\n)+REGRESSION: .* in refund", shown, re.MULTILINE), shown
+    [in_readme] = [block.text for block in blocks("README.md") if block.language == "console"]
+    assert unseen_lines(in_readme, shown) == [], shown
 
 
 def test_an_install_from_a_git_url_starts_a_project_and_the_sdk_outlives_it(git_url, tmp_path):
