@@ -5,7 +5,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from tracepin import codec
-from tracepin.text import truncate
+from tracepin.checks.text_diff import differing_parts
 
 SHOWN_CHARS = 80
 
@@ -45,11 +45,17 @@ class FieldDifference(NamedTuple):
 
     def in_words(self) -> str:
         """Say how the place differs, as the rest of a sentence that begins with its path."""
+        expected, found = self.shown(SHOWN_CHARS)
         if self.found is ABSENT:
             return "is missing"
         if self.expected is ABSENT:
-            return f"was not expected, and is {_shown(self.found)}"
-        return f"is {_shown(self.found)}, expected {_shown(self.expected)}"
+            return f"was not expected, and is {found}"
+        return f"is {found}, expected {expected}"
+
+    def shown(self, max_chars: int) -> tuple[str, str]:
+        """Write the expected and the found value as JSON. Long ones are cut to the parts that differ."""
+        old, new = ("(absent)" if value is ABSENT else codec.encode_text(value) for value in self[1:])
+        return differing_parts(old, new, max_chars)
 
     def is_enumerated(self, schema: Any) -> bool:
         """Say whether the whole value's JSON Schema lists the values that this place may have."""
@@ -92,10 +98,6 @@ def _part_schema(schema: dict[str, Any], step: Step) -> Any:
         return schema.get("items")
     named = schema.get("properties")
     return named[step] if isinstance(named, dict) and step in named else schema.get("additionalProperties")
-
-
-def _shown(value: Any) -> str:
-    return truncate(codec.encode_text(value), SHOWN_CHARS)
 
 
 def shape_of(value: Any) -> Shape:

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from rapidfuzz.distance import Indel
+
+from tracepin import codec
 from tracepin.checks.answers import STRUCTURE, WHOLE, WORDING, weight_of
 from tracepin.checks.free_text import is_free_text, says_the_same
 from tracepin.checks.json_diff import ABSENT, FieldDifference, differences
@@ -11,8 +14,10 @@ from tracepin.model.case import ToolSequence
 from tracepin.model.chat import ToolCall
 from tracepin.model.replay import Difference
 from tracepin.model.tool_rules import NumericTolerance, ToolRules
+from tracepin.text import truncate
 
 ROUNDING = 1e-9
+MAX_SHOWN_CHARS, MAX_COMPARED_CHARS = 160, 500
 
 NumberedCall = tuple[int, ToolCall]  # with its step, counted from 1
 
@@ -55,19 +60,33 @@ class CallComparer:
         return says_the_same(expected, found)
 
 
+class Mismatch(NamedTuple):
+    """The first difference between two sequences, and the calls that it is about. At least one call is set."""
+
+    difference: Difference
+    wanted: ToolCall | None
+    made: ToolCall | None
+
+
 def diff_tools(expected: ToolSequence, found: ToolSequence, comparer: CallComparer) -> Difference | None:
+    mismatch = first_mismatch(expected, found, comparer)
+    return mismatch.difference if mismatch else None
+
+
+def first_mismatch(expected: ToolSequence, found: ToolSequence, comparer: CallComparer) -> Mismatch | None:
     rules = comparer.rules
     expected_batches, found_batches = _counted(expected, rules), _counted(found, rules)
     if rules.read_only:
         found_batches = _without_extra_lookups(expected_batches, found_batches, comparer)
     if rules.match == "strict":
-        return _diff_in_order(expected_batches, found_batches, comparer, end=len(found) + 1)
-    missing, extra = _unmatched(_flat(expected_batches), _flat(found_batches), comparer)
+        missing, extra = _first_unmatched(expected_batches, found_batches, comparer)
+    else:
+        missing, extra = _unmatched(_flat(expected_batches), _flat(found_batches), comparer)
     if (missing and rules.match != "subset") or (extra and rules.match != "superset"):
         named = {call.name for _, call in missing} & {call.name for _, call in extra}
         missing = [item for item in missing if rules.match != "subset" or item[1].name in named]
         extra = [item for item in extra if rules.match != "superset" or item[1].name in named]
-        return _describe(missing, extra, comparer, end=len(found) + 1)
+        return _describe([call for _, call in missing], extra, expected, found, comparer)
     return None
 
 
@@ -112,10 +131,45 @@ def match_calls(expected: Sequence[ToolCall], found: Sequence[ToolCall], compare
     return {new: place for place, new in assigned.items()}
 
 
-def _diff_in_order(
-    expected: list[list[NumberedCall]], found: list[list[NumberedCall]], comparer: CallComparer, end: int
-) -> Difference | None:
-    """Find the first difference. A batch may be made in any order and over several steps, but never early."""
+def pair_calls(expected: Sequence[ToolCall], found: Sequence[ToolCall], comparer: CallComparer) -> dict[int, int]:
+    """Pair the calls that match, and then each changed call with the most similar one to the same tool.
+
+    Like `match_calls`, this maps indexes in `found` to indexes in `expected`.
+    """
+    old, new = ([codec.encode(call) for call in calls] for calls in (expected, found))
+    blocks = Indel.editops(old, new).as_matching_blocks()
+    in_order = {block.b + step: block.a + step for block in blocks for step in range(block.size)}
+    # Where a call is repeated, only the order tells which of the equal calls was lost.
+    pairs = max(in_order, match_calls(expected, found, comparer), key=len)
+    missing = set(range(len(expected))) - set(pairs.values())
+
+    def distance(pair: tuple[int, int]) -> tuple[int, int]:
+        made, wanted = pair
+        fields = sum(1 for _ in comparer.differences(expected[wanted], found[made]))
+        return fields, Indel.distance(old[wanted][:MAX_COMPARED_CHARS], new[made][:MAX_COMPARED_CHARS])
+
+    extra = [made for made in range(len(found)) if made not in pairs]
+    options = [
+        (made, wanted) for made in extra for wanted in sorted(missing) if found[made].name == expected[wanted].name
+    ]
+    for made, wanted in sorted(options, key=distance):
+        if made not in pairs and wanted in missing:
+            pairs[made] = wanted
+            missing.remove(wanted)
+    return pairs
+
+
+def with_arguments(call: ToolCall) -> str:
+    return f"{call.name}({truncate(codec.encode_text(call.arguments), MAX_SHOWN_CHARS)})"
+
+
+def _first_unmatched(
+    expected: list[list[NumberedCall]], found: list[list[NumberedCall]], comparer: CallComparer
+) -> tuple[list[NumberedCall], list[NumberedCall]]:
+    """Give the missing and extra calls of the first batch that differs.
+
+    A batch may be made in any order and over several steps, but never early.
+    """
     rest = iter(found)
     for batch in expected:
         made: list[NumberedCall] = []
@@ -123,8 +177,8 @@ def _diff_in_order(
             made += step
         missing, extra = _unmatched(batch, made, comparer)
         if missing or extra:
-            return _describe(missing, extra, comparer, end)
-    return _describe([], extra, comparer, end) if (extra := _flat(list(rest))) else None
+            return missing, extra
+    return [], _flat(list(rest))
 
 
 def _unmatched(
@@ -138,16 +192,31 @@ def _unmatched(
     )
 
 
-def _describe(missing: list[NumberedCall], extra: list[NumberedCall], comparer: CallComparer, end: int) -> Difference:
+def _describe(
+    missing: list[ToolCall],
+    extra: list[NumberedCall],
+    expected: ToolSequence,
+    found: ToolSequence,
+    comparer: CallComparer,
+) -> Mismatch:
     if not extra:
-        return Difference(end, f"never called {missing[0][1].name}")
+        return Mismatch(Difference(len(found) + 1, f"never called {_named(missing[0], expected)}"), missing[0], None)
     step, made = extra[0]
-    for _, wanted in missing:
-        if wanted.name == made.name and (field := next(comparer.differences(wanted, made), None)):
-            return Difference(step, problem=field.in_words(), field=field.path(made.name))
-    if missing:
-        return Difference(step, f"called {made.name}, expected {missing[0][1].name}")
-    return Difference(step, f"called {made.name}, which was not expected there")
+    pairs = pair_calls(missing, [call for _, call in extra], comparer)
+    if 0 in pairs:
+        wanted = missing[pairs[0]]
+        field = next(comparer.differences(wanted, made))
+        return Mismatch(Difference(step, problem=field.in_words(), field=field.path(made.name)), wanted, made)
+    called = f"called {_named(made, found)}"
+    if lost := [call for place, call in enumerate(missing) if place not in pairs.values()]:
+        return Mismatch(Difference(step, f"{called}, expected {_named(lost[0], expected)}"), lost[0], made)
+    return Mismatch(Difference(step, f"{called}, which was not expected there"), None, made)
+
+
+def _named(call: ToolCall, sequence: ToolSequence) -> str:
+    """Name a call by its tool, and by its arguments too if the sequence calls that tool with others."""
+    has_namesake = any(other.name == call.name and other != call for batch in sequence for other in batch)
+    return with_arguments(call) if has_namesake else call.name
 
 
 def _without_extra_lookups(

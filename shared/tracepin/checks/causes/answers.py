@@ -2,9 +2,11 @@
 
 import re
 
+from tracepin import codec
 from tracepin.checks.answers import is_wording, labels_of, parsed_answer, weight_of
-from tracepin.checks.causes.symptom import Symptom, differing_parts, how_it_differs, one_line, path_of, quoted, sides
+from tracepin.checks.causes.symptom import MAX_EXCERPT, Symptom, how_it_differs, one_line, path_of, quoted, sides
 from tracepin.checks.json_diff import FieldDifference, differences
+from tracepin.checks.text_diff import differing_parts
 from tracepin.model.judge import Judgement
 from tracepin.traces.traits import refuses
 
@@ -23,10 +25,10 @@ def answer_symptoms(before: str, after: str, judgement: Judgement | None) -> lis
     """List how an answer differs. What is certain from the two texts goes before what the judge says."""
     before, after = before.strip(), after.strip()
     (old_form, old), (new_form, new) = parsed_answer(before), parsed_answer(after)
-    shown = differing_parts(before, after)
+    old_part, new_part = map(one_line, differing_parts(before, after, MAX_EXCERPT))
 
     def symptom(family: str, key: str = "", *exact: str) -> Symptom:
-        return Symptom("answer", family, key or family, (*exact, family), family, *shown)
+        return Symptom("answer", family, key or family, (*exact, family), family, old_part, new_part)
 
     if old_form != new_form and (isinstance(old, dict | list) or isinstance(new, dict | list)):
         return [symptom(f"the answer is {new_form} in place of {old_form}")]
@@ -39,7 +41,8 @@ def answer_symptoms(before: str, after: str, judgement: Judgement | None) -> lis
         return [symptom("the answer is a refusal")]
     if edit := _plain_edit(before, after):
         return [symptom(edit[0], "", *edit[1:])]
-    same = symptom(SAME_ANSWER, f"answers {quoted(after)}", f"answers {quoted(after)}")
+    # Different answers may open alike, so the key stands for the whole text.
+    same = symptom(SAME_ANSWER, f"answers {codec.fingerprint(after.split())}", f"answers {quoted(after)}")
     traits = _traits(before, after)
     if judgement and judgement.outcome in JUDGED:
         family = JUDGED[judgement.outcome]

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from tracepin.checks.causes.symptom import Symptom, how_it_differs, one_line, path_of, sides
-from tracepin.checks.tool_diff import CallComparer, match_calls
+from tracepin.checks.call_outlines import call_labels
+from tracepin.checks.causes.symptom import MAX_EXCERPT, Symptom, how_it_differs, one_line, path_of, sides
+from tracepin.checks.text_diff import differing_parts
+from tracepin.checks.tool_diff import CallComparer, pair_calls
 from tracepin.model.case import ToolSequence
 from tracepin.model.chat import ToolCall
 
@@ -21,27 +23,21 @@ def call_symptoms(before: ToolSequence, after: ToolSequence, comparer: CallCompa
         if found := list(_Calls(old, new, each).symptoms(stopped)):
             return found
     words = "makes the same calls in another order"
-    return [Symptom("tools", words, words, (words,), words, *_outlines(old, new))] if before != after else []
+    return [Symptom("tools", words, words, (words,), words, *_outlines(old, new, comparer))] if before != after else []
 
 
 class _Calls:
     def __init__(self, old: list[ToolCall], new: list[ToolCall], comparer: CallComparer) -> None:
         self._old, self._new, self._comparer = old, new, comparer
-        self._outlines = _outlines(old, new)
+        self._outlines = _outlines(old, new, comparer)
 
     def symptoms(self, stopped: bool) -> Iterator[Symptom]:
         """Go through the calls that were lost, in order, and then those that were only added."""
         old, new = self._old, self._new
-        matched = match_calls(old, new, self._comparer)
-        missing = [place for place in range(len(old)) if place not in matched.values()]
-        extra = [place for place in range(len(new)) if place not in matched]
-        for place in missing:
-            if namesakes := [other for other in extra if new[other].name == old[place].name]:
-                nearest = min(namesakes, key=lambda other: len(self._arguments(old[place], new[other])))
-                extra.remove(nearest)
-                matched[nearest] = place
-        partners = {place: other for other, place in matched.items()}
-        for place in missing:
+        pairs = pair_calls(old, new, self._comparer)
+        extra = [place for place in range(len(new)) if place not in pairs]
+        partners = {place: other for other, place in pairs.items()}
+        for place in range(len(old)):
             call = old[place]
             if place in partners:
                 yield from self._arguments(call, new[partners[place]])
@@ -94,9 +90,11 @@ class _Calls:
         return tool if tool in self._comparer.schemas else "an unknown tool"
 
 
-def _outlines(old: list[ToolCall], new: list[ToolCall]) -> tuple[str, str]:
-    """Show both lists of calls by name, from the call before the first that differs."""
-    same = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+def _outlines(old: list[ToolCall], new: list[ToolCall], comparer: CallComparer) -> tuple[str, str]:
+    """Show both lists of calls in short, from the call before the first that differs."""
+    labels = call_labels(old, new, comparer)
+    same = next((at for at, (a, b) in enumerate(zip(*labels, strict=False)) if a != b), min(len(old), len(new)))
     start = max(0, same - 1)
-    before, after = (["…"] * bool(start) + [call.name for call in calls[start:]] for calls in (old, new))
-    return one_line(" → ".join(before)) or "no tool", one_line(" → ".join(after)) or "no tool"
+    before, after = (" → ".join(["…"] * bool(start) + each[start:]) or "no tool" for each in labels)
+    before, after = differing_parts(before, after, MAX_EXCERPT)
+    return one_line(before), one_line(after)

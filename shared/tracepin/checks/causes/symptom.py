@@ -1,6 +1,6 @@
 """One way in which a turn differs from another, in a form that can be matched between cases."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tracepin import codec
 from tracepin.checks.json_diff import ABSENT, FieldDifference
@@ -41,29 +41,22 @@ def path_of(field: FieldDifference) -> str:
 
 def sides(field: FieldDifference, start: str = "") -> tuple[str, str]:
     """Show a field as it was and as it is."""
-    old, new = ("(absent)" if value is ABSENT else codec.encode_text(value) for value in field[1:])
-    old, new = differing_parts(old, new)
-    path = field.path(start)
-    return (one_line(f"{path}: {old}"), one_line(f"{path}: {new}")) if path else (old, new)
-
-
-def differing_parts(old: str, new: str) -> tuple[str, str]:
-    """Cut two texts so that they begin a few words before their first difference."""
-    same = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
-    start = 0 if same < MAX_VALUE else old.find(" ", same - 25, same) + 1 or same - 15
-    cut = "…" if start else ""
-    return one_line(cut + old[start:]), one_line(cut + new[start:])
+    path = one_line(field.path(start), MAX_EXCERPT // 2)
+    label = f"{path}: " if path else ""
+    old, new = field.shown(MAX_EXCERPT - len(label))
+    return one_line(label + old), one_line(label + new)
 
 
 def how_it_differs(field: FieldDifference) -> list[str]:
     """Say how a field differs, from the most exact words to the most general. The last quote no trace."""
     old, new = field.expected, field.found
+    old_text, new_text = field.shown(MAX_VALUE)
     is_item = bool(field.steps) and isinstance(field.steps[-1], int)
     if old is ABSENT or new is ABSENT:
         if is_item:
             return ["has more items" if old is ABSENT else "has fewer items", "has other items"]
-        return [f"is added, as {_shown(new)}", "is added"] if old is ABSENT else ["is left out"]
-    exact = [f"is {_shown(new)} in place of {_shown(old)}", f"is {_shown(new)}"]
+        return [f"is added, as {new_text}", "is added"] if old is ABSENT else ["is left out"]
+    exact = [f"is {new_text} in place of {old_text}", f"is {truncate(codec.encode_text(new), MAX_VALUE)}"]
     if field.is_structural:
         return [*exact, "has another type"]
     if isinstance(old, str):
@@ -87,7 +80,3 @@ def _of_numbers(old: float, new: float) -> list[str]:
         return [f"is {new / old:.3g} times what it was", f"is {direction} by {abs(new - old):.6g}", f"is {direction}"]
     except ArithmeticError:
         return [f"is {direction}"]
-
-
-def _shown(value: Any) -> str:
-    return truncate(codec.encode_text(value), MAX_VALUE)
