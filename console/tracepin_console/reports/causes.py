@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tracepin.checks.causes.symptom import MAX_EXCERPT
+from tracepin.checks.text_diff import differing_parts
 from tracepin.model.blame import Blame
 from tracepin.model.cause import Cause, Confusion
 from tracepin.text import counted
@@ -52,10 +54,12 @@ def size_of(cause: Cause) -> str:
     return f"{size}, {percent(cause.traffic_share)} of traffic" if cause.traffic_share else size
 
 
-def contrast_of(cause: Cause) -> dict[str, str]:
-    """Give the parts of a cause's example that there are, by their labels."""
-    example = cause.example
-    parts = {"was": example.before, "now": example.after, "judge": example.reason} if example else {}
+def contrast_of(cause: Cause, max_chars: int = MAX_EXCERPT) -> dict[str, str]:
+    """Give the parts of a cause's example that there are, by their labels. The two sides are cut to what differs."""
+    if (example := cause.example) is None:
+        return {}
+    before, after = differing_parts(example.before or "", example.after or "", max_chars)
+    parts = {"was": before, "now": after, "judge": example.reason}
     return {label: text for label, text in parts.items() if text}
 
 

@@ -16,7 +16,8 @@ from tracepin.services.similar_traffic import load_similar
 from tracepin.store import case_results, liveness, replays, reviews, runs, shards, similar_turns, suites
 from tracepin.store.database import Connection
 from tracepin.text import counted
-from tracepin.verdict.evidence import badness
+from tracepin.verdict.evidence import badness, first_difference, is_against_baseline, partner
+from tracepin_console.reports.clear_cases import what_differs
 from tracepin_console.reports.output import Output
 from tracepin_console.reports.run_rows import run_rows, show_how_to_resume
 from tracepin_console.reports.terminal import STYLES
@@ -102,10 +103,13 @@ def show_case(connection: Connection, run_id: int, name: str, *, every: bool = F
         shown = groups if every else groups[:MAX_VARIANTS]
         for group in shown:
             title = f"{_role(spec, arm).capitalize()}, {len(group):,} of {counted(len(of_arm), 'replay')}"
-            section(title + _amounts(group), _lines(group))
+            section(title + _amounts(group), _lines(group, stored))
         if others := groups[len(shown) :]:
             more = f"{counted(sum(map(len, others)), 'more replay')} of the {_role(spec, arm)}"
             console.print(f"\n… and {more}, in {counted(len(others), 'other form')}; --all shows them.")
+        if arm != BASELINE and (difference := what_differs(spec, case, stored, max(of_arm, key=_harm), "")):
+            lines = (f"{label}: {text}" for label, text in difference.evidence().items())
+            section(f"What differs in the {_role(spec, arm)}'s worst replay", lines)
         for review in reviews.of_case(connection, run_id, arm, position):
             title = f"Review of the {_role(spec, arm)} by {review.reviewer}: {review.decision}"
             section(title, review.note.splitlines() or ["It has no note."])
@@ -117,11 +121,15 @@ def _equal_replays(stored: list[Replay]) -> list[list[Replay]]:
     groups: dict[bytes, list[Replay]] = defaultdict(list)
     for each in stored:
         evidence = each.evidence
-        groups[codec.encode([evidence.tools, evidence.answer, evidence.error, each.outcome.unchecked])].append(each)
+        produced = evidence.tools, evidence.interim_text, evidence.answer, evidence.error, each.outcome.unchecked
+        groups[codec.encode(produced)].append(each)
     by_size = sorted(groups.values(), key=len, reverse=True)
-    metrics = Metric.MUST, Metric.ERRORS, Metric.TOOLS, Metric.ANSWER
-    worst = max(by_size, key=lambda group: max([badness(each, metric) for metric in metrics] for each in group))
+    worst = max(by_size, key=lambda group: max(map(_harm, group)))
     return [worst, *(group for group in by_size if group is not worst)]
+
+
+def _harm(replay: Replay) -> list[float]:
+    return [badness(replay, metric) for metric in (Metric.MUST, Metric.ERRORS, Metric.TOOLS, Metric.ANSWER)]
 
 
 def _role(spec: RunSpec, arm: int) -> str:
@@ -140,25 +148,26 @@ def _amounts(group: list[Replay]) -> str:
     return time + tokens + (", rejoined" if outcomes[0].rejoined else "")
 
 
-def _lines(group: list[Replay]) -> Iterator[str]:
+def _lines(group: list[Replay], stored: list[Replay]) -> Iterator[str]:
     """Give what some equal replays did, and then each ruling on it once, with how often it was made."""
-    yield from call_lines(group[0].evidence.tools)
+    yield from call_lines(group[0].evidence.tools, group[0].evidence.interim_text)
     if group[0].evidence.answer:
         yield f"answer: {group[0].evidence.answer}"
-    remarks = [remark for each in group for remark in _remarks(each)]
+    remarks = [remark for each in group for remark in _remarks(each, partner(stored, each))]
     counts, details = Counter(gist for gist, _ in remarks), dict(reversed(remarks))
     for gist, count in counts.items():
         yield gist + details[gist] + (f" ({count:,} of {len(group):,})" if count < len(group) else "")
 
 
-def _remarks(replay: Replay) -> Iterator[tuple[str, str]]:
+def _remarks(replay: Replay, baseline: Replay | None) -> Iterator[tuple[str, str]]:
     """Give each remark on a replay as its gist, and the detail that may vary between equal replays."""
     outcome, evidence = replay.outcome, replay.evidence
-    against = "the baseline" if outcome.pair else "the recording"
-    if evidence.difference:
-        yield f"tools differ: {evidence.difference}", ""
-    for label, judgement in (("tools judged", evidence.tools_judgement), ("judged", evidence.judgement)):
+    if difference := first_difference(replay):
+        yield f"tools differ: {difference}", ""
+    rulings = ("tools", "tools judged", evidence.tools_judgement), ("answer", "judged", evidence.judgement)
+    for part, label, judgement in rulings:
         if judgement:
+            against = "the baseline" if is_against_baseline(replay, baseline, part) else "the recording"
             side = f" ({judgement.shown_as} is this one)" if judgement.shown_as else ""
             yield f"{label} against {against}: {judgement.outcome}", f"{side}: {judgement.reason}"
     parts = {

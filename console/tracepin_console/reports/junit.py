@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from tracepin.codec import as_name
 from tracepin.errors import Exit
 from tracepin.text import truncate
-from tracepin_console.reports.clear_cases import ClearCase
+from tracepin_console.reports.clear_cases import ClearCase, LeftOut
 from tracepin_console.reports.view import (
     CandidateView,
     ReportView,
@@ -78,10 +78,12 @@ def _suite(view: ReportView, candidate: CandidateView, number: int) -> Element:
 
 def _summary(view: ReportView, candidate: CandidateView) -> Iterator[str]:
     yield from (str(candidate.headline), *candidate.lead, candidate.context, "")
+    shown = candidate.clear_cases[:MAX_LISTED]
     for line in (
         *candidate.explanation(with_examples=True),
         *candidate.outline(MAX_LISTED),
-        *_cases(candidate.clear_cases),
+        *(line for case in shown for line in case.lines()),
+        *LeftOut.of(candidate.result, shown, MAX_LISTED).lines(),
     ):
         yield truncate(line, MAX_LINE_LENGTH)
     yield from ("", *view.facts, *filter(None, [candidate.what_changed]), *view.notes, *map(str, view.next_steps))

@@ -15,7 +15,7 @@ from tracepin.model.cause import Cause
 from tracepin.model.report import EXIT_CODES, Finding
 from tracepin.text import counted
 from tracepin_console.reports.causes import contrast_of, size_of
-from tracepin_console.reports.clear_cases import ClearCase
+from tracepin_console.reports.clear_cases import ClearCase, LeftOut
 from tracepin_console.reports.view import (
     ARM_COLUMNS,
     COARSE,
@@ -127,7 +127,10 @@ def _candidate(candidate: CandidateView, size: SizeLimits) -> Iterator[str]:
     yield "\n".join(filter(None, lists))
     if size.cases and candidate.clear_cases:
         yield "**The clearest cases**"
-        yield _bullets(candidate.clear_cases, size.cases, partial(_case, size))
+        shown = candidate.clear_cases[: size.cases]
+        yield _bullets(shown, size.cases, partial(_case, size))
+        rest = LeftOut.of(candidate.result, shown, 2 * size.findings)
+        yield from rest._replace(names=[size.name(name) for name in rest.names]).lines()
     yield candidate.what_changed or ""
 
 
@@ -167,7 +170,8 @@ def _finding(size: SizeLimits, kind: str, finding: Finding) -> str:
 
 
 def _case(size: SizeLimits, case: ClearCase) -> str:
-    evidence = (f"\n  - {label}: {code(text, size.text_chars)}" for label, text in case.brief_evidence.items())
+    parts = case.evidence(size.text_chars)
+    evidence = (f"\n  - {label}: {code(text, size.text_chars)}" for label, text in parts.items())
     return f"{size.name(case.name)} ({case.signal} in {size.name(case.stratum)}): {case.how_often}{''.join(evidence)}"
 
 

@@ -8,6 +8,7 @@ from tracepin_console.reports.view import ReportView, ResultView, left_out
 from tracepin_console.reports.wording import clipped
 
 MAX_HEADER_LENGTH, MAX_SECTION_LENGTH, MAX_LINE_LENGTH = 150, 3000, 300
+MAX_QUOTE_LENGTH = 280  # It leaves room on a line for the label.
 MAX_LISTED, MAX_CASES, MAX_CONTRASTS = 3, 2, 5
 
 Block = dict[str, Any]
@@ -33,7 +34,7 @@ def _verdict(view: ReportView) -> Iterator[Block]:
         yield from _section(candidate.explanation(with_examples=has_room))
         yield from _section(candidate.outline(MAX_LISTED))
         cases = candidate.clear_cases[: 1 if view.has_several else MAX_CASES]
-        yield from _section(line for case in cases for line in case.lines())
+        yield from _section(line for case in cases for line in case.lines(MAX_QUOTE_LENGTH))
     yield {"type": "divider"}
     yield from _section([*view.facts, *view.notes[:MAX_LISTED], *left_out(view.notes, MAX_LISTED)])
     url = view.report.url

@@ -12,7 +12,7 @@ from tracepin.model.cause import Cause
 from tracepin.model.metrics import Metric
 from tracepin.text import counted
 from tracepin_console.reports.causes import contrast_of, size_of
-from tracepin_console.reports.clear_cases import ClearCase
+from tracepin_console.reports.clear_cases import ClearCase, LeftOut
 from tracepin_console.reports.text import in_full, one_line, table
 from tracepin_console.reports.view import ARM_COLUMNS, COARSE, CandidateView, ReportView, left_out
 from tracepin_console.reports.wording import clipped, dollars, whole_number
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 MAX_STRATA, MAX_FINDINGS, MAX_COARSE, MAX_EXAMPLES, MAX_FAILURES = 12, 4, 3, 3, 6
 MAX_CONTRASTS, FEW_CAUSES, MAX_NAME_LENGTH = 6, 2, 18
+LABEL_WIDTH, MIN_QUOTE_WIDTH, MAX_NAMED = 11, 40, 50
 CACHE_SAVING_SHOWN = 1.05
 STYLES = {"pass": "green", "regression": "bold red", "inconclusive": "bold yellow"}
 FINDING_STYLES = {"Worse": "red", "Changed": "red", "Warning": "yellow", "Better": "green"}
@@ -38,7 +39,7 @@ CUT_TO_ONE_LINE = ("asked", "recorded", "baseline", "replayed")
 
 def show_verdict(console: Console, view: ReportView, *, in_depth: bool = False) -> None:
     for candidate in view.candidates:
-        for part in _candidate(view, candidate, in_depth):
+        for part in _candidate(view, candidate, in_depth, console.width):
             console.print(part, soft_wrap=isinstance(part, Text) and not part.no_wrap)
     has_arm_table = view.has_several or in_depth
     if has_arm_table:
@@ -48,13 +49,13 @@ def show_verdict(console: Console, view: ReportView, *, in_depth: bool = False) 
         console.print(in_full(line), style="dim", soft_wrap=True)
 
 
-def _candidate(view: ReportView, candidate: CandidateView, in_depth: bool) -> Iterator[RenderableType]:
+def _candidate(view: ReportView, candidate: CandidateView, in_depth: bool, width: int) -> Iterator[RenderableType]:
     word, reason = map(as_name, candidate.headline)
     context = f"  ({as_name(candidate.context)})"
     yield Text.assemble((word, f"bold {STYLES[candidate.verdict]}"), f": {reason}", (context, "dim"))
     yield from (Text(as_name(sentence), "bold") for sentence in candidate.lead)
     yield ""
-    yield from _explanation(candidate, 1 if view.has_several else MAX_CONTRASTS, in_depth)
+    yield from _explanation(candidate, 1 if view.has_several else MAX_CONTRASTS, in_depth, width)
     is_crowded = _is_crowded(candidate) and not in_depth
     if candidate.checks:
         yield _grid(candidate, len(view.report.strata) if in_depth else MAX_STRATA)
@@ -67,8 +68,10 @@ def _candidate(view: ReportView, candidate: CandidateView, in_depth: bool) -> It
         max_examples = 1 if view.has_several else MAX_EXAMPLES - len(candidate.result.causes)
         most = len(cases) if in_depth else max(max_examples, min(MAX_FAILURES, failures))
         for case in cases[:most]:
-            yield from _clear_case(case)
-        if failures > most:
+            yield from _clear_case(case, width)
+        if in_depth:
+            yield from (Text(as_name(line), "dim") for line in LeftOut.of(candidate.result, cases, MAX_NAMED).lines())
+        elif failures > most:
             yield from (Text(f"{more}: tracepin runs show {view.report.run}", "dim") for more in left_out(cases, most))
         yield ""
 
@@ -78,7 +81,7 @@ def _is_crowded(candidate: CandidateView) -> bool:
     return len(candidate.result.causes) > FEW_CAUSES
 
 
-def _explanation(candidate: CandidateView, max_contrasts: int, in_depth: bool) -> Iterator[RenderableType]:
+def _explanation(candidate: CandidateView, max_contrasts: int, in_depth: bool, width: int) -> Iterator[RenderableType]:
     for causes in candidate.cause_lists:
         are_fixes = causes.title == "Fixes"
         yield Text(f"{causes.title}:", "bold")
@@ -86,7 +89,7 @@ def _explanation(candidate: CandidateView, max_contrasts: int, in_depth: bool) -
             size = (f"{size_of(cause)}: ", "green" if are_fixes else "red")
             yield Text.assemble(size, as_name(cause.summary))
             if cause.example and (in_depth or (place < max_contrasts and not are_fixes)):
-                yield from _contrast(cause, cause.example.case, in_depth)
+                yield from _contrast(cause, cause.example.case, in_depth, width)
         yield from (Text(line, "dim") for line in causes.rest if not in_depth)
     if candidate.blame:
         yield Text.assemble(("Blame: ", "bold"), as_name(candidate.blame))
@@ -99,11 +102,14 @@ def _explanation(candidate: CandidateView, max_contrasts: int, in_depth: bool) -
         yield ""
 
 
-def _contrast(cause: Cause, case: str, in_depth: bool) -> Iterator[RenderableType]:
+def _contrast(cause: Cause, case: str, in_depth: bool, width: int) -> Iterator[RenderableType]:
     """Show an example under its case's name. The judge's reason is added where the summary of an answer lacks it."""
     has_reason = in_depth or (cause.signal == "answer" and cause.summary == cause.plain_summary)
     name = as_name(case if len(case) <= MAX_NAME_LENGTH or in_depth else "…" + case[1 - MAX_NAME_LENGTH :])
-    lines = [f"{label} {text}" for label, text in contrast_of(cause).items() if has_reason or label != "judge"] or [""]
+    room = max(MIN_QUOTE_WIDTH, width - len(f"  {name}  was "))
+    lines = [
+        f"{label} {text}" for label, text in contrast_of(cause, room).items() if has_reason or label != "judge"
+    ] or [""]
     for place, line in enumerate(lines):
         start = " " * len(name) if place else name
         text = Text.assemble((f"  {start}  ", "dim"), one_line(line), no_wrap=True, overflow="ellipsis")
@@ -141,10 +147,10 @@ def _findings(candidate: CandidateView, in_depth: bool, is_crowded: bool) -> Ite
         yield Text(f"{COARSE}.", "dim")
 
 
-def _clear_case(case: ClearCase) -> Iterator[Text]:
-    yield one_line(case.lines()[0], "bold")
-    for label, text in case.brief_evidence.items():
-        line = Text.assemble((f"  {label:9}", "dim"), one_line(text))
+def _clear_case(case: ClearCase, width: int) -> Iterator[Text]:
+    yield one_line(case.heading, "bold")
+    for label, text in case.evidence(max(MIN_QUOTE_WIDTH, width - LABEL_WIDTH)).items():
+        line = Text.assemble((f"  {label}".ljust(LABEL_WIDTH), "dim"), one_line(text))
         line.no_wrap, line.overflow = label in CUT_TO_ONE_LINE, "ellipsis"
         yield line
 

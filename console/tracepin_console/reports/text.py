@@ -1,7 +1,8 @@
 """Terminal output in which users' text stays text: no markup, control characters or formulas."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from rich.console import Console
@@ -71,5 +72,9 @@ def message_lines(message: Message) -> Iterator[str]:
     yield from call_lines([tool_calls_of(message)])
 
 
-def call_lines(sequence: ToolSequence) -> Iterator[str]:
-    return (f"calls {call.name}({codec.encode_text(call.arguments)})" for batch in sequence for call in batch)
+def call_lines(sequence: ToolSequence, interim_text: Sequence[str] = ()) -> Iterator[str]:
+    """Give a line for each call, after any text that was said beside its step."""
+    for batch, said in zip_longest(sequence, interim_text):
+        if said:
+            yield f"says: {said}"
+        yield from (f"calls {call.name}({codec.encode_text(call.arguments)})" for call in batch or ())

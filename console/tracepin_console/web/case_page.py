@@ -1,22 +1,23 @@
 """The page for one case: its recording, baseline and candidate side by side."""
 
+from functools import partial
 from itertools import groupby
-from typing import Any
 
 from aiohttp import web
 
+from tracepin.checks.causes.diagnosis import ROOTS_FIRST
 from tracepin.errors import UsageError
-from tracepin.model.case import Reference
-from tracepin.model.chat import text_of
-from tracepin.model.metrics import Metric
+from tracepin.model.metrics import SIGNALS
 from tracepin.model.replay import Replay
 from tracepin.model.review import CaseResult
-from tracepin.model.run import BASELINE, Mode, Status
+from tracepin.model.run import BASELINE, Status
 from tracepin.store import case_results, replays, reviews, runs, suites
 from tracepin.store.case_results import CaseFilter
 from tracepin.store.database import Connection
-from tracepin.verdict.evidence import clearest, partner
-from tracepin_console.reports.pages import diffs
+from tracepin.verdict.evidence import clearest, is_against_baseline, metric_for, partner
+from tracepin_console.reports.clear_cases import what_differs
+from tracepin_console.reports.pages.case_sides import sides_of
+from tracepin_console.reports.replay_labels import labels_of
 from tracepin_console.web.case_list import DECIDED, chosen_cases, filters
 from tracepin_console.web.page_request import PageRequest
 
@@ -43,10 +44,13 @@ def one_case(request: PageRequest, problem: str | None = None) -> web.Response:
             suite=suites.get(connection, run.suite_id).name,
             result=result,
             case=case,
-            labels=(spec.arms[BASELINE].label if spec.mode is Mode.PAIRED else None, spec.arms[result.arm].label),
-            baseline=baseline,
+            reference=None if case.written or case.observed else case.reference,
             candidate=candidate,
-            **_calls(case.reference, baseline, candidate),
+            difference=what_differs(spec, case, stored, candidate, _signal(request, result)),
+            sides=sides_of(spec, case, baseline, candidate),
+            max_calls=MAX_CALLS,
+            labels_of=partial(labels_of, is_written=case.written is not None),
+            is_against_baseline=partial(is_against_baseline, baseline=baseline),
             pairs=[_pair(list(pair), result.arm) for _, pair in groupby(stored, pair_name)],
             pair=pair_name,
             stored=len(stored),
@@ -69,29 +73,32 @@ def find_case(connection: Connection, request: PageRequest, chosen: CaseFilter) 
 
 
 def shown_pair(request: PageRequest, result: CaseResult, stored: list[Replay]) -> tuple[Replay | None, Replay]:
-    """Pick the pair that the address names, or else the one that shows a regression best, or else the screen's."""
-    named = {each.arm: each for each in stored if pair_name(each) == request.given.get("pair")}
-    metric = next((each for signal in result.signals.split() for each in Metric if each.signal == signal), None)
-    if result.arm in named:
-        candidate = named[result.arm]
-    elif metric is not None and result.standing not in ("better", "fixed"):
-        candidate = clearest(stored, result.arm, metric)
+    """Pick the pair that the address names, or else the one that shows best why the case stands as it does."""
+    of_arm = [each for each in stored if each.arm == result.arm]
+    named = [each for each in of_arm if pair_name(each) == request.given.get("pair")]
+    if named:
+        candidate = named[0]
+    elif signal := _signal(request, result):
+        direction = -1 if result.standing in ("better", "fixed") else 1
+        candidate = clearest(stored, result.arm, metric_for(signal, stored, result.arm), direction)
+    elif result.standing == "unchecked":
+        candidate = max(of_arm, key=_is_unchecked)
     else:
-        candidate = next(each for each in stored if each.arm == result.arm)
-    return named.get(BASELINE) or partner(stored, candidate), candidate
+        candidate = min(of_arm, key=_is_unchecked)
+    return partner(stored, candidate), candidate
+
+
+def _signal(request: PageRequest, result: CaseResult) -> str:
+    """Give the signal that the address asks for, or else the one that the case's cause is told by."""
+    if (asked := request.given.get("signal", "")) in SIGNALS:
+        return asked
+    return next((signal for signal in (*ROOTS_FIRST, *SIGNALS) if signal in result.signals.split()), "")
+
+
+def _is_unchecked(replay: Replay) -> bool:
+    return bool(replay.outcome.unchecked or replay.outcome.unjudged or replay.outcome.unasserted)
 
 
 def _pair(pair: list[Replay], arm: int) -> tuple[Replay, Replay | None, Replay | None]:
     by_arm = {replay.arm: replay for replay in pair}
     return pair[0], by_arm.get(BASELINE), by_arm.get(arm)
-
-
-def _calls(reference: Reference, *shown: Replay | None) -> dict[str, Any]:
-    recorded = reference.tool_sequence()
-    arms = [(each.evidence.tools, each.evidence.difference) if each else None for each in shown]
-    results = [text_of(result) for step in reference.steps for result in step.results]
-    return {
-        "recorded": [call for batch in recorded for call in batch],
-        "results": results if reference.accepted_tools is None else [],
-        "calls": diffs.aligned(recorded, arms)[:MAX_CALLS],
-    }

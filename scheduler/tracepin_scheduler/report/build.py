@@ -3,7 +3,6 @@
 import numpy as np
 
 from tracepin.model.arm import Change
-from tracepin.model.metrics import Metric
 from tracepin.model.report import CandidateResult, JudgeSummary, Report, StratumSummary, worst
 from tracepin.model.run import BASELINE, JUDGE, Mode
 from tracepin.store import replays
@@ -16,12 +15,10 @@ from tracepin_scheduler.planning.holds import held_strata
 from tracepin_scheduler.report import summaries
 from tracepin_scheduler.report.case_statuses import CaseStatuses, unreviewable
 from tracepin_scheduler.report.causes import CandidateCauses
-from tracepin_scheduler.report.examples import MAX_FAILED_CASES, example, failures
+from tracepin_scheduler.report.examples import MAX_FAILED_CASES, examples, failures
 from tracepin_scheduler.report.notes import doubts, notes
 from tracepin_scheduler.report.summaries import Spent, arm_summary, spending
 from tracepin_scheduler.run_state import RunState
-
-MAX_EXAMPLES = 10
 
 
 def build_report(connection: Connection, run_state: RunState) -> tuple[Report, list[CaseStatuses]]:
@@ -97,7 +94,6 @@ def _candidate(
     failing = results.failing()
     failed = list(dict.fromkeys([*sorted(tally.musts.broken), *(flip.case for flip in failing)]))
     others = results.other_flips(set(failed))
-    shown = [flip for flip in (*failing, *others) if flip.metric is not Metric.ASSERTIONS][:MAX_EXAMPLES]
     unasserted = sorted(tally.unasserted)[:MAX_FAILED_CASES]
     similar = {int(run_state.positions[flip.case]) for harm in run_state.gates[arm].harms for flip in harm.similar}
 
@@ -112,7 +108,7 @@ def _candidate(
         regressions=results.regressions,
         warnings=results.warnings,
         improvements=results.improvements,
-        examples=[example(connection, run_state, arm, flip, counts=flip in failing) for flip in shown],
+        examples=examples(connection, run_state, arm, results, failing, others),
         failed_cases=run_state.names(failed[:MAX_FAILED_CASES]),
         doubts=doubted,
         failures=failures(connection, run_state, arm, failing, others),

@@ -8,10 +8,8 @@ import numpy as np
 from tracepin.checks.causes.confusion import confusion_of, label_field
 from tracepin.checks.causes.diagnosis import Diagnosis, Standing, TurnPair, diagnose
 from tracepin.checks.causes.grouping import Member, group_cases
-from tracepin.checks.tool_diff import CallComparer
 from tracepin.model.case import Case
 from tracepin.model.cause import Cause
-from tracepin.model.chat import tool_schemas
 from tracepin.model.metrics import Metric
 from tracepin.model.replay import Evidence, Replay
 from tracepin.model.run import BASELINE
@@ -19,6 +17,7 @@ from tracepin.store import replays, suites
 from tracepin.store.database import Connection, chunked
 from tracepin.verdict.balance import Flip
 from tracepin.verdict.evidence import badness
+from tracepin.verdict.quotes import call_comparer
 from tracepin.verdict.results import Results
 from tracepin.verdict.rows import ranks_and_changes, was_replayed
 from tracepin_scheduler.run_state import RunState
@@ -46,13 +45,10 @@ class CandidateCauses:
         self.confusion = None if field is None else confusion_of(field, self._answers(replayed.tolist()))
 
     def _diagnoses(self, moved: dict[int, tuple[Standing, list[Metric]]]) -> Iterator[Diagnosis]:
-        spec = self._run_state.spec
-        new_tools = tool_schemas({"tools": spec.arms[self._arm].change.tools})
         for number, case, stored in self._load(sorted(moved)):
             standing, metrics = moved[number]
             recording = Evidence(case.reference.tool_sequence(), case.reference.answer)
-            called = dict.fromkeys(call.name for batch in recording.tools for call in batch)
-            comparer = CallComparer(spec.tool_rules, called | tool_schemas(case.request) | new_tools)
+            comparer = call_comparer(self._run_state.spec, case, self._arm)
             direction = -1 if standing == "fixed" else 1
             pairs = {
                 metric.signal: telling_pairs(stored, self._arm, recording, metric, direction) for metric in metrics

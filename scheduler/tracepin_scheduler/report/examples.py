@@ -3,69 +3,57 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tracepin.checks.answers import answer_difference
-from tracepin.checks.assertions.evaluate import tool_names
 from tracepin.model.assertions import AssertionResult
-from tracepin.model.judge import Judgement
 from tracepin.model.metrics import Kind, Metric
 from tracepin.model.replay import Replay
 from tracepin.model.report import Example, Failure
 from tracepin.model.run import BASELINE
 from tracepin.store import replays, suites
 from tracepin.store.database import Connection
+from tracepin.text import truncate
 from tracepin.verdict.balance import Flip
-from tracepin.verdict.evidence import badness, clearest, partner
+from tracepin.verdict.evidence import clearest
+from tracepin.verdict.quotes import MAX_TEXT_LENGTH, quotes_of
+from tracepin.verdict.results import Results
 from tracepin_scheduler.run_state import RunState
 
-MAX_TEXT_LENGTH = 600
+MAX_EXAMPLES, MAX_FAILING_STRATA = 10, 100
 MAX_FAILED_CASES = 500
 
 
-def example(connection: Connection, run_state: RunState, arm: int, flip: Flip, *, counts: bool) -> Example:
+def examples(
+    connection: Connection, run_state: RunState, arm: int, results: Results, failing: list[Flip], others: list[Flip]
+) -> list[Example]:
+    """Describe one case for each signal that regressed in a stratum, and then the clearest others."""
+    case_index = run_state.case_index
+    flips = [flip for flip in (*failing, *others) if flip.metric is not Metric.ASSERTIONS]
+    counting = set(failing)
+    regressed = {
+        (signal, stratum)
+        for signal, result in results.signals.items()
+        for stratum, in_stratum in result.strata.items()
+        if in_stratum.verdict == "regression"
+    }
+    firsts: dict[tuple[str, str], Flip] = {}
+    for flip in flips:
+        place = flip.metric.signal, case_index.stratum_names[case_index.stratum[flip.case]]
+        if place in regressed or not firsts:  # The clearest of all leads, wherever it lies.
+            firsts.setdefault(place, flip)
+    leading = list(firsts.values())[:MAX_FAILING_STRATA]
+    shown = list(dict.fromkeys([*leading, *flips]))[: max(MAX_EXAMPLES, len(leading))]
+    return [_example(connection, run_state, arm, flip, counts=flip in counting) for flip in shown]
+
+
+def _example(connection: Connection, run_state: RunState, arm: int, flip: Flip, *, counts: bool) -> Example:
     """Describe a case by the replay that shows its flip best."""
     position, metric = int(run_state.case_index.positions[flip.case]), flip.metric
     [(_, case)] = suites.load_cases(connection, run_state.suite.id, [position])
     case = run_state.spec.as_replayed(case)
     stored = replays.of_cases(connection, run_state.run.id, [position])
-    worst = clearest(stored, arm, metric)
-    evidence, other = worst.evidence, partner(stored, worst)
-
-    expected = found = on_baseline = ruling = None
-    if metric.signal == "tools":
-        expected, found = tool_names(case.reference.tool_sequence()), tool_names(evidence.tools)
-        on_baseline = tool_names(other.evidence.tools) if other else None
-        problem = str(evidence.difference or "it follows the recording, and the baseline does not")
-        ruling = _ruling(evidence.tools_judgement) or None
-    elif metric.is_amount:
-        problem = _amounts(worst, stored, metric)
-    else:
-        found, on_baseline = evidence.answer, other.evidence.answer if other else None
-        if metric.signal == "answer":
-            expected = case.reference.answer
-            problem = _ruling(evidence.judgement) or answer_difference(on_baseline or expected or "", found or "")
-        else:
-            problem = evidence.error or f"{worst.outcome.retried_share:.0%} of its calls had to be retried"
-
-    if case.observed and not case.observed.counterpart:  # The recording is the very turn that is shown.
-        expected = None
+    quotes = quotes_of(run_state.spec, case, stored, clearest(stored, arm, metric), metric)
     stratum = run_state.case_index.stratum_names[run_state.case_index.stratum[flip.case]]
-    texts = (text and text[:MAX_TEXT_LENGTH] for text in (case.question, problem, expected, found, on_baseline, ruling))
     is_change = metric.kind is Kind.CHANGE
-    return Example(case.name, stratum, metric.signal, flip.agreeing, flip.pairs, is_change, counts, *texts)
-
-
-def _ruling(judgement: Judgement | None) -> str:
-    if judgement is None or judgement.rank <= 0:
-        return ""
-    if judgement.shown_as is None:  # No judge was needed.
-        return judgement.reason
-    return f"{judgement.outcome} ({judgement.shown_as} is the candidate): {judgement.reason}"
-
-
-def _amounts(worst: Replay, stored: list[Replay], metric: Metric) -> str:
-    usual = sorted(badness(each, metric) for each in stored if each.arm == BASELINE)
-    against = f", against {metric.show(usual[len(usual) // 2])} on the baseline" if usual else ""
-    return f"{badness(worst, metric):,.0f} {metric.unit}{against}"
+    return Example(case.name, stratum, metric.signal, flip.agreeing, flip.pairs, is_change, counts, *quotes)
 
 
 def failures(
@@ -117,5 +105,5 @@ def _of_case(name: str, stratum: str, stored: list[Replay], arm: int, is_failing
             baseline_failed=sum(on_baseline),
             baseline_replays=len(on_baseline),
             found=first.found,
-            answer=replay.evidence.answer and replay.evidence.answer[:MAX_TEXT_LENGTH],
+            answer=replay.evidence.answer and truncate(replay.evidence.answer, MAX_TEXT_LENGTH),
         )

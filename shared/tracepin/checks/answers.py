@@ -50,11 +50,11 @@ def weight_of(fields: Iterable[FieldDifference]) -> float:
     return FRACTION if has_floats and not weight else weight
 
 
-def answer_difference(expected: str, found: str) -> str:
-    """Name the field of a JSON answer that changed most, or else say only that the answers differ."""
+def answer_difference(expected: str, found: str) -> str | None:
+    """Name the field of a JSON answer that changed most. Other answers have none."""
     (_, old), (_, new) = parsed_answer(expected.strip()), parsed_answer(found.strip())
     fields = sorted(differences(old, new), key=lambda field: 0 if is_wording(field, None) else -weight_of([field]))
-    return f"{fields[0].path()} {fields[0].in_words()}" if fields and fields[0].steps else "the answers differ"
+    return f"{fields[0].path()} {fields[0].in_words()}" if fields and fields[0].steps else None
 
 
 def is_prose_answer(answer: str) -> bool:

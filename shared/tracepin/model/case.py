@@ -72,6 +72,11 @@ class Reference(Struct, omit_defaults=True):
             return None
         return sum(map(message_length, [*(step.message for step in self.steps), {"content": self.answer}]))
 
+    @property
+    def interim_text(self) -> list[str]:
+        """What was said beside each step's calls. Accepted calls have none, since the steps are not theirs."""
+        return [text_of(step.message) for step in self.steps] if self.accepted_tools is None else []
+
     def output_calls(self) -> list[ToolCall]:
         """Give the calls that ended the turn with structured output, in place of an answer."""
         last_calls = self.tool_sequence()[-1:] if self.answer is None else ()

@@ -110,6 +110,7 @@ class Evidence(Struct, omit_defaults=True):
     tools_judgement: Judgement | None = None
     error: str | None = None
     assertions: list[AssertionResult] = []
+    interim_text: list[str] = []  # what was said beside each step's calls; empty if nothing was
 
 
 class Replay(Struct):

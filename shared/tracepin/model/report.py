@@ -16,6 +16,7 @@ from tracepin.model.metrics import Signal
 
 PERCENTILES = (1, *range(5, 100, 5), 99)
 NOT_SHOWN_WORSE = "changed, and not shown to be worse"
+BASELINE_IMPROVED = "the baseline improves on the recording, and the candidate does not"
 
 Verdict = Literal["pass", "inconclusive", "regression"]
 EXIT_CODES: dict[Verdict, Exit] = {"pass": Exit.PASS, "inconclusive": Exit.INCONCLUSIVE, "regression": Exit.REGRESSION}
@@ -114,7 +115,12 @@ class Example(Struct, omit_defaults=True):
     expected: str | None = None
     found: str | None = None
     on_baseline: str | None = None
-    ruling: str | None = None  # on its tool calls, whose first difference is the `problem`
+    ruling: str | None = None  # the judge's, where the `problem` names a call or a field
+    against_baseline: bool = False  # The candidate was compared with the baseline's replay, and not the recording.
+
+    def __post_init__(self) -> None:
+        if self.problem == BASELINE_IMPROVED:  # Version 0.1.0 then stored the baseline's answer as the recorded one.
+            self.expected, self.on_baseline = None, self.on_baseline or self.expected
 
 
 class Failure(Struct, omit_defaults=True):

@@ -1,10 +1,11 @@
 """Chooses which of a case's replays to show as evidence."""
 
+import math
 from collections.abc import Sequence
 
 from tracepin.model.chat import CHARACTERS_A_TOKEN
 from tracepin.model.metrics import Metric
-from tracepin.model.replay import Replay
+from tracepin.model.replay import Difference, Replay
 from tracepin.model.run import BASELINE
 from tracepin.verdict.rows import ranks_and_changes
 
@@ -40,8 +41,48 @@ def partner(stored: Sequence[Replay], replay: Replay) -> Replay | None:
     return min(baselines, key=lambda each: (each.round, each.slot) != (replay.round, replay.slot), default=None)
 
 
-def clearest(stored: Sequence[Replay], arm: int, metric: Metric) -> Replay:
-    """Find the arm's worst replay on a metric. Among equals, take the one whose paired baseline did best."""
-    paired = {(each.round, each.slot): badness(each, metric) for each in stored if each.arm == BASELINE}
+def clearest(stored: Sequence[Replay], arm: int, metric: Metric, direction: int = 1) -> Replay:
+    """Find the arm's worst replay on a metric, or its best if `direction` is -1.
+
+    Among equals, take the one whose paired baseline is furthest the other way.
+    """
+
+    def score(replay: Replay, sign: int) -> float:
+        rating = badness(replay, metric)
+        return -math.inf if rating == UNMEASURED or replay.outcome.unchecked else sign * rating
+
+    paired = {(each.round, each.slot): score(each, -direction) for each in stored if each.arm == BASELINE}
     of_arm = (each for each in stored if each.arm == arm)
-    return max(of_arm, key=lambda each: (badness(each, metric), -paired.get((each.round, each.slot), float("inf"))))
+    return max(of_arm, key=lambda each: (score(each, direction), paired.get((each.round, each.slot), -math.inf)))
+
+
+def metric_for(signal: str, stored: Sequence[Replay], arm: int) -> Metric:
+    """Give the metric that shows a signal. For tokens it is the input or the output, whichever grew more."""
+    if signal != "tokens":
+        return next(metric for metric in Metric if metric.signal == signal)
+
+    def growth(metric: Metric) -> float:
+        new, old = ([badness(each, metric) for each in stored if each.arm == side] for side in (arm, BASELINE))
+        return max(new) / max([1, *old])
+
+    return max(Metric.OUTPUT_TOKENS, Metric.INPUT_TOKENS, key=growth)
+
+
+def has_part(replay: Replay, part: str) -> bool:
+    """Say whether a replay has an `answer`, or `tools`, that could be compared."""
+    if replay.outcome.unchecked or replay.outcome.erred:
+        return False
+    return part == "tools" or replay.evidence.answer is not None
+
+
+def is_against_baseline(replay: Replay, baseline: Replay | None, part: str) -> bool:
+    """Say whether a part of a replay was compared with its pair's baseline. If that broke off, the recording served."""
+    return replay.outcome.pair is not None and baseline is not None and has_part(baseline, part)
+
+
+def first_difference(replay: Replay) -> Difference | None:
+    """Give how a replay's calls differ from the recording. What an error kept it from calling is no difference."""
+    difference = replay.evidence.difference
+    if difference and replay.outcome.erred and difference.step > len(replay.evidence.tools):
+        return None
+    return difference

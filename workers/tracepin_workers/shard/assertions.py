@@ -31,10 +31,8 @@ class Asserter:
         if self._spec.embedder:
             await self._similarity("probe embeddings", "OK.", "Okay.")
 
-    async def check_replay(
-        self, replay: Replay, messages: list[Message], model: str | None, interim_text: list[str]
-    ) -> None:
-        """Fill in the outcome and evidence. Prohibitions also apply to `interim_text`, said beside tool calls."""
+    async def check_replay(self, replay: Replay, messages: list[Message], model: str | None) -> None:
+        """Fill in the outcome and evidence. Prohibitions also apply to what was said beside tool calls."""
         outcome, evidence, written = replay.outcome, replay.evidence, self._case.written
         answer = Answer(
             evidence.answer or "",
@@ -47,6 +45,7 @@ class Asserter:
             outcome.input_tokens,
             outcome.output_tokens,
         )
+        interim_text = [text for text in evidence.interim_text if text]
         with_interim_text = replace(answer, text="\n".join([*interim_text, answer.text]))
         for number, assertion in enumerate(self._case.assertions):
             if not assertion.binds(model):

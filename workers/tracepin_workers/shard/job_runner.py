@@ -142,19 +142,18 @@ class JobRunner:
         if transcript.usage:
             transcript.cost = caller.cost_of(provider, request["model"], *(each.usage for each in transcript.replies))
         said = (text_of(reply.message) for reply in transcript.replies if reply.message.get("tool_calls"))
-        return transcript, self._hide_new_keys(transcript, request, [text for text in said if text])
+        return transcript, self._hide_new_keys(transcript, request, list(said))
 
     async def _asserted(self, arm: int, scored: Scored, interim_text: list[str]) -> Replay:
         transcript, outcome, evidence = scored
+        evidence.interim_text = interim_text if any(interim_text) else []
         if not self._spec.arms[arm].agent:  # an agent's models may change from call to call
             outcome.served_model = transcript.replies[0].served_model
         result = self._result(arm, outcome, evidence)
         if self._case.assertions or self._case.written:
             _, request = self._spec.arms[arm].render(self._case)
             served = next((reply.served_model for reply in reversed(transcript.replies)), None)
-            await self._asserter().check_replay(
-                result, request["messages"], served or request.get("model"), interim_text
-            )
+            await self._asserter().check_replay(result, request["messages"], served or request.get("model"))
         return result
 
     def _asserter(self) -> Asserter:

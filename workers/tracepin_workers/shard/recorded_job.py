@@ -49,11 +49,11 @@ class RecordedJob(JobRunner):
             served_model=observed.served_model,
         )
         replay = self._result(arm, outcome, Evidence(reference.tool_sequence(), reference.answer, error=error))
+        replay.evidence.interim_text = reference.interim_text if any(reference.interim_text) else []
         if assertions := self._case.assertions:
             asserted = replace(turn, assertions=assertions, reference=self._case.reference)
-            said = [text for step in reference.steps if (text := text_of(step.message))]
             asserter = Asserter(self._spec, asserted, self._caller, pays=True)
-            await asserter.check_replay(replay, turn.request["messages"], observed.served_model, said)
+            await asserter.check_replay(replay, turn.request["messages"], observed.served_model)
         return replay
 
     async def _compare(self, turns: list[Case], replays: list[Replay]) -> None:

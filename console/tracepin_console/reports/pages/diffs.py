@@ -1,91 +1,79 @@
-"""Compare two texts word by word, and align several sequences of tool calls side by side."""
+"""A text as a page shows it: JSON is indented, what differs from another text is marked, and the rest is folded."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import zip_longest
-from typing import Literal
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
 
-from rapidfuzz.distance import Indel
+import msgspec
 
-from tracepin.model.case import ToolSequence
-from tracepin.model.chat import ToolCall
-from tracepin.model.replay import Difference
-from tracepin.text import UNSPACED_SCRIPTS
+from tracepin import codec
+from tracepin.checks.text_diff import Segment, differing_parts, segments, split_ends
 
-# Thai, Chinese and Japanese have no spaces, so each of their characters is a word.
-WORD = re.compile(rf"(?:[^\W{UNSPACED_SCRIPTS}]+|\S)\s*|\s+")
-MAX_WORDS = 20_000
-MIN_SHARED = 0.2  # below it, marks would only hide that the two have nothing in common
-
-Piece = tuple[Literal["same", "del", "ins"], str]
+MAX_TEXT_LENGTH = 50_000
+MAX_JSON_ON_ONE_LINE = 60
+MAX_DIFFERENCES_WITH_GAPS = 3
+CONTEXT_CHARS, PLAIN_END_CHARS, MIN_FOLDED_CHARS = 120, 400, 200
+MIN_SHARED = 0.3  # Below it, marks would only hide that the two texts have little in common.
 
 
-def word_diff(old: str, new: str) -> list[Piece]:
-    """Split two texts into kept, deleted and inserted pieces. The `same` and `ins` pieces make up the new text."""
-    before, after = WORD.findall(old), WORD.findall(new)
-    stripped = [word.strip() for word in before], [word.strip() for word in after]
-    if max(len(before), len(after)) > MAX_WORDS or Indel.normalized_similarity(*stripped) < MIN_SHARED:
-        return [("same", new)]
-    pieces: list[Piece] = []
-    old_at = new_at = 0
-    for block in Indel.editops(*stripped).as_matching_blocks():
-        pieces += ("del", "".join(before[old_at : block.a])), ("ins", "".join(after[new_at : block.b]))
-        old_at, new_at = block.a + block.size, block.b + block.size
-        pieces.append(("same", "".join(after[block.b : new_at])))
-    return [piece for piece in pieces if piece[1]]
+class Piece(NamedTuple):
+    """A stretch of a text. A `gap` has no text, and stands where only the other text has some."""
+
+    kind: Literal["same", "changed", "gap", "folded"]
+    text: str
 
 
-@dataclass
-class Slot:
-    """One arm's tool call in one row of the aligned table, and how it differs from the recording."""
-
-    kind: Literal["same", "changed", "extra", "missing"]
-    call: ToolCall
-    step: int
-    is_first_difference: bool = False
-
-
-def aligned(
-    recorded: ToolSequence, arms: Sequence[tuple[ToolSequence, Difference | None] | None]
-) -> list[tuple[int | None, list[Slot | None]]]:
-    """Give rows of a recorded call's number and each arm's slot. An unrecorded call has a row with no number."""
-    flat = [call for batch in recorded for call in batch]
-    placed = [_placed(flat, *arm) if arm else {} for arm in arms]
-    rows: list[tuple[int | None, list[Slot | None]]] = []
-    for number in range(len(flat) + 1):
-        rows += ((None, list(slots)) for slots in zip_longest(*(arm.get((number, True), ()) for arm in placed)))
-        if number < len(flat):
-            rows.append((number, [arm[number, False][0] if arm else None for arm in placed]))
-    return rows
+def indented(text: str) -> str:
+    """Indent a JSON object or list, unless it is short. Its values stay as they were written."""
+    if not (MAX_JSON_ON_ONE_LINE < len(text) <= MAX_TEXT_LENGTH and text.lstrip().startswith(("{", "["))):
+        return text
+    try:
+        return msgspec.json.format(text, indent=2)
+    except (msgspec.DecodeError, UnicodeEncodeError, RecursionError):
+        return text
 
 
-def _placed(
-    recorded: list[ToolCall], made: ToolSequence, difference: Difference | None
-) -> dict[tuple[int, bool], list[Slot]]:
-    """Group an arm's slots by the recorded call's number, and by whether they are extra calls that come before it."""
-    slots = list(_slots(recorded, made))
-    differing = [slot for _, slot in slots if slot.kind != "same"]
-    if difference and differing:
-        next((slot for slot in differing if slot.step >= difference.step), differing[0]).is_first_difference = True
-    placed: dict[tuple[int, bool], list[Slot]] = defaultdict(list)
-    for number, slot in slots:
-        placed[number, slot.kind == "extra"].append(slot)
-    return placed
+def pieces(text: str, other: str | None = None) -> list[Piece]:
+    """Split a text by how it compares with `other`. Unless it is very long, the pieces make up all of it."""
+    other = text if other is None else _with_key_order_of(text, other)
+    other, text = differing_parts(indented(other), indented(text), MAX_TEXT_LENGTH)
+    found = segments(other, text)
+    shared = sum(len(segment.new) for segment in found if segment.is_same)
+    if shared < MIN_SHARED * min(len(text), len(other)):
+        return [Piece("same", text)]
+    split = [piece for place, segment in enumerate(found) for piece in _pieces(segment, place, len(found))]
+    # Among many marks, those of gaps are only clutter.
+    is_busy = sum(not segment.is_same for segment in found) > MAX_DIFFERENCES_WITH_GAPS
+    has_changes = any(piece.kind == "changed" for piece in split)
+    return [piece for piece in split if piece.kind != "gap"] if is_busy and has_changes else split
 
 
-def _slots(recorded: list[ToolCall], made: ToolSequence) -> Iterator[tuple[int, Slot]]:
-    def place(call: ToolCall) -> int:  # the order within a batch is free
-        return recorded.index(call) if call in recorded else len(recorded)
+def _with_key_order_of(text: str, other: str) -> str:
+    """Give another JSON text with its keys in this one's order, since their order is no difference."""
+    own, theirs = codec.unwrapped(text), codec.unwrapped(other)
+    try:
+        reordered = codec.encode_text(_reordered(theirs, own))
+        return other if reordered == codec.encode_text(theirs) else reordered
+    except RecursionError:
+        return other
 
-    calls = [(call, step) for step, batch in enumerate(made, 1) for call in sorted(batch, key=place)]
-    names = [call.name for call in recorded], [call.name for call, _ in calls]
-    old_at = new_at = 0
-    for block in Indel.editops(*names).as_matching_blocks():
-        yield from ((old_at, Slot("extra", *each)) for each in calls[new_at : block.b])
-        next_step = calls[new_at][1] if new_at < len(calls) else len(made) + 1
-        yield from ((number, Slot("missing", recorded[number], next_step)) for number in range(old_at, block.a))
-        old_at, new_at = block.a + block.size, block.b + block.size
-        for number, (call, step) in enumerate(calls[block.b : new_at], block.a):
-            yield number, Slot("same" if call == recorded[number] else "changed", call, step)
+
+def _reordered(value: Any, like: Any) -> Any:
+    if isinstance(value, dict) and isinstance(like, dict):
+        return {key: _reordered(value[key], like.get(key)) for key in like | value if key in value}
+    if isinstance(value, list) and isinstance(like, list):
+        return [*map(_reordered, value, like), *value[len(like) :]]
+    return value
+
+
+def _pieces(segment: Segment, place: int, count: int) -> Iterator[Piece]:
+    if not segment.is_same:
+        yield Piece("changed" if segment.new else "gap", segment.new)
+        return
+    head_chars, tail_chars = CONTEXT_CHARS * (place > 0), CONTEXT_CHARS * (place < count - 1)
+    if count == 1:  # There is no difference to lead to.
+        head_chars = tail_chars = PLAIN_END_CHARS
+    head, middle, tail = split_ends(segment.new, head_chars, tail_chars)
+    if len(middle) < MIN_FOLDED_CHARS:
+        yield Piece("same", segment.new)
+    else:
+        yield from (each for each in (Piece("same", head), Piece("folded", middle), Piece("same", tail)) if each.text)

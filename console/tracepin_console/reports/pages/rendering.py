@@ -9,12 +9,11 @@ from markupsafe import Markup
 
 from tracepin import codec
 from tracepin.model.chat import text_of, tool_calls_of
-from tracepin.text import counted
-from tracepin_console.reports import causes, wording
+from tracepin.text import counted, truncate
+from tracepin_console.reports import causes, clear_cases, wording
 from tracepin_console.reports.pages import diffs, plots
 from tracepin_console.reports.view import ResultView, left_out
 
-MAX_TEXT_LENGTH = 50_000
 MARK_STYLES = {"-": "none", "pass~": "pass", "REGRESSION": "regression", "broken": "warning", "fixed": "better"}
 
 
@@ -29,11 +28,6 @@ def static(name: str) -> str:
     return files(__package__).joinpath("static", name).read_text("utf-8")
 
 
-def _clipped(text: str) -> str:
-    extra = len(text) - MAX_TEXT_LENGTH
-    return f"{text[:MAX_TEXT_LENGTH]}… ({extra:,} more characters)" if extra > 0 else text
-
-
 _templates = Environment(
     loader=PackageLoader(__package__),
     autoescape=True,
@@ -43,7 +37,14 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.globals.update(
-    causes=causes, plots=plots, diffs=diffs, link=link, left_out=left_out, text_of=text_of, calls_of=tool_calls_of
+    causes=causes,
+    clear_cases=clear_cases,
+    plots=plots,
+    diffs=diffs,
+    link=link,
+    left_out=left_out,
+    text_of=text_of,
+    calls_of=tool_calls_of,
 )
 _templates.filters.update(
     counted=counted,
@@ -53,7 +54,7 @@ _templates.filters.update(
     time=lambda time: f"{time:%Y-%m-%d %H:%M}",
     sentence=lambda text: text[:1].upper() + text[1:],
     json=codec.encode_text,
-    clipped=_clipped,
+    clipped=lambda text: truncate(text, diffs.MAX_TEXT_LENGTH),
     style=lambda mark: MARK_STYLES.get(mark, mark),
 )
 
