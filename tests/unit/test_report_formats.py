@@ -11,7 +11,7 @@ from rich.console import Console
 
 from tests.support.sample_reports import QUOTED, candidate, ending
 from tracepin.errors import Exit
-from tracepin.model.report import CaseBalance, Finding, ProviderText, RunResult
+from tracepin.model.report import CaseBalance, Example, Finding, ProviderText, RunResult
 from tracepin_console.reports.junit import junit_xml
 from tracepin_console.reports.markdown import markdown_comment
 from tracepin_console.reports.pages.rendering import html_file
@@ -126,3 +126,10 @@ def test_a_regressed_stratum_is_never_hidden_behind_inconclusive_ones():
 def test_a_providers_words_go_with_the_trace_text(said):
     result = RunResult(Exit.USAGE, f"it is refused (HTTP 400 {said}); check it")
     assert ResultView(result, trace_text=False).result.message == "it is refused (HTTP 400); check it"
+
+
+def test_every_format_shows_a_difference_that_lies_past_the_end_of_its_line(text_of):
+    regressed, opening = candidate(), "The same words again. " * 25
+    regressed.causes, regressed.fixes, regressed.failures = [], [], []
+    regressed.examples = [Example("c", "refund", "answer", 3, 4, expected=f"{opening}Rome", found=f"{opening}Oslo")]
+    assert re.search("rome.*oslo", words(text_of(ResultView(ending(regressed)))))

@@ -27,10 +27,10 @@ class ClearCase:
 
     name: str
     signal: str
-    stratum: str
-    how_often: str
-    counts: bool  # It is part of a regression or a warning.
     quotes: Quotes
+    stratum: str = ""
+    how_often: str = ""
+    counts: bool = False  # It is part of a regression or a warning.
     rule: str | None = None
 
     @property
@@ -123,13 +123,13 @@ def cards(cases: Sequence[ClearCase], *, is_in_app: bool) -> list[ClearCase]:
 
 def _failed_assertion(failure: Failure) -> ClearCase:
     how_often, quotes = wording.how_often(failure), Quotes(problem=failure.found)
-    return ClearCase(failure.case, "assertions", failure.stratum, how_often, failure.counts, quotes, failure.rule)
+    return ClearCase(failure.case, "assertions", quotes, failure.stratum, how_often, failure.counts, failure.rule)
 
 
 def _example(report: Report, example: Example) -> ClearCase:
     quotes = Quotes(*(getattr(example, field) for field in Quotes._fields))
     how_often = wording.how_often_worse(report, example)
-    return ClearCase(example.case, example.signal, example.stratum, how_often, example.counts, quotes)
+    return ClearCase(example.case, example.signal, quotes, example.stratum, how_often, example.counts)
 
 
 def what_differs(spec: RunSpec, case: Case, stored: Sequence[Replay], replay: Replay, signal: str) -> ClearCase | None:
@@ -138,12 +138,12 @@ def what_differs(spec: RunSpec, case: Case, stored: Sequence[Replay], replay: Re
     for each in dict.fromkeys([signal or ROOTS_FIRST[0], *ROOTS_FIRST]):
         if each == "assertions" and failed:
             first = max(failed, key=lambda result: result.must)
-            return ClearCase(case.name, each, "", "", False, Quotes(problem=first.found), first.rule)
+            return ClearCase(case.name, each, Quotes(problem=first.found), rule=first.rule)
         metric = metric_for(each, stored, replay.arm)
         if _can_show(replay, metric, is_asked_for=each == signal):
             quotes = quotes_of(spec, case, stored, replay, metric)
-            if quotes.problem or quotes.ruling:
-                return ClearCase(case.name, each, "", "", False, quotes._replace(question=None))
+            if quotes.problem:
+                return ClearCase(case.name, each, quotes._replace(question=None))
     return None
 
 

@@ -12,7 +12,7 @@ from tracepin.text import UNSPACED_SCRIPTS, truncate
 # An amount or a date is one word. Thai, Chinese and Japanese have no spaces, so each of their characters is a word.
 WORD = re.compile(rf"(?:\d+(?:[.,:/-]\d+)+|[^\W{UNSPACED_SCRIPTS}]+|\S)\s*|\s+")
 WORDS_AT_ONCE = 4000  # Time and memory grow with the square of this, and only in step with a text's length.
-CONTEXT_SHARE = 1 / 6  # of a shortened text, on each side of a difference
+USEFUL_CONTEXT_CHARS, MIN_LEFT_OUT_CHARS = 40, 10
 
 
 class Segment(NamedTuple):
@@ -44,7 +44,10 @@ def segments(old: str, new: str) -> list[Segment]:
 
 
 def _equal_runs(before: list[str], after: list[str]) -> Iterator[tuple[int, int, int]]:
-    """Give where each run of equal words starts in the two lists, and its size."""
+    """Give where each run of equal words starts in the two lists, and its size.
+
+    After an insertion that is longer than WORDS_AT_ONCE, equal words may be missed and count as different.
+    """
     old_at = new_at = 0
     while old_at < len(before) and new_at < len(after):
         windows = before[old_at : old_at + WORDS_AT_ONCE], after[new_at : new_at + WORDS_AT_ONCE]
@@ -61,7 +64,8 @@ def differing_parts(old: str, new: str, max_chars: int) -> tuple[str, str]:
     """Fit two texts into `max_chars` each. What they share is left out first, with an ellipsis in its place."""
     if max(len(old), len(new)) <= max_chars or old == new:
         return truncate(old, max_chars), truncate(new, max_chars)
-    context = int(CONTEXT_SHARE * max_chars)
+    # Each side of a difference gets a sixth of the room, or up to a third where the room is small.
+    context = max(max_chars // 6, min(max_chars // 3, USEFUL_CONTEXT_CHARS))
     found = segments(old, new)
     old_parts, new_parts = [], []
     for place, segment in enumerate(found):
@@ -79,7 +83,7 @@ def differing_parts(old: str, new: str, max_chars: int) -> tuple[str, str]:
 
 def _shortened(text: str, head_chars: int, tail_chars: int) -> str:
     head, middle, tail = split_ends(text, head_chars, tail_chars)
-    return f"{head}…{' ' if head and tail else ''}{tail}" if len(middle) > max(head_chars, tail_chars) else text
+    return f"{head}…{' ' if head and tail else ''}{tail}" if len(middle) > MIN_LEFT_OUT_CHARS else text
 
 
 def split_ends(text: str, head_chars: int, tail_chars: int) -> tuple[str, str, str]:

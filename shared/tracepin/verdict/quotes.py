@@ -116,7 +116,8 @@ def _of_tools(case: Case, baseline: Replay | None, replay: Replay, comparer: Cal
     if recorded is not None and rival != recorded and (difference := diff_tools(rival, made, comparer)):
         problem = f"against the baseline, {difference}"
     ruling = _ruling(replay.evidence.tools_judgement, against_baseline)
-    return Quotes(None, problem, outline(recorded), outline(made), outline(on_baseline), ruling, against_baseline)
+    quotes = Quotes(None, problem, outline(recorded), outline(made), outline(on_baseline), ruling, against_baseline)
+    return quotes if problem else quotes._replace(problem=ruling, ruling=None)
 
 
 def _ruling(judgement: Judgement | None, against_baseline: bool) -> str | None:
