@@ -62,7 +62,10 @@ def test_the_wheel_holds_its_data_files_and_runs_the_demo(wheel, tmp_path):
     assert "SIMULATED" in shown
     assert re.search(r"^PASS: (.*\n)+REGRESSION: .* in refund", shown, re.MULTILINE), shown
     [in_readme] = [block.text for block in blocks("README.md") if block.language == "console"]
-    assert unseen_lines(in_readme, shown) == [], shown
+    # Its commands, its cause and its blamed line. Which case the demo quotes is left to chance.
+    steady = re.findall(r"^(?:\$ |\d+ cases|    \+ ).*", in_readme, re.MULTILINE)
+    assert len(steady) == 4
+    assert unseen_lines("\n".join(steady), shown) == [], shown
 
 
 def test_an_install_from_a_git_url_starts_a_project_and_the_sdk_outlives_it(git_url, tmp_path):
