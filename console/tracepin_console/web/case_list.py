@@ -72,6 +72,9 @@ def case_list(request: PageRequest) -> web.Response:
                 runs.get(connection, report.run).require_replays("see this case")
                 raise UsageError(f"run {report.run} has no such case; it may have been erased")
             return see_other(link("runs", report.run, "cases", position, **filters(chosen)))
+        at = request.number("at", -1)  # the place of the case that the reader comes back from
+        if len(case_results.before(connection, chosen, CASES_A_PAGE, at)) == CASES_A_PAGE:
+            after = at - 1
         found = case_results.page(connection, chosen, CASES_A_PAGE + 1, after)
         earlier = case_results.before(connection, chosen, CASES_A_PAGE, after + 1)
         rows, suite_id = found[:CASES_A_PAGE], runs.get(connection, report.run).suite_id
@@ -83,6 +86,7 @@ def case_list(request: PageRequest) -> web.Response:
             parts={part: [("", "any"), *((each, each) for each in values)] for part, values in parts.items()},
             report=report,
             rows=rows,
+            at=at,
             questions={position: case.question for position, case in cases},
             total=case_results.count(connection, chosen),
             earlier=earlier[-1].place if earlier else None,

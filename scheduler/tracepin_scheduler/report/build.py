@@ -30,7 +30,7 @@ def build_report(connection: Connection, run_state: RunState) -> tuple[Report, l
     verdict = worst(candidate.verdict for candidate in candidates)
     deciding = next(candidate for candidate in candidates if candidate.verdict == verdict)
     sample = next(iter(results.values())).sample
-    traffic = max(1, sum(stratum.traffic for stratum in run_state.suite.plan.strata))
+    traffic = max(1, run_state.suite.plan.traffic)
     roles = {"candidate": spec.candidates, "baseline": [BASELINE], "judge": [JUDGE]}
     is_replayed = spec.arms[BASELINE].recordings is None
     report = Report(

@@ -130,7 +130,7 @@ def _is_measured(replay: Replay, metric: Metric) -> bool:
 
 def _traffic_shares(run_state: RunState, replayed: list[int]) -> dict[int, float]:
     """Give the share of traffic that one replayed case of each stratum stands for. Written cases stand for none."""
-    case_index, traffic = run_state.case_index, sum(each.traffic for each in run_state.suite.plan.strata)
+    case_index, traffic = run_state.case_index, run_state.suite.plan.traffic
     if run_state.suite.is_written or not traffic:
         return {}
     sizes = np.bincount(case_index.stratum[replayed], minlength=len(case_index.strata)).tolist()

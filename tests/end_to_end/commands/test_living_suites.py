@@ -78,6 +78,9 @@ def test_show_reports_drift_and_new_and_starved_strata(project):
     shown = project.tracepin("suite", "show", "desk").output
     assert re.search(rf"\(strata with no case\) +0 +{10 / turns:.1%}", shown)
     assert re.search(r"Since version 1: Added w2-\S+( w2-\S+)* in refund. Removed w1-", shown)
+    report = project.tracepin("run", "desk", "--no-baseline", "--model", "hasty", expect=1).report
+    assert sum(each["traffic_share"] for each in report["strata"]) == pytest.approx(1 - 10 / turns, abs=0.001)
+    assert any(f"no case for the strata of 10 of the {turns} turns" in note for note in report["notes"])
 
 
 def test_sampling_leans_to_the_long_tail_and_passes_over_near_duplicates(project):

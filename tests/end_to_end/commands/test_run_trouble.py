@@ -26,7 +26,7 @@ def project(project):
 
 def one_line(ended):
     """Give the error, which is all that is said, unless a stopped run has evidence to show first."""
-    *evidence, line = [line for line in ended.output.splitlines() if not line.startswith("Run ")]
+    *evidence, line = [line for line in ended.output.splitlines() if not line.startswith(("Run ", "Waiting: "))]
     assert not evidence or evidence[0].startswith("INCONCLUSIVE: it stopped before its verdict")
     return line
 

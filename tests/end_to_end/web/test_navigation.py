@@ -38,6 +38,14 @@ def test_back_keeps_the_filters_and_the_place_and_the_keys_cross_pages(desk, ser
     expect(rows).to_have_count(50)
     expect(rows.last).to_be_focused()
 
+    press(page, "Enter")
+    expect(page.locator(".sides")).to_be_visible()
+    with page.expect_navigation():
+        press(page, "j")
+    page.get_by_role("link", name="cases", exact=True).click()
+    expect(rows).to_have_count(2)
+    expect(rows.first).to_be_focused()
+
     page.goto(f"{cases}?tool=gone")
     expect(page.locator("[name=tool]")).to_have_value("gone")
 
