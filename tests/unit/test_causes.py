@@ -49,9 +49,14 @@ def told(*cases):
         (turn("find check pay pay"), "tools", "repeats a call to pay", None),
         (turn("find check pay ann"), "tools", "adds a call to ann", "adds a call to an unknown tool"),
         (turn("check find pay"), "tools", "makes the same calls in another order", None),
-        (turn(amount="5"), "tools", 'amount of pay is "5" in place of 5', "amount of pay has another type"),
-        (turn(to=[]), "tools", "to of pay has fewer items", "to of pay has other items"),
-        (turn(ann=1), "tools", "ann of pay is added, as 1", "an argument of pay is added"),
+        (
+            turn(amount="5"),
+            "tools",
+            'the argument amount of pay is "5" in place of 5',
+            "the argument amount of pay has another type",
+        ),
+        (turn(to=[]), "tools", "the argument to of pay has fewer items", "the argument to of pay has other items"),
+        (turn(ann=1), "tools", "the argument ann of pay is added, as 1", "an argument of pay is added"),
         (turn(answer="It is paid. Bye."), "answer", 'the answer adds "Bye."', "the answer adds a sentence"),
         (turn(answer='{"a": 1}'), "answer", "the answer is JSON in place of prose", None),
         (Evidence(error="no ann"), "errors", "fails: no ann", "fails with an error"),
@@ -71,7 +76,7 @@ def test_each_kind_of_fault_is_named_with_and_without_trace_text(after, signal, 
 def test_a_small_fault_is_kept_apart_and_worded_by_what_all_its_cases_share():
     cents = [case(turn(amount=100 * amount), before=turn(amount=amount)) for amount in range(1, 5)]
     large, small = (group.cause for group in group_cases([*cents, *[case(turn("find pay"))] * 96]))
-    assert (large.summary, small.summary) == ("skips check", "amount of pay is 100 times what it was")
+    assert (large.summary, small.summary) == ("skips check", "the argument amount of pay is 100 times what it was")
     assert (small.traffic_share, small.example.before, small.example.after) == (0.04, "amount: 1", "amount: 100")
 
 
@@ -87,9 +92,17 @@ def test_what_follows_from_a_fault_is_not_taken_for_it():
     assert told(case(turn("find check mail"), before=turn("find check"), stopped=True)) == [(1, "adds a call to mail")]
 
 
+def test_cases_that_share_a_later_symptom_join_the_cause_that_has_it_first():
+    skipping = [case(turn("find pay"))] * 5
+    also_skipping = [case(turn(f"{tool} pay")) for tool in ("mail", "ann", "bob")]
+    assert told(*skipping, *also_skipping) == [(8, "skips check")]
+
+
 def test_a_difference_in_only_some_pairs_is_noise():
     pairs = [TurnPair(turn(), turn(calls, amount=0)) for calls in ("check pay", "find check pay", "find pay")]
-    assert told(diagnose("chat", "broken", {"tools": pairs}, COMPARER)) == [(1, "amount of pay is 0 in place of 5")]
+    assert told(diagnose("chat", "broken", {"tools": pairs}, COMPARER)) == [
+        (1, "the argument amount of pay is 0 in place of 5")
+    ]
 
 
 def test_rare_symptoms_are_told_with_their_family():

@@ -79,8 +79,10 @@ class _Calls:
             path, ways = path_of(field) or "the input", how_it_differs(field)
             # A key that the tool does not declare may be data.
             name = field.steps[0] if field.steps and isinstance(declared, dict) and field.steps[0] in declared else None
-            plain = f"{name or 'an argument'} of {tool} {ways[-1]}"
-            wordings = (*(f"{path} of {tool} {way}" for way in ways), *(f"the argument {path} {way}" for way in ways))
+            plain = f"the argument {name}" if name else "an argument"
+            plain += f" of {tool} {ways[-1]}"
+            subject = f"the argument {path}" if path_of(field) else path
+            wordings = tuple(f"{subject}{of_tool} {way}" for of_tool in (f" of {tool}", "") for way in ways)
             key, shown = f"{path} {ways[-1]}", sides(field)
             found.append(Symptom("tools", "passes other arguments", key, wordings, plain, *shown, tool, path))
         return found

@@ -41,11 +41,13 @@ def group_cases(diagnoses: Iterable[Diagnosis], first_number: int = 1) -> list[G
     """
     rest = dict(enumerate(_with_prose_matched(_traced_to_calls(list(diagnoses)))))
     least = max(MIN_CASES, math.ceil(MIN_SHARE * len(rest)))
-    found = [*_take_groups(rest, least, depth=1), *_take_groups(rest, least, depth=None)]
+    by_key: dict[str, list[Member]] = defaultdict(list)
+    for members in (*_take_groups(rest, least, depth=1), *_take_groups(rest, least, depth=None)):
+        by_key[members[0].symptom.key] += members
     families: dict[str, list[Member]] = defaultdict(list)
     for diagnosis in rest.values():
         families[diagnosis.symptoms[0].family].append(Member(diagnosis, diagnosis.symptoms[0]))
-    found = sorted([*found, *families.values()], key=len, reverse=True)
+    found = sorted([*by_key.values(), *families.values()], key=len, reverse=True)
     return [Group(_cause(number, members), members) for number, members in enumerate(found, first_number)]
 
 
