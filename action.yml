@@ -12,10 +12,10 @@ inputs:
     description: The branch, tag or commit with production's template, agent or case file. It is fetched.
     default: ""
   baseline-depth:
-    description: How many of its commits to fetch into a shallow clone, for a template's earlier versions.
+    description: How many commits of baseline-ref to fetch into a shallow clone, to find a template's earlier versions.
     default: "500"
   paths:
-    description: Git pathspecs, one a line. If none differs from the baseline, the run is skipped.
+    description: Git pathspecs, one per line. If none differs from the baseline, the run is skipped.
     default: ""
   name:
     description: Tells two gates on one suite apart. By default, the job's matrix values.
@@ -24,7 +24,7 @@ inputs:
     description: The cluster's Redis address, from a secret. Without one, the run happens in this job.
     default: ""
   working-directory:
-    description: The folder with tracepin.yaml. Other paths are named from it.
+    description: The folder with tracepin.yaml. Other paths are relative to it.
     default: .
   python:
     description: Python 3.11 or later. Agents and assertions can import its packages, and it is left unchanged.
@@ -39,10 +39,10 @@ inputs:
     description: Whether to upload the reports as an artifact.
     default: "true"
   retention-days:
-    description: How long the artifact is kept.
+    description: How many days the artifact is kept.
     default: "14"
   comment:
-    description: Whether to keep a comment on the pull request.
+    description: Whether to post a comment on the pull request, and update it on later runs.
     default: "true"
   github-token:
     description: The token for the comment. It needs write access to pull requests.
@@ -65,7 +65,7 @@ outputs:
     description: Where the uploaded reports are.
     value: ${{ steps.upload.outputs.artifact-url }}
   comment-url:
-    description: The comment, if one was written.
+    description: The address of the comment, if one was written.
     value: ${{ steps.publish.outputs.comment-url }}
 
 runs:

@@ -60,7 +60,7 @@ class Project:
         if config is not None and not Path(config).is_file():
             raise UsageError(f"there is no config at {config}; give the path of a tracepin.yaml")
         if config is not None and (named := os.environ.get("TRACEPIN_CONFIG")) and Path(named) != Path(config):
-            raise UsageError(f"TRACEPIN_CONFIG names another config than {config}; unset it, or give no path")
+            raise UsageError(f"TRACEPIN_CONFIG names a different config from {config}; unset it, or give no path")
         self.config = load_config(None if config is None else Path(config))
 
     def import_traces(self, *paths: Location, skip_bad: bool = False) -> Imported:
@@ -133,7 +133,7 @@ class Project:
         if not 0 <= candidate < len(report.candidates):
             raise UsageError(f"run {report.run} has no candidate {candidate}; they are counted from 0")
         if standing not in (None, *STANDINGS):
-            raise UsageError(f"{standing!r} is no standing; give one of {', '.join(STANDINGS)}")
+            raise UsageError(f"{standing!r} is not a valid standing; give one of {', '.join(STANDINGS)}")
         arm, found = BASELINE + 1 + candidate, list[CaseRecord]()
         with self._open() as database, database.read() as connection:
             stored_run = runs.get(connection, report.run)

@@ -67,7 +67,9 @@ def _database(settings: Config) -> str:
     with Database(settings.database) as database, database.read() as connection:
         found = f"{database}, with {counted(len(suites.latest(connection)), 'suite')}"
         if settings.broker and database.is_sqlite:
-            raise _Note(f"{found}; SQLite serves only a cluster on this one machine, so set database to Postgres")
+            raise _Note(
+                f"{found}; SQLite works only if the whole cluster is on this machine, so set database to Postgres"
+            )
     return found
 
 
@@ -117,7 +119,7 @@ def _provider(settings: Config, name: str, provider: ProviderSettings) -> str:
         kind = UsageError if isinstance(fault, Misconfigured) else OperationalError
         raise kind(f"{provider.base_url}: {fault}") from None
     if models is None:
-        raise _Note(f"{provider.base_url} lists no models, so only a run's probe can check the key")
+        raise _Note(f"{provider.base_url} lists no models, so the key cannot be checked until a run starts")
     named = [] if provider.azure else _named_models(settings)  # Azure lists models, and is asked for deployments
     for model in (model for owner, model in named if owner == name):
         if not is_listed(model, models):

@@ -63,7 +63,7 @@ def estimate(connection: Connection, config: Config, suite: Suite, spec: RunSpec
         timed_by=timed_by,
         max_calls=max_calls,
         max_cost=max_cost,
-        notes=[*spec.notes, *(f"It cannot pass: {doubt}." for doubt in spec.doubts)],
+        notes=[*spec.notes, *(f"This run cannot pass: {doubt}." for doubt in spec.doubts)],
     )
 
 

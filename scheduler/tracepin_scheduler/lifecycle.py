@@ -91,11 +91,13 @@ def result_of(connection: Connection, run: Run) -> RunResult:
             summary = f"Run {run.id} stored the baseline's replays of {stored:,} of {size:,} cases"
             if stored < MIN_STORED_SHARE * size:
                 why = f"`tracepin runs show {run.id} --case NAME` says why"
-                return RunResult(Exit.INCONCLUSIVE, f"{summary}; {'it was pruned since' if run.is_pruned else why}.")
+                return RunResult(
+                    Exit.INCONCLUSIVE, f"{summary}; {'it has since been pruned' if run.is_pruned else why}."
+                )
             return RunResult(Exit.PASS, f"{summary}; `drift` and `run --no-baseline` now compare with them.")
         case Status.CAPPED:
             command = raise_budget_command(connection, run)
-            return RunResult(Exit.INCONCLUSIVE, f"The run reached its cap; go on with `{command}`.")
+            return RunResult(Exit.INCONCLUSIVE, f"The run reached its cap; continue it with `{command}`.")
         case Status.ABSORBED:
             return RunResult(Exit.USAGE, f"run {run.id} was an experiment of `blame` or `--mutate`, and has no verdict")
         case Status.REJECTED:
@@ -103,5 +105,5 @@ def result_of(connection: Connection, run: Run) -> RunResult:
         case Status.CANCELLED:
             return RunResult(Exit.UNFINISHED, f"run {run.id} was cancelled {run.reason}")
     why = f"stopped: {run.reason}" if run.status is Status.STOPPED else "has not finished"
-    message = f"run {run.id} {why}. Go on with `{resume_command(run.id)}`"
+    message = f"run {run.id} {why}. Continue it with `{resume_command(run.id)}`"
     return RunResult(Exit.UNFINISHED, message, evidence=runs.report(connection, run.id))

@@ -89,9 +89,9 @@ def keep_up(config: Config, database: Database) -> None:
         except UsageError as error:
             log.warning("cannot refresh %s: %s", suite.name, error)
     if config.retention_days and (deleted := prune(database, config.retention_days)):
-        log.info("deleted %d traces for their age", deleted)
+        log.info("deleted %d traces older than retention_days", deleted)
     if config.run_retention_days and (pruned := prune_runs(database, config.run_retention_days).runs):
-        log.info("pruned %d runs for their age", pruned)
+        log.info("pruned %d runs older than run_retention_days", pruned)
 
 
 def _metrics(config: Config, database: Database, client: redis.Redis) -> Iterator[Metric]:
@@ -119,4 +119,6 @@ def _figures(config: Config, database: Database, client: redis.Redis) -> Iterato
     yield family("workers", "Workers on a queue.", ["provider"], workers)
     yield family("shards", "Unfinished shards.", ["provider", "state"], unfinished)
     yield family("limit_per_minute", "A rate limit in force; 0 if unknown.", ["lane", "unit"], limits)
-    yield family("limit_used", "What has been booked against a limit since it was last idle.", ["lane", "unit"], used)
+    yield family(
+        "limit_used", "Requests or tokens counted against a rate limit since it was last idle.", ["lane", "unit"], used
+    )

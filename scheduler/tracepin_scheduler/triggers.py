@@ -87,7 +87,9 @@ class TriggerConsumer:
         digest = codec.fingerprint(request.model_dump(exclude_defaults=True, exclude={"typed"}))
         if known := triggers.find(connection, key):
             if known.request_digest != digest:
-                raise UsageError(f"the key {key} belongs to run {known.run_id}, which differs; give this one its own")
+                raise UsageError(
+                    f"the key {key} belongs to run {known.run_id}, which was a different request; use a new key"
+                )
             self._attach(connection, key, runs.get(connection, known.run_id))
             return
 
@@ -110,7 +112,9 @@ class TriggerConsumer:
         if run.status is Status.STOPPED:
             lifecycle.resume(connection, self._config, run.id, Budget())
         suite = suites.get(connection, run.suite_id)
-        notice = f"This key has run {run.id} already, on {suite.name}@{suite.version}; a new run needs a new key."
+        notice = (
+            f"This key already belongs to run {run.id}, on {suite.name}@{suite.version}; a new run needs a new key."
+        )
         self._reply(key, TriggerReply(run.id, notice=notice))
         triggers.mark(connection, key, answered=False)
 

@@ -80,7 +80,7 @@ def parse_yaml(data: bytes | str, name: str) -> dict[str, Any]:
     except (yaml.YAMLError, ValueError, RecursionError):
         raise UsageError(f"{name} is not readable as YAML; save it as UTF-8 text") from None
     if not isinstance(given, dict):
-        raise UsageError(f"{name} must hold settings, one `key: value` a line")
+        raise UsageError(f"{name} must hold settings, one `key: value` per line")
     if _expands_too_far(given):
         raise UsageError(f"the aliases in {name} expand to over {MAX_YAML_VALUES:,} values; use fewer")
     return given

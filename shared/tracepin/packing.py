@@ -135,7 +135,7 @@ class Unpacker:
             case [{"$shared": list(digests)}, *rest]:
                 blocks = [self._expanded_part(str(digest)) for digest in digests]
                 if not all(isinstance(block, list) for block in blocks):
-                    raise ShapeError("a shared part that stands for items is not a list")
+                    raise ShapeError("a shared part that replaces list items is not a list")
                 return [item for block in blocks for item in block] + [self._expand(item) for item in rest]
             case list():
                 return [self._expand(item) for item in value]

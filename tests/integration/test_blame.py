@@ -58,7 +58,7 @@ def test_blame_names_a_removed_line_keeps_it_in_the_report_and_leaves_no_other_m
             ("", "harmless"),
             ("", "harmless"),
         ]
-        assert "Line 3 of the old system prompt causes it; with it reverted, 5 of 5 cases recover." in shown
+        assert "Line 3 of the old system prompt causes the regression; with it reverted, 5 of 5 cases recover." in shown
         assert found["calls"] == project.provider.served.total() < sum(report.calls.values())
 
         code, capped, _ = blame("--max-calls", "10")
@@ -86,7 +86,7 @@ def test_mutate_lists_the_paragraphs_that_no_case_needs(project, config, capsys)
     assert starved.cost <= 0.001
     show_mutated(terminal(), mutated)
     unnoticed = "line 1 of the system prompt: Be kind.\nline 5 of the system prompt: Say [bold]goodbye[/bold]."
-    assert f"No case notices the loss of:\n{unnoticed}" in capsys.readouterr().out
+    assert f"No case detects the removal of:\n{unnoticed}" in capsys.readouterr().out
     show_mutated(terminal(), starved)
     shown = capsys.readouterr().out
     assert "Not tried" in shown

@@ -56,7 +56,9 @@ def candidate(verdict="regression", *, name="refund", text=QUOTED, strata=1, act
         hold=None,
         balance=model.CaseBalance("1 case broke, 1 was fixed, 1 changed.", 1, 1, 1, [name], [name], [name]),
         similar_cases=[name],
-        blame=Blame(f"One edit of {name} causes it.", [BlamedEdit(name, f"and {name}", "harmful", "line 3")]),
+        blame=Blame(
+            f"One edit of {name} causes the regression.", [BlamedEdit(name, f"and {name}", "harmful", "line 3")]
+        ),
         causes=[cause(1, name, text)],
         fixes=[cause(2, name, text)],
         confusion=Confusion(text, {text: {text: 7, "other": 2}}),

@@ -86,7 +86,7 @@ def test_the_largest_report_fits_a_comment_with_every_candidate_and_failing_stra
 
 def test_the_worst_candidate_comes_first():
     comment = comment_on(ending(candidate("pass", name="good"), candidate(name="bad"), is_gate=False))
-    assert comment.startswith("### ❌ REGRESSION (no gate): 1 of 2 candidates\n")
+    assert comment.startswith("### ❌ REGRESSION (not a gate): 1 of 2 candidates\n")
     assert re.findall(r"#### . `(\w+)`", comment) == ["bad", "good"]
 
 

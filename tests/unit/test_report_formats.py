@@ -54,7 +54,7 @@ def words(text):
     [
         (ending(candidate("regression")), "regression tools in refund"),
         (ending(candidate("pass")), "pass no blocking regression"),
-        (ending(candidate("inconclusive"), is_gate=False), "inconclusive (no gate) refund"),
+        (ending(candidate("inconclusive"), is_gate=False), "inconclusive (not a gate) refund"),
         (ending(candidate("pass"), name="shop"), "pass the baseline has drifted from the recordings; no blocking"),
     ],
 )
@@ -76,13 +76,17 @@ def test_every_format_has_the_same_findings_and_counts_in_the_same_order(text_of
     parts = (
         "12 cases broke, 3 were fixed, 4 changed.",
         f"causes 3 cases, 4% of traffic passes {QUOTED}.*was ?{QUOTED}.*now ?{QUOTED}",
-        *("fixes 3 cases", "blame one edit of refund causes it.*added in line 3 ?and refund", "recorded .rows."),
+        *(
+            "fixes 3 cases",
+            "blame one edit of refund causes the regression.*added in line 3 ?and refund",
+            "recorded .rows.",
+        ),
         "a doubt",
         *("worse( in)? refund 12 broke", "changed( in)? refund 4 moved"),
         *("warning( in)? refund 5 slowed", "better( in)? refund 3 improved"),
         *("broke ?b1, b2 and 10 more", "changed ?c and 3 more", "fixed ?f and 2 more"),
         "worse in 3 of 4 pairs",
-        "failed in 2 of 3 replays, and on the baseline in 0 of 3, which is no regression",
+        "failed in 2 of 3 replays, and on the baseline in 0 of 3, which does not fail the run",
         r"spent 20 calls \(10 candidate, 10 baseline\); cost \$1\.00\.",
         "tracepin accept 7",
     )

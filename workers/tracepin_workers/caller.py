@@ -285,7 +285,7 @@ class Caller:
             call.timeout_s = max(FLEX_TIMEOUT_S, provider.settings.timeout_s)
         price = context.prices.get(f"{provider.name}:{call.model}")
         if context.caps_cost and price is None:
-            raise Unavailable("its price is unknown, so the cost cap cannot hold; start a run with --max-calls")
+            raise Unavailable("its price is unknown, so the cost cap cannot be enforced; start a run with --max-calls")
         # A probe, a ping and a warm-up are answered briefly, which says nothing of the size of other replies.
         is_brief = context.is_probe or draft.request.get("messages") is PING or call.output_cap == BRIEF_OUTPUT_TOKENS
         sizes = CallSizes() if is_brief else context.sizes[arm, call.model]

@@ -87,7 +87,7 @@ def _serve_queue(config: Config, provider: str, metrics_at: Address | None) -> N
             except (DatabaseUnavailable, queues.BrokerUnavailable) as error:
                 log.warning("%s", error, extra={"run": run, "round": round, "shard": shard})
                 time.sleep(PAUSE_AFTER_TROUBLE_S)
-                return "a server is away; the reconciler will send this shard again"
+                return "the database or the broker is unavailable; the reconciler will send this shard again"
             if result.state is None:
                 return "nothing to do: the shard is held or finished, or its run has stopped"
             return f"{result.replays} replays stored; the shard is {result.state}"

@@ -110,7 +110,9 @@ class Worker:
                 jobs = [job for job in jobs if job.slot not in stored]
             suite, lost = suites.get(connection, run.suite_id), lease.crashes >= MAX_CRASHES
             cases = {} if lost else _load_cases(connection, run.id, suite, spec, {job.position for job in jobs})
-        reason = f"its shard was lost with {MAX_CRASHES} workers in a row" if lost else "its trace was deleted"
+        reason = (
+            f"{MAX_CRASHES} workers in a row were lost while they ran its shard" if lost else "its trace was deleted"
+        )
         # A lost shard's cases are not even loaded, since one of them may be what kills its workers.
         is_asserted = bool(spec.assertions or suite.contents.asserted or suite.contents.written)
         outcome = Outcome(unchecked=reason, unasserted=reason if is_asserted else None)

@@ -40,7 +40,7 @@ def judge_to_try(config: Config, model: str | None) -> Judge:
         config = config.model_copy(update={"judge": settings})
     judge = configured_judge(config, lambda: ("", ""))
     if not (judge and judge.model):
-        raise UsageError("no judge's model is named; set judge.model, or give --model")
+        raise UsageError("no judge model is configured; set judge.model, or give --model")
     return judge
 
 

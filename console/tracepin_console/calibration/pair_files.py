@@ -163,13 +163,13 @@ def _json_rows(path: Path) -> Iterator[tuple[int, Fields]]:
         if isinstance(record, Unreadable):
             raise UsageError(f"{path}, line {record.line}: {record.problem}")
         if not isinstance(record.value, dict):
-            raise UsageError(f"{path}, line {record.line}: it is no JSON object; write one pair a line")
+            raise UsageError(f"{path}, line {record.line}: the line is not a JSON object; write one pair per line")
         yield record.line, list(record.value.items())
 
 
 def _csv_rows(path: Path, sheet: Sheet) -> Iterator[tuple[int, Fields]]:
     if not sheet.headings:
-        raise UsageError(f"{path}: no row names the columns; head them input, output_1, output_2 and label")
+        raise UsageError(f"{path}: there is no header row; name the columns input, output_1, output_2 and label")
     for line, row in sheet.rows():
         if isinstance(row, str):
             raise UsageError(f"{path}, line {line}: {row}")

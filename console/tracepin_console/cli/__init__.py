@@ -63,7 +63,7 @@ def main() -> None:
 
 @main.command()
 def demo() -> None:
-    """See the whole job on a simulated agent. It needs no key, server or set-up."""
+    """Run a demo on a simulated agent. It needs no API key, server or set-up."""
     from tracepin_console.demo.show import show
 
     show()

@@ -11,14 +11,16 @@ from tracepin_console.cli.options import COUNT, DOLLARS, REPORTS, json_option, o
 
 @click.command()
 @click.argument("run", type=COUNT)
-@click.option("--model", "label", metavar="LABEL", help="The candidate, if several regressed.")
-@click.option("--budget", "--max-cost", type=DOLLARS, help="Spend at most these dollars, not what the run did.")
-@click.option("--max-calls", type=COUNT, help="The same for calls.")
+@click.option("--model", "label", metavar="LABEL", help="Examine this candidate, if several regressed.")
+@click.option(
+    "--budget", "--max-cost", type=DOLLARS, help="Spend at most this many dollars. The default limit is what RUN spent."
+)
+@click.option("--max-calls", type=COUNT, help="Make at most this many model calls.")
 @json_option
 def blame(run: int, label: str | None, budget: float | None, max_calls: int | None, **options: Any) -> None:
     """Find the edits that cause RUN's regression: lines of the prompt, tools, parameters or the model.
 
-    It exits with 0 when it has judged every edit, and with 3 when it cannot tell.
+    The exit code is 0 if every edit was found harmful or harmless, and 3 if some remain unknown.
     """
     from tracepin.model.money import Budget
     from tracepin_console.cli.reporting import reporting

@@ -11,17 +11,25 @@ from tracepin_console.cli.options import PORT, SECONDS, BoundedNumber, combined,
 from tracepin_console.cli.reporting import ReportingCommand, reporting
 
 metrics_options = combined(
-    click.option("--metrics-port", type=PORT, help="Serve Prometheus metrics."),
-    click.option("--metrics-host", default="127.0.0.1", show_default=True, help="To serve them on."),
+    click.option("--metrics-port", type=PORT, help="Serve Prometheus metrics on this port."),
+    click.option("--metrics-host", default="127.0.0.1", show_default=True, help="The address to serve metrics on."),
 )
 
 
 @click.command(cls=ReportingCommand)
 @run_options
-@click.option("--key", help="An idempotency key: a retried job with the same one attaches to its run.")
-@click.option("--pull-request", metavar="ID", help="Cancels this pull request's runs of older commits.")
+@click.option("--key", help="An idempotency key. Repeating the command with the same key waits for the existing run.")
+@click.option(
+    "--pull-request", metavar="ID", help="The pull request under test. Its runs of older commits are cancelled."
+)
 @click.option("--commit", metavar="SHA", help="The commit under test. Git's HEAD by default.")
-@click.option("--timeout", type=SECONDS, default=3600, show_default=True, help="How long to wait; the run goes on.")
+@click.option(
+    "--timeout",
+    type=SECONDS,
+    default=3600,
+    show_default=True,
+    help="How long to wait for the verdict. The run continues after a timeout.",
+)
 def trigger(key: str | None, timeout: float, **options: Any) -> None:
     """Ask the cluster for a run, and wait for its verdict. For CI: it needs TRACEPIN_BROKER and nothing else."""
     from tracepin.cluster.triggers import TriggerRequest
@@ -43,7 +51,7 @@ for option in trigger.params:
 @click.option("--provider", "providers", multiple=True, metavar="NAME", help="Serve only this provider's queue.")
 @metrics_options
 def worker(providers: tuple[str, ...], metrics_host: str, metrics_port: int | None) -> None:
-    """Replay and judge the broker's shards. It serves every provider by default."""
+    """Start a worker, which replays and judges queued cases. It serves every provider by default."""
     from tracepin.cluster.monitoring import Address
     from tracepin.config.project import load_config
     from tracepin_workers.service import serve
@@ -54,7 +62,7 @@ def worker(providers: tuple[str, ...], metrics_host: str, metrics_port: int | No
 @click.command()
 @metrics_options
 def scheduler(metrics_host: str, metrics_port: int | None) -> None:
-    """Close rounds, take triggers and recover lost work."""
+    """Start the scheduler, which starts triggered runs, plans their rounds and recovers lost work."""
     from tracepin.cluster.monitoring import Address
     from tracepin.config.project import load_config
     from tracepin_scheduler.service import serve
@@ -64,8 +72,13 @@ def scheduler(metrics_host: str, metrics_port: int | None) -> None:
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback it needs FLOWER_BASIC_AUTH.")
-@click.option("--port", type=PORT, default=5555, show_default=True, help="To listen on.")
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="The address to listen on. Any but loopback requires FLOWER_BASIC_AUTH.",
+)
+@click.option("--port", type=PORT, default=5555, show_default=True, help="The port to listen on.")
 def flower(host: str, port: int) -> None:
     """Watch the cluster's tasks in a browser, read-only."""
     from tracepin.config.project import load_config
@@ -76,13 +89,20 @@ def flower(host: str, port: int) -> None:
 
 @click.command()
 @click.argument("function", metavar="MODULE:FUNCTION")
-@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback it needs TRACEPIN_TARGET_TOKEN.")
-@click.option("--port", type=PORT, default=8700, show_default=True, help="To listen on.")
 @click.option(
-    "--processes", type=BoundedNumber("n", click.IntRange(1, 256)), help="Cases at once; see replay.processes."
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="The address to listen on. Any but loopback requires TRACEPIN_TARGET_TOKEN.",
+)
+@click.option("--port", type=PORT, default=8700, show_default=True, help="The port to listen on.")
+@click.option(
+    "--processes",
+    type=BoundedNumber("n", click.IntRange(1, 256)),
+    help="How many cases to replay at once. The default is replay.processes in the config.",
 )
 def target(function: str, host: str, port: int, processes: int | None) -> None:
-    """Serve your agent to workers, guarded and with its tools stubbed."""
+    """Serve your agent to workers over HTTP, in a sandbox and with its tools stubbed."""
     import asyncio
 
     from tracepin.config.project import load_config
@@ -116,7 +136,7 @@ def doctor() -> None:
 
 @click.command()
 def migrate() -> None:
-    """Upgrade the database now. Any other command would on first use."""
+    """Upgrade the database schema now. Otherwise the first command that uses it does so."""
     with open_project() as (_, database):
         click.echo(f"The database {database} is up to date.")
 

@@ -15,11 +15,23 @@ from tracepin_console.cli.traces import iso_time
 @click.argument("key")
 @click.argument("old")
 @click.argument("new")
-@click.option("--pair-by", metavar="KEY", help="Judge the turns that share this metadata key's value.")
-@click.option("--by", "axes", multiple=True, metavar="AXIS", help="A metadata key; by default one like a topic.")
-@click.option("--meta", multiple=True, metavar="KEY=VALUE", help="Only traces with this metadata.")
-@click.option("--since", type=iso_time, metavar="DATE", help="Only traces from this ISO date or time, in UTC.")
-@click.option("--size", type=COUNT, help="The newest conversations to take of each set; 2,000 by default.")
+@click.option(
+    "--pair-by",
+    metavar="KEY",
+    help="Pair old and new turns that have the same value of this metadata key, and judge each pair.",
+)
+@click.option(
+    "--by",
+    "axes",
+    multiple=True,
+    metavar="AXIS",
+    help="Group turns into strata by this metadata key. The default is a key that looks like a topic.",
+)
+@click.option("--meta", multiple=True, metavar="KEY=VALUE", help="Compare only traces with this metadata.")
+@click.option("--since", type=iso_time, metavar="DATE", help="Compare only traces since this ISO date or time, in UTC.")
+@click.option(
+    "--size", type=COUNT, help="How many of each set's newest conversations to compare. The default is 2,000."
+)
 @budget_options
 @report_options
 def compare(meta: tuple[str, ...], **options: Any) -> None:
@@ -32,7 +44,7 @@ def compare(meta: tuple[str, ...], **options: Any) -> None:
         from tracepin_console.runs import runner
 
         if not all("=" in each for each in meta):
-            raise UsageError("--meta lacks its value; write it as --meta plan=pro")
+            raise UsageError("--meta has no value; write it as --meta plan=pro")
         metadata = dict(each.partition("=")[::2] for each in meta)
         request = runner.validated(CompareRequest, **options, metadata=metadata)
         with open_project() as (config, database):

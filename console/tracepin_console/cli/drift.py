@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 
 @click.command(cls=ReportingCommand)
 @click.argument("suite")
-@click.option("--baseline", metavar="NAME", help="One from the config.")
+@click.option("--baseline", metavar="NAME", help="Check this named baseline from the config.")
 @click.option("--reset", is_flag=True, help="Check nothing, and store today's replays as the reference.")
-@click.option("--dry-run", is_flag=True, help="Give the expected cost and the maximum, and make no call.")
-@click.option("--seed", type=int, help="Fix the run's own draws.")
+@click.option("--dry-run", is_flag=True, help="Print the expected and maximum cost, without calling a model.")
+@click.option("--seed", type=int, help="Seed tracepin's random choices. This does not seed the model.")
 @budget_options
 @report_options
 def drift(reset: bool, dry_run: bool, **options: Any) -> None:
@@ -32,7 +32,7 @@ def drift(reset: bool, dry_run: bool, **options: Any) -> None:
         from tracepin_console.runs import runner
 
         if dry_run and (reset or output.files.paths.keys() - {"json"}):
-            raise UsageError("a dry run cannot go with --reset, or with any report but --json; drop one")
+            raise UsageError("--dry-run cannot be combined with --reset, or with any report except --json; drop one")
         request = make_request(RunRequest, drift=True, **options)
         with open_project() as (config, database):
             if dry_run:

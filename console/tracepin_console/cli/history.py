@@ -15,8 +15,8 @@ def runs() -> None:
 
 
 @runs.command("list")
-@click.option("--suite", help="Only this suite's.")
-@click.option("--limit", type=COUNT, default=20, show_default=True, help="The most to list.")
+@click.option("--suite", help="List only the runs of this suite.")
+@click.option("--limit", type=COUNT, default=20, show_default=True, help="List at most this many runs.")
 def list_(suite: str | None, limit: int) -> None:
     """List runs, newest first."""
     from tracepin_console.reports.history import show_runs
@@ -28,10 +28,10 @@ def list_(suite: str | None, limit: int) -> None:
 @runs.command(cls=ReportingCommand)
 @click.argument("run", type=COUNT)
 @click.option("--case", metavar="NAME", help="Show this case in full: its input, its reference and its replays.")
-@click.option("--all", "every", is_flag=True, help="With --case, also show the replays that were rare.")
+@click.option("--all", "every", is_flag=True, help="With --case, show every distinct replay, including rare ones.")
 @report_options
 def show(run: int, case: str | None, every: bool, **options: Any) -> None:
-    """Show RUN's verdict, and what it was reached with."""
+    """Show RUN's full report, and the settings that it used."""
     from tracepin.store import runs as stored
     from tracepin_console.reports.history import show_case, show_run
     from tracepin_scheduler.lifecycle import result_of
@@ -54,7 +54,7 @@ def show(run: int, case: str | None, every: bool, **options: Any) -> None:
 
 
 @runs.command()
-@click.option("--days", type=DAYS, help="The age; run_retention_days by default.")
+@click.option("--days", type=DAYS, help="Prune runs older than this. The default is run_retention_days in the config.")
 def prune(days: float | None) -> None:
     """Delete the replays of old runs. Verdicts, trends and reviews stay."""
     from tracepin.services.prune import prune_runs
@@ -66,7 +66,7 @@ def prune(days: float | None) -> None:
         pruned = prune_runs(database, days)
     click.echo(f"Pruned {counted(pruned.runs, 'run')} older than {days:g} days.")
     if pruned.held:
-        click.echo(f"Kept {counted(pruned.held, 'run')} held for review; `tracepin view` shows what waits.")
+        click.echo(f"Kept {counted(pruned.held, 'run')} held for review; `tracepin view` shows the cases to review.")
 
 
 COMMANDS = (runs,)

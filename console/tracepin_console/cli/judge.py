@@ -13,13 +13,16 @@ CALIBRATIONS_SHOWN = 10
 
 @click.group("judge")
 def judge_group() -> None:
-    """See, accept and test the judge."""
+    """Show, accept and calibrate the judge, which is the model that compares answers."""
 
 
 @judge_group.command()
 @click.argument("suite", required=False)
 def show(suite: str | None) -> None:
-    """Show the configured judge, those that are pinned, and the latest calibrations. With SUITE, its history."""
+    """Show the configured judge, each suite's pinned judge and the latest calibrations.
+
+    With SUITE, show the history of that suite's judge.
+    """
     from tracepin.config.configured_judge import configured_pin
     from tracepin.services.accept_judge import suite_name
     from tracepin.store import calibrations, judge_pins
@@ -38,9 +41,12 @@ def show(suite: str | None) -> None:
 
 @judge_group.command()
 @click.argument("suite")
-@click.option("--reason", required=True, help="Why the judge changes; kept with it.")
+@click.option("--reason", required=True, help="Why the judge is changing. It is stored in the judge's history.")
 def accept(suite: str, reason: str) -> None:
-    """Pin the configured judge with SUITE, and the model that served it last. A suite file is rewritten."""
+    """Make the configured judge SUITE's pinned judge.
+
+    This also pins the model version that the provider last served. If SUITE is a file, it is rewritten.
+    """
     from tracepin.codec import as_name
     from tracepin.services.accept_judge import accept_judge
     from tracepin_console.reports.judges import describe
@@ -55,10 +61,14 @@ def accept(suite: str, reason: str) -> None:
 @judge_group.command()
 @click.argument("file", type=FILE, required=False)
 @click.option("--reviews", is_flag=True, help="Take the labels from reviews in the web app, in place of FILE.")
-@click.option("--suite", help="Only this suite's reviews.")
+@click.option("--suite", help="With --reviews, use only the reviews of this suite.")
 @click.option("--model", help="Try this model, with the configured rubric and parameters.")
-@click.option("--recorded", metavar="NAME", help="Make no calls: take this judge's verdicts from FILE.")
-@click.option("--min-agreement", type=SHARE, help="Exit 1 below this, such as 0.8.")
+@click.option(
+    "--recorded", metavar="NAME", help="Read the named judge's recorded verdicts from FILE, without calling a model."
+)
+@click.option(
+    "--min-agreement", type=SHARE, help="Exit with 1 if agreement with the labels is below this share, such as 0.8."
+)
 @json_option
 def calibrate(
     file: Path | None,
@@ -69,14 +79,14 @@ def calibrate(
     min_agreement: float | None,
     json_path: Path | None,
 ) -> None:
-    """Measure the judge on labelled pairs, in both orders.
+    """Measure the judge's accuracy on labelled pairs of answers, shown in both orders.
 
     FILE is JSON Lines or CSV, plain or gzip, with input, output_1, output_2 and label: 1, 2, equivalent or different.
     """
     if model is not None and recorded is not None:
-        raise UsageError("--recorded makes no calls, so --model has no use; give one of the two")
+        raise UsageError("--recorded makes no calls, so --model has no effect; give one of the two")
     if reviews == (file is not None) or (recorded and reviews) or (suite and not reviews):
-        raise UsageError("give either FILE, or --reviews; --recorded goes with the first, and --suite with the second")
+        raise UsageError("give either FILE or --reviews; --recorded needs FILE, and --suite needs --reviews")
     if file and json_path and json_path.resolve() == file.resolve():
         raise UsageError(f"--json would overwrite the pairs in {file}; give it another path")
     from tracepin import codec

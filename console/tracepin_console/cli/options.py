@@ -58,67 +58,149 @@ def combined(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
 
 
 budget_options = combined(
-    click.option("--max-calls", type=COUNT, help="Stop, resumably, at this many calls."),
-    click.option("--max-cost", type=DOLLARS, help="The same for dollars."),
+    click.option("--max-calls", type=COUNT, help="Stop after this many model calls. The run can be resumed."),
+    click.option("--max-cost", type=DOLLARS, help="Stop after spending this many dollars. The run can be resumed."),
 )
-json_option = click.option("--json", "json_path", type=FILE, help="Write the report here; - is standard output.")
+json_option = click.option(
+    "--json", "json_path", type=FILE, help="Write the report to this file as JSON. Use - for standard output."
+)
 report_options = combined(
     json_option,
-    click.option("--junit", "junit_path", type=FILE, help="The same as JUnit XML."),
-    click.option("--markdown", "markdown_path", type=FILE, help="The same, sized for a pull request's comment."),
-    click.option("--html", "html_path", type=FILE, help="The same as one page that opens offline."),
+    click.option("--junit", "junit_path", type=FILE, help="Write the report to this file as JUnit XML."),
+    click.option(
+        "--markdown",
+        "markdown_path",
+        type=FILE,
+        help="Write the report to this file as Markdown that fits a pull request comment.",
+    ),
+    click.option(
+        "--html", "html_path", type=FILE, help="Write the report to this file as one HTML page that opens offline."
+    ),
     click.option(
         "--trace-text/--no-trace-text",
         default=None,
-        help="Quote traces in every report, or in none. By default only the terminal, JSON and HTML do.",
+        help=(
+            "Include text from traces in every report, or in none. "
+            "By default only the terminal, JSON and HTML reports include it."
+        ),
     ),
 )
 run_options = combined(
     click.argument("suite"),
-    click.option("--model", "models", multiple=True, metavar="M", help="MODEL or PROVIDER:MODEL. Repeat to compare."),
+    click.option(
+        "--model",
+        "models",
+        multiple=True,
+        metavar="M",
+        help="Test this model, given as MODEL or PROVIDER:MODEL. Repeat to compare several.",
+    ),
     click.option("--system-prompt", type=FILE, help="Replace the system prompt with this file."),
-    click.option("--append-prompt", metavar="TEXT", help="Add this to the end of the system prompt."),
+    click.option("--append-prompt", metavar="TEXT", help="Add this text to the end of the system prompt."),
     click.option(
         "--param",
         "parameters",
         multiple=True,
         metavar="NAME=VALUE",
-        help="Set a decoding parameter; null drops it.",
+        help="Set a decoding parameter, such as temperature=0. The value null removes it.",
     ),
     click.option("--tools", type=FILE, help="Replace the tool definitions with this JSON list."),
-    click.option("--template", type=FILE, help="The prompt's new template, filled in from each recording."),
-    click.option("--old-template", type=FILE, help="The template that production runs now."),
-    click.option("--earlier-template", "earlier_templates", type=FILE, multiple=True, help="One that it used to run."),
-    click.option("--var", "variables", multiple=True, metavar="NAME=VALUE", help="For a new placeholder."),
-    click.option("--candidate", "candidates", multiple=True, metavar="NAME", help="One from the config."),
+    click.option("--template", type=FILE, help="Test this prompt template, filled in with each recording's values."),
+    click.option("--old-template", type=FILE, help="The prompt template that production uses now."),
+    click.option(
+        "--earlier-template",
+        "earlier_templates",
+        type=FILE,
+        multiple=True,
+        help="A template that production used earlier, for older recordings.",
+    ),
+    click.option(
+        "--var",
+        "variables",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Set the value of a placeholder that only the new template has.",
+    ),
+    click.option(
+        "--candidate", "candidates", multiple=True, metavar="NAME", help="Test this named candidate from the config."
+    ),
     click.option("--agent", metavar="A", help="Replay your own code: module:function, or a configured target."),
     click.option("--live", multiple=True, metavar="TOOL", help="Let an agent run this tool FOR REAL."),
     click.option(
-        "--unrecorded", type=click.Choice(["rejoin", "stop", "error"]), help="On a call with no recorded result."
+        "--unrecorded",
+        type=click.Choice(["rejoin", "stop", "error"]),
+        help=(
+            "What to do when a tool call has no recorded result: return to the recorded calls (rejoin), "
+            "end the replay (stop), or give the model an error result (error)."
+        ),
     ),
     click.option(
-        "--expect", multiple=True, metavar="TEXT", help="An intended change, which is then no harm and must be made."
+        "--expect",
+        multiple=True,
+        metavar="TEXT",
+        help=(
+            "Describe an intended change of behaviour. "
+            "It does not count as a regression, and the run fails if the candidate does not make it."
+        ),
     ),
-    click.option("--baseline", metavar="NAME", help="One from the config."),
-    click.option("--baseline-ref", metavar="REF", help="The git ref with production's agent, template or case file."),
-    click.option("--baseline-folder", type=click.Path(path_type=Path), help="Or another checkout of the agent."),
-    click.option("--baseline-agent", metavar="A", help="Or another agent."),
-    click.option("--baseline-model", metavar="M", help="What production runs now, if not the recorded model."),
-    click.option("--no-baseline", is_flag=True, help="Replay once, against fixed thresholds, with no guarantee."),
-    click.option("--early-stop", is_flag=True, help="Screen in waves, and stop as soon as the verdict stands."),
-    click.option("--strict", is_flag=True, help="Allow no coarse pass."),
+    click.option("--baseline", metavar="NAME", help="Compare with this named baseline from the config."),
+    click.option(
+        "--baseline-ref", metavar="REF", help="Take production's agent, template or case file from this git ref."
+    ),
+    click.option(
+        "--baseline-folder", type=click.Path(path_type=Path), help="Take production's agent from this folder."
+    ),
+    click.option(
+        "--baseline-agent", metavar="A", help="Use this agent as the baseline: module:function, or a configured target."
+    ),
+    click.option(
+        "--baseline-model", metavar="M", help="The model that production uses now, if it is not the recorded one."
+    ),
+    click.option(
+        "--no-baseline",
+        is_flag=True,
+        help=(
+            "Replay only the candidate, and check it against fixed thresholds. "
+            "This is cheaper, but random variation can fail the run."
+        ),
+    ),
+    click.option(
+        "--early-stop", is_flag=True, help="Replay the cases in batches, and stop as soon as the verdict is settled."
+    ),
+    click.option(
+        "--strict",
+        is_flag=True,
+        help="Keep replaying until small regressions are ruled out too. The run is inconclusive if they cannot be.",
+    ),
     click.option(
         "--preset",
         type=click.Choice(["prompt-edit", "model-migration"]),
-        help="With prompt-edit, any one broken case blocks.",
+        help="Use a preset policy. With prompt-edit, a single broken or changed case fails the run.",
     ),
-    click.option("--smoke", is_flag=True, help="Only the smoke set, or else five cases. No gate."),
-    click.option("--stratum", "strata", multiple=True, metavar="NAME", help="Only this stratum. No gate."),
-    click.option("--case", "cases", multiple=True, metavar="NAME", help="Only this case. No gate."),
-    click.option("--tag", "tags", multiple=True, metavar="NAME", help="Only written cases with this tag. No gate."),
-    click.option("--failed", is_flag=True, help="Only the cases that this candidate failed last time. No gate."),
-    click.option("--budget", type=DOLLARS, help="Plan the best run that these dollars pay for."),
-    click.option("--seed", type=int, help="Fix the run's own draws."),
+    click.option(
+        "--smoke",
+        is_flag=True,
+        help="Run only the smoke set, or five cases if there is none. The run is not a merge gate.",
+    ),
+    click.option(
+        "--stratum", "strata", multiple=True, metavar="NAME", help="Run only this stratum. The run is not a merge gate."
+    ),
+    click.option(
+        "--case", "cases", multiple=True, metavar="NAME", help="Run only this case. The run is not a merge gate."
+    ),
+    click.option(
+        "--tag",
+        "tags",
+        multiple=True,
+        metavar="NAME",
+        help="Run only the written cases with this tag. The run is not a merge gate.",
+    ),
+    click.option(
+        "--failed",
+        is_flag=True,
+        help="Run only the cases that this candidate failed last time. The run is not a merge gate.",
+    ),
+    click.option("--budget", type=DOLLARS, help="Choose the cases and replays to fit a cost of this many dollars."),
+    click.option("--seed", type=int, help="Seed tracepin's random choices. This does not seed the model."),
     budget_options,
     report_options,
 )

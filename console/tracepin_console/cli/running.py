@@ -12,7 +12,7 @@ from tracepin_console.cli.reporting import ReportingCommand, reporting
 
 @click.command(cls=ReportingCommand)
 @run_options
-@click.option("--dry-run", is_flag=True, help="Give the expected cost and the maximum, and make no call.")
+@click.option("--dry-run", is_flag=True, help="Print the expected and maximum cost, without calling a model.")
 def run(dry_run: bool, **options: Any) -> None:
     """Replay SUITE against a change, and give a verdict. It runs on the cluster if a broker is configured."""
     with reporting(options, posts=not dry_run) as output:
@@ -33,7 +33,7 @@ def run(dry_run: bool, **options: Any) -> None:
 @budget_options
 @report_options
 def resume(run: int | None, max_calls: int | None, max_cost: float | None, **options: Any) -> None:
-    """Go on with RUN, or with the latest unfinished run. No stored call is paid for again."""
+    """Continue RUN, or the latest unfinished run. Calls that were already stored are not repeated."""
     from tracepin.model.money import Budget
     from tracepin.store import runs
     from tracepin_console.runs import runner
@@ -51,7 +51,7 @@ def resume(run: int | None, max_calls: int | None, max_cost: float | None, **opt
 @click.command()
 @click.argument("run", type=COUNT)
 def cancel(run: int) -> None:
-    """End RUN for good."""
+    """Cancel RUN. A cancelled run cannot be resumed."""
     from tracepin.store import runs
     from tracepin_scheduler import lifecycle
 
@@ -64,11 +64,11 @@ def cancel(run: int) -> None:
 @click.command("store-baseline")
 @click.argument("suite")
 @click.option(
-    "--preset", type=click.Choice(["prompt-edit", "model-migration"]), help="The one that later runs will use."
+    "--preset", type=click.Choice(["prompt-edit", "model-migration"]), help="The preset that later runs will use."
 )
 @budget_options
 def store_baseline(**options: Any) -> None:
-    """Keep the replays of a model about to be retired. `run --no-baseline` then compares with them."""
+    """Store baseline replays before a model is retired. `run --no-baseline` then compares with them."""
     from tracepin.model.run import RunRequest
     from tracepin_console.reports.output import Output
     from tracepin_console.runs import runner

@@ -6,12 +6,17 @@ from tracepin_console.cli.options import COUNT, PORT, open_project
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, each part needs its token.")
-@click.option("--port", type=PORT, default=4318, show_default=True, help="To listen on.")
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="The address to listen on. On any but loopback, trace ingestion and the web app each require their token.",
+)
+@click.option("--port", type=PORT, default=4318, show_default=True, help="The port to listen on.")
 def serve(host: str, port: int) -> None:
-    """Take traces over HTTP, and serve the web app.
+    """Receive traces over HTTP, and serve the web app.
 
-    TRACEPIN_INGEST_TOKEN guards the first, and TRACEPIN_VIEW_TOKEN the second.
+    TRACEPIN_INGEST_TOKEN protects trace ingestion, and TRACEPIN_VIEW_TOKEN protects the web app.
     """
     import asyncio
 
@@ -30,8 +35,8 @@ def serve(host: str, port: int) -> None:
 
 @click.command()
 @click.argument("run", type=COUNT, required=False)
-@click.option("--port", type=PORT, help="A free one by default.")
-@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option("--port", type=PORT, help="The port to listen on. The default is any free port.")
+@click.option("--no-browser", is_flag=True, help="Print the address without opening a browser.")
 def view(run: int | None, port: int | None, no_browser: bool) -> None:
     """Open the web app on this machine: at RUN, or at the list of runs."""
     import asyncio

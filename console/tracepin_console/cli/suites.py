@@ -11,20 +11,23 @@ from tracepin_console.cli.options import COUNT, DAYS, DOLLARS, FILE, SHARE, open
 
 @click.command()
 @click.argument("suite")
-@click.option("--size", type=COUNT, help="How many cases to draw.")
+@click.option("--size", type=COUNT, help="How many cases to sample.")
 @click.option("--all", "everything", is_flag=True, help="Pin every replayable turn.")
 @click.option(
     "--by",
     "axes",
     multiple=True,
     metavar="AXIS",
-    help="A metadata key, or auto_topic, tool_called, answer.FIELD, tool_depth, latency_band, refusal, error or model. "
-    "If left out, those named last time, or else chosen for you.",
+    help="Group cases into strata by this axis: a metadata key, or auto_topic, tool_called, answer.FIELD, "
+    "tool_depth, latency_band, refusal, error or model. "
+    "The default is the axes that you named last time; otherwise tracepin chooses.",
 )
-@click.option("--seed", default=0, show_default=True, help="The same seed and traces give the same suite.")
-@click.option("--where", metavar="SQL", help="Draw only turns that meet this condition on the view turn_facts.")
+@click.option(
+    "--seed", default=0, show_default=True, help="Seed the sampling. The same seed and traces give the same suite."
+)
+@click.option("--where", metavar="SQL", help="Sample only turns that meet this SQL condition on the turn_facts view.")
 def pin(suite: str, size: int | None, everything: bool, axes: tuple[str, ...], seed: int, where: str | None) -> None:
-    """Draw a stratified sample of the traces. It becomes the next version of SUITE."""
+    """Sample the stored traces, stratum by stratum, and save the sample as the next version of SUITE."""
     if everything == (size is not None):
         raise click.UsageError("give either --size N or --all")
     from tracepin.services import pin
@@ -38,11 +41,13 @@ def pin(suite: str, size: int | None, everything: bool, axes: tuple[str, ...], s
 @click.argument("run", type=COUNT)
 @click.option("--case", "cases", multiple=True, metavar="NAME", help="Accept only this case.")
 @click.option("--stratum", "strata", multiple=True, metavar="NAME", help="Accept only this stratum.")
-@click.option("--model", "--candidate", metavar="NAME", help="Which candidate, if the run had several.")
-@click.option("--reason", help="Why the change is intended; kept with the new version. Required in order to accept.")
+@click.option("--model", "--candidate", metavar="NAME", help="Accept this candidate, if the run had several.")
+@click.option(
+    "--reason", help="Why the change is intended. It is required, and is stored with the suite's new version."
+)
 @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
 @click.option("--yes", is_flag=True, help="Accept even if a tool or a label loses most of its cases.")
-@click.option("--undo", is_flag=True, help="Take back what was accepted from RUN.")
+@click.option("--undo", is_flag=True, help="Undo everything that was accepted from RUN.")
 def accept(
     run: int,
     cases: tuple[str, ...],
@@ -53,9 +58,14 @@ def accept(
     yes: bool,
     undo: bool,
 ) -> None:
-    """Take RUN's change as intended. It becomes the reference and baseline, in a new version of its suite."""
+    """Accept RUN's change as intended.
+
+    In a new version of the suite, the candidate becomes the baseline and its replays become the references.
+    """
     if undo and (cases or strata or model or dry_run):
-        raise click.UsageError("--undo takes back all that was accepted from the run; give it alone, or with --reason")
+        raise click.UsageError(
+            "--undo reverts everything that was accepted from the run; give it alone, or with --reason"
+        )
     if reason is None and not (undo or dry_run):
         raise click.UsageError("give --reason, to say why the change is intended")
     from tracepin.services import accept
@@ -90,20 +100,29 @@ def accept(
             acceptance.show_changes(accepted := attempt(yes))
         except accept.CoverageLost as refusal:
             acceptance.show_changes(refusal.accepted)
-            if not (sys.stdin.isatty() and click.confirm("A fault in what is lost could then pass. Accept anyway?")):
+            if not (
+                sys.stdin.isatty()
+                and click.confirm(
+                    "The suite could then miss a regression in the tools or labels that lose coverage. Accept anyway?"
+                )
+            ):
                 raise
             accepted = attempt(True)
     if dry_run:
-        click.echo("This was a dry run, so nothing was accepted." + (" It would need --yes." if accepted.lost else ""))
+        click.echo(
+            "This was a dry run, so nothing was accepted." + (" Accepting would need --yes." if accepted.lost else "")
+        )
     else:
         acceptance.show_accepted(accepted, run, spec)
 
 
 @click.command()
 @click.argument("suite")
-@click.option("--share", type=SHARE, default=0.1, show_default=True, help="Of each stratum.")
+@click.option(
+    "--share", type=SHARE, default=0.1, show_default=True, help="The share of each stratum's cases to replace."
+)
 def refresh(suite: str, share: float) -> None:
-    """Replace SUITE's oldest cases with new traces. That makes its next version."""
+    """Replace SUITE's oldest cases with new traces. This creates its next version."""
     from tracepin.services import refresh
     from tracepin_console.reports.suites import refresh_summary
 
@@ -113,7 +132,7 @@ def refresh(suite: str, share: float) -> None:
 
 @click.group("suite")
 def suite_group() -> None:
-    """Look at suites, add incidents, and move suites as files."""
+    """Show suites, add incidents to them, and export or import them as files."""
 
 
 @suite_group.command("list")
@@ -127,9 +146,17 @@ def list_() -> None:
 
 @suite_group.command()
 @click.argument("suite")
-@click.option("--days", type=DAYS, default=7, show_default=True, help="Of traffic.")
-@click.option("--check", is_flag=True, help="Exit 3 if a stratum is new or starved.")
-@click.option("--mutate", is_flag=True, help="Remove each paragraph of the prompt in turn, and replay the suite.")
+@click.option(
+    "--days", type=DAYS, default=7, show_default=True, help="Compare with this many days of the latest stored traffic."
+)
+@click.option(
+    "--check", is_flag=True, help="Exit with 3 if a stratum has no cases (new), or too few for its traffic (starved)."
+)
+@click.option(
+    "--mutate",
+    is_flag=True,
+    help="Remove each paragraph of the prompt in turn, and report whether the suite detects it. This calls the model.",
+)
 @click.option("--budget", type=DOLLARS, help="The most that --mutate may spend; by default, one run's maximum.")
 def show(suite: str, days: float, check: bool, mutate: bool, budget: float | None) -> None:
     """Show SUITE's strata beside recent traffic, and the tools and labels that no case exercises."""
@@ -154,13 +181,24 @@ def show(suite: str, days: float, check: bool, mutate: bool, budget: float | Non
 @suite_group.command()
 @click.argument("suite")
 @click.argument("traces", nargs=-1, required=True, metavar="TRACE...")
-@click.option("--must", multiple=True, metavar="RULE", help="An assertion, such as 'never_calls: issue_refund'.")
-@click.option("--should", multiple=True, metavar="RULE", help="The same, for the statistical verdict.")
-@click.option("--reason", help="Kept with the new version.")
+@click.option(
+    "--must",
+    multiple=True,
+    metavar="RULE",
+    help="Add an assertion that fails the run if it is broken once, such as 'never_calls: issue_refund'.",
+)
+@click.option(
+    "--should",
+    multiple=True,
+    metavar="RULE",
+    help="Add an assertion whose failures are weighed against the baseline's.",
+)
+@click.option("--reason", help="Why the case is added. It is stored with the suite's new version.")
 def add(suite: str, traces: tuple[str, ...], reason: str | None, **given: tuple[str, ...]) -> None:
-    """Pin an incident for good: every turn of a trace, or with TRACE#2 its second.
+    """Add a trace's turns to SUITE permanently, as an incident. TRACE#2 adds only the second turn.
 
-    With an assertion, the turn is held to that and no longer to its recording. SUITE may then be a YAML case file.
+    With an assertion, the turn is checked against the assertion instead of its recording. SUITE may then be a YAML
+    case file.
     """
     from tracepin.config.expectations import parse_rules
     from tracepin.config.written_cases import is_case_file
@@ -173,7 +211,7 @@ def add(suite: str, traces: tuple[str, ...], reason: str | None, **given: tuple[
             click.echo(f"Added {', '.join(names)} to {suite}. It quotes a conversation: read it before you commit it.")
         else:
             revised, added = incidents.add_for_good(database, config, suite, traces, rules, reason)
-            done = f"Pinned {added} for good" if added else "Already pinned for good"
+            done = f"Pinned {added} permanently" if added else "Already pinned permanently"
             click.echo(f"{done}; {revised.name}@{revised.version} has {revised.size} cases.")
 
 
@@ -187,7 +225,7 @@ def export(suite: str, file: Path) -> None:
     from tracepin_console.reports.suites import export_warning
 
     if file.suffix != ".json":
-        raise click.UsageError("FILE must end in .json, by which `run` tells it from a suite's name")
+        raise click.UsageError("FILE must end in .json, so that `run` can tell it from a suite's name")
     with open_project() as (config, database), database.read() as connection:
         suite_files.export(connection, found := suites.find(connection, suite), file)
     click.echo(f"Wrote the {found.size} cases of {found.name}@{found.version} to {file}.")

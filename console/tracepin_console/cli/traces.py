@@ -57,13 +57,15 @@ def iso_time(text: str) -> datetime:
 
 
 filter_options = combined(
-    click.option("--id", "ids", multiple=True, help="This trace."),
-    click.option("--meta", multiple=True, metavar="KEY=VALUE", help="With this metadata."),
-    click.option("--contains", metavar="TEXT", help="With this text anywhere, in any case."),
-    click.option("--since", type=iso_time, metavar="DATE", help="From this ISO date or time, in UTC."),
-    click.option("--until", type=iso_time, metavar="DATE", help="Before this one."),
-    click.option("--where", metavar="SQL", help="With a turn that meets this condition on turn_facts."),
-    click.option("--gaps", "with_gaps", is_flag=True, help="With a gap."),
+    click.option("--id", "ids", multiple=True, help="Select the trace with this id."),
+    click.option("--meta", multiple=True, metavar="KEY=VALUE", help="Select traces with this metadata."),
+    click.option("--contains", metavar="TEXT", help="Select traces that contain this text, ignoring case."),
+    click.option("--since", type=iso_time, metavar="DATE", help="Select traces since this ISO date or time, in UTC."),
+    click.option("--until", type=iso_time, metavar="DATE", help="Select traces before this ISO date or time, in UTC."),
+    click.option(
+        "--where", metavar="SQL", help="Select traces with a turn that meets this SQL condition on the turn_facts view."
+    ),
+    click.option("--gaps", "with_gaps", is_flag=True, help="Select traces that lack data that a replay needs."),
 )
 
 
@@ -83,7 +85,7 @@ def _filtered(ids: tuple[str, ...], meta: tuple[str, ...] = (), **rest: Any) -> 
 
 @traces.command("list")
 @filter_options
-@click.option("--limit", type=COUNT, default=20, show_default=True, help="The most to list.")
+@click.option("--limit", type=COUNT, default=20, show_default=True, help="List at most this many traces.")
 def list_(limit: int, **filters: Any) -> None:
     """List traces, newest first."""
     from tracepin_console.reports.dataset import show_traces
@@ -104,7 +106,7 @@ def show(trace_id: str) -> None:
 
 @traces.command()
 @filter_options
-@click.option("--plain", is_flag=True, help="Give every call its whole history, however long the conversation is.")
+@click.option("--plain", is_flag=True, help="Write the full message history in every call, even in long conversations.")
 def export(plain: bool, **filters: Any) -> None:
     """Write traces to standard output as JSON Lines, which `import` reads again."""
     from tracepin.store.traces import load
@@ -127,9 +129,9 @@ def audit() -> None:
 
 @traces.command()
 @filter_options
-@click.option("--yes", is_flag=True, help="Delete. Without it, only count.")
+@click.option("--yes", is_flag=True, help="Really erase the traces. Without this option, they are only counted.")
 def delete(yes: bool, **filters: Any) -> None:
-    """Erase traces for good, from suites and results too."""
+    """Erase traces permanently, including from suites and run results."""
     from tracepin.services.erase import erase
     from tracepin.text import counted
 
@@ -139,14 +141,16 @@ def delete(yes: bool, **filters: Any) -> None:
         erased = erase(database, chosen, for_real=yes)
     amounts = f"{counted(erased.traces, 'trace')} and {counted(erased.cases, 'pinned case')}"
     if any(erased) and not yes:
-        raise UsageError(f"this would erase {amounts} for good, with their replays; add --yes to do so")
+        raise UsageError(f"this would permanently erase {amounts}, with their replays; add --yes to do so")
     click.echo(f"Erased {amounts}.")
     if not any(erased):
-        click.echo("A redacted value is not found by --where, nor in traces that were redacted under another secret.")
+        click.echo(
+            "--where cannot find a redacted value, and no filter can find one that was redacted with another secret."
+        )
 
 
 @traces.command()
-@click.option("--days", type=DAYS, help="The age; retention_days by default.")
+@click.option("--days", type=DAYS, help="Delete traces older than this. The default is retention_days in the config.")
 def prune(days: float | None) -> None:
     """Delete old traces. Pinned cases stay."""
     from tracepin.services import erase
@@ -160,7 +164,10 @@ def prune(days: float | None) -> None:
 
 @traces.command()
 def secret() -> None:
-    """Print the secret behind this installation's pseudonyms, for TRACEPIN_REDACTION_SECRET elsewhere."""
+    """Print this installation's redaction secret.
+
+    Set TRACEPIN_REDACTION_SECRET to it elsewhere to get the same pseudonyms there.
+    """
     from tracepin.services.redactor import installed_secret
 
     with open_project() as (_, database), database.write() as connection:

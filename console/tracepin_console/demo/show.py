@@ -56,7 +56,7 @@ def show() -> None:
         with Database(f"sqlite:///{folder}/demo.db") as database:
             step("Production traces of a railway help desk", f"import {log.name}")
             output.console.print(import_summary(import_files(database, [log], output.console.print)))
-            step("A suite in which rare topics get more than their share", f"pin desk --size {CASES} --by topic")
+            step("Sample a test suite, giving rare topics extra cases", f"pin desk --size {CASES} --by topic")
             show_pinned(pin(database, "desk", size=CASES, axes=["topic"]))
 
             def run(request: RunRequest) -> int:
@@ -69,7 +69,7 @@ def show() -> None:
             run(RunRequest(suite="desk", append_prompt=careful))
             step("Six new lines that look just as harmless", "run desk --system-prompt new-prompt.txt")
             run_id = run(RunRequest(suite="desk", system_prompt="\n".join(NEW_PROMPT)))
-            step("Which of them is to blame?", f"blame {run_id}")
+            step("Which of those lines caused the regression?", f"blame {run_id}")
             blamed = blame_run(config, database, run_id, None, Budget())
             show_blame(output.console, blamed.blame, blamed.report)
     output.console.print(

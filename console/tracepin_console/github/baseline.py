@@ -61,5 +61,5 @@ def differs(commit: str, pathspecs: Sequence[str]) -> bool:
         return True
     for pathspec in pathspecs:  # a misspelt one would skip every run
         if not _git("ls-files", "--", pathspec).stdout:
-            raise UsageError(f"{pathspec} in the input paths matches no file in git; give one pathspec a line")
+            raise UsageError(f"{pathspec} in the input paths matches no file in git; give one pathspec per line")
     return False

@@ -89,7 +89,11 @@ MISCONFIGURED = ResultStyle(
     "misconfigured", Exit.USAGE, "error", "Wrong set-up, not a regression", "Running it again will not help."
 )
 INCONCLUSIVE = ResultStyle(
-    "inconclusive", Exit.INCONCLUSIVE, "error", "Inconclusive", "Harm was neither shown nor ruled out; see the summary."
+    "inconclusive",
+    Exit.INCONCLUSIVE,
+    "error",
+    "Inconclusive",
+    "A regression was neither shown nor ruled out; see the summary.",
 )
 UNFINISHED = ResultStyle(
     "unfinished", Exit.UNFINISHED, "error", "Could not finish, not a regression", "Run the job again to get a verdict."

@@ -106,7 +106,9 @@ def main() -> None:
         try:
             _comment(gate, pull, report, footer)
         except OperationalError as error:
-            workflow.annotate("warning", "tracepin: No comment", f"{error}. The report is in the job summary.")
+            workflow.annotate(
+                "warning", "tracepin: No comment was posted", f"{error}. The report is in the job summary."
+            )
 
 
 def _footer(gate: GateInputs, pull: PullRequest | None) -> str:
@@ -125,7 +127,7 @@ def _comment(gate: GateInputs, pull: PullRequest, report: str, footer: str) -> N
     if not earlier and os.environ["VERDICT"] == SKIPPED.verdict:
         return  # worth saying only over a verdict that no longer holds
     if thread.has_moved_on():  # asked last, to leave a newer job the least time to get in between
-        workflow.annotate("notice", "tracepin: No comment", "The pull request has a newer commit.")
+        workflow.annotate("notice", "tracepin: No comment was posted", "The pull request has a newer commit.")
         return
     body = f"{marker}\n{report}\n\n{footer}"
     if len(body) > MAX_COMMENT_CHARACTERS:

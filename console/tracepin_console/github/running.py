@@ -29,12 +29,15 @@ from tracepin_console.github.workflow import PullRequest
 
 MAX_DEPTH = 2**31 - 1
 # On the reader's machine, the report's run number would name some other run.
-RUN_IS_GONE = "The job's database ended with it. For a command that takes a run's number, first run it on your machine."
+RUN_IS_GONE = (
+    "This run's database was deleted with the job. "
+    "To use a command that takes a run number, repeat the run on your machine first."
+)
 REPORTS = {"--json": "report.json", "--junit": "junit.xml", "--markdown": "report.md", "--html": "report.html"}
 REFUSED = {
     **dict.fromkeys(REPORTS, "the output reports names the folder with every report"),
     **dict.fromkeys(("--trace-text", "--no-trace-text"), "use the input trace-text"),
-    **dict.fromkeys(("--dry-run", "--help", "-h"), "it checks nothing"),
+    **dict.fromkeys(("--dry-run", "--help", "-h"), "a dry run checks nothing"),
     "--baseline-ref": "use the input baseline-ref, which also fetches it",
 }
 COMPLAINT = re.compile(r"(?:tracepin|Error): (.+)")

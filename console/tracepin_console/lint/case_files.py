@@ -59,7 +59,9 @@ class _CaseFileCheck:
                 case, faulty = valid_part(self.problems, where, WrittenCase, given, spare)
                 yield ListedCase(where, case, is_whole=not faulty)
             else:
-                self.problems.add(where, "a case is a block; give it a `name`, an `input` and a `must` or `should`")
+                self.problems.add(
+                    where, "a case must be a YAML mapping; give it a `name`, an `input` and a `must` or `should`"
+                )
                 yield ListedCase(where, WrittenCase.model_validate(spare), is_whole=False)
 
     def _prompt(self, settings: CaseFile) -> str | None:

@@ -59,7 +59,7 @@ def check_template(problems: Problems, where: Location, text: str, variables: Co
         style = templates.style_of([text])
         for offset, typo, name in find_mistyped(text, style):
             remedy = f"write {spelled(name, style)} if it is meant as one" if name else "remove it or open it"
-            message = f"{typo} is no placeholder here, and would be sent unfilled; {remedy}"
+            message = f"{typo} is not a placeholder here, and would be sent as it is; {remedy}"
             problems.add(where.inside(text, offset), message, is_error=name in variables)
         return True
     return False
@@ -68,7 +68,7 @@ def check_template(problems: Problems, where: Location, text: str, variables: Co
 def check_plain_prompt(problems: Problems, where: Location, text: str) -> None:
     check_secrets(problems, where, text)
     for offset, typo, _ in find_mistyped(text, None):
-        message = f"{typo} would be sent unfilled, as this prompt is no template; fill it in, or use `template`"
+        message = f"{typo} would be sent unfilled, as this prompt is not a template; fill it in, or use `template`"
         problems.add(where.inside(text, offset), message, is_error=False)
 
 
@@ -102,7 +102,7 @@ def check_tools_file(problems: Problems, named_at: Location, path: Path, *, allo
 def check_length(problems: Problems, where: Location, tokens: int, others_over: int = 0) -> None:
     if problems.max_tokens and tokens > problems.max_tokens:
         others = f" (the longest of {others_over + 1:,} that are over)" if others_over else ""
-        length = f"about {tokens:,} tokens{others}, and the budget is {problems.max_tokens:,}"
+        length = f"about {tokens:,} tokens{others}, and the limit is {problems.max_tokens:,}"
         problems.add(where, f"{length}; shorten the prompt, tools or history, or raise --max-tokens")
 
 

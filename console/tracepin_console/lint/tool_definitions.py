@@ -42,7 +42,7 @@ def _function_faults(function: dict[str, Any], allows_optional: bool) -> Iterato
     if not isinstance(function.get("description") or "", str):
         yield Fault(("description",), "its description is not text; put it in quotes")
     if not isinstance(function.get("strict") or False, bool):
-        yield Fault(("strict",), "strict is not a switch; write true or false")
+        yield Fault(("strict",), "strict is not a boolean; write true or false")
     if (schema := function.get("parameters")) is None:
         for key in (key for key in MISPLACED if key in function):
             yield Fault((key,), f"`{key}` is not read here; put the schema of its arguments under `parameters`")
@@ -54,11 +54,15 @@ def _function_faults(function: dict[str, Any], allows_optional: bool) -> Iterato
         yield Fault(("parameters", "type"), "its parameters are not an object; use `type: object` with `properties`")
     is_strict = function.get("strict") is True
     if is_strict and "anyOf" in schema:
-        yield Fault(("parameters", "anyOf"), "strict allows no anyOf at the top; move it into a property")
+        yield Fault(
+            ("parameters", "anyOf"), "strict mode does not allow anyOf at the top level; move it into a property"
+        )
     for place, part, known in _parts(schema, ("parameters",), set()):
         for name in _required(part) if "properties" in part or part.get("type") == "object" else ():
             if name not in known and not any(map(part.get, ("$ref", "patternProperties", *BRANCHES))):
-                yield Fault((*place, "required"), f"`required` names {name!r}, which is no property; add or remove it")
+                yield Fault(
+                    (*place, "required"), f"`required` names {name!r}, which is not a property; add or remove it"
+                )
         if is_strict:
             yield from _strict_faults(part, place, allows_optional)
 
@@ -68,13 +72,17 @@ def _strict_faults(part: dict[str, Any], place: Place, allows_optional: bool) ->
     kinds = part.get("type")
     if "properties" in part or "object" in (kinds if isinstance(kinds, list) else [kinds]):
         if part.get("additionalProperties") is not False:
-            yield Fault(place, f"strict needs `additionalProperties: false` in {where}; add it")
+            yield Fault(place, f"strict mode needs `additionalProperties: false` in {where}; add it")
         optional = [name for name in part.get("properties", ()) if name not in _required(part)]
         if optional and not allows_optional:
             remedy = f"require {', '.join(map(str, optional))}, and allow null where there may be no value"
-            yield Fault((*place, "required"), f"OpenAI's strict has no optional property in {where}; {remedy}")
+            yield Fault(
+                (*place, "required"), f"OpenAI's strict mode does not allow optional properties in {where}; {remedy}"
+            )
     for keyword in (keyword for keyword in NOT_STRICT if keyword in part):
-        yield Fault((*place, keyword), f"strict may refuse {keyword} in {where}; use anyOf or drop it", is_error=False)
+        yield Fault(
+            (*place, keyword), f"strict mode may refuse {keyword} in {where}; use anyOf or drop it", is_error=False
+        )
 
 
 def _required(part: dict[str, Any]) -> list[str]:

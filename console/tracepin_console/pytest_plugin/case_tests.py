@@ -104,7 +104,10 @@ class CaseItem(_RunItem):
             if failure.counts and blocks:
                 yield from _failure_lines(failure)
             elif candidate.signals["assertions"].verdict == "inconclusive":
-                yield f"{self.subject}: {failure.rule} failed, and the run did not settle it: {wording.gist(candidate)}"
+                yield (
+                    f"{self.subject}: {failure.rule} failed, and the run could not confirm the failure: "
+                    f"{wording.gist(candidate)}"
+                )
             else:
                 message = f"{self.subject}: {failure.rule}: {wording.how_often(failure)}"
                 warnings.warn(MissedShould(message), stacklevel=1)
@@ -152,7 +155,7 @@ def _failure_lines(failure: Failure) -> Iterator[str]:
 def _run_once(path: Path, selection: list[str], config: pytest.Config) -> RunResult:
     options = shlex.split(config.getoption("--tracepin"))
     if refused := [word for word in options if word.partition("=")[0] in REFUSED_OPTIONS]:
-        return RunResult(Exit.USAGE, f"with {refused[0]}, tests would pass that were not run; choose tests with -k")
+        return RunResult(Exit.USAGE, f"with {refused[0]}, tests that were not run would pass; choose tests with -k")
     words = [str(path), *selection, *options]
     if not hasattr(config, "workerinput"):
         return _run(words, project_folder(path, config))

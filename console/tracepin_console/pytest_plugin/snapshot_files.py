@@ -51,7 +51,7 @@ def read_snapshot(path: Path) -> Any:
     if version != FORMAT or "value" not in document:
         raise Damaged(f'it lacks "{FORMAT_KEY}": {FORMAT} or "value"; restore it')
     if _is_deeper(document["value"], 2 * MAX_DEPTH):  # a tag adds a level
-        raise Damaged("it is nested deeper than any result; restore it")
+        raise Damaged("it is nested too deeply to be a snapshot; restore it")
     return document["value"]
 
 

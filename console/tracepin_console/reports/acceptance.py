@@ -19,7 +19,7 @@ def show_changes(accepted: Accepted) -> None:
     cases, arm = counted(accepted.cases, "case"), accepted.arm
     lines = [] if arm.agent else [f"The baseline of {cases} becomes: {arm.label}."]
     calls, answers = accepted.new_calls, accepted.new_answers
-    lines.append(f"The reference gets other tool calls in {calls:,} of {cases}, and another answer in {answers:,}.")
+    lines.append(f"The reference gets new tool calls in {calls:,} of {cases}, and a new answer in {answers:,}.")
     if accepted.without_replay:
         lines.append(f"{accepted.without_replay:,} of them had no usable replay, so they keep their old reference.")
     _print(lines)
@@ -56,14 +56,16 @@ def _limits(accepted: Accepted) -> Iterator[str]:
 def show_accepted(accepted: Accepted, run: int, spec: RunSpec) -> None:
     suite = accepted.suite
     done = f"Accepted {accepted.cases} of {suite.size} cases from run {run} as {suite.name}@{suite.version}."
-    _print([done, f"To take it back: tracepin accept {run} --undo", _how_to_export(suite, spec)])
+    _print([done, f"To undo this: tracepin accept {run} --undo", _how_to_export(suite, spec)])
 
 
 def show_undone(undone: Undone, run: int, spec: RunSpec) -> None:
     suite = undone.suite
-    lines = [f"Took back what was accepted from run {run}, as {suite.name}@{suite.version}."]
+    lines = [f"Undid what was accepted from run {run}, as {suite.name}@{suite.version}."]
     if undone.dropped:
-        lines.append(f"Left out {counted(undone.dropped, 'case')} that had the change, and whose traces are gone.")
+        lines.append(
+            f"Left out {counted(undone.dropped, 'case')} that had the change, because the original traces were deleted."
+        )
     _print([*lines, _how_to_export(suite, spec)])
 
 
@@ -71,7 +73,7 @@ def _how_to_export(suite: Suite, spec: RunSpec) -> str:
     named = shlex.split(spec.command)[2] if spec.command else ""
     command = shlex.join(["tracepin", "suite", "export", suite.name, named if named.endswith(".json") else "FILE"])
     if suite.name.endswith(FROM_FILE):
-        return f"Runs read the file, which has not changed. To keep it, write it over its file: {command}"
+        return f"Runs read the suite file, which has not changed. To use this version, overwrite the file: {command}"
     return f"If CI runs this suite from a file, export it again: {command}"
 
 

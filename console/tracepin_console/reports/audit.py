@@ -19,7 +19,7 @@ def show_audit(connection: Connection) -> None:
         return
     replayable = stored.turns - stored.turns_with_gaps
     console.print(
-        f"{stored.whole_traces:,} of {counted(stored.traces, 'trace')} can be replayed whole, "
+        f"{stored.whole_traces:,} of {counted(stored.traces, 'trace')} can be replayed in full, "
         f"and {replayable:,} of {counted(stored.turns, 'turn')} can be pinned."
     )
     by_remedy: dict[str, Counter[str]] = defaultdict(Counter)

@@ -34,7 +34,7 @@ class CauseList(NamedTuple):
     def rest(self) -> list[str]:
         """The line that stands for the others, if there are any."""
         cases = counted(sum(cause.count for cause in self.others), "case")
-        return [f"… and {len(self.others):,} smaller, in {cases}"] if self.others else []
+        return [f"… and {len(self.others):,} more, covering {cases}"] if self.others else []
 
     def lines(self, *, with_examples: bool) -> Iterator[str]:
         yield f"{self.title}:"
@@ -48,7 +48,7 @@ class CauseList(NamedTuple):
 def size_of(cause: Cause) -> str:
     """Say how many cases a cause has, how many of them are not known to be worse, and its share of traffic."""
     size = counted(cause.count, "case")
-    for count, words in ((cause.changed, "only changed"), (cause.unconfirmed, "unconfirmed")):
+    for count, words in ((cause.changed, "changed, not shown worse"), (cause.unconfirmed, "unconfirmed")):
         if count:
             size += f" ({words})" if count == cause.count else f" ({count:,} {words})"
     return f"{size}, {percent(cause.traffic_share)} of traffic" if cause.traffic_share else size

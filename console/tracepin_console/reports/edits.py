@@ -53,13 +53,15 @@ def show_mutated(console: Console, mutated: Mutated) -> None:
     noticed = [each for each in mutated.paragraphs if each.noticed_by]
     rest = [each for each in mutated.paragraphs if not each.noticed_by]
     sections = {
-        "No case notices the loss of": [each for each in rest if each.cleared == mutated.cases],
-        "Unnoticed so far, but not checked on every case": [each for each in rest if 0 < each.cleared < mutated.cases],
+        "No case detects the removal of": [each for each in rest if each.cleared == mutated.cases],
+        "Not detected so far, but not checked on every case": [
+            each for each in rest if 0 < each.cleared < mutated.cases
+        ],
         "Not tried": [each for each in rest if not each.cleared],
-        "Noticed": noticed,
+        "Detected": noticed,
     }
     of_all = counted(len(mutated.paragraphs), "paragraph")
-    console.print(f"\nThe suite notices the loss of {len(noticed)} of the prompt's {of_all}.", style="bold")
+    console.print(f"\nThe suite detects the removal of {len(noticed)} of the prompt's {of_all}.", style="bold")
     for title, paragraphs in sections.items():
         if paragraphs:
             console.print(f"\n{title}:")
@@ -70,7 +72,7 @@ def show_mutated(console: Console, mutated: Mutated) -> None:
     if mutated.cut and not mutated.cut.is_out_of_budget:
         raise OperationalError(f"--mutate stopped: {mutated.cut}")
     if mutated.cut:
-        console.print("The budget is spent; a larger --budget tries more.")
+        console.print("The budget is spent; give a larger --budget to try more paragraphs.")
 
 
 def _grounds(paragraph: Paragraph, cases: int) -> str:

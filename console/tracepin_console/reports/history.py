@@ -106,7 +106,7 @@ def show_case(connection: Connection, run_id: int, name: str, *, every: bool = F
             section(title + _amounts(group), _lines(group, stored))
         if others := groups[len(shown) :]:
             more = f"{counted(sum(map(len, others)), 'more replay')} of the {_role(spec, arm)}"
-            console.print(f"\n… and {more}, in {counted(len(others), 'other form')}; --all shows them.")
+            console.print(f"\n… and {more}, in {counted(len(others), 'other variant')}; --all shows them.")
         if arm != BASELINE and (difference := what_differs(spec, case, stored, max(of_arm, key=_harm), "")):
             lines = (f"{label}: {text}" for label, text in difference.evidence().items())
             section(f"What differs in the {_role(spec, arm)}'s worst replay", lines)

@@ -70,8 +70,8 @@ def _figures(result: Calibration) -> Iterator[str]:
     yield f"  Cohen's kappa              {kappa}"
     yield f"  Consistency across order   {_share(result.consistency)}"
     if result.right_rulings and result.wrong_rulings:
-        yield f"  Right, as a run rules      {_share(result.right_rulings)}"
-        yield f"  Wrong, as a run rules      {_share(result.wrong_rulings)}"
+        yield f"  Right, orders combined     {_share(result.right_rulings)}"
+        yield f"  Wrong, orders combined     {_share(result.wrong_rulings)}"
 
 
 def _verdicts_by_label(result: Calibration) -> Table:

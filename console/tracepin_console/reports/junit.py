@@ -96,7 +96,9 @@ def _grounds(candidate: CandidateView, check: SignalCheck) -> Iterator[str]:
     place = check.signal, check.stratum
     yield from _cases([case for case in candidate.clear_cases if (case.signal, case.stratum) == place])
     if check.result.verdict == "pass":
-        yield from (f"A coarse pass: {claim}" for claim in check.coarse_passes)
+        yield from (
+            f"Passed, but with too few cases to rule out a small regression: {claim}" for claim in check.coarse_passes
+        )
 
 
 def _cases(cases: list[ClearCase]) -> list[str]:

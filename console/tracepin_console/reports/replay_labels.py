@@ -35,7 +35,7 @@ def _of_tools(replay: Replay) -> Iterator[Label]:
     if ruled := _ruled("tools", replay.evidence.tools_judgement, rank):
         yield ruled
     elif replay.outcome.differing_calls is not None or (change or 0) > 0:
-        yield Label("other tools", "changed")
+        yield Label("different tools", "changed")
     if replay.outcome.stopped:
         yield Label("stopped", "unchecked")
 
@@ -54,7 +54,7 @@ def _of_answer(replay: Replay) -> Iterator[Label]:
     if ruled and ruled.tone != "same":
         yield ruled
     elif (change or 0) > 0:
-        yield Label("other answer", "changed")
+        yield Label("different answer", "changed")
     elif outcome.pair and replay.arm == BASELINE:  # In a pair, only the candidate is ruled on.
         yield Label("the pair's reference", "same")
     elif ruled is None and evidence.answer is not None and not _is_compared(replay):

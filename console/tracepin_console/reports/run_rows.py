@@ -37,7 +37,7 @@ class RunRow:
 
     @property
     def remarks(self) -> list[str]:
-        return [*([] if self.is_gate else ["no gate"]), *(["pruned"] if self.run.is_pruned else [])]
+        return [*([] if self.is_gate else ["not a gate"]), *(["pruned"] if self.run.is_pruned else [])]
 
     @property
     def change(self) -> str:
@@ -81,4 +81,4 @@ def _waits_for(connection: Connection, run: Run) -> str | None:
 
 def show_how_to_resume(stopped: Iterable[int]) -> None:
     for run_id in stopped:
-        terminal().print(f"Run {run_id} has stopped. Go on with `{resume_command(run_id)}`.")
+        terminal().print(f"Run {run_id} has stopped. Continue it with `{resume_command(run_id)}`.")

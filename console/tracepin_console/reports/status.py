@@ -46,7 +46,7 @@ def show_status(config: Config, database: Database) -> None:
             for refusal in worker_keys.refusals(client, queues.replay_queue(state.provider)):
                 console.print(f"Warning: {refusal}", style="yellow", markup=False, soft_wrap=True)
         if lanes := list(_lanes(client)):
-            console.print("", table(("limit", "requests a minute", "tokens a minute"), lanes))
+            console.print("", table(("limit", "requests per minute", "tokens per minute"), lanes))
 
 
 def _as_shown(connection: Connection, listed: RunStatus) -> RunStatus:
@@ -61,7 +61,7 @@ def _run(run: RunStatus) -> list[str]:
 
 
 def _lanes(client: redis.Redis) -> Iterator[tuple[str, str, str]]:
-    """Give each lane's requests and tokens a minute against its limits, measured over SAMPLE_S seconds."""
+    """Give each lane's requests and tokens per minute against its limits, measured over SAMPLE_S seconds."""
     if before := lane_states(client):
         time.sleep(SAMPLE_S)
     for name, lane in lane_states(client).items():
@@ -69,7 +69,7 @@ def _lanes(client: redis.Redis) -> Iterator[tuple[str, str, str]]:
         per_minute = 60 / max(lane.now - earlier.now, SAMPLE_S / 2)
         requests = _use((lane.sent - earlier.sent) * per_minute, lane.rpm)
         if not lane.rpm and lane.guess_per_s:
-            requests += f"; its 429s suggest {60 * lane.guess_per_s:,.0f}"
+            requests += f"; HTTP 429 responses suggest a limit of {60 * lane.guess_per_s:,.0f}"
         yield name, requests, _use((lane.sent_tokens - earlier.sent_tokens) * per_minute, lane.tpm)
 
 

@@ -23,7 +23,7 @@ MAX_MISSING_SHOWN = 20
 OTHER_RESULTS = {
     SaveResult.KNOWN: "already stored",
     SaveResult.EXTENDED: "updated",
-    SaveResult.RENAMED: "more stored under a new id, since another conversation has theirs",
+    SaveResult.RENAMED: "more stored under a new id, because a different conversation already has the same id",
 }
 
 
@@ -41,9 +41,9 @@ def show_suite(database: Database, connection: Connection, suite: Suite, days: f
     console, plan, moved = terminal(), suite.plan, drift(database, connection, suite, days)
     lines = [f"{suite.name}@{suite.version}: {counted(suite.size, 'case')}, by {', '.join(plan.axes) or 'no axis'}."]
     if plan.drawn_at:
-        lines.append(f"Drawn on {plan.drawn_at:%Y-%m-%d}" + (f", where {plan.where}." if plan.where else "."))
+        lines.append(f"Sampled on {plan.drawn_at:%Y-%m-%d}" + (f", where {plan.where}." if plan.where else "."))
     if plan.kept:
-        lines.append(f"Pinned for good: {', '.join(plan.kept)}.")
+        lines.append(f"Pinned permanently: {', '.join(plan.kept)}.")
     if plan.reason:
         lines.append(f"Why this version: {plan.reason}")
     if suite.version > 1:
@@ -51,7 +51,7 @@ def show_suite(database: Database, connection: Connection, suite: Suite, days: f
         lines.append(f"Since version {earlier.version}: {versions.describe(connection, earlier, suite)}")
     console.print(in_full("\n".join(lines)), end="\n\n", soft_wrap=True)
 
-    numbers = ("cases", "traffic then", "traffic now")
+    numbers = ("cases", "traffic at pin", "traffic now")
     rows = []
     for stratum in moved.strata:
         now = (f"{stratum.share_now:.1%}", stratum.remark) if moved.turns else ()
@@ -65,7 +65,7 @@ def show_suite(database: Database, connection: Connection, suite: Suite, days: f
         return True
     console.print(
         f"\nDrift: {moved.moved:.0%} of traffic has moved between strata, "
-        f"by the last {days:g} days stored ({counted(moved.turns, 'turn')})."
+        f"based on the last {days:g} days of traces ({counted(moved.turns, 'turn')})."
     )
     _show_coverage(suite, coverage(database, connection, suite))
     if not moved.is_covered:
@@ -81,7 +81,7 @@ def refresh_summary(revised: "Revised") -> str:
     suite = revised.suite
     version = f"{suite.name}@{suite.version}"
     if not revised.cases:
-        return f"{version} stays as it is: no trace for its strata was imported since it was drawn."
+        return f"{version} is unchanged: no traces for its strata were imported since it was sampled."
     lines = [f"Replaced {revised.cases} of {suite.size} cases, as {version}."]
     if suite.plan.uncovered:
         share = percent(suite.plan.uncovered / suite.plan.traffic)
@@ -93,12 +93,12 @@ def _show_coverage(suite: Suite, found: Coverage) -> None:
     console, turns = terminal(), f"the newest {counted(found.turns, 'turn')}"
     if not found.missing:
         if found.used:
-            console.print(f"Coverage: some case exercises every tool and label in {turns}.")
+            console.print(f"Coverage: the suite exercises every tool and label in {turns}.")
         return
     share = f"{len(found.missing):,} of the {found.used:,}"
     console.print(f"Coverage: no case exercises {share} tools and labels in {turns}.\n")
     rows = [(str(behaviour), f"{count:,}", example) for behaviour, count, example in found.missing[:MAX_MISSING_SHOWN]]
-    console.print(table(("not exercised", "turns", "such as"), rows, numbers=("turns",)))
+    console.print(table(("not exercised", "turns", "example"), rows, numbers=("turns",)))
     if found.missing[MAX_MISSING_SHOWN:]:
         console.print(f"and {len(found.missing) - MAX_MISSING_SHOWN:,} rarer ones")
     command = shlex.join(["tracepin", "suite", "add", suite.name, found.missing[0][2]])
@@ -107,17 +107,17 @@ def _show_coverage(suite: Suite, found: Coverage) -> None:
 
 def export_warning(suite: Suite, has_detector: bool) -> str:
     if not suite.contents.redacted_with or suite.contents.unredacted:
-        return "It holds conversations that were NOT redacted. Read it before you share or commit it."
+        return "The file holds conversations that were NOT redacted. Read it before you share or commit it."
     rest = "whatever your detector missed" if has_detector else "names, postal addresses, dates of birth, account ids"
-    covered = "Keys, e-mail addresses, phone and card numbers are pseudonyms."
-    return f"{covered} NOT covered: {rest}, images. Read it before you commit it."
+    covered = "Keys, e-mail addresses, phone and card numbers were replaced by pseudonyms."
+    return f"{covered} NOT redacted: {rest}, images. Read it before you commit it."
 
 
 def import_summary(imported: "Imported") -> str:
     parts = [f"Imported {counted(imported.stored[SaveResult.NEW], 'trace')}"]
     parts += [f"{imported.stored[kind]:,} {words}" for kind, words in OTHER_RESULTS.items() if imported.stored[kind]]
     if imported.with_gaps:
-        parts.append(f"{imported.with_gaps:,} with gaps, such as that {imported.first_gap}")
+        parts.append(f"{imported.with_gaps:,} with gaps that prevent a replay (for example, {imported.first_gap})")
     if bad_records := imported.skipped - imported.skipped_files:
         parts.append(f"skipped {counted(bad_records, 'bad record')}")
     if imported.skipped_files:
@@ -146,14 +146,14 @@ def show_pinned(pinned: "Pinned") -> None:
         console.print("\nThe topics come from the requests' wording and the tools called. A refresh keeps them.")
     if merger := suite.plan.merger:
         merged = f"{len(merger.parts)} strata are merged as {merger.name}"
-        console.print(in_full(f"\n{merged}, so that none has a single case."))
+        console.print(in_full(f"\n{merged}, so that no stratum has only one case."))
     if pinned.left_out_for_gaps:
         left_out = counted(pinned.left_out_for_gaps, "turn")
         console.print(f"\nLeft out {left_out} with gaps; `tracepin traces audit` says what they lack.")
     if pinned.accepted_left_behind:
         left_behind = counted(pinned.accepted_left_behind, "case")
         console.print(
-            f"\nNot drawn again: {left_behind} with an accepted change. New cases are held to their recordings."
+            f"\nNot sampled again: {left_behind} with an accepted change. New cases are compared with their recordings."
         )
     if suite.plan.adoptions:
-        console.print("Those from older traces take the model and prompt that were accepted for their stratum.")
+        console.print("Cases from older traces use the model and prompt that were accepted for their stratum.")

@@ -171,9 +171,9 @@ def _arms_in_words(view: ReportView) -> Iterator[str]:
         return ", ".join(f"{role} {arm.figures[column]}" for role, arm in arms.items())
 
     if any(arm.summary.cost_per_case for arm in view.arms):
-        yield f"Cost a case: {listed('a case')}."
+        yield f"Cost per case: {listed('per case')}."
     if any(arm.summary.rejoined_share for arm in view.arms):
-        yield f"Replays that left the recording and were rejoined: {listed('rejoined')}."
+        yield f"Replays that made an unrecorded tool call and were put back on the recorded path: {listed('rejoined')}."
     if what_changed := view.candidates[0].what_changed:
         yield what_changed
 
@@ -186,12 +186,20 @@ def show_estimate(console: Console, estimate: "Estimate") -> None:
     ]
     minutes = estimate.seconds / 60
     time = f"{minutes:,.0f} minutes" if minutes >= 2 else f"{max(1, estimate.seconds):.0f} s"
-    console.print(f"A dry run on {counted(estimate.cases, 'case')}: no call was made. A pass is expected to take:\n")
+    console.print(
+        f"A dry run on {counted(estimate.cases, 'case')}: no model was called. A passing run is expected to use:\n"
+    )
     console.print(table(("", *numbers), rows, numbers=numbers), "")
     if estimate.cost_uncached and estimate.cost_uncached > CACHE_SAVING_SHOWN * (estimate.total.cost or 0):
-        console.print(f"That counts on the provider's prompt cache; without it, {dollars(estimate.cost_uncached)}.")
-    console.print(f"About {time}, set by {estimate.timed_by}; limits that are not in the config would add to it.")
+        console.print(
+            "That assumes the provider's prompt cache is used. "
+            f"Without it, the cost is {dollars(estimate.cost_uncached)}."
+        )
+    console.print(
+        f"It should take about {time}, limited by {estimate.timed_by}. "
+        "Rate limits that are not in the config would add time."
+    )
     most = counted(estimate.max_calls, "call") + (f" or {dollars(estimate.max_cost)}" if estimate.max_cost else "")
-    console.print(f"A regression takes more. The maximum is {most}, where the run stops.")
+    console.print(f"Confirming a regression takes more calls. The run stops at a maximum of {most}.")
     for note in estimate.notes:
         console.print(in_full(note), soft_wrap=True)

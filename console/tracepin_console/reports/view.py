@@ -32,8 +32,8 @@ Mark = Literal["REGRESSION", "inconclusive", "warning", "better", "pass~", "pass
 FindingKind = Literal["Worse", "Changed", "Warning", "Better"]
 
 URGENT_MARKS: tuple[Mark, ...] = ("REGRESSION", "inconclusive", "warning", "better")  # strata are shown in this order
-ARM_COLUMNS = ("broke", "fixed", "quality", "in traffic", "tools", "rejoined", "p50 ms", "p95 ms", "a case")
-COARSE = "~ is a coarse pass, which rules out only the larger harms"
+ARM_COLUMNS = ("broke", "fixed", "quality", "in traffic", "tools", "rejoined", "p50 ms", "p95 ms", "per case")
+COARSE = "pass~ means that there were too few cases to rule out a small regression"
 MAX_LABEL_LENGTH, MAX_NAMED = 60, 8
 
 
@@ -258,7 +258,7 @@ def finding_lines(kind: FindingKind, findings: Sequence[Finding], most: int) -> 
 
 
 def _headline(report: Report, verdict: Verdict, reason: str) -> Headline:
-    word = verdict.upper() if report.is_gate else f"{verdict.upper()} (no gate)"
+    word = verdict.upper() if report.is_gate else f"{verdict.upper()} (not a gate)"
     return Headline(word, f"the baseline has drifted from the recordings; {reason}" if report.drift else reason)
 
 
@@ -284,7 +284,7 @@ def _case_lists(candidate: CandidateResult) -> list[CaseList]:
     lists = (
         CaseList("Found worse in review", found_worse[:MAX_NAMED], len(found_worse)),
         CaseList("Broke", balance.broken_cases[:MAX_NAMED], balance.broken),
-        CaseList("Broke too, in similar traffic", similar[:MAX_NAMED], len(similar), are_pinned=False),
+        CaseList("Similar traces that also broke", similar[:MAX_NAMED], len(similar), are_pinned=False),
         CaseList("Changed", balance.changed_cases[:MAX_NAMED], balance.changed),
         CaseList("Looked worse", balance.suspected_cases[:MAX_NAMED], balance.suspected),
         CaseList("Fixed", balance.fixed_cases[:MAX_NAMED], balance.fixed),
@@ -313,7 +313,7 @@ def _next_steps(report: Report) -> Iterator[NextStep]:
         yield NextStep("Find the edit to blame", f"tracepin blame {report.run}{_which(report, unblamed[0])}")
     if any(candidate.awaits_review for candidate in report.candidates) and not report.is_pruned:
         yield NextStep("Review it", page)
-        yield NextStep("Then, for the verdict", f"tracepin resume {report.run}")
+        yield NextStep("Then get the verdict", f"tracepin resume {report.run}")
     elif report.verdict != "pass":
         yield NextStep("See it in a browser", page, only_opens_page=True)
     if report.command and report.verdict != "pass":

@@ -43,7 +43,7 @@ def dollars(cost: float | None) -> str:
 
 
 def stage(round_number: int) -> str:
-    return {0: "checking the models", 1: "screening"}.get(round_number, f"round {round_number}, looking closer")
+    return {0: "checking the models", 1: "screening"}.get(round_number, f"round {round_number}, checking differences")
 
 
 def gist(candidate: CandidateResult) -> str:
@@ -82,17 +82,17 @@ def context(report: Report, candidate: CandidateResult) -> str:
 
 
 def left_open(measure: str, cell: Cell) -> str:
-    """Say how much harm a coarse pass has not ruled out, and how many cases would settle it."""
+    """Say how much harm a coarse pass has not ruled out, and how many cases are needed."""
     harm = math.ceil(100 * (cell.not_ruled_out or 0)) / 100
     metric = Metric.of_key(measure)
     if metric.is_growth:
         claim = f"{measure.replace('_', ' ')} grew by less than about {harm:.0%}"
     elif harm >= 1:
-        claim = f"too few cases to bound {measure.replace('_', ' ')}"
+        claim = f"too few cases to estimate {measure.replace('_', ' ')}"
     else:
         claim = f"fewer than {harm:.0%} of cases {metric.harm}, net of those that improved"
     is_worth_saying = cell.cases_needed and cell.cases_needed > WORTH_PINNING * cell.cases
-    return f"{claim}; about {cell.cases_needed:,} cases would settle it" if is_worth_saying else claim
+    return f"{claim}; about {cell.cases_needed:,} cases are needed" if is_worth_saying else claim
 
 
 def how_often_worse(report: Report, example: Example) -> str:
@@ -101,14 +101,14 @@ def how_often_worse(report: Report, example: Example) -> str:
         often += f" in {example.worse} of {counted(example.pairs, 'pair')}"
     if report.is_partial and not example.counts:
         return f"{often} so far"
-    return often if example.counts else f"{often}, which is no regression"
+    return often if example.counts else f"{often}, which does not fail the run"
 
 
 def how_often(failure: Failure) -> str:
     often = f"failed in {failure.failed} of {counted(failure.replays, 'replay')}"
     if failure.baseline_replays:
         often += f", and on the baseline in {failure.baseline_failed} of {failure.baseline_replays}"
-    return often if failure.counts else f"{often}, which is no regression"
+    return often if failure.counts else f"{often}, which does not fail the run"
 
 
 def what_changed(candidate: CandidateResult) -> str | None:
@@ -117,11 +117,11 @@ def what_changed(candidate: CandidateResult) -> str | None:
     same = [part for part in ("prompt", "model") if part not in changed.parts]
     said = f"the {' and the '.join(changed.parts)} changed" if changed.parts else ""
     said += f", and the {' and the '.join(same)} did not" if said and same else ""
-    against = f"Since run {changed.since_run}, which passed" if changed.since_run else "Against the baseline"
+    against = f"Since run {changed.since_run}, which passed" if changed.since_run else "Compared with the baseline"
     return f"{against}, {said or 'neither the prompt nor the model changed'}."
 
 
 def spending(report: Report) -> str:
     calls = ", ".join(f"{count:,} {role}" for role, count in report.calls.items() if count)
-    cost = "unknown (see `prices`)" if report.cost is None else dollars(report.cost)
+    cost = "unknown (set `prices` in tracepin.yaml)" if report.cost is None else dollars(report.cost)
     return f"Spent {counted(sum(report.calls.values()), 'call')} ({calls or 'none'}); cost {cost}."

@@ -35,7 +35,9 @@ def blame_run(config: Config, database: Database, run_id: int, label: str | None
         report, spec = _finished(connection, run_id)
         arm, suite_id = _candidate_named(report, label), runs.get(connection, run_id).suite_id
         if change := not_made(report.candidates[arm - 1].intended_changes):
-            raise UsageError(f"run {run_id} did not make {change}, and no revert mends that; reword the edit first")
+            raise UsageError(
+                f"run {run_id} did not make {change}, and reverting an edit cannot fix that; reword the edit first"
+            )
         candidate, includes = report.candidates[arm - 1], spec.includes()
         failures = failures_of(connection, run_id, arm, candidate)
         members = (each.position for each in suites.members(connection, suite_id) if includes(each.position))
@@ -70,7 +72,9 @@ def blame_run(config: Config, database: Database, run_id: int, label: str | None
 def _finished(connection: Connection, run_id: int) -> tuple[Report, RunSpec]:
     run, spec, report = runs.get(connection, run_id), runs.spec(connection, run_id), runs.report(connection, run_id)
     if spec.mode is not Mode.PAIRED or spec.is_drift or any(arm.recordings for arm in spec.arms):
-        raise UsageError(f"run {run_id} replayed no change beside a baseline, so it has no edit to revert; run one")
+        raise UsageError(
+            f"run {run_id} did not compare a change with a baseline, so it has no edit to revert; name a run that did"
+        )
     if run.status not in (Status.FINISHED, Status.CAPPED) or report is None:
         raise UsageError(f"run {run_id} has no verdict to explain; `tracepin runs show {run_id}` says why")
     run.require_replays("find the edit to blame")
@@ -94,7 +98,9 @@ def _candidate_named(report: Report, label: str | None) -> int:
 def _caps(config: Config, report: Report, asked: Budget) -> tuple[int, float | None]:
     """Give the caps that were asked for, or else ones below what the run spent and within the config's."""
     if report.cost is None and (asked.max_cost or config.budget.max_cost):
-        raise UsageError(f"run {report.run} had no price for a model, so no cost cap can hold; cap only calls")
+        raise UsageError(
+            f"run {report.run} used a model with no known price, so its cost cannot be capped; use --max-calls"
+        )
     if asked.max_calls or asked.max_cost:
         return asked.max_calls or config.budget.max_calls or MAX_CALLS, asked.max_cost or config.budget.max_cost
     calls = filter(None, (sum(report.calls.values()) - 1, config.budget.max_calls))
@@ -107,11 +113,11 @@ def _without_replays(candidate: CandidateResult, edits: list[BlamedEdit], failur
         harmless = [replace(edit, verdict="harmless") for edit in edits]
         return Blame("No edit is to blame: the run found no regression.", harmless)
     if not failures.metrics:
-        return Blame("Cannot tell: the run confirmed no harm that replays could trace to an edit.", edits)
+        return Blame("Cannot tell: the run confirmed no regression that replays could trace to an edit.", edits)
     if not edits:
         return Blame("No edit is to blame: the candidate makes the same requests as the baseline.", [])
     if len(edits) == 1 and candidate.balance and (candidate.balance.broken or candidate.balance.changed):
-        summary = f"{_capitalised(edits[0].place)} causes it, since it is the only edit."
+        summary = f"{_capitalised(edits[0].place)} causes the regression, since it is the only edit."
         return Blame(summary, [replace(edits[0], verdict="harmful", cause=1)])
     return None
 
@@ -123,10 +129,14 @@ def _blame_of(search: Search, edits: list[BlamedEdit], failures: Failures, cut: 
             judged[edit] = replace(edits[edit], verdict="harmful", cause=number)
     sentences = [_causes_in_words(search, edits, failures)] if search.causes else []
     if any(edit.verdict == "unknown" for edit in judged):
-        opening = "Cannot tell whether other edits harm too" if search.causes else "Cannot tell which edit causes it"
+        opening = (
+            "Cannot tell whether other edits also cause the regression"
+            if search.causes
+            else "Cannot tell which edit causes the regression"
+        )
         sentences.append(f"{opening}: {_why_unknown(search, cut)}.")
     elif (search.recovered or 0) < len(failures.metrics):
-        sentences.append("The rest are too few to tell from the cases that any change breaks.")
+        sentences.append("The remaining failures are too few to distinguish from the few cases that any change breaks.")
     return Blame(" ".join(sentences), judged, len(failures.metrics), search.recovered)
 
 
@@ -134,9 +144,9 @@ def _causes_in_words(search: Search, edits: list[BlamedEdit], failures: Failures
     names = [" together with ".join(edits[edit].place for edit in sorted(cause)) for cause in search.causes]
     is_one = len(names) == len(search.causes[0]) == 1
     if len(names) > 1:
-        said = f"{', '.join(names[:-1])} and {names[-1]} each cause harm"
+        said = f"{', '.join(names[:-1])} and {names[-1]} each cause a regression"
     else:
-        said = f"{names[0]} causes it" + ("" if is_one else ", and none of them does alone")
+        said = f"{names[0]} causes the regression" + ("" if is_one else ", and none of them does alone")
     if search.recovered is not None:
         tried = len(failures.metrics)
         verb = "recovers" if search.recovered == 1 else "recover"
@@ -151,10 +161,13 @@ def _why_unknown(search: Search, cut: CutShort | None) -> str:
     if cut:
         return f"the search stopped ({ProviderText.removed_from(str(cut))})"
     if search.has_seen_harm:
-        return f"the harm is real, but no edit, and no {MAX_TOGETHER} together, could be shown to cause it"
+        return (
+            "the regression is real, "
+            f"but no single edit or combination of up to {MAX_TOGETHER} could be shown to cause it"
+        )
     if search.causes:
         return "some cases did not recover or could not be checked, and fresh replays did not show why"
-    return "the harm did not show often enough in fresh replays"
+    return "the regression did not recur often enough in fresh replays"
 
 
 def _capitalised(text: str) -> str:

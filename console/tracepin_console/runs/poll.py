@@ -45,4 +45,4 @@ def follow(config: Config, database: Database, run_id: int, display: ProgressDis
                 unhindered_at = unhindered_at if problem else checked_at
                 if checked_at - unhindered_at > config.cluster.worker_wait_s:
                     raise OperationalError(f"gave up waiting: {problem}. Run {run_id} stays queued; {ways_on}")
-    raise OperationalError(f"run {run_id} goes on in the cluster; {ways_on}")
+    raise OperationalError(f"run {run_id} continues on the cluster; {ways_on}")

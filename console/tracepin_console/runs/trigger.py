@@ -46,7 +46,7 @@ def trigger(broker: str, key: str, request: TriggerRequest, timeout_s: float) ->
             why = f"there was no verdict in {timeout_s:g} s{trouble}"
         with suppress(redis.RedisError):
             client.xdel(REQUESTS, exchange.entry_id)  # so that a request which nobody took starts no run later
-    fate = f"run {exchange.run} goes on" if exchange.run else "no scheduler took the request"
+    fate = f"run {exchange.run} continues" if exchange.run else "no scheduler took the request"
     raise OperationalError(f"stopped waiting, since {why}; {fate}. To wait again, repeat the command with --key {key}")
 
 

@@ -30,7 +30,10 @@ def start_project() -> Iterator[str]:
     try:
         if all((SCHEMA_FOLDER / name).exists() for name in SCHEMAS):
             _write_schemas()
-            yield f"Renewed the schemas in {SCHEMA_FOLDER}/. For the starter files too, delete that folder first."
+            yield (
+                f"Updated the schemas in {SCHEMA_FOLDER}/. "
+                "To write the starter files too, delete that folder and run `init` again."
+            )
         else:
             yield from _first_time()
     except OSError as error:

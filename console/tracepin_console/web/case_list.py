@@ -20,7 +20,7 @@ CASES_A_PAGE = 50
 VIEWS = {
     "": "all",
     "regression": "regressions",
-    "broken": "broken, and no regression",
+    "broken": "broken, but not a regression",
     "changed": "changed",
     "fixed": "fixed",
     "worse": "worse, unconfirmed",

@@ -130,7 +130,7 @@ class SignIn:
             return see_other(to) if self.admits(request) else self.ask(to, {})
         given = form.get("token", "").strip().encode(errors="replace")
         if not (self._token and hmac.compare_digest(given, self._token.encode())):
-            return self.ask(to, form, "That is not the token.")
+            return self.ask(to, form, "That token is wrong.")
         response = see_other(to)
         if without_sign_in(form):
             response.set_status(307)  # The browser then posts the same fields to `to`.

@@ -146,7 +146,9 @@ def log_parts(access: Access, address: str) -> None:
 
 
 async def _closed(variable: str, _: web.Request) -> web.Response:
-    return web.Response(status=403, text=f"this part is closed; run `tracepin serve` with {variable} set\n")
+    return web.Response(
+        status=403, text=f"this part of the server is disabled; run `tracepin serve` with {variable} set\n"
+    )
 
 
 async def _health(database: Database, _: web.Request) -> web.Response:

@@ -115,7 +115,7 @@ def _agent(config: Config, name: str | None, ref: str | None = None, folder: Pat
     if name in config.targets:
         if ref or folder:
             raise UsageError(
-                f"the target {name} is no Python function, so it has no ref or folder; give --baseline-agent"
+                f"the target {name} is not a Python function, so it has no ref or folder; give --baseline-agent"
             )
         return Agent(name)
     if config.broker or ":" not in name:

@@ -87,7 +87,9 @@ def _check_tools(config: Config, suite: Suite, arms: list[Arm], gathered: RunAss
     )
     gathered.tools = sorted(unknown(gathered.shared, *suite.contents.asserted_tools) - general)
     if gathered.tools and not arms[BASELINE].agent:
-        raise UsageError(f"an assertion names the tool {gathered.tools[0]}, which no case is offered; check its name")
+        raise UsageError(
+            f"an assertion names the tool {gathered.tools[0]}, which is not available in any case; check its name"
+        )
 
 
 def _configured(connection: Connection, config: Config, suite: Suite, notes: list[str]) -> Iterator[ScopedAssertions]:
@@ -95,7 +97,8 @@ def _configured(connection: Connection, config: Config, suite: Suite, notes: lis
     if elsewhere := {entry.suite for entry in config.assertions if entry.suite} - names:
         known = {each.name.removesuffix(FROM_FILE) for each in suites.latest(connection)}
         notes += (
-            f"The config has assertions for {name}, which is no suite here." for name in sorted(elsewhere - known)
+            f"The config has assertions for {name}, but there is no suite of that name."
+            for name in sorted(elsewhere - known)
         )
     for entry in config.assertions:
         if entry.suite not in (None, *names):

@@ -161,6 +161,6 @@ def _note(
     missed = 1 - 0.05 ** (1 / max(at_random, len(chosen) / 2))
     return (
         f"To fit ${dollars:g}, this run has {len(chosen):,} of {len(chosen) + len(left_out):,} cases"
-        f"{f', with {among}' if among else ''}. It cannot rule out harm to the other {len(left_out):,}: a fault in "
-        f"under {missed:.1%} of the suite may well be in none of its cases."
+        f"{f', with {among}' if among else ''}. It says nothing about the other {len(left_out):,}: "
+        f"a fault that affects under {missed:.1%} of the suite could be missed."
     )

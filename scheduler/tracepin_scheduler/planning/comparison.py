@@ -20,7 +20,7 @@ CALLS_AN_ASSERTION = 4
 MARGIN, MARGIN_CALLS = 1.25, 20  # for the probe and for retries
 WITHOUT_PAIRS = (
     "With no pairs, no answer is judged: wrong answers show only in feedback, scores or JSON labels. `tools` compares "
-    "failed calls and how often each tool is used. The old figures are weighed to the new set's mix of strata."
+    "failed calls and how often each tool is used. The old figures are weighted to the new set's mix of strata."
 )
 
 
@@ -41,7 +41,10 @@ def plan_comparison(connection: Connection, config: Config, sets: RecordedSets) 
         raise UsageError(f"a cost cap needs a price for {', '.join(unknown)}; add it under prices, or cap calls")
     notes = [*sets.notes, *assertions.notes, *([] if request.pair_by else [WITHOUT_PAIRS])]
     if not (sets.axes or request.pair_by):
-        notes.append("No metadata key looks like a topic, so a different mix of requests can look like harm; see --by.")
+        notes.append(
+            "No metadata key looks like a topic, so a different mix of requests can look like a regression; "
+            "name a key with --by."
+        )
     spec = RunSpec(
         mode=Mode.PAIRED,
         arms=arms,

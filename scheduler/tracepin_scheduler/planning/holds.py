@@ -17,7 +17,7 @@ def check_holds(connection: Connection, policy: Policy, suite: Suite) -> None:
         if strata_meant(connection, suite, name):
             continue
         if not any(strata_meant(connection, other, name) for other in suites.latest(connection)):
-            raise UsageError(f"policy.review.hold names {name!r}, which is no stratum of any suite; check its name")
+            raise UsageError(f"policy.review.hold names {name!r}, which is not a stratum of any suite; check its name")
 
 
 def held_strata(connection: Connection, policy: Policy, suite: Suite) -> list[str]:

@@ -16,7 +16,10 @@ def intents_for(connection: Connection, config: Config, suite: Suite, request: R
     if config.judge is None:
         raise UsageError("an intended change needs the judge, which is off; set judge.model")
     if config.policy.action("assertions") != "block":
-        raise UsageError("an intended change is checked as an assertion, and the policy lets none block; let them")
+        raise UsageError(
+            "an intended change is checked as an assertion, but the policy does not let assertions block; "
+            "set that signal to block"
+        )
     intents = with_keys_pseudonymised(intents, list[str], installed_secret(connection))
     redactor = installed_redactor(config, connection) if suite.contents.redacted_with else None
     return list(redactor.value(intents)) if redactor else intents

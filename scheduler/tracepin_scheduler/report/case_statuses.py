@@ -34,7 +34,10 @@ def unreviewable(run_state: RunState, results: Results, held: list[str]) -> Iter
     reviewable = {case_index.stratum_names[number] for number in replayed}
     for name in held:
         if name not in reviewable:
-            yield f"{name} is on hold, but no case of it was replayed, so none can be reviewed; see policy.review.hold"
+            yield (
+                f"{name} is on hold, but none of its cases was replayed, so none can be reviewed; "
+                "see policy.review.hold"
+            )
 
 
 class CaseStatuses:

@@ -17,12 +17,12 @@ def drift_notes(connection: Connection, run_state: RunState) -> Iterator[str]:
     assert isinstance(gate, DriftGate)
     stored, lacking = int(gate.has_stored.sum()), int((~gate.has_stored).sum())
     if stored:
-        yield f"Compared with the stored replays of {counted(stored, 'case')}, which stay as they are."
+        yield f"Compared with the stored replays of {counted(stored, 'case')}, which were not updated."
     if lacking:
         are_kept = gate.is_storing and not run_state.is_cut_short
         yield (
-            f"No replays of {counted(lacking, 'case')} were stored for this baseline, judge and these rules, so the "
-            "recordings took their place. That shows only large harm, and none to assertions or tokens. "
+            f"No replays of {counted(lacking, 'case')} were stored for this baseline, judge and rules, so the "
+            "recordings were used instead. That detects only large regressions, and none in assertions or tokens. "
             + ("Replays are now stored for later checks." if are_kept else "Nothing was stored.")
         )
     earlier = baselines.sample(connection, suite.id, run_state.spec.cache_key, CASES_READ)
@@ -33,4 +33,4 @@ def drift_notes(connection: Connection, run_state: RunState) -> Iterator[str]:
         yield f"A `must` was broken in {counted(broke, 'case')}. That is drift only if it has become more common."
     if gate.harms:
         yield "To take today's behaviour as the reference, run `tracepin drift` on this suite with --reset."
-    yield "Latency is not checked for drift, since times from different days do not compare."
+    yield "Latency is not checked for drift, because timings from different days are not comparable."

@@ -21,9 +21,9 @@ GUARD_NOTES = {
     "namespace": "The agent ran in a scratch copy, and Linux namespaces blocked every other connection and write.",
     "hooks": (
         "The agent ran in a scratch copy, and Python's audit hooks blocked other connections, writes and subprocesses. "
-        "They see little of what native code does."
+        "These hooks miss most of what native code does."
     ),
-    "unknown": "The agent ran in a target of your own, which tracepin does not guard.",
+    "unknown": "The agent ran in a target of your own, which tracepin does not sandbox.",
 }
 
 
@@ -36,24 +36,27 @@ def doubts(connection: Connection, run_state: RunState, arm: int, results: Resul
 def _undecided(results: Results) -> str:
     blocking = {name: signal for name, signal in results.signals.items() if signal.action == "block"}
     undecided = ", ".join(name for name, signal in blocking.items() if signal.verdict == "inconclusive")
-    return f"the evidence neither shows harm to {undecided} nor rules it out; more cases would settle it"
+    return f"a regression in {undecided} was neither shown nor ruled out; pin more cases"
 
 
 def _doubts(connection: Connection, run_state: RunState, arm: int, results: Results) -> Iterator[str]:
     if run_state.run.status is Status.STOPPED:
-        yield "it stopped before its verdict, so this is only what it had found"
+        yield "the run stopped before it reached a verdict, so these results are partial"
         return
     if run_state.is_cut_short:
-        yield f"the run reached its cap; go on with `{raise_budget_command(connection, run_state.run)}`"
+        yield f"the run reached its cap; continue it with `{raise_budget_command(connection, run_state.run)}`"
         return
     if not any(signal.action == "block" for signal in results.signals.values()):
-        yield "no signal that can block was checked; see the policy"
+        yield "no signal that can fail the run was checked; see `policy` in tracepin.yaml"
     if unasserted := sorted(run_state.tallies[arm].unasserted):
         command = run_state.show_command(unasserted[0])
         yield f"assertions could not be checked in {len(unasserted)} of the cases; `{command}` says why"
     if run_state.gates[arm].has_run_out and results.verdict == "inconclusive":
         remedy = "a larger --budget" if run_state.spec.spare_replays else "--strict"
-        yield f"a trial leaned toward harm until the run's replays ran out; {remedy} allows more"
+        yield (
+            "the candidate looked worse, but the run used up its replays before it could confirm that; "
+            f"{remedy} allows more"
+        )
     yield from (*results.unchecked_bounds, *run_state.spec.doubts)
     yield from run_state.tallies[arm].intents.doubts(run_state.spec.intents)
     if isinstance(gate := run_state.gates[arm], RecordedGate):
@@ -70,7 +73,9 @@ def _doubts(connection: Connection, run_state: RunState, arm: int, results: Resu
         command = run_state.show_command(widest.cases[0])
         yield f"{_share(run_state, widest)} could not be checked for {signals}; `{command}` says why"
     for gap in results.undecided_gaps:
-        yield f"in {_share(run_state, gap)}, the judge preferred whichever side came first or last; use another judge"
+        yield (
+            f"in {_share(run_state, gap)}, the judge's ruling depended on the order of the two sides; use another judge"
+        )
 
 
 def _of_dropped_parameters(run_state: RunState, arm: int) -> Iterator[str]:
@@ -93,14 +98,17 @@ def _share(run_state: RunState, gap: Gap) -> str:
 def notes(connection: Connection, run_state: RunState, results: dict[int, Results]) -> Iterator[str]:
     spec = run_state.spec
     if spec.subset and not spec.is_gate:
-        yield f"This is no gate: it ran only {spec.subset.label}."
+        yield f"This run should not decide a merge, because it covered only {spec.subset.label}."
     yield from spec.notes
     if (plan := run_state.suite.plan).uncovered:
         unchecked_turns = f"{plan.uncovered:,} of the {counted(plan.traffic, 'turn')} of traffic"
-        yield f"The suite has no case for the strata of {unchecked_turns}; `tracepin suite show` names them."
+        yield f"The suite has no cases for the strata that hold {unchecked_turns}; `tracepin suite show` names them."
     yield from (note for gate in run_state.gates.values() if isinstance(gate, RecordedGate) for note in gate.notes)
     if spec.mode is Mode.PAIRED and all(spec.arms[arm].change == Change() for arm in spec.candidates):
-        yield "No change was named, so the baseline was compared with itself: only a `must` or a bound can fail."
+        yield (
+            "No change was named, so the baseline was compared with itself: "
+            "only a `must` assertion or a bound in the policy can fail."
+        )
     for arm, result in results.items():
         whose = f"For {spec.arms[arm].label}: " if len(results) > 1 else ""
         yield from (
@@ -111,21 +119,21 @@ def notes(connection: Connection, run_state: RunState, results: dict[int, Result
         if adapted := [f"{what} ({count:,} of {tally.replays:,})" for what, count in tally.adaptations.most_common()]:
             yield f"Adapted for {spec.arms[arm].label}: {'; '.join(adapted)}."
     if run_state.compares_length:
-        yield "The models count tokens differently, so `tokens` compares length, at four characters each."
+        yield "The models count tokens differently, so `tokens` compares text length, at four characters per token."
     elif without_token_count := sum(tally.without_token_count for tally in run_state.tallies.values()):
-        yield f"{counted(without_token_count, 'replay')} had no count of tokens, so `tokens` compares their length."
+        yield f"{counted(without_token_count, 'replay')} had no token count, so `tokens` compares their text length."
     for arm in spec.candidates:
         tally = run_state.tallies[arm]
         if unbound := len(tally.for_other_model):
             served = ", ".join(sorted(tally.served_models)) or spec.arms[arm].label
-            yield f"In {unbound} of the cases, assertions bound to another model than {served} were skipped."
+            yield f"In {unbound} of the cases, assertions meant for a model other than {served} were skipped."
     if spec.is_drift:
         yield from drift_notes(connection, run_state)
     elif spec.mode is Mode.NO_BASELINE and not run_state.suite.is_written:
         stored = (
             f"stored baseline replays ({run_state.cached_cases} cases)" if run_state.cached_cases else "the recording"
         )
-        yield f"Compared with {stored} under fixed thresholds: there is no false-alarm guarantee."
+        yield f"Compared with {stored} using fixed thresholds, so random variation can cause a false alarm."
         amounts = dict.fromkeys(metric.signal for metric in Metric if metric.is_amount)
         unrecorded = (signal for signal in amounts if all(signal not in result.signals for result in results.values()))
         if unchecked_signals := [signal for signal in unrecorded if spec.policy.action(signal) != "off"]:
@@ -138,7 +146,7 @@ def notes(connection: Connection, run_state: RunState, results: dict[int, Result
         )
     yield from judge_notes(connection, run_state)
     if any(gate.has_discarded_cache for gate in run_state.gates.values()):
-        yield "The baseline behaves otherwise than in earlier runs, so its cached replays were discarded."
+        yield "The baseline behaves differently from earlier runs, so its cached replays were discarded."
     if unchecked := sorted(set().union(*(tally.unchecked for tally in run_state.tallies.values()))):
         command = run_state.show_command(unchecked[0])
         yield f"{len(unchecked)} of the cases could not be replayed or judged; `{command}` shows why for one."
@@ -152,11 +160,14 @@ def _of_agents(run_state: RunState) -> Iterator[str]:
     isolations = {each for tally in run_state.tallies.values() for each in tally.isolations}
     yield from (note for guard, note in GUARD_NOTES.items() if any(each.guard == guard for each in isolations))
     if allowed := sorted({name for each in isolations for name in each.allowed}):
-        yield f"Replays were allowed to use these for real: {', '.join(allowed)}."
+        yield f"Replays were allowed to access these outside the sandbox: {', '.join(allowed)}."
     if live := run_state.spec.live_tools:
         yield f"These tools were allowed to run for real: {', '.join(live)}."
     if uncompared := sorted({path for tally in run_state.tallies.values() for path in tally.uncompared}):
-        yield f"These vary by themselves in the baseline, so what varies was not compared: {', '.join(uncompared)}."
+        yield (
+            "These values vary between baseline replays, so their varying parts were not compared: "
+            f"{', '.join(uncompared)}."
+        )
 
 
 def _of_similar_traffic(run_state: RunState, arm: int, results: Results) -> Iterator[str]:
@@ -167,14 +178,14 @@ def _of_similar_traffic(run_state: RunState, arm: int, results: Results) -> Iter
     compared = list(filter(None, map(checked.intersection, similar.values())))
     if compared:
         traces, cases = counted(sum(map(len, compared)), "unpinned trace"), counted(len(compared), "case")
-        yield f"Replays of {traces} like {cases} that broke or changed show no wider pattern."
+        yield f"Also replayed {traces} similar to {cases} that broke or changed, and found no wider pattern."
     if unsettled := sum(effect != "fixed" for effect in results.effects.values()) - len(compared):
         if run_state.similar.is_barred:
-            why = "this run keeps to its own cases"
+            why = "a run with chosen cases or live tools does not replay similar traces"
         elif not any(similar.values()):
-            why = "no unpinned traces like them are stored"
+            why = "no similar unpinned traces are stored"
         else:
-            why = "no traces like them were replayed"
+            why = "no similar traces were replayed"
         yield f"Of the cases that broke or changed, {unsettled} may be isolated or part of a pattern: {why}."
 
 
@@ -183,7 +194,7 @@ def _of_repeats(run_state: RunState, arm: int) -> Iterator[str]:
     kept = [musts.checked[case] for case in run_state.gates[arm].cases.repeated if case not in musts.broken]
     if replays := min(filter(None, kept), default=0):
         yield (
-            f"{counted(len(kept), 'case')} kept every `must` in at least {counted(replays, 'replay')}. With "
-            f"{CONFIDENCE:.0%} confidence, that rules out a break in {rate_ruled_out(replays):.0%} or more of a "
-            "case's replays; policy.repeats sets the number."
+            f"{counted(len(kept), 'case')} passed every `must` in at least {counted(replays, 'replay')}. With "
+            f"{CONFIDENCE:.0%} confidence, each such case fails in under {rate_ruled_out(replays):.0%} of its "
+            "replays; policy.repeats sets the number of replays."
         )

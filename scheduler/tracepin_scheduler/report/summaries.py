@@ -31,7 +31,7 @@ def case_balance(run_state: RunState, results: Results, failing: list[Flip]) -> 
     summary = f"{counted(len(broken), 'case') if broken else 'No case'} broke, {were_fixed(len(fixed))}, "
     summary += f"{len(changed):,} changed" if changed else "none changed"
     if thin := {flip.case for flip in failing if flip.metric.is_by_case} - results.effects.keys():
-        summary += f"; {len(thin):,} went wrong in some replays"
+        summary += f"; {len(thin):,} failed in only some replays"
     suspected = [flip.case for flip in results.suspects]
     if suspected:
         summary += f"; {len(suspected):,} looked worse, and the run ended before that was confirmed"
@@ -39,12 +39,12 @@ def case_balance(run_state: RunState, results: Results, failing: list[Flip]) -> 
         summary += f"; the judge could not decide {len(results.undecided):,}"
     if recordings := run_state.spec.arms[BASELINE].recordings:
         summary = (
-            f"By one recording of each: {summary[0].lower()}{summary[1:]}"
+            f"Based on one recording of each: {summary[0].lower()}{summary[1:]}"
             if recordings.pair_by
-            else "With no pairs, the sets are compared whole"
+            else "With no pairs, the sets are compared as a whole"
         )
     if run_state.spec.mode is Mode.NO_BASELINE and not (run_state.suite.is_written or run_state.spec.is_drift):
-        summary += ", by one replay of each"
+        summary += ", based on one replay of each"
     named = [run_state.names(cases[:MAX_NAMED]) for cases in (broken, fixed, changed, suspected)]
     return CaseBalance(
         f"{summary}.", len(broken), len(fixed), len(changed), named[0], named[1], named[2], len(suspected), named[3]

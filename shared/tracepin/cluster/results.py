@@ -33,4 +33,6 @@ def _left_to_the_reconciler() -> Iterator[None]:
     try:
         yield
     except RedisError as error:
-        log.warning("a task's end is noted only in the database %s", diagnose(error))
+        log.warning(
+            "a task's result could not be stored in the broker, so only the database has it %s", diagnose(error)
+        )

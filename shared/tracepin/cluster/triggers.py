@@ -29,7 +29,9 @@ class TriggerRequest(RunRequest):
         if any(tool.get("type") != "function" or tool.keys() - {"type", "function"} for tool in self.tools or ()):
             raise ValueError("a trigger can define only function tools")
         if self.live or self.baseline_ref or self.baseline_folder:
-            raise ValueError("a trigger can allow no live tool and name no code; set those in the scheduler's config")
+            raise ValueError(
+                "a trigger cannot allow live tools or name code to run; set those in the scheduler's config"
+            )
         if self.pull_request and not self.commit:
             raise ValueError("pull_request needs a commit, to tell the newer run from the older; give --commit")
         return self

@@ -47,7 +47,9 @@ def read_sheet(path: Path, placeholders: Collection[str]) -> Iterator[tuple[int,
     known = {*FIELDS, *map(column_name, placeholders)}
     sheet = Sheet(text, lambda names: any(name in known or _is_check(name) for name in names))
     if not sheet.headings:
-        raise FileError(path, "no row names the columns; head them name, input and such as `must contain`")
+        raise FileError(
+            path, "there is no header row; name the columns name, input and an assertion such as `must contain`"
+        )
     line, number = sheet.header_line, 0
     try:
         columns = _columns(sheet.headings, placeholders)
@@ -87,8 +89,8 @@ def _columns(headings: list[str], placeholders: Collection[str]) -> list[Column 
             columns.append(("", ""))
         else:
             raise ShapeError(
-                f"the column {heading!r} is no placeholder of the prompt, none of {', '.join(FIELDS)} and notes, "
-                "and no assertion such as `must contain` or `should meet`; rename or remove it"
+                f"the column {heading!r} is not a placeholder of the prompt, one of {', '.join(FIELDS)} and notes, "
+                "or an assertion such as `must contain` or `should meet`; rename or remove it"
             )
     return columns
 

@@ -39,7 +39,7 @@ def _compiles(pattern: str) -> str:
     try:
         re.compile(pattern)
     except re.error as error:
-        raise ValueError(f"is no regular expression ({error.msg}); correct it") from None
+        raise ValueError(f"is not a valid regular expression ({error.msg}); correct it") from None
     if "\b" in pattern:
         raise ValueError(r"holds a backspace, as YAML reads \b in double quotes; use single quotes")
     return pattern

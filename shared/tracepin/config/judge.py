@@ -29,7 +29,7 @@ def read_rubric(path: Path) -> Rubric:
     try:
         rubric = RubricFile.model_validate(read_yaml(path))
     except ValidationError as error:
-        raise UsageError(f"{path}: {describe(error)}; a rubric has a name, a whole version and criteria") from None
+        raise UsageError(f"{path}: {describe(error)}; a rubric has a name, an integer version and criteria") from None
     if rubric.name == DEFAULT_RUBRIC.name:
         raise UsageError(f"{path}: {rubric.name} is the name of tracepin's own rubric; choose another")
     # Spaces that nobody can see are no change of rubric.

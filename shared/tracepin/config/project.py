@@ -124,7 +124,9 @@ class Redaction(Settings):
             try:
                 re.compile(pattern)
             except re.error as error:
-                raise ValueError(f"pattern {number} is no regular expression ({error.msg}); correct it") from None
+                raise ValueError(
+                    f"pattern {number} is not a valid regular expression ({error.msg}); correct it"
+                ) from None
         return patterns
 
 

@@ -144,7 +144,7 @@ class WrittenFile:
             messages.append({"role": "user", "content": case.input})
         messages = self._with_prompt(messages, case, variables)
         if not any(message["role"] == "user" for message in messages):
-            raise UsageError("it asks nothing; give it an `input`")
+            raise UsageError("it has no user message; give it an `input`")
         return {"messages": messages} if case.tools is None else {"messages": messages, "tools": case.tools}
 
     def _with_prompt(self, messages: list[Message], case: WrittenCase, variables: dict[str, str]) -> list[Message]:

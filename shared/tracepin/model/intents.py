@@ -45,5 +45,5 @@ class IntentResult(Struct):
             return f"{summary}no case."
         summary += f"{counted(self.applied, 'case')}, and {self.followed:,} followed it."
         if 2 * self.in_reference > self.applied:
-            summary += f" The references of {self.in_reference:,} have it already, so it need no longer be expected."
+            summary += f" The references of {self.in_reference:,} already follow it, so you can stop expecting it."
         return summary

@@ -66,7 +66,7 @@ class Policy(Settings):
         for signal, rule in self.signals.items():
             tolerances = (rule.tolerance or 0, rule.stratum_tolerance or 0, *rule.strata.values())
             if signal not in DEFAULT_TOLERANCE and max(tolerances) >= 1:
-                raise ValueError(f"a tolerance of {signal} is a share below 1, such as 0.05 for 5 points")
+                raise ValueError(f"the tolerance of {signal} must be a share below 1, such as 0.05 for 5 points")
         return self
 
     def action(self, signal: Signal) -> Action:

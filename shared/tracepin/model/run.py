@@ -227,9 +227,13 @@ class RunRequest(Budget):
         if self.template is not None and self.system_prompt is not None:
             raise ValueError("--template and --system-prompt both replace the prompt; drop one")
         if self.no_baseline and (self.baseline_model or self.early_stop or self.strict):
-            raise ValueError("--no-baseline cannot go with --baseline-model, --early-stop or --strict; drop one")
+            raise ValueError(
+                "--no-baseline cannot be combined with --baseline-model, --early-stop or --strict; drop one"
+            )
         if self.budget and (self.max_cost or self.strict or self.early_stop):
-            raise ValueError("--budget plans the run itself, so it cannot go with --max-cost, --strict or --early-stop")
+            raise ValueError(
+                "--budget plans the run itself, so it cannot be combined with --max-cost, --strict or --early-stop"
+            )
         if self.drift and (others := self.model_dump(exclude_defaults=True, exclude=DRIFT_FIELDS)):
             raise ValueError(f"a drift check replays production as it is, so it takes no {min(others)}; drop that")
         return self

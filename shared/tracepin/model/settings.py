@@ -11,7 +11,7 @@ class Settings(BaseModel):
 
 def _as_text(given: Any) -> Any:
     if isinstance(given, bool | float):  # 1.10 has become 1.1 by now
-        raise ValueError("reads as a number or a switch, which may change its spelling; put it in quotes")
+        raise ValueError("is read as a number or a boolean, which may change its spelling; put it in quotes")
     return str(given) if isinstance(given, int) else given
 
 

@@ -73,7 +73,9 @@ def check(template: str) -> None:
         if fault := jinja.fault_in(template):
             raise UsageError(f"{fault.rstrip('.')}; change that, or else use --agent")
     elif not is_usable(template):
-        raise UsageError("a template needs text of its own, and a condition or loop must be Jinja's; or use --agent")
+        raise UsageError(
+            "a template must have some fixed text, and use Jinja for any condition or loop; correct it, or use --agent"
+        )
 
 
 def template_of(text: str | None, values: dict[str, str] | None = None) -> "Template | None":

@@ -80,7 +80,7 @@ def tool(function: Any = None, /, *, name: str | None = None, ignore: Collection
         or not (callable(function) and (name or hasattr(function, "__name__")))
     ):
         raise TypeError(
-            f"this {type(function).__name__} is no plain function; put @tracepin.tool directly above the def"
+            f"this {type(function).__name__} is not a plain function; put @tracepin.tool directly above the def"
         )
     own_name, signature = name or function.__name__, _signature(function)
     stubs.register(own_name, function, sys._getframe(1))

@@ -88,7 +88,7 @@ class Server:
         self._headers = {"Content-Type": "application/x-ndjson", "Content-Encoding": "gzip", "User-Agent": "tracepin"}
         if token := os.environ.get(TOKEN_VARIABLE, "").strip():
             if not (token.isascii() and token.isprintable()):
-                raise UsageError(f"{TOKEN_VARIABLE} holds characters that no token has; set it again")
+                raise UsageError(f"{TOKEN_VARIABLE} holds characters that are not valid in a token; set it again")
             self._headers["Authorization"] = f"Bearer {token}"
 
     def write(self, batch: bytes) -> None:

@@ -105,7 +105,7 @@ def register(name: str, function: Callable[..., Any], decorating: FrameType) -> 
         passing = (tuple, CellType, FrameType)
         if any(not isinstance(holder, passing) for holder in gc.get_referrers(function)):
             raise TypeError(
-                f"another decorator took the real {name} first, so a replay could run it; "
+                f"another decorator wrapped the real {name} first, so a replay could run it; "
                 "put @tracepin.tool directly above its def"
             )
     registered.add(name)

@@ -75,8 +75,9 @@ class CoverageLost(UsageError):
         named = [f"{each} from {accepted.before[each]} to {accepted.after[each]}" for each in lost[:LOSSES_NAMED]]
         more = f", and {len(lost) - LOSSES_NAMED} more" if lost[LOSSES_NAMED:] else ""
         self.cause = (
-            f"nothing was accepted, since it would take the cases of {codec.as_name(', '.join(named))}{more}, "
-            "and a fault there could then pass"
+            "nothing was accepted, "
+            f"since it would reduce the cases that exercise {codec.as_name(', '.join(named))}{more}, "
+            "so the suite could miss a regression there"
         )
         super().__init__(f"{self.cause}; accept fewer cases, or confirm it with `tracepin accept --yes`")
 
@@ -112,7 +113,10 @@ def accept(
     run.require_replays("accept its change")
     report = runs.report(connection, run_id)
     if report and (change := not_made(report.candidates[arm - 1].intended_changes)):
-        raise UsageError(f"run {run_id} did not make {change}, so accepting cannot help; mend it, or stop expecting it")
+        raise UsageError(
+            f"run {run_id} did not make {change}, so accepting cannot help; "
+            "fix the candidate, or stop expecting the change"
+        )
     as_run = suites.get(connection, run.suite_id)
     if as_run.is_written:
         raise UsageError("written cases have no reference to replace; change their assertions, or the prompt")
@@ -138,7 +142,9 @@ def accept(
         accepted.suite = suites.add(connection, latest.name, plan, revision.members())
 
     if not accepted.cases:
-        raise UsageError(f"{latest.name} was pinned anew, and has none of these cases; run it again, and accept that")
+        raise UsageError(
+            f"{latest.name} was pinned again, and now has none of these cases; run it again, and accept that"
+        )
     if not revision.has_changed:
         raise AlreadyAccepted(latest)
     # A case that breaks a `must` goes on failing, so it stays in the review queue.

@@ -32,7 +32,7 @@ def suite_name(connection: Connection, name_or_path: str) -> str:
 def accept_judge(connection: Connection, config: Config, suite: str, reason: str) -> Acceptance:
     """Pin the configured judge for a suite. If a suite file is given, write the new judge into it."""
     if not reason.strip(". \t"):
-        raise UsageError("--reason says nothing; give the reason for the change, which is kept with the judge")
+        raise UsageError("--reason is empty; give the reason for the change, which is kept with the judge")
     if (now := configured_pin(config)) is None:
         raise UsageError("the judge is off, so there is none to accept; remove `judge: false`")
     name, is_file = suite_name(connection, suite), suite.endswith(".json")

@@ -59,7 +59,7 @@ def add_for_good(
 def add_to_file(database: Database, config: Config, path: Path, wanted: Collection[str], rules: Rules) -> list[str]:
     """Append the turns as written cases, leaving the rest of the file as it is. Gives their names."""
     if not rules or path.suffix.lower() not in (".yaml", ".yml"):
-        raise UsageError("a trace becomes a written case in a YAML file, with an assertion; give --must or --should")
+        raise UsageError("a trace needs an assertion to become a case in a YAML file; give --must or --should")
     with database.write() as connection:
         traffic = Traffic(database, connection, None)
         cases = [case for _, case in traffic.cases(_picks(connection, traffic, (), wanted, one_turn=True).values())]
@@ -100,7 +100,7 @@ def _check_tools(cases: list[Case], rules: Rules) -> None:
     patterns = call_patterns(Expectations.model_validate(rules).assertions(Path()))
     for case in (case for case in cases if not case.agent):  # an agent may have tools that no model is offered
         if unknown := undefined_tools(case.request.get("tools"), patterns):
-            raise UsageError(f"{case.name} is offered no tool {unknown[0]}; check its name")
+            raise UsageError(f"{case.name} has no tool named {unknown[0]}; check its name")
 
 
 def _without_reference(case: Case) -> Case:
@@ -163,4 +163,6 @@ def _appended(text: str, entries: list[dict[str, Any]], path: Path) -> str:
     with suppress(UsageError):
         if parse_yaml(text, str(path)) == intended:
             return text
-    raise UsageError(f"cannot append to {path}; make `cases`, as a list with one `- ` an item, its last key")
+    raise UsageError(
+        f"cannot append to {path}; make `cases` its last key, written as a list with `- ` before each item"
+    )

@@ -30,7 +30,9 @@ class Pinned:
 
 def check_name(name: str) -> None:
     if not re.fullmatch(r"\w[\w.-]{0,99}", name) or name.endswith(".json") or is_case_file(name):
-        raise UsageError(f"{name!r} cannot name a suite; use up to 100 letters, digits, dots, dashes or underscores")
+        raise UsageError(
+            f"{name!r} is not a valid suite name; use up to 100 letters, digits, dots, dashes or underscores"
+        )
 
 
 def pin(

@@ -194,7 +194,7 @@ def _axes(request: CompareRequest, old: list[Case], new: list[Case]) -> list[str
     for option, name in (*(("--by", axis) for axis in axes), ("--pair-by", request.pair_by)):
         if name and name not in values:
             known = ", ".join(map(codec.as_name, list(values)[:20])) or "none"
-            raise UsageError(f"{option} takes another metadata key than {name!r}; these traces have {known}")
+            raise UsageError(f"{option} cannot use the metadata key {name!r}; these traces have {known}")
     if axes:
         return list(dict.fromkeys(axes))
     least = MIN_TOPIC_COVERAGE * (len(old) + len(new))

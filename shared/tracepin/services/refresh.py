@@ -65,7 +65,9 @@ def refresh(database: Database, name: str, share: float = REFRESHED_SHARE) -> Re
 def latest_version(connection: Connection, name: str) -> Suite:
     """Find the version to revise, which stays the latest until the transaction ends."""
     if "@" in name:
-        raise UsageError(f"a version never changes; name the suite alone, as {name.partition('@')[0]}")
+        raise UsageError(
+            f"a stored version cannot be changed; name the suite without a version, as {name.partition('@')[0]}"
+        )
     lock(connection, SUITES_LOCK)
     return suites.find(connection, name)
 

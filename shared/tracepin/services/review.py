@@ -48,7 +48,7 @@ def review(
             "read that review, and decide again"
         )
     if result.decision == "accept":
-        raise UsageError("your decision was not saved, since the suite keeps this change; take that back first")
+        raise UsageError("your decision was not saved, since this change was already accepted; undo that first")
     if result.is_found_worse(earlier) and decision not in ("accept", result.objection) and not note:
         raise UsageError("a review found this case worse; say in the note why it is not")
 
@@ -84,12 +84,12 @@ def _accept_case(connection: Connection, run_id: int, result: CaseResult, review
         rule = min(accepted.failed_musts)
         raise UsageError(f"accepting cannot help, since this case breaks `{rule}`; change that rule first")
     if accepted.without_replay:
-        raise UsageError("the candidate has no whole replay of this case to accept")
+        raise UsageError("the candidate has no complete replay of this case to accept")
 
 
 def signature(reviewer: str, note: str) -> tuple[str, str]:
     if not reviewer.strip():
-        raise UsageError("a review is kept with a name; give yours")
+        raise UsageError("a review needs the reviewer's name; enter yours")
     if len(reviewer) > MAX_NAME_LENGTH or len(note) > MAX_NOTE_LENGTH:
         raise UsageError(f"a name may have {MAX_NAME_LENGTH} characters and a note {MAX_NOTE_LENGTH:,}; shorten it")
     return codec.as_name(reviewer.strip()), "\n".join(map(codec.as_name, without_keys(note).strip().splitlines()))

@@ -35,12 +35,12 @@ BINARY_FILES = {
     b"SQLite format 3\0": "an SQLite database",
 }
 NOTHING_AFTER = "nothing after it was read, so correct it and import again"
-ONE_A_LINE = "write one conversation a line, as `jq -c '.[]'` does for an array"
+ONE_A_LINE = "write one conversation per line, as `jq -c '.[]'` does for an array"
 TOO_LARGE = f"the JSON is over the limit of 64 MiB; {ONE_A_LINE}"
 TOO_MANY = f"the JSON is over the limit of {MAX_VALUES:,} values; {ONE_A_LINE}"
 RECORD_TOO_LARGE = f"the record is over the limit of 64 MiB or {MAX_VALUES:,} values"
 TOO_DEEP = f"the JSON is nested too deeply, over the limit of {MAX_DEPTH} levels; flatten the record"
-INFLATES = f"the gzip data grows over {MAX_INFLATION} times, which is the limit; if it is sound, unpack it first"
+INFLATES = f"the gzip data grows over {MAX_INFLATION} times, which is the limit; if you trust the file, unpack it first"
 NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8"
 
 
@@ -212,7 +212,7 @@ def read_value(raw: str, line: int = 1) -> Record | Unreadable:
         data = raw.rstrip().encode()
         return _checked(line, codec.decode(data), data)
     except (ValueError, RecursionError) as error:
-        return _explain(line, error, "write one whole JSON object a line")
+        return _explain(line, error, "write one whole JSON object per line")
 
 
 def _parse_document(line: int, text: str) -> Iterator[Record | Unreadable]:

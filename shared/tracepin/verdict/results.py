@@ -212,8 +212,8 @@ def _cases_in_words(harm: Harm, metric: Metric, gate: Gate) -> str:
         return f"{summary}, and so did {len({flip.case for flip in harm.similar})} of {tried} similar traces"
     if harm.reason == "critical":
         if gate.rules.one_case_blocks:
-            return f"{summary}, and under the prompt-edit preset one is enough"
+            return f"{summary}, and under the prompt-edit preset one case fails the run"
         if cases.isdisjoint(gate.cases.incidents):
-            return f"{summary} by a fault of safety or of the agent's code, where one is enough"
-        return f"{summary} in a pinned incident, where one is enough"
+            return f"{summary} because of a safety fault or the agent's code, so one case fails the run"
+        return f"{summary} in a pinned incident, where one case fails the run"
     return summary if metric.kind is Kind.CHANGE else f"{summary}, and {were_fixed(harm.fixed)}"

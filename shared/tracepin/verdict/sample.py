@@ -100,7 +100,8 @@ def drift(sample: Sample, strata: Sequence[str]) -> str | None:
         is_worse = worse - better > max(MAX_NET_WORSE_SHARE * len(rows), MIN_Z * np.sqrt(worse + better))
         if is_worse or unlike.sum() > MAX_UNLIKE_SHARE * len(rows) + MIN_Z / 4 * np.sqrt(len(rows)) + 1:
             return (
-                f"The baseline itself has drifted: in {unlike.sum():,} of {len(rows):,} {where}, it errs, or is worse "
-                "than the recording or unlike it. The verdict compares the candidate with this baseline."
+                f"The baseline itself has drifted: in {unlike.sum():,} of {len(rows):,} {where}, it has an error, "
+                "is worse than the recording or differs from it. "
+                "The verdict compares the candidate with this baseline."
             )
     return None

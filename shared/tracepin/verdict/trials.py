@@ -172,7 +172,10 @@ class GroupTrial(Trial):
     def grounds(self) -> str:
         worse, better, pairs = (self.scores > 0).sum(), (self.scores < 0).sum(), (~np.isnan(self.scores)).sum()
         if self.metric.kind is Kind.CHANGE:
-            return f"the candidate moved in {worse} and the baseline in {better} of {pairs} fresh pairs"
+            return (
+                f"the candidate was further from the recording in {worse} and the baseline in {better} of "
+                f"{pairs} fresh pairs"
+            )
         return f"worse in {worse} and better in {better} of {pairs} fresh pairs"
 
     def intermittent_flips(self) -> list[Flip]:

@@ -105,7 +105,7 @@ def test_the_audit_says_what_is_lacking_and_how_to_record_it(project):
     ]
     project.tracepin("import", project.write_traces(lacking))
     audit = project.tracepin("traces", "audit").output
-    assert "20 of 23 traces can be replayed whole" in audit
+    assert "20 of 23 traces can be replayed in full" in audit
     assert "the tool find_trains is called but not defined" in audit
     assert 'Fix: log each request\'s "tools"' in audit
     assert len(exported_ids(project, "--gaps")) == 3

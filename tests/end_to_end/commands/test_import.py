@@ -16,7 +16,9 @@ def test_a_folder_gives_its_plain_gzip_and_array_files_once(project):
         (logs / stray).write_text("not a trace")
 
     said = project.tracepin("import", "logs").output
-    assert said == "Imported 4 traces; 1 with gaps, such as that the tool ship is called but not defined.\n"
+    assert said == (
+        "Imported 4 traces; 1 with gaps that prevent a replay (for example, the tool ship is called but not defined.\n"
+    )
 
     export = project.tracepin("traces", "export").output
     assert [json.loads(line)["id"] for line in export.splitlines()] == list("abcd")

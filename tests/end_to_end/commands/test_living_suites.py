@@ -101,7 +101,7 @@ def test_sampling_leans_to_the_long_tail_and_passes_over_near_duplicates(project
 
 
 def test_ci_runs_straight_from_a_suite_file_with_an_empty_database(project):
-    assert "NOT covered: names" in project.tracepin("suite", "export", "desk", "desk.json").output
+    assert "NOT redacted: names" in project.tracepin("suite", "export", "desk", "desk.json").output
     text = (project.folder / "desk.json").read_text()
     assert text.count(rail_desk.SYSTEM_PROMPT) == 1
     project.env["TRACEPIN_DATABASE"] = f"sqlite:///{project.folder}/ci.db"

@@ -24,9 +24,9 @@ def test_a_change_that_fixes_more_than_it_breaks_passes_and_every_report_leads_w
     assert ended.report["balance"]["broken_cases"] == ["chat-20", "chat-3", "chat-70", "chat-90"]
     assert ended.output.split("PASS: no regression")[1].splitlines()[1] == summary
     assert "Broke: chat-20, chat-3, chat-70, chat-90" in ended.output
-    assert "which is no regression" in ended.output
+    assert "which does not fail the run" in ended.output
     assert "| `new` | ✅ pass | 4 | 12 |" in (project.folder / "r.md").read_text()
-    assert "no unpinned traces like them are stored" in ended.output
+    assert "no similar unpinned traces are stored" in ended.output
     assert (project.folder / "r.md").read_text().split("\n\n")[1] == summary
     for name in ("r.md", "r.xml", "r.html"):
         text = (project.folder / name).read_text()
@@ -194,4 +194,7 @@ def test_similar_traffic_shows_a_lone_broken_case_to_be_isolated(store):
     model(store, "new", lambda *_: say("No idea."), lambda request: number(request) == 20)
     ended = store.tracepin(*RUN)
     assert "Broke: chat-20" in ended.output
-    assert "Replays of 20 unpinned traces like 1 case that broke or changed show no wider pattern." in ended.output
+    assert (
+        "Also replayed 20 unpinned traces similar to 1 case that broke or changed, and found no wider pattern."
+        in ended.output
+    )

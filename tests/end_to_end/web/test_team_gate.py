@@ -34,7 +34,7 @@ def test_reviewers_behind_a_tls_proxy_decide_a_gate_that_ci_triggered(desk, brok
         first, second = (new_page(ignore_https_errors=True, java_script_enabled=each) for each in (True, False))
         first.goto(f"{address}/runs/1")
         sign_in(first, "wrong")
-        expect(first.get_by_role("alert")).to_have_text("That is not the token.")
+        expect(first.get_by_role("alert")).to_have_text("That token is wrong.")
         first.goto(first.url)  # as by Enter in the address bar
         sign_in(first)
         first.get_by_role("link", name="Review the 2 held cases").click()

@@ -48,7 +48,7 @@ def test_against_a_git_ref_a_should_goes_to_trial_and_only_new_misses_count(fold
     folder.write("p.txt", "Sign off as {team}. Be curt.")
     ended = folder.tracepin("run", "x.cases.yaml", "--baseline-ref", "HEAD", expect=1)
     assert failures(ended)[0] == ("one", 'should contain "please"', True)
-    assert "Against the baseline, the prompt changed, and the model did not." in ended.output
+    assert "Compared with the baseline, the prompt changed, and the model did not." in ended.output
 
 
 def test_the_model_and_parameters_of_the_ref_are_the_baseline(folder):

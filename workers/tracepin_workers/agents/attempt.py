@@ -156,7 +156,7 @@ class AgentRunner:
         for name in (preferred, *self._config.providers, api.vendor):
             if (settings := self._config.provider(name)) and settings.adapter.vendor == api.vendor:
                 return name
-        raise Misconfigured(f"the agent speaks {api.name}, and no provider does; configure one")
+        raise Misconfigured(f"the agent uses the API {api.name}, which no configured provider serves; configure one")
 
 
 def _check_tools(spec: RunSpec, agent: Agent, stubbed: set[str]) -> None:

@@ -58,7 +58,7 @@ class Credentials:
         if not (value := os.environ.get(variable, "").strip()):
             raise KeyMissing(f"{what} is missing; set {variable} where the replays run")
         if not (value.isascii() and value.isprintable()):
-            raise Misconfigured(f"{variable} holds characters that no key has; set it again")
+            raise Misconfigured(f"{variable} holds characters that are not valid in a key; set it again")
         self._secrets |= {value, value.rpartition(" ")[2]}  # It may be quoted without a word such as Bearer.
         return value
 

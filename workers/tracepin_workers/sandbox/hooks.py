@@ -158,7 +158,7 @@ class AuditGuard:
             if self._guard == "hooks":
                 raise PermissionError("a replay starts no subprocess here")
         elif self._guard == "hooks":
-            why = "this machine has no namespaces to guard one"
+            why = "this machine has no Linux namespaces to sandbox one"
             self._refuse(f"a replay blocked the subprocess {program}{self._where()}, since {why}; {DECORATE}")
         else:
             address = ADDRESS_IN_COMMAND.search(command)

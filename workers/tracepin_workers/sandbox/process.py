@@ -49,7 +49,9 @@ class AgentProcess:
                 await self.close()
                 loaded = await self._launch(libraries, on_request)
         if self._settings.guard not in (None, self.guard):
-            raise Misconfigured("this machine allows no namespaces; allow unprivileged ones, or remove replay.guard")
+            raise Misconfigured(
+                "this machine does not allow Linux namespaces; allow unprivileged ones, or remove replay.guard"
+            )
         if self.guard == "hooks":
             await asyncio.to_thread(self._scratch.keep)
 

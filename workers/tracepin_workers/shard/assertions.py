@@ -112,7 +112,7 @@ def _failed(assessed: list[AssertionResult], must: bool) -> list[str] | None:
 
 def _why_nothing_shows(replay: Replay, model: str | None) -> str | None:
     if replay.evidence.error:
-        return f"the replay broke off: {replay.evidence.error}"
+        return f"the replay ended with an error: {replay.evidence.error}"
     if replay.evidence.assertions:
         return None
     return (

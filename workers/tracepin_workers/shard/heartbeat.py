@@ -42,7 +42,7 @@ class LeaseHeartbeat:
                 running = runs.get(connection, self._lease.run_id).status is Status.RUNNING
                 go_on = self._holds_lease and running and not self._stands_in_the_way(connection)
         except DatabaseUnavailable as error:
-            log.warning("results wait in memory: %s", error, extra=self._context)
+            log.warning("results cannot be stored yet, and are kept in memory: %s", error, extra=self._context)
             return True
         self._mark_saved()
         self._saw_the_run_stop |= not running

@@ -33,13 +33,19 @@ class Side:
     def no_answer(self) -> str:
         """The sentence that stands in place of an answer."""
         if self.replay is None:
-            return "It ends on a tool call." if self.recording else "It was not replayed on this case in this run."
+            return (
+                "The turn ends with a tool call, and has no answer."
+                if self.recording
+                else "This side was not replayed on this case in this run."
+            )
         outcome = self.replay.outcome
         if outcome.unchecked:
             return "There is no replay, so nothing is known of its calls or its answer."
         if outcome.stopped:
-            return "It was stopped, since its last call has no recorded result."
-        return "It broke off with an error." if outcome.erred else "It ends on a tool call."
+            return "The replay was stopped, because its last tool call has no recorded result."
+        return (
+            "The replay ended with an error." if outcome.erred else "The turn ends with a tool call, and has no answer."
+        )
 
     @property
     def difference(self) -> Difference | None:

@@ -116,7 +116,7 @@ async def _step(server: str | None, method: str, params: Json, send: Send, parse
             _keep_details(error)
         raise
     if not call.answered:
-        stubs.refuse(f"{name} belongs to an MCP server, which no replay reaches; take it off the live tools")
+        stubs.refuse(f"{name} belongs to an MCP server, which replays never connect to; remove it from the live tools")
     if call.result is None:
         raise TimeoutError(f"{name} was cancelled in the recording")
     return parse(_as_tool_result(call.result) if method == "tools/call" else call.result)

@@ -95,7 +95,10 @@ def match(server: str, name: str) -> str:
     }
     best = [each for each in likeness if likeness[each] == max(likeness.values())]
     if len(best) > 1:
-        refuse(f"an MCP server ({name}) is equally like several recorded ones; give it its address from production")
+        refuse(
+            f"an MCP server ({name}) matches several recorded servers equally well; "
+            "give it the address that it has in production"
+        )
     if not best or _matched.setdefault(best[0], server) != server:
         refuse(f"the agent uses an MCP server ({name}) that the case does not hold; {RECORD_AGAIN}")
     return best[0]

@@ -34,7 +34,7 @@ JSON_LISTS = ("messages", "tools", "tool_calls")
 ABSENT = ("null", "none", "nan", "n/a", "na", "#n/a", "-", "\\n")
 # These columns mark the exports of Phoenix, Braintrust and Vertex AI, whose rows are read as their JSON is.
 EXPORT_COLUMNS = {"context.span_id", "span_attributes", "root_span_id", "full_request"}
-NO_HEADER = "no row names the columns; head them input and output, or messages"
+NO_HEADER = "there is no header row; name the columns input and output, or messages"
 
 
 def looks_like_table(opening: str) -> bool:
