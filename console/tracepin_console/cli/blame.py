@@ -18,7 +18,7 @@ from tracepin_console.cli.options import COUNT, DOLLARS, REPORTS, json_option, o
 @click.option("--max-calls", type=COUNT, help="Make at most this many model calls.")
 @json_option
 def blame(run: int, label: str | None, budget: float | None, max_calls: int | None, **options: Any) -> None:
-    """Find the edits that cause RUN's regression: lines of the prompt, tools, parameters or the model.
+    """Find the edits that cause RUN's regression. An edit is a line of the prompt, a tool, a parameter or the model.
 
     The exit code is 0 if every edit was found harmful or harmless, and 3 if some remain unknown.
     """

@@ -62,7 +62,7 @@ def worker(providers: tuple[str, ...], metrics_host: str, metrics_port: int | No
 @click.command()
 @metrics_options
 def scheduler(metrics_host: str, metrics_port: int | None) -> None:
-    """Start the scheduler, which starts triggered runs, plans their rounds and recovers lost work."""
+    """Start the cluster's scheduler. It starts triggered runs, plans their rounds and recovers lost work."""
     from tracepin.cluster.monitoring import Address
     from tracepin.config.project import load_config
     from tracepin_scheduler.service import serve
@@ -102,7 +102,7 @@ def flower(host: str, port: int) -> None:
     help="How many cases to replay at once. The default is replay.processes in the config.",
 )
 def target(function: str, host: str, port: int, processes: int | None) -> None:
-    """Serve your agent to workers over HTTP, in a sandbox and with its tools stubbed."""
+    """Serve your agent to workers over HTTP. It runs in a sandbox, with its tools stubbed."""
     import asyncio
 
     from tracepin.config.project import load_config

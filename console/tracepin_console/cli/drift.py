@@ -23,9 +23,10 @@ if TYPE_CHECKING:
 @budget_options
 @report_options
 def drift(reset: bool, dry_run: bool, **options: Any) -> None:
-    """Replay SUITE on production's own model, and fail if that has become worse than its stored replays.
+    """Check whether production's model has become worse.
 
-    The first check compares with the recordings, and stores replays if it passes.
+    This replays SUITE with no change, and compares the results with its stored replays. The first check compares with
+    the recordings, and stores replays if it passes.
     """
     with reporting(options, posts=not (dry_run or reset)) as output:
         from tracepin.model.run import RunRequest

@@ -13,15 +13,15 @@ CALIBRATIONS_SHOWN = 10
 
 @click.group("judge")
 def judge_group() -> None:
-    """Show, accept and calibrate the judge, which is the model that compares answers."""
+    """Show, accept and calibrate the judge. The judge is the model that compares answers."""
 
 
 @judge_group.command()
 @click.argument("suite", required=False)
 def show(suite: str | None) -> None:
-    """Show the configured judge, each suite's pinned judge and the latest calibrations.
+    """Show the configured judge and each suite's pinned judge.
 
-    With SUITE, show the history of that suite's judge.
+    The latest calibrations follow. With SUITE, show the history of that suite's judge.
     """
     from tracepin.config.configured_judge import configured_pin
     from tracepin.services.accept_judge import suite_name
@@ -79,7 +79,7 @@ def calibrate(
     min_agreement: float | None,
     json_path: Path | None,
 ) -> None:
-    """Measure the judge's accuracy on labelled pairs of answers, shown in both orders.
+    """Measure the judge on labelled pairs of answers. Each pair is judged in both orders.
 
     FILE is JSON Lines or CSV, plain or gzip, with input, output_1, output_2 and label: 1, 2, equivalent or different.
     """

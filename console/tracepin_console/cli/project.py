@@ -11,7 +11,7 @@ from tracepin_console.cli.options import COUNT
 
 @click.command()
 def init() -> None:
-    """Write a config, an example prompt with cases, and schemas for your editor.
+    """Set up a project. This writes a config, an example prompt with cases, and schemas for your editor.
 
     Your own files are never overwritten. Run it again after an upgrade to update the schemas.
     """
@@ -25,7 +25,7 @@ def init() -> None:
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
 @click.option("--max-tokens", type=COUNT, help="Report any request whose estimated size is over this many tokens.")
 def lint(paths: tuple[Path, ...], max_tokens: int | None) -> None:
-    """Check prompts, tools and case files, without a model call or an API key.
+    """Check prompts, tools and case files for mistakes. This needs no model call or API key.
 
     A PATH is a case file, a prompt, a JSON file of tools or a folder. With none, it checks every *.cases.yaml below
     this folder, and what the config names. Exit 1 means an error; warnings alone give 0.

@@ -38,7 +38,7 @@ def serve(host: str, port: int) -> None:
 @click.option("--port", type=PORT, help="The port to listen on. The default is any free port.")
 @click.option("--no-browser", is_flag=True, help="Print the address without opening a browser.")
 def view(run: int | None, port: int | None, no_browser: bool) -> None:
-    """Open the web app on this machine: at RUN, or at the list of runs."""
+    """Open the web app on this machine. It starts at RUN, or at the list of runs."""
     import asyncio
     import threading
     import webbrowser

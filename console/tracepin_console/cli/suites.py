@@ -27,7 +27,7 @@ from tracepin_console.cli.options import COUNT, DAYS, DOLLARS, FILE, SHARE, open
 )
 @click.option("--where", metavar="SQL", help="Sample only turns that meet this SQL condition on the turn_facts view.")
 def pin(suite: str, size: int | None, everything: bool, axes: tuple[str, ...], seed: int, where: str | None) -> None:
-    """Sample the stored traces, stratum by stratum, and save the sample as the next version of SUITE."""
+    """Sample the stored traces to make a test suite. The stratified sample becomes the next version of SUITE."""
     if everything == (size is not None):
         raise click.UsageError("give either --size N or --all")
     from tracepin.services import pin
@@ -132,7 +132,7 @@ def refresh(suite: str, share: float) -> None:
 
 @click.group("suite")
 def suite_group() -> None:
-    """Show suites, add incidents to them, and export or import them as files."""
+    """Show, extend, export and import suites."""
 
 
 @suite_group.command("list")
@@ -159,7 +159,7 @@ def list_() -> None:
 )
 @click.option("--budget", type=DOLLARS, help="The most that --mutate may spend; by default, one run's maximum.")
 def show(suite: str, days: float, check: bool, mutate: bool, budget: float | None) -> None:
-    """Show SUITE's strata beside recent traffic, and the tools and labels that no case exercises."""
+    """Show SUITE's strata beside recent traffic. It also lists the tools and labels that no case exercises."""
     from tracepin.store import suites
     from tracepin_console.reports.suites import show_suite
 
@@ -235,7 +235,7 @@ def export(suite: str, file: Path) -> None:
 @suite_group.command("import")
 @click.argument("file", type=FILE)
 def import_(file: Path) -> None:
-    """Store a suite file or a case file as the next version of its suite."""
+    """Import a suite file or a case file. It becomes the next version of its suite."""
     from tracepin.config import written_cases
     from tracepin.services import suite_files, written_suites
 

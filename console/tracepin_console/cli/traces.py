@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @click.argument("paths", nargs=-1, required=True, type=click.Path(allow_dash=True, readable=False))
 @click.option("--skip-bad", is_flag=True, help="Exit with 0 even if some records had to be skipped.")
 def import_(paths: tuple[str, ...], skip_bad: bool) -> None:
-    """Store traces. They come from files, folders, - for standard input, or URLs such as s3://bucket/traces.
+    """Import traces. They come from files, folders, - for standard input, or URLs such as s3://bucket/traces.
 
     The format is recognised by content: conversation and request logs, ShareGPT, CSV, the logs of Bedrock and
     Vertex AI, OpenTelemetry, and the exports of Jaeger, Langfuse, LangSmith, MLflow, Phoenix and Braintrust, plain or
@@ -108,7 +108,7 @@ def show(trace_id: str) -> None:
 @filter_options
 @click.option("--plain", is_flag=True, help="Write the full message history in every call, even in long conversations.")
 def export(plain: bool, **filters: Any) -> None:
-    """Write traces to standard output as JSON Lines, which `import` reads again."""
+    """Write traces to standard output as JSON Lines. `import` can read them again."""
     from tracepin.store.traces import load
     from tracepin.traces.formats import exported
 
@@ -120,7 +120,7 @@ def export(plain: bool, **filters: Any) -> None:
 
 @traces.command()
 def audit() -> None:
-    """Say how many traces can be replayed, what the rest lack, and how to record it."""
+    """Report how many traces can be replayed. It also says what the rest lack, and how to record that."""
     from tracepin_console.reports.audit import show_audit
 
     with open_project() as (_, database), database.read() as connection:

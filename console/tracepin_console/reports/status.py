@@ -26,7 +26,7 @@ def show_status(config: Config, database: Database) -> None:
         runs = [_as_shown(connection, run) for run in unfinished_runs(connection)]
     columns = ("run", "suite", "status", "round", "replays", "calls", "reason")
     console.print(
-        table(columns, map(_run, runs), numbers=("run", "round", "calls")) if runs else "No run is unfinished."
+        table(columns, map(_run, runs), numbers=("run", "round", "calls")) if runs else "There are no unfinished runs."
     )
     show_how_to_resume(run.run for run in runs if run.status is Status.STOPPED)
     if not config.broker:

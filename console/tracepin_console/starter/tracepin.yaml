@@ -15,4 +15,4 @@ providers:                      # the first is the default
 #   - must: [no_leaks]
 
 # budget:
-#   max_cost: 5                 # US dollars a run; it then stops, and can be resumed
+#   max_cost: 5                 # US dollars per run; the run then stops, and can be resumed
