@@ -90,4 +90,4 @@ def test_mutate_lists_the_paragraphs_that_no_case_needs(project, config, capsys)
     show_mutated(terminal(), starved)
     shown = capsys.readouterr().out
     assert "Not tried" in shown
-    assert "No case notices" not in shown
+    assert "No case detects" not in shown

@@ -82,5 +82,5 @@ def test_verdicts(compare, make, pair_by, verdict, signal):
 
 
 def test_an_axis_that_is_a_result_is_refused(compare):
-    with pytest.raises(UsageError, match="another metadata key"):
+    with pytest.raises(UsageError, match="cannot use the metadata key"):
         compare(new_set(0, None), by="error")

@@ -71,8 +71,8 @@ class Sandbox:
 
                 return await asyncio.gather(*map(ask, cases)) if at_once else [await ask(case) for case in cases]
         except Misconfigured as error:
-            if "allows no namespaces" in str(error):
-                pytest.skip("this machine allows no namespaces")
+            if "does not allow Linux namespaces" in str(error):
+                pytest.skip("this machine does not allow Linux namespaces")
             raise
         finally:
             await host.close()

@@ -115,7 +115,7 @@ def test_ceilings(measure, text):
         ("contains: []", "at least 1"),
         ("contains: 1.10", "put it in quotes"),
         ("contains: order #12", "#12 would be read as a comment"),
-        ("matches: (", "no regular expression"),
+        ("matches: (", "not a valid regular expression"),
         (r'never_matches: "\bword\b"', "use single quotes"),
         ("json_schema: {type: text}", "is not valid"),
         ("json_schema: {$ref: 'other.json'}", "nothing is fetched"),

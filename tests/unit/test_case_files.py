@@ -56,7 +56,7 @@ def test_a_sheet_reads_the_same_however_it_was_saved(read, saved):
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
-        ("input,tone,must contian\na,b,c", "line 1: the column 'must contian' is no placeholder"),
+        ("input,tone,must contian\na,b,c", "line 1: the column 'must contian' is not a placeholder"),
         ("input,tone,expected\na,b,c", "the column 'expected'"),
         ("input,tone,input\na,b,c", "two columns are headed 'input'"),
         ("input,tone,\na,b,c", "line 2: 'c' is in a column with no heading"),
@@ -66,7 +66,7 @@ def test_a_sheet_reads_the_same_however_it_was_saved(read, saved):
         ("input,tone\nGrüße,b".encode("cp1252"), "not UTF-8"),
         ("input,tone\n", "no case under its header"),
         ("input,tone\na,", "the prompt's placeholder tone has no value"),
-        ("a,b\n1,2", "no row names the columns"),
+        ("a,b\n1,2", "there is no header row"),
     ],
 )
 def test_a_sheet_that_could_be_misread_is_refused(read, content, complaint):
@@ -81,7 +81,7 @@ def test_a_sheet_that_could_be_misread_is_refused(read, content, complaint):
         ("cases: [{name: a, input: b}, {name: a, input: c}]", "2 cases are named 'a'"),
         ("cases: [{name: a, input: b, must: [contains]}]", "case a: must.0: an assertion is a check and its value"),
         ("cases: [{input: b}]", "case 1: name: Field required"),
-        ("cases: [{name: a}]", "it asks nothing"),
+        ("cases: [{name: a}]", "it has no user message"),
         ("cases:\n- name: a\n  must: [no_leaks]\n  must: [valid_json]", "line 4: must is already set on line 3"),
         ("prompt: p.txt\nvariables: {tone: a}\ncases: [{name: a, variables: {tonee: b}}]", "did you mean tone"),
         ("a: &a [*a, *a]", "expand to over"),

@@ -155,7 +155,7 @@ def test_a_cause_in_a_few_percent_of_cases_is_shown_however_many_are_larger():
     regressed = candidate(strata=10)
     regressed.causes = [cause(number, "a", "b", count) for number, count in enumerate([6] * 12 + [4, 1], 1)]
     causes = ReportView(ending(regressed).report).candidates[0].cause_lists[0]
-    assert (causes.shown[-1].count, causes.rest) == (4, ["… and 1 smaller, in 1 case"])
+    assert (causes.shown[-1].count, causes.rest) == (4, ["… and 1 more, covering 1 case"])
 
 
 def test_blame_is_suggested_for_a_regression_and_accept_never_for_the_worst_candidate():

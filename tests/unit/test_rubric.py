@@ -223,7 +223,7 @@ def test_a_users_criteria_replace_ours_inside_our_framing(tmp_path):
     ("text", "said"),
     [
         ("name: desk\ncriteria: Tone.", "version"),
-        ("name: desk\nversion: 1.5\ncriteria: Tone.", "whole version"),
+        ("name: desk\nversion: 1.5\ncriteria: Tone.", "integer version"),
         ("name: desk\nversion: 1\ncriteria: ' '", "criteria"),
         ("name: default\nversion: 1\ncriteria: Tone.", "choose another"),
         pytest.param(f"name: desk\nversion: 1\ncriteria: {'Tone. ' * 10_000}", "context_tokens", id="huge"),

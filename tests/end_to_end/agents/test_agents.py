@@ -39,7 +39,7 @@ def test_one_case_that_the_code_breaks_fails_whatever_the_judge_says(app, projec
     app.edit(call, f'            FUNCTIONS[name](**arguments) if question.endswith("R3?") else None\n{call}')
     ended = project.tracepin(*AGAINST_HEAD, expect=1)
     assert ended.report["balance"]["broken"] == 1
-    assert "where one is enough" in ended.output
+    assert "so one case fails the run" in ended.output
     assert "the code made other calls from the same model replies" in ended.output
 
 
@@ -69,7 +69,10 @@ def test_a_bug_is_caught_on_the_cluster_through_http_targets_and_no_real_tool_ru
     cluster.up()
     assert project.tracepin("trigger", "desk", "--agent", "next", *REFUNDS, expect=1).regressed == {"tools": {"refund"}}
     assert "tracepin target" in project.tracepin("trigger", "desk", "--agent", "os:system", expect=2).output
-    assert "no live tool" in project.tracepin("trigger", "desk", "--agent", "next", "--live", "now", expect=2).output
+    assert (
+        "cannot allow live tools"
+        in project.tracepin("trigger", "desk", "--agent", "next", "--live", "now", expect=2).output
+    )
     assert app.real_calls() == []
 
 
@@ -178,7 +181,7 @@ def test_a_side_effect_in_plain_code_stops_the_probe_and_the_report_names_the_gu
     [(case,), *_] = project.query("SELECT case_name FROM case_facts")
     notes = " ".join(project.tracepin(*AGAINST_HEAD, "--case", case).report["notes"])
     assert note in notes
-    assert f"allowed to use these for real: {app.replay_settings['allow'][0]}" in notes
+    assert f"allowed to access these outside the sandbox: {app.replay_settings['allow'][0]}" in notes
     assert set(app.real_calls()) == {"audit"}
 
 

@@ -39,7 +39,7 @@ def test_what_the_code_makes_is_compared_but_for_what_varies_by_itself(project):
 
     app.edit("    while True:", "    while 1:")
     ended = project.tracepin(*AGAINST_HEAD, *REFUNDS)
-    assert "was not compared: pay.key, pay.receipt_url." in " ".join(ended.report["notes"])
+    assert "were not compared: pay.key, pay.receipt_url." in " ".join(ended.report["notes"])
     assert project.query(
         "SELECT count(*) FROM replays WHERE outcome LIKE '%stopped%' OR outcome LIKE '%departure%'"
     ) == [(0,)]

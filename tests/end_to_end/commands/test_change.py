@@ -100,7 +100,7 @@ def test_the_short_loop_runs_part_of_the_suite_and_says_that_it_is_no_gate(proje
     ]:
         ended = project.tracepin("run", "desk", *options, "--seed", 1, expect=code)
         assert (ended.report["cases"], ended.report["is_gate"]) == (cases, False)
-        assert "This is no gate" in ended.output
+        assert "This run should not decide a merge" in ended.output
 
 
 def test_stored_baselines_outlive_their_model(project):

@@ -17,7 +17,7 @@ def test_a_folder_gives_its_plain_gzip_and_array_files_once(project):
 
     said = project.tracepin("import", "logs").output
     assert said == (
-        "Imported 4 traces; 1 with gaps that prevent a replay (for example, the tool ship is called but not defined.\n"
+        "Imported 4 traces; 1 with gaps that prevent a replay (for example, the tool ship is called but not defined).\n"
     )
 
     export = project.tracepin("traces", "export").output

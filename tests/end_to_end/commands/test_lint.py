@@ -114,7 +114,7 @@ def test_one_problem_of_many_cases_is_one_line():
         ([CASE | {"must": [{"calls": "lookup"}]}], {"tools": [TOOL]}, "lookup"),
         ([CASE | {"must": [{"json_schema": {"type": "text"}}]}], {}, "not valid"),
         ([CASE | {"must": [{"python": "absent.py:check"}]}], {}, "no file"),
-        (["Hello"], {}, "is a block"),
+        (["Hello"], {}, "must be a YAML mapping"),
         ([CASE], {"prompt": "{% if a %}Hi{% endif %}"}, "condition"),
         ([CASE], {"tools": "absent.json"}, "absent.json"),
         ([CASE], {"sheet": "absent.csv"}, "absent.csv"),

@@ -32,7 +32,7 @@ def project(project):
 
 
 def test_a_refresh_replaces_the_oldest_tenth_of_each_stratum_with_new_traces(project):
-    assert "stays" in project.tracepin("refresh", "desk").output
+    assert "is unchanged" in project.tracepin("refresh", "desk").output
     project.tracepin("import", project.write_traces(week(2)))
     project.tracepin("refresh", "desk")
     before, after = cases(project, 1), cases(project, 2)
@@ -41,7 +41,7 @@ def test_a_refresh_replaces_the_oldest_tenth_of_each_stratum_with_new_traces(pro
     for stratum, size in Counter(before.values()).items():
         by_age = sorted((name for name in before if before[name] == stratum), key=lambda name: int(name.split("-")[2]))
         assert [name for name in by_age if name not in after] == by_age[: -(-size // 10)]
-    assert "stays" in project.tracepin("refresh", "desk").output
+    assert "is unchanged" in project.tracepin("refresh", "desk").output
 
 
 def test_an_incident_outlasts_refreshes_new_pins_and_its_trace(project):
@@ -80,7 +80,7 @@ def test_show_reports_drift_and_new_and_starved_strata(project):
     assert re.search(r"Since version 1: Added w2-\S+( w2-\S+)* in refund. Removed w1-", shown)
     report = project.tracepin("run", "desk", "--no-baseline", "--model", "hasty", expect=1).report
     assert sum(each["traffic_share"] for each in report["strata"]) == pytest.approx(1 - 10 / turns, abs=0.001)
-    assert any(f"no case for the strata of 10 of the {turns} turns" in note for note in report["notes"])
+    assert any(f"no cases for the strata that hold 10 of the {turns} turns" in note for note in report["notes"])
 
 
 def test_sampling_leans_to_the_long_tail_and_passes_over_near_duplicates(project):

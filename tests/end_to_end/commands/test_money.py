@@ -28,7 +28,7 @@ def test_a_dry_run_makes_no_call_and_comes_close_to_the_first_round(project):
     assert dry.report["first_round_calls"] == pytest.approx(screen_calls, rel=0.05)
     assert spent["cost"] == pytest.approx(dry.report["total"]["cost"], rel=0.4)
     assert project.query("SELECT max_calls, max_cost FROM runs") == [(dry.report["max_calls"], dry.report["max_cost"])]
-    assert f"The maximum is {dry.report['max_calls']:,} calls or $" in dry.output
+    assert f"stops at a maximum of {dry.report['max_calls']:,} calls or $" in dry.output
     assert project.tracepin(*RUN, "--dry-run", "--strict").report["max_calls"] > 2 * dry.report["max_calls"]
     assert project.tracepin(*RUN, "--dry-run").report["first_round_calls"] < dry.report["first_round_calls"]
 
@@ -132,7 +132,7 @@ def test_a_budget_buys_a_gate_on_the_cases_that_the_change_touches_and_that_fail
     assert {each["name"]: each["cases"] for each in report["strata"]}["refund"] > 2 * refunds * report["cases"] / 300
 
     passed = project.tracepin(*RUN, "--budget", dollars / 2, "--seed", 1)
-    assert "cannot rule out harm to the other" in passed.output
+    assert "says nothing about the other" in passed.output
     assert len(names_in(project, 2) & set(report["candidates"][0]["failed_cases"])) > 5
     assert "raise --budget to" in project.tracepin(*RUN, "--budget", 0.001, expect=2).output
 

@@ -142,7 +142,7 @@ def test_no_baseline_replays_once_and_disclaims_the_guarantee(project, model, co
     project.pin(faithful)
     ended = project.tracepin("run", "desk", "--model", model, "--no-baseline", expect=code)
     assert (ended.report["calls"]["baseline"], ended.report["rounds"], ended.report["guaranteed"]) == (0, 1, False)
-    assert "no false-alarm guarantee" in ended.output
+    assert "random variation can cause a false alarm" in ended.output
     measures = ended.report["signals"]["tokens"]["measures"]  # These traces have no usage, so only lengths compare.
     assert measures.keys() == {"output_tokens", "total_output_tokens"}
 

@@ -27,7 +27,7 @@ def project(project):
 def one_line(ended):
     """Give the error, which is all that is said, unless a stopped run has evidence to show first."""
     *evidence, line = [line for line in ended.output.splitlines() if not line.startswith(("Run ", "Waiting: "))]
-    assert not evidence or evidence[0].startswith("INCONCLUSIVE: it stopped before its verdict")
+    assert not evidence or evidence[0].startswith("INCONCLUSIVE: the run stopped before it reached a verdict")
     return line
 
 
@@ -213,4 +213,4 @@ def test_a_run_in_which_both_arms_always_err_does_not_pass(project):
 
 def test_a_policy_that_checks_nothing_does_not_pass(project):
     project.configure(policy={"signals": dict.fromkeys(("answer", "tools", "errors", "latency", "tokens"), "off")})
-    assert "no signal that can block" in project.tracepin(*ONE_PASS, expect=3).output
+    assert "no signal that can fail the run" in project.tracepin(*ONE_PASS, expect=3).output

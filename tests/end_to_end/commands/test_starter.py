@@ -99,7 +99,7 @@ def test_a_second_init_only_renews_the_schemas():
     Path("example.cases.yaml").unlink()
     Path("example.prompt.txt").unlink()
     Path("tracepin-schemas/config.json").write_text("{}")
-    assert "Renewed" in tracepin("init")
+    assert "Updated the schemas" in tracepin("init")
     assert json.loads(Path("tracepin-schemas/config.json").read_text()) == config_schema()
     assert not list(Path().glob("example.*"))
 

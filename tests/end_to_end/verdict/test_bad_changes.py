@@ -325,7 +325,7 @@ def test_a_written_pass_says_what_its_repeats_rule_out(project):
     project.provider.models["new"] = Model(STEADY, latency_s=0.001)
     (project.folder / "desk.cases.yaml").write_text(WRITTEN)
     ended = project.tracepin("run", "desk.cases.yaml", "--case", "c1")
-    assert "in at least 14 replays. With 95% confidence, that rules out a break in 19% or more" in ended.output
+    assert "in at least 14 replays. With 95% confidence, each such case fails in under 19%" in ended.output
     assert project.provider.served["new"] == 14 + 1
 
 
@@ -355,7 +355,7 @@ def test_the_assertions_of_an_abandoned_shard_are_unchecked(folder, monkeypatch)
     folder.project.configure(assertions=[{"must": ["no_leaks"]}])
     ended = folder.tracepin("run", "desk", "--no-baseline", expect=3)
     [reason] = ended.report["candidates"][0]["unasserted"].values()
-    assert "its shard was lost" in reason
+    assert "were lost while they ran its shard" in reason
 
 
 def test_a_verdict_in_capitals_is_read(project):

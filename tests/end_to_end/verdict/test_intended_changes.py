@@ -87,7 +87,7 @@ def test_the_candidate_that_obeys_passes_until_the_change_is_accepted_and_then_i
     desk.provider.models |= {"twin": asking(where=lambda number: number > 0), "judge": judge(prefers_asking=True)}
     seen = changes.spy(desk.project)
     ended = desk.tracepin("run", "desk", "--model", "twin", "--stratum", "refund", expect=None)
-    assert "it need no longer be expected" in " ".join(ended.output.split())
+    assert "so you can stop expecting it" in " ".join(ended.output.split())
     assert any("calls_a" in asked and "intended_changes" not in asked for asked in seen)
 
 

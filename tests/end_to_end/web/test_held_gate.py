@@ -86,11 +86,11 @@ def test_accepting_withdraws_no_objection_and_is_final_until_it_is_taken_back(on
     desk.tracepin("resume", "1", expect=1)
     for decision in ("agree", "overrule"):
         changed_mind = {"decision": decision, "reviewer": "first reviewer", "note": "No.", "reviews_seen": 2}
-        assert "the suite keeps this change" in held.ask(first, changed_mind).text
+        assert "this change was already accepted" in held.ask(first, changed_mind).text
 
     take_back = held.form(first)
     assert [take_back().status, take_back().status] == [303, 303]
-    assert "which was taken back" in held.ask(first).text
+    assert "which was undone" in held.ask(first).text
     assert "was accepted as" not in held.ask("/runs/1").text
     assert ",accept," not in held.ask("/runs/1/cases.csv").text
     assert desk.project.query("SELECT max(version) FROM suites") == [(3,)]
@@ -215,7 +215,7 @@ def test_a_hold_finds_its_stratum_under_a_longer_or_a_merged_name(desk):
     report = desk.tracepin("run", "desk", "--no-baseline", expect=3).report
     assert "other" in report["candidates"][0]["hold"]["strata"]
     hold(desk, "fund")
-    assert "no stratum of any suite" in desk.tracepin("run", "desk", expect=2).output
+    assert "not a stratum of any suite" in desk.tracepin("run", "desk", expect=2).output
 
 
 @pytest.mark.parametrize("pair_by", [None, "task"])
@@ -243,4 +243,4 @@ def test_a_held_stratum_of_which_no_case_was_replayed_is_a_doubt(desk):
     desk.write("new.txt", "You know all about the timetable.")
     hold(desk)
     ended = desk.tracepin("run", "desk", "--template", "new.txt", "--old-template", "old.txt", expect=3)
-    assert "refund is on hold, but no case of it was replayed" in ended.output
+    assert "refund is on hold, but none of its cases was replayed" in ended.output

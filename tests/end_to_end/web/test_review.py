@@ -95,7 +95,9 @@ def test_every_kind_of_run_has_its_pages_and_a_wrong_address_says_so(desk, serve
         assert site.ask(path).status == 404, path
 
 
-@pytest.mark.parametrize(("form", "complaint"), [({"reviewer": " "}, "give yours"), ({"decision": "x"}, "no decision")])
+@pytest.mark.parametrize(
+    ("form", "complaint"), [({"reviewer": " "}, "enter yours"), ({"decision": "x"}, "no decision")]
+)
 def test_a_refused_review_keeps_its_note(desk, serve, form, complaint):
     desk.project.pin(1)
     desk.tracepin("run", "desk", "--no-baseline")
@@ -107,7 +109,7 @@ def test_a_hold_closes_on_a_warning_that_a_reviewer_confirms_and_a_mistyped_one_
     desk.project.pin(2, topic="refund")
     policy = {"signals": {"latency": "off", "answer": "warn"}}
     desk.project.configure(policy=policy | {"review": {"hold": "refunds"}})
-    assert "no stratum of any suite" in desk.tracepin("run", "desk", expect=2).output
+    assert "not a stratum of any suite" in desk.tracepin("run", "desk", expect=2).output
     desk.project.configure(policy=policy | {"review": {"hold": "refund"}})
     desk.tracepin("run", "desk", "--model", "wrong", expect=3)
     site = serve()

@@ -109,7 +109,10 @@ def test_an_added_case_is_indented_like_the_others(desk, indent):
 
 def test_a_rule_is_for_one_turn_and_for_a_tool_that_it_has(desk):
     desk.project.pin([bad_trace(turns=2)])
-    assert "no tool pya" in desk.tracepin("suite", "add", "desk", "incident#2", "--must", "calls: pya", expect=2).output
+    assert (
+        "no tool named pya"
+        in desk.tracepin("suite", "add", "desk", "incident#2", "--must", "calls: pya", expect=2).output
+    )
     assert "incident#2" in desk.tracepin("suite", "add", "desk", "incident", "--must", ORDER, expect=2).output
 
 

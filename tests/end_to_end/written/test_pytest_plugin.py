@@ -57,7 +57,7 @@ def test_k_pays_only_for_what_it_selects_and_trouble_is_an_error(folder, python)
     assert "3 errors" in output
     assert "does not serve that model" in output
     folder.write("x.cases.yaml", "model: echo\ncases: [{name: a, input: A, should: {contains: z}}]")
-    assert "did not settle it" in python(*PYTEST, "-k", "not verdict", "--tracepin=--max-calls 4", expect=1)
+    assert "could not confirm the failure" in python(*PYTEST, "-k", "not verdict", "--tracepin=--max-calls 4", expect=1)
     folder.write("x.cases.yaml", "cases: [{name: a, muts: []}]")
     assert "case a: muts is not a known setting" in python(*PYTEST, expect=2)
 

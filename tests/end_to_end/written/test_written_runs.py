@@ -82,7 +82,7 @@ def test_rules_bound_to_a_model_version_and_what_changed_since_the_last_pass(fol
     folder.provider.models["echo"].served_as = "echo-2027-01"
     ended = folder.tracepin("run", "x.cases.yaml")
     assert "Since run 1, which passed, the prompt and the model changed." in ended.output
-    assert "bound to another model than echo-2027-01 were skipped" in ended.output
+    assert "meant for a model other than echo-2027-01 were skipped" in ended.output
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_assertions_that_need_more_than_the_answer(folder, rule, finding, good, 
         (
             "must: no_leaks\nmust: {never_calls: pya}\ntools: [{name: pay}]",
             {},
-            "the tool pya, which no case is offered",
+            "the tool pya, which is not available in any case",
         ),
         ("must: no_leaks", {"policy": {"signals": {"assertions": "off"}}}, "switch them on"),
     ],
@@ -192,7 +192,7 @@ def test_a_sheet_runs_alone_and_has_a_smoke_set(folder):
     words = ("run", "x.csv", "--model", "echo", "--template", "p.txt")
     assert failures(folder.tracepin(*words, expect=1)) == [("case 2", 'must contain "lao"', True)]
     assert folder.tracepin(*words, "--smoke").report["cases"] == 1
-    assert "no call was made" in folder.tracepin(*words, "--dry-run").output
+    assert "no model was called" in folder.tracepin(*words, "--dry-run").output
 
 
 def test_written_cases_run_beside_pinned_ones_under_one_prompt(folder):

@@ -197,7 +197,7 @@ def test_what_braintrust_does_not_hold_is_a_gap_and_a_scorers_call_is_not_the_ap
             "keys instruction and others, and none of the 29",
         ),
         ("Starting\n" * 30, "None of its 30 records"),
-        ("a,b\n1,2\n", "no row names the columns"),
+        ("a,b\n1,2\n", "there is no header row"),
     ],
 )
 def test_a_file_in_no_known_format_gets_one_message(sqlite_store, tmp_path, text, found):

@@ -131,7 +131,7 @@ def test_a_server_is_known_by_what_is_left_of_its_address(recorded):
 
 def test_an_address_that_fits_two_servers_is_refused(recorded):
     recorded("https://mail.live.invalid/mcp", "https://pay.live.invalid/mcp")
-    with pytest.raises(stubs.ToolError, match="equally like several"):
+    with pytest.raises(stubs.ToolError, match="matches several recorded servers"):
         mcp_servers.match(mcp_servers.fingerprint("http", "http://other.invalid/mcp"), "other")
 
 

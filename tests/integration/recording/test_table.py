@@ -60,7 +60,7 @@ def test_a_file_as_a_spreadsheet_saves_it_reads_like_a_clean_one(saved):
         ("input,output\na,", 2, "no output"),
         ("input,output\ncaf\udce9,b", 2, "not UTF-8"),
         ("messages,id\n[{'role': 'user'}],1", 2, "not a JSON list"),
-        ("a,b\nc,d", 1, "no row names the columns"),
+        ("a,b\nc,d", 1, "there is no header row"),
     ],
 )
 def test_what_could_be_misread_is_refused_with_its_line(text, line, problem):

@@ -70,7 +70,7 @@ def test_turns_with_gaps_are_left_out_and_counted(database):
     [
         ("desk", 300, "user", "over 200 strata"),
         ("desk", 1, "topic", "cannot cover 2 strata"),
-        ("desk@2", 10, "topic", "cannot name a suite"),
+        ("desk@2", 10, "topic", "is not a valid suite name"),
     ],
 )
 def test_a_refused_pin_says_why_and_leaves_no_version(database, name, size, axis, said):
