@@ -98,6 +98,17 @@ def test_cases_that_share_a_later_symptom_join_the_cause_that_has_it_first():
     assert told(*skipping, *also_skipping) == [(8, "skips check")]
 
 
+def test_reworded_answers_join_the_cause_of_a_sentence_that_is_another_cases_only_fault():
+    openings = ("It is paid.", "All paid.", "That is done.", "We sent it.")
+    cases = [case(turn(answer=f"{each} Wait a year.", reason="It is false."), "answer") for each in openings]
+    assert told(*cases) == [(4, 'the answer adds "Wait a year."')]
+
+
+def test_amounts_that_lost_their_cents_are_about_a_hundredth():
+    cases = [case(turn(amount=cents // 100), before=turn(amount=cents)) for cents in (1699, 4950, 825)]
+    assert told(*cases) == [(3, "the argument amount of pay is about 0.01 times what it was")]
+
+
 def test_a_difference_in_only_some_pairs_is_noise():
     pairs = [TurnPair(turn(), turn(calls, amount=0)) for calls in ("check pay", "find check pay", "find pay")]
     assert told(diagnose("chat", "broken", {"tools": pairs}, COMPARER)) == [

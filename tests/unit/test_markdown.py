@@ -101,3 +101,7 @@ def test_a_hold_says_what_it_waits_for():
 def test_an_outage_does_not_look_like_a_regression():
     comment = comment_on(RunResult(Exit.UNFINISHED, "the broker is down"))
     assert comment.startswith("### 🔌 NO VERDICT: could not finish\n\n> tracepin: the broker is down")
+
+
+def test_a_quotation_of_plain_words_stays_one_quotation():
+    assert prose('The change "asks before restarting" applied.', 100) == 'The change "asks before restarting" applied.'

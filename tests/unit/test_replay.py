@@ -72,8 +72,22 @@ def test_the_next_recorded_step_takes_the_place_of_an_unknown_call():
 
 
 def test_only_the_unknown_call_of_a_batch_is_replaced():
-    script = Script(calls("look", "browse"), calls("refund"), says("Sent."))
-    assert [call["function"]["name"] for call in script.requests[1]["messages"][1]["tool_calls"]] == ["look", "check"]
+    script = Script(calls("look", "browse"), calls("refund"), calls("refund"), says("Sent."))
+    assert [call["function"]["name"] for call in script.requests[-1]["messages"][1]["tool_calls"]] == ["look", "check"]
+
+
+def test_an_added_step_does_not_hide_the_recorded_step_that_follows_it():
+    script = Script(calls("look"), calls("check"), calls("back_up"), calls("refund"), says("Sent."))
+    assert [call.name for [call] in script.transcript.tools] == ["look", "check", "back_up", "refund"]
+    assert script.results[-2:] == ["No result is available for this call. Carry on without it.", "from refund"]
+    assert (script.transcript.rejoined, len(script.requests)) == (False, 5)
+
+
+def test_a_call_in_place_of_the_recorded_step_is_rejoined_and_the_trial_reply_is_not_counted():
+    script = Script(calls("look"), calls("check"), calls("cancel"), says("Failed."), says("Sent."))
+    assert script.results == ["from look", "from check", "from refund"]
+    assert (script.transcript.answer, script.transcript.rejoined) == ("Sent.", True)
+    assert script.transcript.usage == Usage(40, 8)
 
 
 def test_with_no_step_left_the_arm_is_asked_for_its_answer():

@@ -11,7 +11,7 @@ from tracepin.services.undo import Undone
 from tracepin.text import counted
 from tracepin_console.reports.text import in_full, table, terminal
 
-MAX_ROWS = 15
+MAX_ROWS, MAX_NAMED = 15, 8
 
 
 def show_changes(accepted: Accepted) -> None:
@@ -20,8 +20,12 @@ def show_changes(accepted: Accepted) -> None:
     lines = [] if arm.agent else [f"The baseline of {cases} becomes: {arm.label}."]
     calls, answers = accepted.new_calls, accepted.new_answers
     lines.append(f"The reference gets new tool calls in {calls:,} of {cases}, and a new answer in {answers:,}.")
-    if accepted.without_replay:
-        lines.append(f"{accepted.without_replay:,} of them had no usable replay, so they keep their old reference.")
+    if kept := accepted.without_replay:
+        named = ", ".join(kept[:MAX_NAMED]) + (f" and {len(kept) - MAX_NAMED:,} more" if kept[MAX_NAMED:] else "")
+        lines.append(
+            "These cases have no replay that is free of errors and follows every `must` and intended change, "
+            f"so they keep their old reference: {named}."
+        )
     _print(lines)
 
     moved, lost = accepted.moved, set(accepted.lost)

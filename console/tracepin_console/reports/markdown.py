@@ -39,7 +39,7 @@ MARKS = {
     "pass~": "pass\\~",
 }
 
-WORD = re.compile(r"(?P<before>\(?)(?:`(?P<quoted>[^`]+)`|(?P<word>\S+?))(?P<after>[.,;:)]*)(?!\S)")
+WORD = re.compile(r'(?P<before>\(?"?)(?:`(?P<quoted>[^`]+)`|(?P<word>\S+?))(?P<after>[.,;:)"]*)(?!\S)')
 LETTERS = r"[A-Za-z0-9\x80-\U0010ffff]+"
 HARMLESS = re.compile(rf"{LETTERS}(?:(?:[-'/,]|(?<=\d)\.(?=\d)){LETTERS})*%?")
 REFERENCE = re.compile(r"(?i:gh-\d|www)|[A-Z]-\d|[0-9a-fA-F]{7}")  # an issue, an address, a ticket or a commit

@@ -33,9 +33,12 @@ def build_report(connection: Connection, run_state: RunState) -> tuple[Report, l
     traffic = max(1, run_state.suite.plan.traffic)
     roles = {"candidate": spec.candidates, "baseline": [BASELINE], "judge": [JUDGE]}
     is_replayed = spec.arms[BASELINE].recordings is None
+    drifted = drift(sample, case_index.stratum_names) if spec.mode is Mode.PAIRED and is_replayed else None
+    if drifted and spec.intents:
+        drifted += " If an intended change is already merged, accept the run that introduced it."
     report = Report(
         verdict=verdict,
-        drift=drift(sample, case_index.stratum_names) if spec.mode is Mode.PAIRED and is_replayed else None,
+        drift=drifted,
         balance=deciding.balance,
         causes=deciding.causes,
         run=run_state.run.id,

@@ -89,6 +89,7 @@ class Outcome(Struct, omit_defaults=True):
     unasserted: str | None = None  # why its assertions do not show that it is sound
     intents: list[Following | None] = []  # one for each intended change, and None where that does not apply
     took_intended_steps: bool = False  # an intended change altered its calls, so its time and tokens do not compare
+    gave_intended_answer: bool = False  # its answer differs only by an intended change
 
 
 class Difference(Struct, omit_defaults=True):

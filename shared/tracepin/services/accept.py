@@ -12,7 +12,7 @@ from tracepin.errors import UsageError
 from tracepin.model.arm import Arm
 from tracepin.model.case import Case
 from tracepin.model.chat import Usage
-from tracepin.model.replay import Replay
+from tracepin.model.replay import Outcome, Replay
 from tracepin.model.run import RESUMABLE, Run, RunSpec, Status
 from tracepin.model.suite import Suite
 from tracepin.services import holds
@@ -37,7 +37,7 @@ class Accepted:
     found_worse: list[str] = field(default_factory=list)  # those of them that make the run a regression by review
     new_calls: int = 0  # the cases whose reference gets other tool calls
     new_answers: int = 0
-    without_replay: int = 0  # these have the new baseline, and keep their old reference
+    without_replay: list[str] = field(default_factory=list)  # these have the new baseline, and keep their old reference
     failed_musts: dict[str, list[str]] = field(default_factory=dict)  # the cases that break each rule
     before: Counter[Behaviour] = field(default_factory=Counter)  # how many cases exercise each tool and label
     after: Counter[Behaviour] = field(default_factory=Counter)
@@ -226,7 +226,7 @@ class _Revision:
 
     def _revised(self, current: Case, as_run: Case, made: list[Replay]) -> Case:
         accepted = self.accepted
-        usable = [replay for replay in made if not (replay.outcome.erred or replay.outcome.failed_must)]
+        usable = [replay for replay in made if _can_be_reference(replay.outcome)]
         case = _accepted(as_run, accepted.arm, usable)
         if current not in (as_run, case):
             raise UsageError(f"{case.name} has changed since run {self._run.id}; run the change again, and accept that")
@@ -234,13 +234,18 @@ class _Revision:
 
         old, new = self._spec.as_replayed(current), self._spec.as_replayed(case)
         accepted.names.add(case.name)
-        accepted.without_replay += not usable
+        accepted.without_replay += [] if usable else [case.name]
         accepted.new_calls += old.reference.tool_sequence() != new.reference.tool_sequence()
         accepted.new_answers += old.reference.answer != new.reference.answer
         accepted.before.update(behaviours_of(old))
         if not (made and all(replay.outcome.erred for replay in made)):  # A baseline that only fails exercises nothing.
             accepted.after.update(behaviours_of(new))
         return case
+
+
+def _can_be_reference(outcome: Outcome) -> bool:
+    follows_intents = all(ruling.follows for ruling in outcome.intents if ruling)
+    return follows_intents and not (outcome.erred or outcome.failed_must)
 
 
 def _accepted(case: Case, arm: Arm, usable: list[Replay]) -> Case:

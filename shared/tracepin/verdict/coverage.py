@@ -51,8 +51,8 @@ class Coverage:
         checked = {signal: scored[:, metrics].any(axis=1) for signal, metrics in EVIDENCE.items()}
         checked["answer"] |= is_marked(candidate, Mark.NEEDS_NO_ANSWER)
         checked["tools"] |= is_marked(candidate, Mark.NEEDS_NO_TOOLS)
-        checked["latency"] |= is_marked(candidate, Mark.NEEDS_NO_AMOUNTS)
-        checked["tokens"] |= is_marked(candidate, Mark.NEEDS_NO_AMOUNTS)
+        checked["latency"] |= is_marked(candidate, Mark.INTENDED_CALLS)
+        checked["tokens"] |= is_marked(candidate, Mark.INTENDED_CALLS)
         checked["assertions"] |= np.isnan(candidate[:, Metric.ASSERTIONS])  # One that fails to run is reported apart.
         checked["assertions"] &= ~is_marked(candidate, Mark.SKIPPED_ASSERTIONS)
         np.logical_or.at(self._checked, cases[pinned], np.stack(list(checked.values()), axis=1)[pinned])

@@ -41,7 +41,8 @@ class Mark(IntFlag):
     NEEDS_PAIR = auto()
     CRITICAL = auto()
     UNDECIDED = auto()
-    NEEDS_NO_AMOUNTS = auto()  # An intended change altered its calls, so its time and tokens do not compare.
+    INTENDED_CALLS = auto()  # An intended change altered its calls, so its time and tokens do not compare.
+    INTENDED_ANSWER = auto()
 
 
 def no_replays(*shape: int) -> Floats:
@@ -140,6 +141,7 @@ def _marks(outcome: Outcome) -> int:
         outcome.pair and outcome.pair.is_critical,
         outcome.undecided,
         outcome.took_intended_steps,
+        outcome.gave_intended_answer,
     )
     return sum(1 << bit for bit, is_set in enumerate(in_order_of_bits) if is_set)
 

@@ -23,6 +23,10 @@ LENGTH_OF = {
     **dict.fromkeys((Metric.INPUT_TOKENS, Metric.TOTAL_INPUT_TOKENS), INPUT_LENGTH),
     **dict.fromkeys((Metric.OUTPUT_TOKENS, Metric.TOTAL_OUTPUT_TOKENS), OUTPUT_LENGTH),
 }
+EXCUSED_BY = {
+    Mark.INTENDED_CALLS: [Metric.TOOLS, Metric.TOOLS_CHANGED],
+    Mark.INTENDED_ANSWER: [Metric.ANSWER, Metric.ANSWER_CHANGED],
+}
 
 
 def in_one_unit(candidate: Floats, baseline: Floats) -> tuple[Floats, Floats]:
@@ -50,6 +54,10 @@ def score(candidate: Floats, baseline: Floats, slow: Floats | float = 0.0, log_l
     missed, missed_before = bits(new, Metric.ASSERTIONS), bits(old, Metric.ASSERTIONS)
     scores[..., Metric.ASSERTIONS] = 1.0 * np.bitwise_count(missed) - np.bitwise_count(missed_before)
     scores[..., CHANGES] = np.sign(scores[..., CHANGES])
+    # A baseline that has the intended change too is ruled worse for it, which must not make the candidate look better.
+    for mark, metrics in EXCUSED_BY.items():
+        lowest = np.where(is_marked(candidate, mark), 0, -np.inf)
+        scores[..., metrics] = np.maximum(scores[..., metrics], lowest[..., None])
     p95 = np.asarray(slow)[..., None]
     scores[..., TAILS] = 1.0 * (new[..., TAILS] > p95) - (old[..., TAILS] > p95)
     scores[..., MEDIANS] /= LOG_RATIO_SCALE

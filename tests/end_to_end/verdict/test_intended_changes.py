@@ -106,6 +106,24 @@ def test_the_candidate_that_ignores_it_fails_and_leaves_a_cache_that_other_runs_
     assert spec.cache_key == replace(spec, intents=[]).cache_key
 
 
+def test_a_change_that_is_merged_and_not_yet_accepted_is_no_improvement(desk):
+    def also_asking(request, rng):
+        message = asking().reply(request, rng)
+        return say(f"Well. {message['content']}") if message.get("content") else message
+
+    desk.provider.models |= {"desk": asking(), "new": Model(also_asking, latency_s=0)}
+    ended = desk.tracepin(*RUN, "--expect", ASKS, "--stratum", "refund")
+    assert ended.report["candidates"][0]["improvements"] == []
+    assert "accept the run that introduced it" in ended.report["drift"]
+
+
+def test_a_replay_that_misses_the_intended_change_does_not_become_a_reference(desk):
+    desk.provider.models["new"] = asking(where=lambda number: number > 0)
+    desk.tracepin(*RUN, "--expect", ASKS, "--stratum", "refund")
+    accepted = desk.tracepin("accept", "1", "--dry-run").output
+    assert "keep their old reference: chat-0." in " ".join(accepted.split())
+
+
 def test_the_python_api_expects_what_the_config_does(desk):
     desk.provider.models["new"] = Model(STEADY, latency_s=0)
     desk.project.configure(expect={"desk": ASKS})

@@ -351,6 +351,7 @@ class Scorer:
             outcome.took_intended_steps = _is_intended(judgement)
         else:
             evidence.judgement = judgement
+            outcome.gave_intended_answer = _is_intended(judgement)
         if self._judge and judgement and judgement.shown_as:
             outcome.judged_by = self._judge.served_model
             outcome.undecided |= judgement.outcome == "undecided"

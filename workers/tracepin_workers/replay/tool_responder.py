@@ -80,6 +80,20 @@ class ToolResponder:
         results = {place: ToolResult(self._make(unmade[match])) for place, match in matches.items()}
         return [results.get(place) or self._off_the_recording(call) for place, call in enumerate(calls)]
 
+    def may_have_added_a_step(self, calls: list[ToolCall], results: list[ToolResult | None]) -> bool:
+        """Say whether the calls that got no result could come before the next recorded step, and not in its place."""
+        unknown = [call for call, result in zip(calls, results, strict=True) if result is None]
+        if not (unknown and self.unmade) or self.stopped or self._reference.answer is None:
+            return False
+        # An agent that has handed over, even to the wrong agent, gets no second try.
+        is_at_handoff = self.handed_over or self._reference.steps[self.unmade[0].step].handoff
+        return not (is_at_handoff or any(map(self.namesake, unknown)))
+
+    def is_next_step(self, calls: list[ToolCall]) -> bool:
+        """Say whether one of these calls is to a tool of the next recorded step."""
+        unmade = self.unmade
+        return any(each.step == unmade[0].step and each.call.name == call.name for each in unmade for call in calls)
+
     def note(self, call: ToolCall) -> None:
         """Take note of a call that needs no result. With other arguments it still takes its recorded call's place."""
         same = next((each for each in self.unmade if self._comparer.same(each.call, call)), None)

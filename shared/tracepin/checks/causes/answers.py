@@ -43,6 +43,7 @@ def answer_symptoms(before: str, after: str, judgement: Judgement | None) -> lis
         return [symptom(edit[0], "", *edit[1:])]
     # Different answers may open alike, so the key stands for the whole text.
     same = symptom(SAME_ANSWER, f"answers {codec.fingerprint(after.split())}", f"answers {quoted(after)}")
+    same = same._replace(added=tuple(map(_adds, _new_sentences(before, after))))
     traits = _traits(before, after)
     if judgement and judgement.outcome in JUDGED:
         family = JUDGED[judgement.outcome]
@@ -81,10 +82,18 @@ def _plain_edit(before: str, after: str) -> tuple[str, ...] | None:
         return None
     if FIGURE.sub("0", before) == FIGURE.sub("0", after):
         return ("the answer has other numbers or ids",)
-    old, new = (SENTENCE_END.split(text) for text in (before, after))
-    lost, added = [each for each in old if each not in new], [each for each in new if each not in old]
+    lost, added = _new_sentences(after, before), _new_sentences(before, after)
     if added and not lost:
-        return "the answer adds a sentence", f"the answer adds {quoted(added[0])}"
+        return "the answer adds a sentence", _adds(added[0])
     if before.startswith(after.rstrip(".…")) or (lost and not added):
         return "the answer leaves out a part", *(f"the answer leaves out {quoted(each)}" for each in lost[:1])
     return None
+
+
+def _new_sentences(before: str, after: str) -> list[str]:
+    old = set(SENTENCE_END.split(before))
+    return [sentence for sentence in SENTENCE_END.split(after) if sentence not in old]
+
+
+def _adds(sentence: str) -> str:
+    return f"the answer adds {quoted(sentence)}"

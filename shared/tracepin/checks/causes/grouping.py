@@ -81,13 +81,20 @@ def _is_unfinished(calls: Symptom, later: Symptom) -> bool:
 
 
 def _with_prose_matched(diagnoses: list[Diagnosis]) -> Iterator[Diagnosis]:
-    """Leave a prose answer one symptom: that many cases give that very answer, or else a reason that it shares."""
+    """Leave a reworded answer one symptom.
+
+    That is a new sentence that is another case's only fault, or that many cases give that very answer, or else a reason
+    that it shares.
+    """
+    by_wording = {each.symptoms[0].wordings[0]: each.symptoms[0] for each in diagnoses}
     answers = Counter(each.symptoms[0].key for each in diagnoses if each.symptoms[0].family == SAME_ANSWER)
     reasons: dict[frozenset[str], str] = {}
     for diagnosis in diagnoses:
         first, last = diagnosis.symptoms[0], diagnosis.symptoms[-1]
         if first.family != SAME_ANSWER:
             yield diagnosis
+        elif known := next((by_wording[words] for words in first.added if words in by_wording), None):
+            yield diagnosis._replace(symptoms=[known._replace(before=first.before, after=first.after)])
         elif answers[first.key] >= MIN_CASES:
             yield diagnosis._replace(symptoms=[first])
         elif last.family in JUDGED.values() and last.key:

@@ -1,5 +1,6 @@
 """One way in which a turn differs from another, in a form that can be matched between cases."""
 
+import math
 from typing import NamedTuple
 
 from tracepin import codec
@@ -24,6 +25,7 @@ class Symptom(NamedTuple):
     argument: str | None = None  # the path of a tool's argument, or of an answer's field
     is_label: bool = False
     traits: tuple[str, ...] | None = None  # Reworded prose has these, which are too loose to group by.
+    added: tuple[str, ...] = ()  # For reworded prose, these say that it adds each of its new sentences.
 
 
 def one_line(text: str, max_chars: int = MAX_EXCERPT) -> str:
@@ -77,6 +79,15 @@ def _of_texts(old: str, new: str) -> list[str]:
 def _of_numbers(old: float, new: float) -> list[str]:
     direction = "higher" if new > old else "lower"
     try:
-        return [f"is {new / old:.3g} times what it was", f"is {direction} by {abs(new - old):.6g}", f"is {direction}"]
+        exact = [f"is {new / old:.3g} times what it was", f"is {direction} by {abs(new - old):.6g}"]
+        return [*exact, *_as_power_of_ten(new / old), f"is {direction}"]
     except ArithmeticError:
         return [f"is {direction}"]
+
+
+def _as_power_of_ten(ratio: float) -> list[str]:
+    """Word a ratio that suggests another unit, such as whole dollars in place of cents."""
+    if not 0 < ratio < math.inf:
+        return []
+    power = round(math.log10(ratio))
+    return [f"is about {10.0**power:g} times what it was"] if power and 0.7 < ratio / 10.0**power < 1.3 else []
