@@ -21,7 +21,7 @@ jobs:
       - uses: OWNER/tracepin@COMMIT
         with:
           suite: tests/support.json
-          args: --template prompts/support.txt --max-calls 20000
+          args: --template prompts/support.txt --blame --max-calls 20000
           baseline-ref: ${{ github.base_ref }}
           paths: prompts/support.txt
         env:

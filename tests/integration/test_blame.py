@@ -91,3 +91,15 @@ def test_mutate_lists_the_paragraphs_that_no_case_needs(project, config, capsys)
     shown = capsys.readouterr().out
     assert "Not tried" in shown
     assert "No case detects" not in shown
+
+
+def test_a_run_can_blame_within_its_own_caps_and_keeps_its_exit_code(project, folder, config):
+    folder.write("new.txt", PROMPT.replace(RULE, "") + "\nSmile.")
+    run = ("run", "desk", "--system-prompt", "new.txt", "--blame", "--seed", "1")
+    report = folder.tracepin(*run, expect=1).report
+    assert [edit["verdict"] for edit in report["candidates"][0]["blame"]["edits"]] == ["harmful", "harmless"]
+
+    cap = sum(report["calls"].values()) + 10
+    project.provider.served.clear()
+    folder.tracepin(*run, "--max-calls", str(cap), expect=1)
+    assert project.provider.served.total() <= cap

@@ -13,7 +13,8 @@ from tracepin_console.cli.reporting import ReportingCommand, reporting
 @click.command(cls=ReportingCommand)
 @run_options
 @click.option("--dry-run", is_flag=True, help="Print the expected and maximum cost, without calling a model.")
-def run(dry_run: bool, **options: Any) -> None:
+@click.option("--blame", is_flag=True, help="After a regression, also find the edit to blame, within the run's caps.")
+def run(dry_run: bool, blame: bool, **options: Any) -> None:
     """Replay SUITE against a change, and give a verdict. It runs on the cluster if a broker is configured."""
     with reporting(options, posts=not dry_run) as output:
         from tracepin.model.run import RunRequest
@@ -25,7 +26,12 @@ def run(dry_run: bool, **options: Any) -> None:
         with open_project() as (config, database):
             if dry_run:
                 sys.exit(output.estimate(runner.dry_run(config, database, request)))
-            sys.exit(output.report(runner.run_to_end(config, database, runner.start_run(config, database, request))))
+            result = runner.run_to_end(config, database, runner.start_run(config, database, request))
+            if blame and result.report:
+                from tracepin_console.runs.blame import with_blame
+
+                result.report = with_blame(config, database, result.report)
+            sys.exit(output.report(result))
 
 
 @click.command(cls=ReportingCommand)

@@ -28,11 +28,6 @@ from tracepin_console.github.gate import (
 from tracepin_console.github.workflow import PullRequest
 
 MAX_DEPTH = 2**31 - 1
-# On the reader's machine, the report's run number would name some other run.
-RUN_IS_GONE = (
-    "This run's database was deleted with the job. "
-    "To use a command that takes a run number, repeat the run on your machine first."
-)
 REPORTS = {"--json": "report.json", "--junit": "junit.xml", "--markdown": "report.md", "--html": "report.html"}
 REFUSED = {
     **dict.fromkeys(REPORTS, "the output reports names the folder with every report"),
@@ -90,15 +85,9 @@ def _replay(
     if config.broker:
         words = ["trigger", *trigger_options(gate, args, pull), *args]
         return _execute(gate, words, trace_text=trace_text)
-    is_own_database = config.database.startswith("sqlite")
-    if is_own_database and cache:
-        result = _run_cached(gate, config.database, args, trace_text=trace_text)
-    else:
-        result = _execute(gate, ["run", *args], trace_text=trace_text)
-    if is_own_database and result.kind not in (PASS, MISCONFIGURED) and gate.markdown.exists():
-        with gate.markdown.open("a", encoding="utf-8") as report:
-            report.write(f"\n{RUN_IS_GONE}\n")
-    return result
+    if cache and config.database.startswith("sqlite"):
+        return _run_cached(gate, config.database, args, trace_text=trace_text)
+    return _execute(gate, ["run", *args], trace_text=trace_text)
 
 
 def _run_cached(gate: GateInputs, database_url: str, args: Sequence[str], *, trace_text: bool) -> Result:

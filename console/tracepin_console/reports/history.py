@@ -97,21 +97,24 @@ def show_case(connection: Connection, run_id: int, name: str, *, every: bool = F
     if not case.written:
         section("Reference", recorded)
     stored = replays.of_cases(connection, run_id, [position])
-    for arm in sorted({each.arm for each in stored}):
-        of_arm = [each for each in stored if each.arm == arm]
+    by_arm = {arm: [each for each in stored if each.arm == arm] for arm in sorted({each.arm for each in stored})}
+    worst = {arm: max(of_arm, key=_harm) for arm, of_arm in by_arm.items()}
+    for arm in sorted(by_arm, key=lambda arm: (arm == BASELINE, _harm(worst[arm])), reverse=True):
+        of_arm, role = by_arm[arm], _role(spec, arm)
         groups = _equal_replays(of_arm)
         shown = groups if every else groups[:MAX_VARIANTS]
         for group in shown:
-            title = f"{_role(spec, arm).capitalize()}, {len(group):,} of {counted(len(of_arm), 'replay')}"
+            title = f"{role[0].upper()}{role[1:]}, {len(group):,} of {counted(len(of_arm), 'replay')}"
             section(title + _amounts(group), _lines(group, stored))
         if others := groups[len(shown) :]:
-            more = f"{counted(sum(map(len, others)), 'more replay')} of the {_role(spec, arm)}"
+            more = f"{counted(sum(map(len, others)), 'more replay')} of the {role}"
             console.print(f"\n… and {more}, in {counted(len(others), 'other variant')}; --all shows them.")
-        if arm != BASELINE and (difference := what_differs(spec, case, stored, max(of_arm, key=_harm), "")):
+        is_worse = arm != BASELINE and max(_harm(worst[arm])) > 0
+        if is_worse and (difference := what_differs(spec, case, stored, worst[arm], "")):
             lines = (f"{label}: {text}" for label, text in difference.evidence().items())
-            section(f"What differs in the {_role(spec, arm)}'s worst replay", lines)
+            section(f"What differs in the worst replay of the {role}", lines)
         for review in reviews.of_case(connection, run_id, arm, position):
-            title = f"Review of the {_role(spec, arm)} by {review.reviewer}: {review.decision}"
+            title = f"Review of the {role} by {review.reviewer}: {review.decision}"
             section(title, review.note.splitlines() or ["It has no note."])
     console.print(f"\n{counted(len(stored), 'replay')} in run {run_id}.")
 
@@ -135,7 +138,7 @@ def _harm(replay: Replay) -> list[float]:
 def _role(spec: RunSpec, arm: int) -> str:
     if arm == BASELINE:
         return "baseline"
-    return "candidate" if len(spec.candidates) == 1 else f"candidate {arm}"
+    return "candidate" if len(spec.candidates) == 1 else f"candidate {spec.arms[arm].label}"
 
 
 def _amounts(group: list[Replay]) -> str:

@@ -39,6 +39,12 @@ MARKS = {
     "pass~": "pass\\~",
 }
 
+# On the reader's machine, the run's number would name some other run.
+NEEDS_DATABASE = (
+    "These commands need this run's database. If that ended with a CI job, run it again on your machine first, "
+    "and use the new run's number."
+)
+
 WORD = re.compile(r'(?P<before>\(?"?)(?:`(?P<quoted>[^`]+)`|(?P<word>\S+?))(?P<after>[.,;:)"]*)(?!\S)')
 LETTERS = r"[A-Za-z0-9\x80-\U0010ffff]+"
 HARMLESS = re.compile(rf"{LETTERS}(?:(?:[-'/,]|(?<=\d)\.(?=\d)){LETTERS})*%?")
@@ -193,7 +199,7 @@ def _next_steps(view: ReportView) -> str:
             lines.append(f"tracepin runs show {view.report.run}")
         else:
             lines += f"# {step.purpose}", step.command
-    return code_block(lines, "sh") if lines else ""
+    return f"{NEEDS_DATABASE}\n\n{code_block(lines, 'sh')}" if lines else ""
 
 
 def _bullets(items: Sequence[Item], most: int, render: Callable[[Item], str]) -> str:

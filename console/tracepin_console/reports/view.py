@@ -23,6 +23,7 @@ from tracepin.model.report import (
     SignalResult,
     Verdict,
 )
+from tracepin.text import counted
 from tracepin_console.reports import wording
 from tracepin_console.reports.causes import MAX_CAUSES, MAX_FIXES, CauseList, Matrix, blamed_edits
 from tracepin_console.reports.clear_cases import clear_cases
@@ -173,6 +174,8 @@ class CandidateView:
         self.headline = _headline(report, candidate.verdict, reason)
         balance = candidate.balance.summary if candidate.balance and candidate.cases_replayed else None
         self.lead = [text for text in (report.drift, balance) if text]
+        if report.cases_over_budget:
+            self.lead.append(f"To fit the budget, this run left out {counted(report.cases_over_budget, 'case')}.")
         lists = (
             CauseList.of("Causes", candidate.causes, MAX_CAUSES, candidate.cases_replayed),
             CauseList("Fixes", candidate.fixes, []).cut(MAX_FIXES),

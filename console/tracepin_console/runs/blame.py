@@ -5,7 +5,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tracepin.config.project import Config
-from tracepin.errors import Exit, UsageError
+from tracepin.errors import Exit, TracepinError, UsageError
 from tracepin.model.blame import Blame, BlamedEdit
 from tracepin.model.metrics import Metric
 from tracepin.model.money import Budget
@@ -15,6 +15,7 @@ from tracepin.store import runs, suites
 from tracepin.store.database import Connection, Database
 from tracepin.text import counted
 from tracepin.verdict.intents import not_made
+from tracepin_console.reports.text import in_full, terminal
 from tracepin_console.runs.experiments import Experiments
 from tracepin_scheduler.blame.edits import split_change
 from tracepin_scheduler.blame.evidence import CutShort
@@ -67,6 +68,27 @@ def blame_run(config: Config, database: Database, run_id: int, label: str | None
     if cut and not cut.is_out_of_budget:
         return Blamed(blame, Exit.UNFINISHED, report, str(cut))
     return Blamed(blame, Exit.INCONCLUSIVE if _unknown(blame) else Exit.PASS, report)
+
+
+def with_blame(config: Config, database: Database, report: Report) -> Report:
+    """Blame each regression with what is left under the run's caps. Trouble in that changes no verdict."""
+    with database.read() as connection:
+        run = runs.get(connection, report.run)
+    calls, cost = sum(report.calls.values()), report.cost or 0
+    calls_left = min(calls, run.max_calls - calls)
+    cost_left = min(cost, run.max_cost - cost) if run.max_cost and cost else None
+    for candidate in (each for each in report.candidates if each.regressions and each.can_be_blamed):
+        try:
+            if calls_left <= 0 or (cost_left is not None and cost_left <= 0):
+                raise UsageError(f"the run's caps are spent; run `tracepin blame {run.id}`")
+            caps = Budget(max_calls=calls_left, max_cost=cost_left)
+            candidate.blame = blame = blame_run(config, database, run.id, candidate.arm.label, caps).blame
+        except TracepinError as error:
+            terminal(stderr=True).print(in_full(f"No edit was blamed: {error}"), soft_wrap=True)
+        else:
+            calls_left -= blame.calls
+            cost_left = cost_left and cost_left - (blame.cost or 0)
+    return report
 
 
 def _finished(connection: Connection, run_id: int) -> tuple[Report, RunSpec]:

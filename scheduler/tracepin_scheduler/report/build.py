@@ -1,6 +1,7 @@
 """Aggregate a run's state, by stratum, into its report."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from tracepin.model.arm import Change
 from tracepin.model.report import CandidateResult, JudgeSummary, Report, StratumSummary, worst
@@ -36,6 +37,7 @@ def build_report(connection: Connection, run_state: RunState) -> tuple[Report, l
     drifted = drift(sample, case_index.stratum_names) if spec.mode is Mode.PAIRED and is_replayed else None
     if drifted and spec.intents:
         drifted += " If an intended change is already merged, accept the run that introduced it."
+    eligible = run_state.suite.size - len(spec.left_out)
     report = Report(
         verdict=verdict,
         drift=drifted,
@@ -46,6 +48,7 @@ def build_report(connection: Connection, run_state: RunState) -> tuple[Report, l
         suite_version=run_state.suite.version,
         cases=len(case_index),
         cases_replayed=deciding.cases_replayed,
+        cases_over_budget=eligible - len(case_index) if spec.subset and spec.is_gate else 0,
         calls={role: spending(spent, arms).calls for role, arms in roles.items()},
         cost=spending(spent, spent).cost,
         signals=deciding.signals,
@@ -122,7 +125,7 @@ def _candidate(
         intended_changes=intended,
         similar_cases=[turn.name for turn in run_state.similar.turns if turn.position in similar],
         can_be_blamed=spec.mode is Mode.PAIRED
-        and change != Change()
+        and replace(change, provider=None, model=None) != Change()
         and not (change.agent or change.recordings or not_made(intended)),
         causes=causes.causes,
         fixes=causes.fixes,

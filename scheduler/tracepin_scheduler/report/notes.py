@@ -161,6 +161,8 @@ def _of_agents(run_state: RunState) -> Iterator[str]:
     yield from (note for guard, note in GUARD_NOTES.items() if any(each.guard == guard for each in isolations))
     if allowed := sorted({name for each in isolations for name in each.allowed}):
         yield f"Replays were allowed to access these outside the sandbox: {', '.join(allowed)}."
+    if isolations:
+        yield "Tool calls were answered from the recording, so a change inside a tool or an MCP server was not tested."
     if live := run_state.spec.live_tools:
         yield f"These tools were allowed to run for real: {', '.join(live)}."
     if uncompared := sorted({path for tally in run_state.tallies.values() for path in tally.uncompared}):

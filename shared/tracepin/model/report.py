@@ -206,7 +206,7 @@ class CandidateResult(Struct):
     similar_cases: list[str] = []  # unpinned turns that broke as a pinned case did
     blame: Blame | None = None
     intended_changes: list[IntentResult] = []
-    can_be_blamed: bool = False  # Its change is made of edits that `tracepin blame` can take back.
+    can_be_blamed: bool = False  # It changes more than the model, in edits that `tracepin blame` can revert.
     causes: list[Cause] = []
     fixes: list[Cause] = []
     confusion: Confusion | None = None
@@ -263,6 +263,7 @@ class Report(Struct, kw_only=True):
     suite_version: int
     cases: int
     cases_replayed: int
+    cases_over_budget: int = 0  # The suite has these too, but the budget did not pay for them.
     calls: dict[str, int]
     cost: float | None
     signals: dict[str, SignalResult]

@@ -132,6 +132,7 @@ def test_a_budget_buys_a_gate_on_the_cases_that_the_change_touches_and_that_fail
     assert {each["name"]: each["cases"] for each in report["strata"]}["refund"] > 2 * refunds * report["cases"] / 300
 
     passed = project.tracepin(*RUN, "--budget", dollars / 2, "--seed", 1)
+    assert f"To fit the budget, this run left out {passed.report['cases_over_budget']} cases." in passed.output
     assert "says nothing about the other" in passed.output
     assert len(names_in(project, 2) & set(report["candidates"][0]["failed_cases"])) > 5
     assert "raise --budget to" in project.tracepin(*RUN, "--budget", 0.001, expect=2).output

@@ -71,7 +71,9 @@ def test_a_regression_then_its_fix_then_an_outage(project, push, runner, api, pr
     assert broken.summary.strip() in api.comments[0]["body"]
     assert broken.outputs["artifact-url"] in broken.summary
     assert not re.search(r"\bR\d{5}\b", published(broken, api))  # a booking, from a question or a tool call
-    assert "database was deleted with the job" in broken.summary
+    assert "These commands need this run's database" in broken.summary
+    assert json.loads(broken.artifact["report.json"])["candidates"][0]["blame"]["edits"][0]["verdict"] == "harmful"
+    assert "**Blame:**" in broken.summary
     assert KEY not in published(broken, api)
     assert TOKEN not in published(broken, api)
     [cache] = runner.caches.values()

@@ -104,6 +104,7 @@ def test_a_database_with_whole_rows_is_repacked_and_loses_nothing(database_url, 
         with database.write() as connection:
             traces.add(connection, [trace_of(record)])
             suites.add(connection, "desk", Plan([], 0, []), [("all", case) for case in cases_of(record)])
+            connection.execute(sa.text("ALTER TABLE case_results DROP COLUMN is_held"))
             connection.execute(sa.text("UPDATE alembic_version SET version_num = '0007'"))
         before = stored_bytes(database)
 
