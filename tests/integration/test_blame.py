@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import sqlalchemy as sa
 from click.testing import CliRunner
 
 from tracepin.config.project import Config
@@ -15,6 +16,7 @@ from tracepin_console.demo.provider import Model
 from tracepin_console.reports.edits import show_mutated
 from tracepin_console.reports.text import terminal
 from tracepin_console.runs import runner
+from tracepin_console.runs.blame import with_blame
 from tracepin_console.runs.mutate import mutate
 
 RULE = "Check the fare rules before a refund."
@@ -99,7 +101,10 @@ def test_a_run_can_blame_within_its_own_caps_and_keeps_its_exit_code(project, fo
     report = folder.tracepin(*run, expect=1).report
     assert [edit["verdict"] for edit in report["candidates"][0]["blame"]["edits"]] == ["harmful", "harmless"]
 
-    cap = sum(report["calls"].values()) + 10
     project.provider.served.clear()
-    folder.tracepin(*run, "--max-calls", str(cap), expect=1)
-    assert project.provider.served.total() <= cap
+    with project.database() as database:
+        with database.write() as connection:
+            connection.execute(sa.text(f"UPDATE runs SET max_calls = {sum(report['calls'].values()) + 10}"))
+            stored = runs.report(connection, 1)
+        assert "the budget is spent" in with_blame(config, database, stored).candidates[0].blame.summary
+    assert project.provider.served.total() == 10

@@ -13,7 +13,7 @@ def test_a_cause_can_be_followed_from_the_report_to_its_cases(desk, serve):
     assert (cause["summary"], cause["cases"]) == ("skips check_fare_rules", ended.report["balance"]["broken_cases"])
     [refunds] = (each for each in ended.report["strata"] if each["name"] == "refund")
     assert cause["traffic_share"] == refunds["traffic_share"]
-    assert "tracepin blame 1" in ended.output
+    assert "tracepin blame" not in ended.output  # The model is the only edit.
 
     site = serve()
     assert 'href="/runs/1/cases?cause=1"' in site.ask("/runs/1").text
