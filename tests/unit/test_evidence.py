@@ -15,7 +15,7 @@ from tracepin.model.replay import Difference, Evidence, Outcome, PairResult, Rep
 from tracepin.model.report import Example
 from tracepin.model.review import CaseResult
 from tracepin.model.tool_rules import ToolRules
-from tracepin.verdict.evidence import first_difference
+from tracepin.verdict.evidence import clearest, first_difference
 from tracepin.verdict.quotes import quotes_of
 from tracepin_console.reports.clear_cases import cards, clear_cases
 from tracepin_console.reports.replay_labels import labels_of
@@ -107,3 +107,9 @@ def test_every_failing_stratum_has_a_card(is_in_app):
     report = ending(candidate(strata=30)).report
     shown = cards(clear_cases(report, report.candidates[0]), is_in_app=is_in_app)
     assert {case.stratum for case in shown if case.signal == "tools"} == {each.name for each in report.strata}
+
+
+def test_of_equally_bad_replays_the_one_with_the_commonest_tools_is_shown():
+    made = [[[ToolCall(name, {})] for name in names.split()] for names in ("browse pay", "pay", "pay")]
+    stored = [replay(slot, evidence=Evidence(tools), pair=PairResult(0, 0, 1, 0)) for slot, tools in enumerate(made)]
+    assert clearest(stored, 1, Metric.TOOLS).slot == 1

@@ -1,6 +1,7 @@
 """Chooses which of a case's replays to show as evidence."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from tracepin.model.chat import CHARACTERS_A_TOKEN
@@ -44,7 +45,8 @@ def partner(stored: Sequence[Replay], replay: Replay) -> Replay | None:
 def clearest(stored: Sequence[Replay], arm: int, metric: Metric, direction: int = 1) -> Replay:
     """Find the arm's worst replay on a metric, or its best if `direction` is -1.
 
-    Among equals, take the one whose paired baseline is furthest the other way.
+    Among equals, take one with the commonest tools, since a rare extra call would distract from the fault. Then take
+    the one whose paired baseline is furthest the other way.
     """
 
     def score(replay: Replay, sign: int) -> float:
@@ -52,8 +54,17 @@ def clearest(stored: Sequence[Replay], arm: int, metric: Metric, direction: int 
         return -math.inf if rating == UNMEASURED or replay.outcome.unchecked else sign * rating
 
     paired = {(each.round, each.slot): score(each, -direction) for each in stored if each.arm == BASELINE}
-    of_arm = (each for each in stored if each.arm == arm)
-    return max(of_arm, key=lambda each: (score(each, direction), paired.get((each.round, each.slot), -math.inf)))
+    of_arm = [each for each in stored if each.arm == arm]
+    counts = Counter(map(_tool_names, of_arm))
+
+    def clarity(replay: Replay) -> tuple[float, int, float]:
+        return score(replay, direction), counts[_tool_names(replay)], paired.get((replay.round, replay.slot), -math.inf)
+
+    return max(of_arm, key=clarity)
+
+
+def _tool_names(replay: Replay) -> tuple[str, ...]:
+    return tuple(call.name for batch in replay.evidence.tools for call in batch)
 
 
 def metric_for(signal: str, stored: Sequence[Replay], arm: int) -> Metric:
