@@ -109,6 +109,15 @@ def test_amounts_that_lost_their_cents_are_about_a_hundredth():
     assert told(*cases) == [(3, "the argument amount of pay is about 0.01 times what it was")]
 
 
+def test_a_cause_never_quotes_the_reason_of_a_case_outside_it():
+    def judged(outcome, figure):
+        ruling = Judgement(outcome, f"It states {figure}, which nothing supports.")
+        return case(Evidence(turn().tools, f"That is {figure} euros, {outcome}.", judgement=ruling), "answer")
+
+    summaries = [summary for _, summary in told(*(judged("worse", n) for n in (1, 2, 3)), judged("different", 50))]
+    assert "states 50" in summaries[1]
+
+
 def test_a_difference_in_only_some_pairs_is_noise():
     pairs = [TurnPair(turn(), turn(calls, amount=0)) for calls in ("check pay", "find check pay", "find pay")]
     assert told(diagnose("chat", "broken", {"tools": pairs}, COMPARER)) == [

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from tracepin.errors import Exit, UsageError
+from tracepin.text import counted
 from tracepin_console.cli.options import COUNT, DAYS, DOLLARS, FILE, SHARE, open_project
 
 
@@ -228,7 +229,7 @@ def export(suite: str, file: Path) -> None:
         raise click.UsageError("FILE must end in .json, so that `run` can tell it from a suite's name")
     with open_project() as (config, database), database.read() as connection:
         suite_files.export(connection, found := suites.find(connection, suite), file)
-    click.echo(f"Wrote the {found.size} cases of {found.name}@{found.version} to {file}.")
+    click.echo(f"Wrote {counted(found.size, 'case')} of {found.name}@{found.version} to {file}.")
     click.echo(export_warning(found, bool(config.redact and config.redact.detector)))
 
 

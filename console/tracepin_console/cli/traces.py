@@ -178,7 +178,10 @@ def secret() -> None:
 @click.argument("statement")
 @click.option("--format", "form", type=click.Choice(["table", "csv", "jsonl"]), default="table", show_default=True)
 def sql(statement: str, form: str) -> None:
-    """Query the stored data, read-only. Views: trace_facts, turn_facts, case_facts, run_facts, replay_facts."""
+    """Query the stored data, read-only.
+
+    The views are trace_facts, turn_facts, case_facts, run_facts, replay_facts and result_facts.
+    """
     from tracepin.store.dataset import query
     from tracepin_console.reports.dataset import write_rows
 

@@ -20,6 +20,8 @@ def show_changes(accepted: Accepted) -> None:
     lines = [] if arm.agent else [f"The baseline of {cases} becomes: {arm.label}."]
     calls, answers = accepted.new_calls, accepted.new_answers
     lines.append(f"The reference gets new tool calls in {calls:,} of {cases}, and a new answer in {answers:,}.")
+    if accepted.not_replayed:
+        lines.append(f"{accepted.not_replayed:,} of them were not replayed, so they keep their old reference.")
     if kept := accepted.without_replay:
         named = ", ".join(kept[:MAX_NAMED]) + (f" and {len(kept) - MAX_NAMED:,} more" if kept[MAX_NAMED:] else "")
         lines.append(

@@ -10,7 +10,7 @@ from tracepin.model.metrics import Metric
 from tracepin.model.replay import Replay
 from tracepin.model.report import CandidateResult, Example, Failure, Report
 from tracepin.model.run import RunSpec
-from tracepin.verdict.evidence import has_part, metric_for
+from tracepin.verdict.evidence import badness, has_part, metric_for
 from tracepin.verdict.quotes import MAX_TEXT_LENGTH, Quotes, fitted, quotes_of, rival_of
 from tracepin_console.reports import wording
 
@@ -150,4 +150,6 @@ def what_differs(spec: RunSpec, case: Case, stored: Sequence[Replay], replay: Re
 def _can_show(replay: Replay, metric: Metric, *, is_asked_for: bool) -> bool:
     if metric.signal == "errors":
         return replay.outcome.erred or (is_asked_for and replay.outcome.retried_share > 0)
+    if metric.signal == "tools" and not is_asked_for and badness(replay, metric) <= 0 < badness(replay, Metric.ANSWER):
+        return False  # Only its answer was ruled worse, so its calls would mislead.
     return metric.signal != "assertions" and has_part(replay, "tools")

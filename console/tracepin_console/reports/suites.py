@@ -109,7 +109,7 @@ def export_warning(suite: Suite, has_detector: bool) -> str:
     if not suite.contents.redacted_with or suite.contents.unredacted:
         return "The file holds conversations that were NOT redacted. Read it before you share or commit it."
     rest = "whatever your detector missed" if has_detector else "names, postal addresses, dates of birth, account ids"
-    covered = "Keys, e-mail addresses, phone and card numbers were replaced by pseudonyms."
+    covered = "Keys, e-mail and IP addresses, and phone, card, bank and ID numbers were replaced by pseudonyms."
     return f"{covered} NOT redacted: {rest}, images. Read it before you commit it."
 
 

@@ -54,7 +54,8 @@ class CandidateCauses:
                 metric.signal: telling_pairs(stored, self._arm, recording, metric, direction) for metric in metrics
             }
             share = self._shares.get(int(self._run_state.case_index.stratum[number]))
-            yield diagnose(case.name, standing, pairs, comparer, share)
+            is_intended = any(each.outcome.took_intended_steps for each in stored if each.arm == self._arm)
+            yield diagnose(case.name, standing, pairs, comparer, share, are_calls_intended=is_intended)
 
     def _answers(self, cases: list[int]) -> Iterator[tuple[str, str]]:
         """Give each case's recorded answer, and the candidate's first."""
@@ -115,7 +116,8 @@ def telling_pairs(
             other, gap = None, badness(replay, metric) / 10  # The baseline did no better, so this says the least.
         if gap > 0:
             before = other.evidence if other else recording
-            gaps.append((gap, TurnPair(before, replay.evidence, replay.outcome.stopped)))
+            is_indirect = other is not None and not replay.outcome.pair
+            gaps.append((gap, TurnPair(before, replay.evidence, replay.outcome.stopped, is_indirect)))
     if not gaps and direction < 0 and opposite:
         return [TurnPair(opposite.evidence, recording)]
     return [pair for _, pair in sorted(gaps, key=lambda each: -each[0])[:MAX_PAIRS]]

@@ -38,6 +38,7 @@ class Accepted:
     new_calls: int = 0  # the cases whose reference gets other tool calls
     new_answers: int = 0
     without_replay: list[str] = field(default_factory=list)  # these have the new baseline, and keep their old reference
+    not_replayed: int = 0  # so do these, which were left out by a budget or could not be checked
     failed_musts: dict[str, list[str]] = field(default_factory=dict)  # the cases that break each rule
     before: Counter[Behaviour] = field(default_factory=Counter)  # how many cases exercise each tool and label
     after: Counter[Behaviour] = field(default_factory=Counter)
@@ -234,7 +235,8 @@ class _Revision:
 
         old, new = self._spec.as_replayed(current), self._spec.as_replayed(case)
         accepted.names.add(case.name)
-        accepted.without_replay += [] if usable else [case.name]
+        accepted.without_replay += [case.name] if made and not usable else []
+        accepted.not_replayed += not made
         accepted.new_calls += old.reference.tool_sequence() != new.reference.tool_sequence()
         accepted.new_answers += old.reference.answer != new.reference.answer
         accepted.before.update(behaviours_of(old))

@@ -83,7 +83,7 @@ def _accept_case(connection: Connection, run_id: int, result: CaseResult, review
     if accepted.failed_musts:
         rule = min(accepted.failed_musts)
         raise UsageError(f"accepting cannot help, since this case breaks `{rule}`; change that rule first")
-    if accepted.without_replay:
+    if accepted.without_replay or accepted.not_replayed:
         raise UsageError("the candidate has no complete replay of this case to accept")
 
 

@@ -214,6 +214,6 @@ def _cases_in_words(harm: Harm, metric: Metric, gate: Gate) -> str:
         if gate.rules.one_case_blocks:
             return f"{summary}, and under the prompt-edit preset one case fails the run"
         if cases.isdisjoint(gate.cases.incidents):
-            return f"{summary} because of a safety fault or the agent's code, so one case fails the run"
+            return f"{summary}; one is enough when its ruling blames safety or the agent's own code"
         return f"{summary} in a pinned incident, where one case fails the run"
     return summary if metric.kind is Kind.CHANGE else f"{summary}, and {were_fixed(harm.fixed)}"

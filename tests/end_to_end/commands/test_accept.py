@@ -68,6 +68,6 @@ def test_accepting_a_run_on_a_budget_moves_the_whole_suite(project):
     replayed = project.tracepin("run", "desk", "--model", "twin", "--budget", 1, "--seed", 1).report["cases_replayed"]
     with project.database() as database, database.write() as connection:
         accepted = accept(connection, 1, "Cheaper.", arm=1, confirmed=True)
-    assert 0 < len(accepted.without_replay) == 300 - replayed
+    assert 0 < accepted.not_replayed == 300 - replayed
     assert [recorded.model for recorded in accepted.suite.contents.models] == ["twin"]
     assert [each.strata for each in accepted.suite.plan.adoptions] == [[]]

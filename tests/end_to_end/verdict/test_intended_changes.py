@@ -137,6 +137,19 @@ def test_a_wrong_amount_beside_the_confirmation_fails(desk):
     assert counts(ended) == [(6, 6)]
 
 
+def test_a_fault_in_the_answer_is_not_put_down_to_the_intended_calls(desk):
+    def excusing_the_calls(request, rng):
+        if "calls_a" in changes.question(request) and "intended_changes" in changes.question(request):
+            return say(json.dumps({"reason": "So.", "verdict": "equivalent", "aspect": "intended"}))
+        return judge().reply(request, rng)
+
+    desk.provider.models |= {"new": asking(off_by=1), "judge": Model(excusing_the_calls, latency_s=0)}
+    ended = desk.tracepin(*RUN, "--expect", ASKS, "--stratum", "refund", expect=1)
+    assert [cause["signal"] for cause in ended.report["causes"]] == ["answer"]
+    shown = desk.tracepin("runs", "show", "1", "--case", "chat-0").output
+    assert "issue_refund" not in shown.partition("What differs")[2]
+
+
 def test_a_judge_that_ignores_intended_changes_still_gives_a_verdict(desk):
     desk.provider.models["judge"] = judge(knows_intents=False)
     assert "tools" in desk.tracepin(*RUN, "--expect", ASKS, "--stratum", "refund", expect=1).regressed

@@ -77,6 +77,8 @@ class EntryPoint:
         return libraries
 
     def describe(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):  # An MCP client wraps whatever is raised inside its block.
+            error = error.exceptions[0]
         frames = traceback.extract_tb(error.__traceback__)
         users = [frame for frame in frames if Path(frame.filename).is_relative_to(self._copy)]
         where = f" at {Path(users[-1].filename).name}:{users[-1].lineno}" if users else ""

@@ -55,11 +55,11 @@ def answer_symptoms(before: str, after: str, judgement: Judgement | None) -> lis
 def _traits(before: str, after: str) -> tuple[str, ...]:
     old, new = (set(FIGURE.findall(LIST_NUMBER.sub("", text))) for text in (before, after))
     traits = {
-        "with other numbers or ids": old - new and new - old,
-        "without some numbers or ids": old > new,
-        "half as long or less": 2 * len(after) <= len(before),
-        "twice as long or more": len(after) >= 2 * len(before),
-        "ending in a question": after.endswith("?") and not before.endswith("?"),
+        "a number or id differs": old - new and new - old,
+        "a number or id is missing": old > new,
+        "it is at most half as long": 2 * len(after) <= len(before),
+        "it is at least twice as long": len(after) >= 2 * len(before),
+        "it ends in a question": after.endswith("?") and not before.endswith("?"),
     }
     return tuple(trait for trait, holds in traits.items() if holds)
 

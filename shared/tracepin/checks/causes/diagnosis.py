@@ -24,6 +24,7 @@ class TurnPair(NamedTuple):
     before: Evidence
     after: Evidence
     stopped: bool = False  # The candidate's replay was ended at a call with no recorded result.
+    is_judged_with_recording: bool = False  # The judge saw the recording, although `before` is the baseline's turn.
 
 
 class Diagnosis(NamedTuple):
@@ -41,6 +42,8 @@ def diagnose(
     pairs: Mapping[Signal, Sequence[TurnPair]],
     comparer: CallComparer,
     traffic_share: float | None = None,
+    *,
+    are_calls_intended: bool = False,
 ) -> Diagnosis:
     """Diagnose a case from the pairs that show each signal on which it moved. Some signal must be in ROOTS_FIRST.
 
@@ -57,7 +60,8 @@ def diagnose(
                 if seen[symptom.key] == most or signal == "answer":  # A judge words its reason anew each time.
                     steady.setdefault(symptom.key, symptom)
             if kept := list(steady.values())[:MAX_SYMPTOMS]:
-                earlier = _steady_call_symptom(pairs[signal], comparer) if signal in ("assertions", "answer") else None
+                may_follow_from_calls = signal in ("assertions", "answer") and not are_calls_intended
+                earlier = _steady_call_symptom(pairs[signal], comparer) if may_follow_from_calls else None
                 return Diagnosis(case, standing, kept, _reason(kept[0], pair), traffic_share, earlier)
     words = f"differs on {signals[0]}, in a way that no stored replay shows"
     return Diagnosis(case, standing, [Symptom(signals[0], words, words, (words,), words)], None, traffic_share)
@@ -69,7 +73,7 @@ def _steady_call_symptom(pairs: Sequence[TurnPair], comparer: CallComparer) -> S
 
 
 def _symptoms(signal: Signal, pair: TurnPair, comparer: CallComparer, is_fix: bool) -> list[Symptom]:
-    before, after, stopped = pair
+    before, after, stopped, _ = pair
     if signal == "tools":
         return call_symptoms(before.tools, after.tools, comparer, stopped=stopped)
     if signal == "answer":
@@ -105,5 +109,6 @@ def _reason(symptom: Symptom, pair: TurnPair) -> str | None:
     judgement = pair.after.tools_judgement if symptom.signal == "tools" else pair.after.judgement
     if judgement is None or not judgement.reason:
         return None
-    side = f" ({judgement.shown_as} is the candidate)" if judgement.shown_as else ""
+    against = ", against the recording" if pair.is_judged_with_recording else ""
+    side = f" ({judgement.shown_as} is the candidate{against})" if judgement.shown_as else ""
     return one_line(judgement.reason, MAX_REASON) + side

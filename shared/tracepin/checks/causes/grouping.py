@@ -88,7 +88,7 @@ def _with_prose_matched(diagnoses: list[Diagnosis]) -> Iterator[Diagnosis]:
     """
     by_wording = {each.symptoms[0].wordings[0]: each.symptoms[0] for each in diagnoses}
     answers = Counter(each.symptoms[0].key for each in diagnoses if each.symptoms[0].family == SAME_ANSWER)
-    reasons: dict[frozenset[str], str] = {}
+    reasons: dict[str, dict[frozenset[str], str]] = defaultdict(dict)  # by the kind of ruling
     for diagnosis in diagnoses:
         first, last = diagnosis.symptoms[0], diagnosis.symptoms[-1]
         if first.family != SAME_ANSWER:
@@ -98,7 +98,7 @@ def _with_prose_matched(diagnoses: list[Diagnosis]) -> Iterator[Diagnosis]:
         elif answers[first.key] >= MIN_CASES:
             yield diagnosis._replace(symptoms=[first])
         elif last.family in JUDGED.values() and last.key:
-            words = f"{last.family}: {quoted(_first_like(last.key, reasons))}"
+            words = f"{last.family}: {quoted(_first_like(last.key, reasons[last.family]))}"
             yield diagnosis._replace(symptoms=[last._replace(key=words, wordings=(words, *last.wordings))])
         else:
             yield diagnosis._replace(symptoms=[last._replace(key=last.family)])
@@ -165,9 +165,9 @@ def _traits(members: list[Member]) -> str:
     """Count what else is common in a group of prose answers, of which the judge's reason may say little."""
     prose = [each for each in members if each.symptom.traits is not None]
     traits = Counter(trait for each in prose for trait in each.symptom.traits or ())
-    traits["after other tool calls"] = sum(each.diagnosis.earlier is not None for each in prose)
-    common = [f"{count:,} {trait}" for trait, count in traits.most_common(2) if count >= max(2, len(members) / 4)]
-    return f" ({', '.join(common)})" if common else ""
+    traits["the tool calls differ too"] = sum(each.diagnosis.earlier is not None for each in prose)
+    common = [f"in {count:,}, {trait}" for trait, count in traits.most_common(2) if count >= max(2, len(members) / 4)]
+    return f" ({'; '.join(common)})" if common else ""
 
 
 def _commonest(parts: list[str]) -> str:
