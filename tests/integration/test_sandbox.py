@@ -361,3 +361,14 @@ def test_an_index_can_be_embedded_on_import_and_any_other_call_there_is_named(tm
         sandbox.replay(source.replace("/embeddings", "/chat/completions"))
     with pytest.raises(Misconfigured, match="calls the tool load on import"):
         sandbox.replay("import tracepin\n@tracepin.tool\ndef load(): ...\nload()\ndef answer(question): ...")
+
+
+def test_an_exception_inside_a_task_group_is_named_itself(tmp_path):
+    source = """
+    import asyncio
+    async def answer(question):
+        async with asyncio.TaskGroup():
+            {}["server_id"]
+    """
+    [said] = Sandbox(tmp_path, "hooks").replay(source)
+    assert said["error"].startswith("KeyError at app.py:")
