@@ -104,6 +104,7 @@ def folder(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     monkeypatch.setenv("DESK_KEY", project.env["DESK_KEY"])
     monkeypatch.setattr("tracepin_console.runs.runner.stop_gently_on_signals", lambda: None)  # pytest keeps its own
+    project.skip_ramp()
     made = Folder(project)
     made.model("echo", lambda request, _: " / ".join(message["content"] or "" for message in request["messages"]))
     return made

@@ -97,6 +97,10 @@ class Project:
         self.config["providers"]["main"].update(main)
         (self.folder / "tracepin.yaml").write_text(yaml.safe_dump(self.config, sort_keys=False))
 
+    def skip_ramp(self):
+        """Give a rate limit that is never reached. With none, each command spends its first calls looking for one."""
+        self.configure(main={"rpm": 10**7})
+
     def fork_in_scripts(self):
         """Let `tracepin` start at once from a shell or a script too. There it gets no signals, and no `ulimit`."""
         self._fork_server = ForkServer()

@@ -15,6 +15,7 @@ HASTY = ("run", "desk", "--model", "hasty")
 @pytest.fixture
 def project(project):
     project.provider.models["hasty"] = Model(Desk(skipped_check=1))
+    project.skip_ramp()
     project.pin(400, size=60)
     return project
 

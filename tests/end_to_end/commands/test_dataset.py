@@ -14,6 +14,7 @@ from tracepin_console.demo.rail_desk import Desk
 def project(project, database_url):
     """Twenty conversations, a day apart, each with its own traveller in the prompt and the metadata."""
     project.env["TRACEPIN_DATABASE"] = database_url
+    project.skip_ramp()
     records = list(rail_desk.conversations(20, topic="luggage"))
     for number, record in enumerate(records):
         record["timestamp"] = (datetime.now(UTC) - timedelta(days=number, hours=1)).isoformat()

@@ -26,6 +26,7 @@ def cases(project, version, suite="desk"):
 
 @pytest.fixture
 def project(project):
+    project.skip_ramp()
     project.tracepin("import", project.write_traces(week(1, 300)))
     project.tracepin("pin", "desk", "--size", 80, "--by", "topic")
     return project
