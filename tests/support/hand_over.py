@@ -25,4 +25,5 @@ match sys.orig_argv[1:]:
         hand_over(words, [])
     case [script, *words] if script.endswith("/bin/tracepin"):
         hand_over(words, [])
+gc.set_threshold(50_000, 20, 20)  # A framework's import is many objects and no garbage.
 atexit.register(gc.freeze)  # With a framework loaded, the last collections take as long as a short script.
