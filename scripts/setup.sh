@@ -20,7 +20,8 @@ from_debian() {
         apt=(sudo "${apt[@]}")
     fi
     echo "Installing $1 with apt-get" >&2
-    "${apt[@]}" update || true # one stale source should not block the others
+    [[ -n ${apt_is_updated-} ]] || "${apt[@]}" update || true # one stale source should not block the others
+    apt_is_updated=yes
     "${apt[@]}" install -y --no-install-recommends "$1" >/dev/null
 }
 

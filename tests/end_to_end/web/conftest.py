@@ -11,6 +11,7 @@ from tests.support.servers import wait_for
 from tracepin_console.demo import rail_desk
 
 OWN_ADDRESSES = ("http://127.0.0.1:", "https://127.0.0.1:", "file:")
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")  # the lightest first
 
 
 class _Stay(urllib.request.HTTPErrorProcessor):
@@ -79,7 +80,7 @@ def page(new_page):
 @pytest.fixture
 def new_page():
     """Opens pages that share no cookies. Fails on any script error, blocked content, dialog or request to elsewhere."""
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    program = next(filter(None, map(shutil.which, BROWSERS)), None)
     assert program, "Chromium is not installed; scripts/test installs it"
     faults = []
     with sync_playwright() as playwright:
