@@ -14,6 +14,7 @@ from tracepin_console.demo.rail_desk import HASTY_INSTRUCTION, Desk
 @pytest.fixture
 def ci(project, cluster):
     project.provider.models["hasty"] = Model(Desk(skipped_check=1))
+    project.skip_ramp()
     project.pin(400, size=60)
     (folder := project.folder / "ci").mkdir()
     (folder / "prompt.md").write_text(HASTY_INSTRUCTION)

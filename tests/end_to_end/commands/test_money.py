@@ -12,6 +12,12 @@ PRICES = {"desk": {"input": 2, "output": 8}, "main:twin": {"input": 1, "output":
 RUN = ("run", "desk", "--model", "twin")
 
 
+@pytest.fixture
+def project(project):
+    project.skip_ramp()
+    return project
+
+
 def test_a_dry_run_makes_no_call_and_comes_close_to_the_first_round(project):
     project.configure(prices=PRICES, main={"rpm": 600})
     project.pin(200)

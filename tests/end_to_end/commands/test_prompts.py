@@ -16,6 +16,7 @@ def pin(project, templates):
     records = list(rail_desk.conversations(len(templates), topic="refund"))
     for number, (record, template) in enumerate(zip(records, templates, strict=True)):
         record["messages"][0]["content"] = template.format(name=f"P{number}", day=f"day {number}")
+    project.skip_ramp()
     project.pin(records)
     project.configure(policy={"signals": {"latency": "off", "tokens": "off"}})
     (project.folder / "old.txt").write_text(LIVE + "\n")
