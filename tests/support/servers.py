@@ -87,13 +87,14 @@ class RedisServer:
 class PostgresServer:
     def __init__(self, *, durable=False):
         self._options = [] if durable else ["-F"]
-        self.port, self._numbers, self._migrated = free_port(), count(), None
+        self._numbers, self._migrated = count(), None
         self._folder = Path(tempfile.mkdtemp(prefix="tracepin-postgres-"))
         self._user = "nobody" if os.geteuid() == 0 else None  # Postgres refuses to run as root
         if self._user:
             shutil.chown(self._folder, self._user)
         initdb = [program("initdb"), "--no-sync", "-U", "tracepin", "-A", "trust", "-E", "UTF8", self._folder]
         subprocess.run(initdb, user=self._user, cwd=self._folder, check=True, capture_output=True)
+        self.port = free_port()  # only now, since another test could have taken it while initdb ran
 
     def url(self, database="postgres"):
         return f"postgresql://tracepin@127.0.0.1:{self.port}/{database}"
