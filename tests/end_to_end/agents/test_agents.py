@@ -39,7 +39,7 @@ def test_one_case_that_the_code_breaks_fails_whatever_the_judge_says(app, projec
     app.edit(call, f'            FUNCTIONS[name](**arguments) if question.endswith("R3?") else None\n{call}')
     ended = project.tracepin(*AGAINST_HEAD, expect=1)
     assert ended.report["balance"]["broken"] == 1
-    assert "so one case fails the run" in ended.output
+    assert "one is enough when its ruling blames" in ended.output
     assert "the code made other calls from the same model replies" in ended.output
 
 
