@@ -1,6 +1,7 @@
 """How often `tracepin drift` fails a simulated flaky model: `python -m benchmarks.drift [RUNS]`."""
 
 import sys
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,21 +15,30 @@ from tracepin.verdict.rules import Rules
 STRATA, JUDGE_SLIPS = 8, 0.05
 POLICY = Policy(signals={"latency": SignalPolicy(action="off")})
 TOKENS = [Metric.OUTPUT_TOKENS, Metric.TOTAL_OUTPUT_TOKENS, OUTPUT_LENGTH]
-# The share of cases that break, whether they lie in one stratum, and the growth of output.
+
+
+class Change(NamedTuple):
+    broken_share: float = 0
+    is_together: bool = False  # whether the broken cases lie in one stratum
+    more_often_bad: float = 0  # in every case
+    growth: float = 1  # of the output
+
+
 CHANGES = {
-    "Unchanged": (0, False, 1),
-    "5% of cases break": (0.05, False, 1),
-    "10% of cases break": (0.1, False, 1),
-    "25% of cases break": (0.25, False, 1),
-    "Half of one stratum breaks": (0.5 / STRATA, True, 1),
-    "Output grows by 50%": (0, False, 1.5),
+    "Unchanged": Change(),
+    "5% of cases break": Change(0.05),
+    "10% of cases break": Change(0.1),
+    "25% of cases break": Change(0.25),
+    "Half of one stratum breaks": Change(0.5 / STRATA, is_together=True),
+    "Every case is bad 10 points more often": Change(more_often_bad=0.1),
+    "Output grows by 50%": Change(growth=1.5),
 }
 
 
 def has_drifted(seed: int, size: int, change: str = "Unchanged", *, is_first: bool = False) -> bool:
     """Check one model, in which 30% of cases are flaky and 5% nearly always bad, on its answers and its calls."""
     rng = np.random.default_rng(seed)
-    broken_share, is_together, growth = CHANGES[change]
+    broken_share, is_together, more_often_bad, growth = CHANGES[change]
     kind = rng.random((size, 2))
     bad_share = np.where(kind < 0.05, 0.95, np.where(kind < 0.35, rng.uniform(0.1, 0.8, kind.shape), 0.01))
     recorded_bad = rng.random(kind.shape) < bad_share
@@ -49,6 +59,7 @@ def has_drifted(seed: int, size: int, change: str = "Unchanged", *, is_first: bo
         controls[..., : Metric.MUST] = 0
     order = np.arange(size) if is_together else rng.permutation(size)
     bad_share[order[: round(broken_share * size)], 0] = 1
+    bad_share[:, 0] += more_often_bad
     gate = DriftGate(Cases(stratum), controls, Rules(POLICY, list(map(str, range(STRATA))), spare_replays=0))
     while batches := gate.next_round():
         gate.read(batches, [[replay(batch.cases, growth)] for batch in batches])
@@ -58,7 +69,7 @@ def has_drifted(seed: int, size: int, change: str = "Unchanged", *, is_first: bo
 def main(runs: int) -> None:
     print("| Change | Cases | Runs | % that fail | % at a first check |\n|---|---|---|---|---|")
     for change in CHANGES:
-        for size, count in ((40, runs), (200, runs)) if change == "Unchanged" else ((200, runs // 10),):
+        for size, count in ((40, runs), (200, runs)) if change == "Unchanged" else ((200, runs // 5),):
             shares = (
                 np.mean([has_drifted(seed, size, change, is_first=is_first) for seed in range(count)])
                 for is_first in (False, True)

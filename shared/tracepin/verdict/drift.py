@@ -162,9 +162,11 @@ class DriftGate(UnpairedGate):
 
 
 def chance_of_harm(fresh: Floats, stored: Floats) -> float:
-    """Give the chance that the fresh replays add up to so much, were each case's drawn at random from all its own.
+    """Give the chance that the fresh replays look so bad, were each case's drawn at random from all its own.
 
-    Each row holds one case's levels, which are whole numbers, or NaN where there is none.
+    Each row holds one case's levels, which are whole numbers, or NaN where there is none. Two tests share the chance.
+    The sum of the levels finds harm that is spread over many cases. The count of cases that are worse in every replay
+    finds a few broken ones, which flaky cases would hide in the sum.
     """
     kinds: Counter[tuple[tuple[int, ...], int]] = Counter()
     total = 0
@@ -174,13 +176,24 @@ def chance_of_harm(fresh: Floats, stored: Floats) -> float:
         least = np.nanmin(pooled)
         kinds[tuple(sorted(int(level - least) for level in pooled[~np.isnan(pooled)])), len(new)] += 1
         total += int((new - least).sum())
-    size = 1 + sum(cases * drawn * max(levels) for (levels, drawn), cases in kinds.items())
-    # The chances of a sum are a convolution, which is a product of Fourier transforms.
-    product = np.ones(size // 2 + 1, complex)
+    sums, always_worse = [], []
     for (levels, drawn), cases in kinds.items():
         ways = np.bincount([sum(draw) for draw in combinations(levels, drawn)])
-        product *= np.fft.rfft(ways / ways.sum(), size) ** cases
-    return float(np.fft.irfft(product, size)[total:].sum())
+        sums.append((ways / ways.sum(), cases))
+        if levels[-drawn] > levels[-drawn - 1]:  # Then one draw, the highest, is above all the rest.
+            always_worse.append((np.array([ways.sum() - 1, 1]) / ways.sum(), cases))
+    count = int(_all_above(fresh, stored).sum())
+    return min(1, 2 * _chance_of_sum(sums, total), 2 * _chance_of_sum(always_worse, count))
+
+
+def _chance_of_sum(terms: list[tuple[Floats, int]], least: int) -> float:
+    """Give the chance of a sum of `least` or more. Each term has the chances of 0, 1, 2…, and how often it is drawn."""
+    size = 1 + sum(times * (len(chances) - 1) for chances, times in terms)
+    # The chances of a sum are a convolution, which is a product of Fourier transforms.
+    product = np.ones(size // 2 + 1, complex)
+    for chances, times in terms:
+        product *= np.fft.rfft(chances, size) ** times
+    return float(np.fft.irfft(product, size)[least:].sum())
 
 
 def _mean(levels: Floats) -> Floats:
