@@ -249,3 +249,14 @@ def test_importing_again_replaces_what_an_earlier_version_read(sqlite_store, mon
     misread, _ = sqlite_store.add(otlp(span(1, generation(TRANSCRIPT)), span(2, raw(*STEPS[0]), trace=2)))
     assert misread.calls[0].request["messages"] == LOOP[:2]
     assert sorted(each.name for each in sqlite_store.imported.stored.elements()) == ["EXTENDED", "KNOWN"]
+
+
+def test_llamaindexs_completion_is_its_text_and_not_its_wrapper():
+    def read(made):
+        return spanned(span(1, generation({"prompt": "Where is order 12?"}, json.dumps(made)))).calls[0]
+
+    call = read({"text": "On its way.", "raw": line([])["response"]})
+    assert (call.response, call.finish_reason, call.usage.input_tokens, call.gaps) == (ANSWER, "stop", 9, [])
+    assert read({"text": "On its way.", "additional_kwargs": {}}).response == ANSWER
+    own = {"text": "On its way.", "raw": "on its way"}
+    assert json.loads(read(own).response["content"]) == own

@@ -18,7 +18,7 @@ Kind = Literal[
     "agent",
     "context",  # only metadata
 ]
-READER_VERSION = 1  # Raise it when spans are read or joined differently, so that importing them again takes effect.
+READER_VERSION = 2  # Raise it when spans are read or joined differently, so that importing them again takes effect.
 CONTENT = ("messages", "tools", "response")
 FACTS = ("served_model", "finish_reason", "usage", "latency_ms", "response_id")
 

@@ -201,6 +201,9 @@ def _read_output(made: Any) -> SpanRecord:
                 usage=reply.usage or read_counts(fields.get("usage_metadata")),
                 response_id=as_text(fields.get("id")) or None,
             )
+    match body:  # LlamaIndex wraps a completion's text, and may keep the provider's response beside it.
+        case {"text": str(text), "raw": dict() | None} | {"text": str(text), "additional_kwargs": dict()}:
+            return replace(_read_output(body.get("raw")), response={"role": "assistant", "content": text}, cut=[])
     with suppress(ShapeError):
         return _read_rendered(body)
     return SpanRecord()
