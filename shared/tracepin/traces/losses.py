@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracepin import codec
+from tracepin.apis.reading import as_parts
 from tracepin.model.chat import PROVIDER_EXTRAS, UNREAD, Message, asks_for_tools, text_of
 from tracepin.model.gaps import GapKind
 from tracepin.model.trace import Call, Trace
 from tracepin.traces.mending import distinct_messages
-from tracepin.traces.placeholders import ends_with_cut_mark, is_placeholder, marked_loss
+from tracepin.traces.placeholders import SDK_OBJECT, ends_with_cut_mark, is_placeholder, marked_loss
 from tracepin.traces.spans.limits import shared_length
 from tracepin.traces.spans.messages import LOST_PART
 
@@ -46,12 +47,14 @@ def mark_losses(trace: Trace) -> None:
     losses |= {key: GapKind.CUT_TOOLS for key, each in tools.items() if _is_marked(each)}
     bounds: dict[int, float] = {}
     written_tokens = 0
-    for call in trace.calls:
+    for earlier, call in zip([None, *trace.calls], trace.calls, strict=False):
         kinds = list(_losses_of(call, losses)) if losses else []
         if _belies_finish_reason(call):
             kinds.append(GapKind.UNMATCHED_FINISH_REASON)
         # Any other gap says better what is missing.
-        if not (kinds or call.gaps) and _has_unexplained_tokens(call, bounds, written_tokens):
+        if not (kinds or call.gaps) and (
+            _has_unexplained_tokens(call, bounds, written_tokens) or (earlier and _hides_a_step(earlier, call))
+        ):
             kinds.append(GapKind.UNEXPLAINED_TOKENS)
         if kinds:
             call.gaps = list(dict.fromkeys([*call.gaps, *(kind.gap() for kind in kinds)]))
@@ -80,12 +83,20 @@ def _loss_in(message: Message) -> GapKind | None:
         return loss
     if not content and any(message.get(key) for key in ("parts", "blocks", "contents", "text", "value")):
         return GapKind.UNREADABLE_PART
+    if _has_sdk_object(message):
+        return GapKind.UNREADABLE_PART
     text = text_of(message)
     arguments = (call["function"]["arguments"] for call in message.get("tool_calls") or ())
     if is_placeholder(text) or any(map(is_placeholder, arguments)):
         return GapKind.PLACEHOLDER
     # Apps often shorten a tool's result themselves, and then the model saw the mark too.
     return GapKind.CUT_HISTORY if message["role"] != "tool" and ends_with_cut_mark(text) else None
+
+
+def _has_sdk_object(message: Message) -> bool:
+    """Say whether a reply was logged as Python renders it. A user or a tool may really have sent such a text."""
+    parts = as_parts(message.get("content")) if message["role"] == "assistant" else ()
+    return any(SDK_OBJECT.fullmatch(str(part.get("text"))) for part in parts)
 
 
 def _loss_in_part(part: dict[str, Any]) -> GapKind | None:
@@ -154,6 +165,17 @@ def _has_unexplained_tokens(call: Call, bounds: dict[int, float], written_tokens
             bounds[id(part)] = float("inf") if isinstance(part, dict) and _is_opaque(part) else _token_bound(part)
         bound += bounds[id(part)]
     return tokens > bound
+
+
+def _hides_a_step(earlier: Call, call: Call) -> bool:
+    """Say whether a call shows the same request as the tool call before it, although its input grew by that step."""
+    before, after, step = earlier.usage, call.usage, earlier.response
+    if not (before and after and step and (step.get("tool_calls") or _has_sdk_object(step))):
+        return False
+    # Some producers count cached tokens twice, so those are no sign of growth.
+    growth = after.input_tokens - before.input_tokens - max(after.cached_tokens - before.cached_tokens, 0)
+    has_grown = growth >= before.output_tokens - before.reasoning_tokens > 0
+    return has_grown and call.request == earlier.request and not _may_fetch_input(call)
 
 
 def _token_bound(value: Any) -> float:

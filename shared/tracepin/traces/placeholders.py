@@ -20,6 +20,11 @@ MEDIA_MARKS = (b"@@@langfuseMedia:", b"[base64_data truncated", b"mlflow-attachm
 CUT_ENDING = re.compile(
     r"([\[(<][^\[\]()<>\n]{0,30}truncated[^\])>\n]{0,40}[\])>]|(\.\.\.|…) ?truncated)[.…\s]*\Z", re.IGNORECASE
 )
+# Python's rendering of an SDK's object, which a logger writes as text when it does not know the object's type.
+SDK_OBJECT = re.compile(
+    r"\[?(Response(Function|Output|Reasoning|Custom|Computer|CodeInterpreter|FileSearch)\w+|ChatCompletion\w*"
+    r"|(Text|ToolUse|Thinking)Block|(AI|Chat)Message)\(\w+=.*\)\]?"
+)
 
 
 def is_placeholder(text: str) -> bool:

@@ -18,6 +18,7 @@ from tracepin.traces.spans.reading import read_span
 RULES, QUESTION, CALL, RESULT, ANSWER = LOOP
 WRITTEN_CALL = json.dumps(CALL["tool_calls"])
 TRANSCRIPT = f"system: {RULES['content']}\nuser: {QUESTION['content']}"
+RENDERED_CALL = "ResponseFunctionToolCall(arguments='{}', call_id='call_1', name='find', type='function_call')"
 PROSE = "Here is my long letter about the order " * 200
 
 
@@ -176,6 +177,8 @@ LOSSY_SPANS = [
     ("UNREAD_CONTENT", generation([QUESTION], **{"gen_ai.request.available_tools": [{"about": "It finds an order."}]})),
     ("UNREAD_CONTENT", generation({"prompt": "Sum it up.", "documents": [PROSE]})),
     ("PLACEHOLDER", generation([user("HIDDEN:non-empty")])),
+    ("UNREADABLE_PART", genai(LOOP[:2], says(RENDERED_CALL))),
+    ("UNREADABLE_PART", genai([*LOOP[:2], says("[TextBlock(text='Which?', type='text')]"), user()], ANSWER)),
 ]
 
 
@@ -220,6 +223,7 @@ WHOLE_LINES = {
     "words about redaction": line([user("Why is it [REDACTED]?")], says("[Hidden costs]")),
     "a link that the model shortened": line([QUESTION], says("See [the code](data:AAAA... (truncated))")),
     "reasoning": line([QUESTION, says([{"type": "reasoning", "text": "Hm."}, {"type": "text", "text": "Hi"}]), user()]),
+    "code": line([user(RENDERED_CALL)], says("ResponseModel(status=200)")),
     "calls that ended with stop": line([QUESTION], CALL, tools=[TOOL]),
     "a conversation's totals": {"messages": [QUESTION, ANSWER], "usage": {"input_tokens": 9000, "output_tokens": 2}},
 }
@@ -260,3 +264,14 @@ def test_llamaindexs_completion_is_its_text_and_not_its_wrapper():
     assert read({"text": "On its way.", "additional_kwargs": {}}).response == ANSWER
     own = {"text": "On its way.", "raw": "on its way"}
     assert json.loads(read(own).response["content"]) == own
+
+
+@pytest.mark.parametrize("step", [CALL, says(RENDERED_CALL)])
+@pytest.mark.parametrize(("tokens", "expected"), [(130, ["UNEXPLAINED_TOKENS"]), (90, [])])
+def test_a_request_that_repeats_after_a_tool_call_lacks_that_step_unless_it_is_a_retry(step, tokens, expected):
+    def counted(number, response, given):
+        usage = {"gen_ai.usage.input_tokens": given, "gen_ai.usage.output_tokens": 20}
+        return span(number, genai(LOOP[:2], response) | usage)
+
+    last = spanned(counted(1, step, 90), counted(2, ANSWER, tokens)).calls[-1]
+    assert [split_gap(gap)[0].name for gap in last.gaps] == expected
