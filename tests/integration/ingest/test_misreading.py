@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.chats import result, says, system, user
-from tests.support.spans import BARE, DEFINED, LOOP, STEPS, TOOL, flat, genai, in_parts, otlp, raw, span
+from tests.support.spans import BARE, DEFINED, LOOP, STEPS, TOOL, flat, genai, in_parts, openinference, otlp, raw, span
 from tracepin.model.gaps import split_gap
 from tracepin.model.trace import turns_of
 from tracepin.services import assemble
@@ -275,3 +275,14 @@ def test_a_request_that_repeats_after_a_tool_call_lacks_that_step_unless_it_is_a
 
     last = spanned(counted(1, step, 90), counted(2, ANSWER, tokens)).calls[-1]
     assert [split_gap(gap)[0].name for gap in last.gaps] == expected
+
+
+@pytest.mark.parametrize("render", [repr, dict])
+def test_smolagents_call_is_read_as_it_was_sent(render):
+    steps = [{"role": "tool-call", "content": "Calling: find"}, {"role": "tool-response", "content": "Seen: Shipped"}]
+    history = [*LOOP[:2], says("I will look."), *steps]
+    given = json.dumps({"messages": list(map(render, history)), "stop_sequences": ["Seen:"], "kwargs": {}})
+    [call] = spanned(span(1, openinference(history, ANSWER) | {"input.value": given})).calls
+    sent = [*LOOP[:2], says("I will look.\nCalling: find"), user("Seen: Shipped")]
+    assert call.request == {"model": "desk", "temperature": 0.5, "stop": ["Seen:"], "messages": sent, "tools": [TOOL]}
+    assert call.gaps == []

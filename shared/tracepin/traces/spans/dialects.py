@@ -75,6 +75,8 @@ def _openinference(span: Span) -> list[SpanRecord]:
     if raw.messages and flat.messages and raw.tools is None:  # bare messages, which may lack the system prompt
         system = [message for message in flat.messages[:1] if message["role"] in INSTRUCTION_ROLES]
         raw.messages = with_instructions(raw.messages, system)
+    if raw.settings and "model" not in raw.settings:  # A framework's arguments add to its client's own parameters.
+        raw.settings = flat.settings = flat.settings | raw.settings
     found = [raw, flat]
     if span.form == "span":
         prompts = as_list(attributes.get("llm.prompts"))  # of a text completion; several are a batch

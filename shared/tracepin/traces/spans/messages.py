@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tracepin.model.chat import ROLES, Message, ShapeError, read_role, read_tools
+from tracepin.model.chat import ROLES, Message, ShapeError, read_role, read_tools, text_of
 from tracepin.traces.spans.span import as_list, as_object, as_text, first, objects, parsed
 
 CALL_PARTS = ("tool_call", "tool-call", "tool_use", "function_call", "functionCall", "toolUse")
@@ -27,13 +27,15 @@ SCHEMA_KEYS = (
 )
 ARGUMENT_KEYS = ("arguments", "args", "input")
 WRAPPED_RESULT = '{"type": "function_result", "call_id":'  # Microsoft's Agent Framework logs more than it sends.
+# smolagents sends these as plain text, on a new line of the message before if that has the same role.
+TEXT_ROLES = {"tool-call": "assistant", "tool-response": "user"}
 LOST_PART = "unrecorded"  # stands for an attachment whose content the producer left out
 
 
 def to_chat(given: list[Any]) -> list[Message]:
     """Convert messages to chat shape. Tool calls may still lack their ids, which `read_messages` gives them."""
     messages: list[Message] = []
-    for message in (message for each in given for message in _convert(_unwrapped(each))):
+    for message in _converted(given):
         last = messages[-1] if messages else {}
         is_same_step = last.get("role") == message["role"] == "assistant" and "tool_calls" in (last | message)
         if is_same_step and not (last["content"] and message["content"]):
@@ -42,6 +44,16 @@ def to_chat(given: list[Any]) -> list[Message]:
             last["tool_calls"] = [*last.get("tool_calls", ()), *message.get("tool_calls", ())]
         else:
             messages.append(message)
+    return messages
+
+
+def _converted(given: list[Any]) -> list[Message]:
+    messages: list[Message] = []
+    for fields in map(_unwrapped, given):
+        role = TEXT_ROLES.get(as_text(fields.get("role")))
+        messages += _convert(fields | {"role": role} if role else fields)
+        if role and [each["role"] for each in messages[-2:] if isinstance(each["content"], str)] == [role, role]:
+            messages[-2:] = [messages[-2] | messages[-1] | {"content": "\n".join(map(text_of, messages[-2:]))}]
     return messages
 
 

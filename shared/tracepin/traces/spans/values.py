@@ -156,9 +156,10 @@ def _read_input(body: dict[str, Any], record: SpanRecord) -> None:
         prompt = read_prompt(body["prompt"])
         listed, record.flattened, record.gaps = prompt.messages or [], prompt.flattened, prompt.gaps
     if listed:
+        # The parameters come first, as they hold even if the messages cannot be read.
+        record.settings = read_settings(as_object(body.get("inferenceConfig")) | body)
         record.messages = with_instructions(to_chat(listed), system)
         record.tools = to_tools(body.get("tools") or as_object(body.get("toolConfig")).get("tools") or offered)
-        record.settings = read_settings(as_object(body.get("inferenceConfig")) | body)
 
 
 def _is_definition(message: Any) -> bool:
