@@ -127,3 +127,30 @@ def test_a_tuning_example_in_gemini_or_converse_shape_is_a_conversation(example)
     trace = trace_of(example)
     assert [(call.request["messages"], call.response) for call in trace.calls] == [([system(), user()], says())]
     assert trace.metadata == {}
+
+
+ABOUT = {"name": "Returns", "format": "txt", "context": "From 2026"}
+TITLED = {"type": "document", "title": "Returns", "context": "From 2026"}
+RETURNS = "Returns\n\nFrom 2026\n\nWithin a week."
+
+
+@pytest.mark.parametrize(
+    ("block", "text"),
+    [
+        ({"document": ABOUT | {"source": {"text": "Within a week."}}}, RETURNS),
+        ({"document": ABOUT | {"source": {"content": [{"text": "Within a week."}]}}}, RETURNS),
+        (TITLED | {"source": {"type": "text", "data": "Within a week."}}, RETURNS),
+        ({"document": ABOUT | {"format": "pdf", "source": {"bytes": "AAAA"}}}, None),
+        (TITLED | {"source": {"type": "content", "content": [{"type": "image", "source": {}}]}}, None),
+    ],
+)
+def test_a_document_keeps_its_title_and_context_or_is_a_gap(block, text):
+    [call] = trace_of(invocation({"messages": [user([block])]}, CONVERSED)).calls
+    assert (call.request["messages"], bool(call.gaps)) == ([user(text or "")], text is None)
+
+
+@pytest.mark.parametrize(("data", "text"), [("SGVsbG8=", "Hello"), ("/w==", ""), ("<cut>", "")])
+def test_geminis_inline_text_file_is_text_if_it_can_be_decoded(data, text):
+    contents = [{"parts": [{"inlineData": {"mimeType": "text/plain", "data": data}}]}]
+    [call] = trace_of({"request": {"contents": contents}, "response": GENERATED}).calls
+    assert (call.request["messages"][0]["content"], bool(call.gaps)) == (text, not text)

@@ -184,12 +184,20 @@ def _part(block: Part, *, takes_files: bool) -> Part | None:
             return None  # The logger moved the content elsewhere.
         case {"type": "image", "source": {"type": "base64" | "url"} as source}:
             return {"type": "image_url", "image_url": {"url": _url(source)}}
-        case {"type": "document", "source": {"type": "text", "data": text}}:
-            return text_part(text)
-        case {"type": "document", "source": {"type": "base64"} as source} if takes_files:
+        case {"type": "document", "source": {"type": "text", "data": body} | {"type": "content", "content": body}}:
+            return _document_text(block, as_parts(body))
+        case {"type": "document", "source": {"type": "base64"} as source} if takes_files and not block.get("context"):
             filename = block.get("title") or "document.pdf"
             return {"type": "file", "file": {"filename": filename, "file_data": _url(source)}}
     return None
+
+
+def _document_text(document: Part, pieces: list[Part]) -> Part | None:
+    """Give a document as one text, under its title and context, which the model reads too."""
+    if any(piece["type"] != "text" for piece in pieces):
+        return None
+    texts = (document.get("title"), document.get("context"), *(piece["text"] for piece in pieces))
+    return text_part("\n\n".join(filter(None, texts)))
 
 
 def _url(source: dict[str, Any]) -> Any:

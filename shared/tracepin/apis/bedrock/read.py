@@ -107,7 +107,7 @@ def _blocks(blocks: Any) -> list[Part]:
 
 def _block(block: Part) -> Part:
     match block:
-        case {"text": text} | {"guardContent": {"text": {"text": text}}} | {"document": {"source": {"text": text}}}:
+        case {"text": text} | {"guardContent": {"text": {"text": text}}}:
             return text_part(text)
         case {"json": value}:
             return text_part(codec.encode_text(value))
@@ -126,9 +126,14 @@ def _block(block: Part) -> Part:
         case {"image": {"format": kind, "source": {"bytes": str(data)}}}:
             return {"type": "image", "source": {"type": "base64", "media_type": f"image/{kind}", "data": data}}
         case {"document": {"format": kind, "source": {"bytes": str(data)}}} if kind in DOCUMENT_TYPES:
-            source = {"type": "base64", "media_type": DOCUMENT_TYPES[kind], "data": data}
-            return {"type": "document", "title": block["document"].get("name"), "source": source}
+            return _document(block["document"], {"type": "base64", "media_type": DOCUMENT_TYPES[kind], "data": data})
+        case {"document": {"source": {"text": str(content)} | {"content": list(content)}}}:
+            return _document(block["document"], {"type": "content", "content": _blocks(content)})
     return {"type": "bedrock", "block": block}
+
+
+def _document(document: dict[str, Any], source: dict[str, Any]) -> Part:
+    return {"type": "document", "title": document.get("name"), "source": source} | picked(document, "context")
 
 
 def _tool(spec: dict[str, Any]) -> dict[str, Any]:

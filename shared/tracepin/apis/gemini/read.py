@@ -5,6 +5,8 @@ On a message:  `blocks`, which are thoughts, signatures and parts that no other 
 """
 
 import re
+from base64 import b64decode
+from contextlib import suppress
 from typing import Any
 
 from tracepin import codec
@@ -221,6 +223,9 @@ def _part(part: Part, *, takes_files: bool) -> Part | None:
     kind, data = inline["mimeType"], _base64(inline["data"])
     if kind.startswith("image/"):
         return {"type": "image_url", "image_url": {"url": f"data:{kind};base64,{data}"}}
+    if kind.startswith("text/"):
+        with suppress(ValueError):  # It stays a file unless it is UTF-8.
+            return text_part(b64decode(data, validate=True).decode())
     if takes_files and kind in AUDIO_FORMATS:
         return {"type": "input_audio", "input_audio": {"data": data, "format": AUDIO_FORMATS[kind]}}
     if takes_files and kind == "application/pdf":
