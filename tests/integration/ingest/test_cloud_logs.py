@@ -154,3 +154,17 @@ def test_geminis_inline_text_file_is_text_if_it_can_be_decoded(data, text):
     contents = [{"parts": [{"inlineData": {"mimeType": "text/plain", "data": data}}]}]
     [call] = trace_of({"request": {"contents": contents}, "response": GENERATED}).calls
     assert (call.request["messages"][0]["content"], bool(call.gaps)) == (text, not text)
+
+
+def test_a_stream_with_the_result_of_bedrocks_own_tool_reads_as_its_whole_response():
+    result, found = {"toolUseId": "t1", "status": "success"}, [{"text": "Open"}, {"json": {"until": 6}}]
+    deltas = [(0, {"toolResult": found[:1]}), (0, {"toolResult": found[1:]}), (1, {"text": "Done."})]
+    events = [
+        {"messageStart": {"role": "assistant"}},
+        {"contentBlockStart": {"contentBlockIndex": 0, "start": {"toolResult": result}}},
+        *({"contentBlockDelta": {"contentBlockIndex": index, "delta": delta}} for index, delta in deltas),
+        {"messageStop": {"stopReason": "end_turn"}},
+    ]
+    content = [{"toolResult": result | {"content": found}}, {"text": "Done."}]
+    whole = CONVERSED | {"output": {"message": {"content": content}}}
+    assert trace_of(invocation(CONVERSE, events)).calls == trace_of(invocation(CONVERSE, whole)).calls

@@ -46,6 +46,8 @@ class Converse(ModelApi):
             match event:
                 case {"contentBlockStart": {"contentBlockIndex": index, "start": start}}:
                     _grow(blocks.setdefault(index, {}), start)
+                case {"contentBlockDelta": {"contentBlockIndex": index, "delta": {"toolResult": list(content)}}}:
+                    blocks[index]["toolResult"].setdefault("content", []).extend(content)
                 case {"contentBlockDelta": {"contentBlockIndex": index, "delta": delta}}:
                     _grow(blocks.setdefault(index, {}), delta)
                 case {"messageStop": dict(fields)} | {"metadata": dict(fields)}:
