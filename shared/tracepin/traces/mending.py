@@ -18,7 +18,7 @@ from tracepin.model.chat import (
     tool_schemas,
 )
 from tracepin.model.trace import Call, Trace
-from tracepin.traces.spans.messages import NO_CONTENT, calls_in_text
+from tracepin.traces.spans.messages import NO_CONTENT, calls_in_text, converse_image
 from tracepin.traces.spans.span import first
 
 RECORDER_SOURCE = "recorder"  # tracepin's own, which keeps each call as it was sent
@@ -65,7 +65,7 @@ def _in_chat_shape(part: dict[str, Any]) -> dict[str, Any]:
         text = first(part, "text", "value", "content")
         return text_part(text) if isinstance(text, str) else part
     if kind in IMAGE_KINDS and not isinstance(part.get("image_url"), dict):
-        url = first(part, "image_url", "image", "url", "value")
+        url = converse_image(part) or first(part, "image_url", "image", "url", "value")
         return {"type": "image_url", "image_url": {"url": url}} if isinstance(url, str) else part
     return non_null(part) | {"type": kind}  # A data frame gives each part the keys of all the others.
 

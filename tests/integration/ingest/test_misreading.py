@@ -99,6 +99,11 @@ SECOND_HISTORIES = {
     "a wrapped result": [RULES, in_parts(result("find", WRAPPED))],
     "the tool's name as the role": [*LOOP[:3], {"role": "find", "content": "Shipped", "additional_kwargs": {}}],
     "the call as text": [*LOOP[:2], {"role": "tool", "content": WRITTEN_CALL}, {"role": "tool", "content": "Shipped"}],
+    "Converse's blocks with a type": [
+        *LOOP[:2],
+        says([{"type": "tool_use", "toolUse": {"toolUseId": "find", "name": "find", "input": {"order": 12}}}]),
+        user([{"type": "tool_result", "toolResult": {"toolUseId": "find", "content": [{"text": "Shipped"}]}}]),
+    ],
     "reasoning": [*LOOP[:2], {"role": "assistant", "parts": [*in_parts(CALL)["parts"], THOUGHT]}, RESULT],
     "a transcript": f"{TRANSCRIPT.replace('system', 'developer')}\nassistant: None\ntool: Shipped",
 }
@@ -286,3 +291,13 @@ def test_smolagents_call_is_read_as_it_was_sent(render):
     sent = [*LOOP[:2], says("I will look.\nCalling: find"), user("Seen: Shipped")]
     assert call.request == {"model": "desk", "temperature": 0.5, "stop": ["Seen:"], "messages": sent, "tools": [TOOL]}
     assert call.gaps == []
+
+
+@pytest.mark.parametrize("typed", [{}, {"type": "image"}])
+def test_an_image_in_converses_shape_is_read_from_a_span_if_its_bytes_were_kept(typed):
+    def read(data):
+        return spanned(span(1, generation([user([typed | {"image": {"format": "png", "source": {"bytes": data}}}])])))
+
+    whole = read("AAAA" * 5)
+    assert (whole.calls[0].request["messages"], whole.gaps) == ([picture("data:image/png;base64," + "AAAA" * 5)], [])
+    assert read("b'\\x89PNG'").gaps

@@ -15,6 +15,7 @@ TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 THOUGHT_PARTS = ("reasoning", "thinking", "redacted_thinking", "reasoningContent", "cachePoint")
 # Frameworks have many names for reasoning and for their own bookkeeping, and neither is content.
 NO_CONTENT = re.compile(r".*(reasoning|thinking|thought).*|cachePoint|step-start|(.*\.)?usage(content)?", re.IGNORECASE)
+BASE64 = re.compile(r"[A-Za-z0-9+/]{16,}={0,2}")
 CHAT_PARTS = ("image_url", "input_audio")
 ID_KEYS = ("tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "call_id", "id")
 SCHEMA_KEYS = (
@@ -101,7 +102,7 @@ def _part(part: Any) -> tuple[str, dict[str, Any]]:
     """Give a content part's kind and fields. Gemini and Bedrock name the kind by a key."""
     if not isinstance(part, dict):
         return "text", {"text": as_text(part)}
-    if "type" in part:
+    if "type" in part and part.keys().isdisjoint(("toolUse", "toolResult")):  # Braintrust adds a type to these.
         return as_text(part["type"]), part
     if kind := next((kind for kind in (*CALL_PARTS, *RESULT_PARTS, *THOUGHT_PARTS) if part.get(kind)), None):
         return kind, as_object(part[kind])
@@ -122,10 +123,18 @@ def _content_part(kind: str, part: dict[str, Any]) -> dict[str, Any]:
     if kind in (*CHAT_PARTS, "file") and isinstance(part.get(kind), dict):
         return {"type": kind, kind: part[kind]}
     media = as_text(first(part, "mime_type", "mediaType", "media_type"))
-    place = first(part, "uri", "url", "image", "image_url", "content", "data")
-    if isinstance(place, str) and "image" in f"{kind} {media} {part.get('modality')}":
+    place = converse_image(part) or first(part, "uri", "url", "image", "image_url", "content", "data")
+    if isinstance(place, str) and "image" in f"{kind or list(part)} {media} {part.get('modality')}":
         return {"type": "image_url", "image_url": {"url": place if ":" in place else f"data:{media};base64,{place}"}}
     return {"type": LOST_PART}
+
+
+def converse_image(part: dict[str, Any]) -> str | None:
+    """Give an image in Converse's shape as a data URL, unless its logger wrote something else for its bytes."""
+    match part:
+        case {"image": {"format": str(kind), "source": {"bytes": str(data)}}} if BASE64.fullmatch(data):
+            return f"data:image/{kind};base64,{data}"
+    return None
 
 
 def _call(call: dict[str, Any]) -> dict[str, Any]:
