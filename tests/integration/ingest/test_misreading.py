@@ -301,3 +301,23 @@ def test_an_image_in_converses_shape_is_read_from_a_span_if_its_bytes_were_kept(
     whole = read("AAAA" * 5)
     assert (whole.calls[0].request["messages"], whole.gaps) == ([picture("data:image/png;base64," + "AAAA" * 5)], [])
     assert read("b'\\x89PNG'").gaps
+
+
+def test_llama_factorys_typed_parts_give_calls_and_a_result_for_each():
+    def turn(role, *parts):
+        return {"role": role, "content": [{"type": kind, "value": value} for kind, value in parts], "loss_weight": 1}
+
+    made = [("tool_call", json.dumps({"name": "find", "arguments": {"order": order}})) for order in (12, 13)]
+    asked, answer = turn("user", ("text", "Where?")), turn("assistant", ("text", "On its way."))
+    loop = [turn("assistant", ("reasoning", "Hm."), *made), turn("tool", ("text", '["Shipped", "Lost"]'))]
+    trace = logged({"messages": [asked, *loop, answer], "tools": [TOOL]})
+    question, calling, *results = trace.calls[1].request["messages"]
+    assert [json.loads(each["function"]["arguments"])["order"] for each in calling["tool_calls"]] == [12, 13]
+    assert ([each["content"] for each in results], calling["content"], trace.gaps) == (["Shipped", "Lost"], None, [])
+    assert logged({"messages": [asked, answer]}).calls[0].request["messages"] == [question]
+
+
+def test_a_sharegpt_turn_may_hold_a_question_and_its_answer():
+    pair = {"human": QUESTION["content"], "assistant": ANSWER["content"]}
+    [call] = logged({"system": RULES["content"], "conversation": [pair]}).calls
+    assert (call.request["messages"], call.response, call.gaps) == (LOOP[:2], ANSWER, [])

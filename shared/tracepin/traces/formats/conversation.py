@@ -32,6 +32,7 @@ MESSAGE_KEYS = {
     *("role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal", "annotations", "audio"),
     *("cache_control", "provider_specific_fields", "reasoning_content"),
 }
+WEIGHTS = {"weight", "loss_weight"}
 ANTHROPIC_KEYS = {"system", "stop_sequences", "output_config", "mcp_servers", *anthropic.OWN_PARAMETERS}
 BEDROCK_KEYS = {"system", "modelId", "schemaVersion", "toolConfig", "inferenceConfig", "additionalModelRequestFields"}
 GEMINI_KEYS = {
@@ -143,9 +144,9 @@ def _from_fine_tuning(record: dict[str, Any]) -> dict[str, Any]:
             rest.pop("non_preferred_output", None)
             with expecting("the preference example"):
                 return {**rest, **asked, "messages": [*asked["messages"], *preferred]}
-        case {"messages": list(messages)} if any(isinstance(each, dict) and "weight" in each for each in messages):
+        case {"messages": list(messages)} if any(each.keys() & WEIGHTS for each in objects_in(messages)):
             with expecting("the training example"):  # an endpoint refuses a message with a weight
-                return record | {"messages": [{k: v for k, v in each.items() if k != "weight"} for each in messages]}
+                return record | {"messages": [{k: v for k, v in each.items() if k not in WEIGHTS} for each in messages]}
         case {"prompt": str(prompt), "completion": str(completion), **rest} if "messages" not in rest:
             return rest | {
                 "messages": [{"role": "user", "content": prompt}, {"role": "assistant", "content": completion}]

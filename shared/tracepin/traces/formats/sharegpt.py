@@ -18,6 +18,7 @@ SPEAKERS = {
 # Hermes and Qwen write calls and their results into the text.
 TAGGED_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 TAGGED_RESULT = re.compile(r"<tool_response>(.*?)(?:</tool_response>|\Z)", re.DOTALL)
+PART_TEXTS = {"text": "{}", "tool_call": "<tool_call>{}</tool_call>", "reasoning": ""}
 THOUGHT = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
 
 
@@ -26,8 +27,13 @@ def recognises(record: dict[str, Any]) -> bool:
         return bool(objects_in(unwrapped(first_of(record, *TURN_LISTS))))
     turns = objects_in(unwrapped(record["messages"]))
     return any("role" not in turn and "from" in turn for turn in turns[:1]) or any(
-        turn.get("role") in (*CALLERS, "observation", "tool_response") for turn in turns
+        turn.get("role") in (*CALLERS, "observation", "tool_response") or _has_call_part(turn.get("content"))
+        for turn in turns
     )
+
+
+def _has_call_part(content: Any) -> bool:
+    return any(part.get("type") == "tool_call" and "value" in part for part in objects_in(content))
 
 
 def as_conversation(record: dict[str, Any]) -> dict[str, Any]:
@@ -36,7 +42,9 @@ def as_conversation(record: dict[str, Any]) -> dict[str, Any]:
     with expecting("the conversation"):
         chosen = [record["chosen"]] if isinstance(record.get("chosen"), dict) else []  # of a preference example
         for turn in (*unwrapped(record[key]), *chosen):
-            _add(messages, turn)
+            is_pair = {"human", "assistant"} <= turn.keys()  # It holds a question and its answer.
+            for each in [{"from": role, "value": turn[role]} for role in ("human", "assistant")] if is_pair else [turn]:
+                _add(messages, each)
     read = (key, "chosen", "rejected") if chosen else (key,)
     return non_null(record, but=read) | {"messages": messages}
 
@@ -46,6 +54,8 @@ def _add(messages: list[Message], turn: dict[str, Any]) -> None:
     role, value = SPEAKERS.get(speaker, speaker), first_of(turn, "value", "content", "text")
     others = {key: turn[key] for key in ("tool_calls", "function_call", "tool_call_id", "images") if turn.get(key)}
     last = messages[-1] if messages else {}
+    if role == "tool" or _has_call_part(value):
+        value = _as_tagged_text(value)
     if value is None and not others:
         raise ShapeError(f"message {len(messages) + 1} has no value")
     if role in CALLERS or (role == "assistant" and isinstance(value, str) and "<tool_call>" in value):
@@ -59,6 +69,14 @@ def _add(messages: list[Message], turn: dict[str, Any]) -> None:
         messages += [{"role": "tool", "content": each} for each in _results(value, len(last.get("tool_calls", ())))]
     else:
         messages.append({"role": role, "content": value} | others)
+
+
+def _as_tagged_text(value: Any) -> Any:
+    """Write LLaMA-Factory's typed parts as one text, without their reasoning. Give any other value back as it is."""
+    parts = objects_in(value)
+    if not parts or not all(part.get("type") in PART_TEXTS and isinstance(part.get("value"), str) for part in parts):
+        return value
+    return "".join(PART_TEXTS[part["type"]].format(part["value"]) for part in parts)
 
 
 def _calling(value: Any) -> Message:
