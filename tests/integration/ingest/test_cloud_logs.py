@@ -146,7 +146,8 @@ RETURNS = "Returns\n\nFrom 2026\n\nWithin a week."
 )
 def test_a_document_keeps_its_title_and_context_or_is_a_gap(block, text):
     [call] = trace_of(invocation({"messages": [user([block])]}, CONVERSED)).calls
-    assert (call.request["messages"], bool(call.gaps)) == ([user(text or "")], text is None)
+    [message] = call.request["messages"]
+    assert (message["content"], bool(call.gaps)) == (text or "", text is None)
 
 
 @pytest.mark.parametrize(("data", "text"), [("SGVsbG8=", "Hello"), ("/w==", ""), ("<cut>", "")])

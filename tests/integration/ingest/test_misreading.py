@@ -99,11 +99,6 @@ SECOND_HISTORIES = {
     "a wrapped result": [RULES, in_parts(result("find", WRAPPED))],
     "the tool's name as the role": [*LOOP[:3], {"role": "find", "content": "Shipped", "additional_kwargs": {}}],
     "the call as text": [*LOOP[:2], {"role": "tool", "content": WRITTEN_CALL}, {"role": "tool", "content": "Shipped"}],
-    "Converse's blocks with a type": [
-        *LOOP[:2],
-        says([{"type": "tool_use", "toolUse": {"toolUseId": "find", "name": "find", "input": {"order": 12}}}]),
-        user([{"type": "tool_result", "toolResult": {"toolUseId": "find", "content": [{"text": "Shipped"}]}}]),
-    ],
     "reasoning": [*LOOP[:2], {"role": "assistant", "parts": [*in_parts(CALL)["parts"], THOUGHT]}, RESULT],
     "a transcript": f"{TRANSCRIPT.replace('system', 'developer')}\nassistant: None\ntool: Shipped",
 }
@@ -301,6 +296,15 @@ def test_an_image_in_converses_shape_is_read_from_a_span_if_its_bytes_were_kept(
     whole = read("AAAA" * 5)
     assert (whole.calls[0].request["messages"], whole.gaps) == ([picture("data:image/png;base64," + "AAAA" * 5)], [])
     assert read("b'\\x89PNG'").gaps
+
+
+def test_converses_tool_blocks_are_read_although_a_logger_gave_them_a_type():
+    used = says([{"type": "tool_use", "toolUse": {"toolUseId": "find", "name": "find", "input": {"order": 12}}}])
+    given = user([{"type": "tool_result", "toolResult": {"toolUseId": "find", "content": [{"text": "Shipped"}]}}])
+    trace = spanned(span(1, genai(*STEPS[0])), span(2, DEFINED | generation([*LOOP[:2], used, given])))
+    *_, calling, answered = trace.calls[1].request["messages"]
+    assert [each["function"] for each in calling["tool_calls"]] == [{"name": "find", "arguments": '{"order":12}'}]
+    assert (answered, trace.gaps, len(turns_of(trace))) == (RESULT, [], 1)
 
 
 def test_llama_factorys_typed_parts_give_calls_and_a_result_for_each():
