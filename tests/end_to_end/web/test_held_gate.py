@@ -9,6 +9,7 @@ import pytest
 from tracepin.services.pin import pin
 from tracepin_console.api import Project
 from tracepin_console.demo import rail_desk
+from tracepin_console.demo.provider import error_response
 from tracepin_console.web.run_pages import RUNS_A_PAGE
 
 STALE = "reviewed after you opened it"
@@ -244,3 +245,22 @@ def test_a_held_stratum_of_which_no_case_was_replayed_is_a_doubt(desk):
     hold(desk)
     ended = desk.tracepin("run", "desk", "--template", "new.txt", "--old-template", "old.txt", expect=3)
     assert "refund is on hold, but none of its cases was replayed" in ended.output
+
+
+def test_a_held_stratum_whose_cases_are_all_unchecked_is_queued_and_agreeing_does_not_pass_it(desk, serve):
+    def refuse_refunds(request):
+        is_refused = request["model"] == "judge" and "refund" in request["messages"][-1]["content"]
+        return error_response(400, "bad", "Cannot read this.") if is_refused else None
+
+    desk.project.pin(conversations(refund=3, timetable=3))
+    desk.model("judge", lambda *_: '{"reason": "Alike.", "aspect": "none", "verdict": "equivalent"}')
+    desk.provider.intercept = refuse_refunds
+    hold(desk)
+    desk.tracepin("run", "desk", "--model", "wrong", expect=3)
+    site = serve()
+    waiting = site.listed("show=waiting&stratum=refund")
+    assert len(waiting) == 2
+    for path in waiting:
+        site.decide(path, "agree")
+    assert site.listed("show=waiting&stratum=refund") == []
+    desk.tracepin("resume", "1", expect=3)
