@@ -56,19 +56,22 @@ class Forecast:
         cached = baselines.cached_positions(connection, suite.id, spec.cache_key)
         self._is_cached = np.isin(index.positions, list(cached))
         self._habits = _habits(baselines.sample(connection, suite.id, spec.cache_key, MAX_CACHED_READ))
+        if any(spec.arms[arm].change.model for arm in spec.candidates):
+            self._habits = Habits(self._habits.varying)  # A baseline may repeat its recordings, unlike another model.
         self._screens = self._count_screens()
         self._repeats = len(index.cases_at(spec.with_own_must)) * (spec.policy.repeats - 1)
 
     def screen(self) -> Plan:
-        return self._plan(self._screens, self._judged())
+        return self._plan(self._screens, self._judged(self._habits))
 
     def required(self) -> Plan:
         """Give what every run of these cases must do: the screen, and the repeats of cases with a `must`."""
-        return self._plan(self._screens + self._of_candidates(self._repeats), self._judged())
+        return self._plan(self._screens + self._of_candidates(self._repeats), self._judged(self._habits))
 
     def spare(self, replays: float) -> Plan:
         """Give the work of so many replays beyond the screen for each candidate, of which half are the baseline's."""
-        return self._plan(self._in_pairs(replays), self._judged())
+        # They are mostly of cases that differ, which need the judge whatever the baseline's habits.
+        return self._plan(self._in_pairs(replays), max(self._judged(self._habits), self._judged(Habits())))
 
     def expected(self) -> Plan:
         spec, index = self._spec, self.case_index
@@ -76,7 +79,9 @@ class Forecast:
         later = LATER_REPLAYS + LATER_A_CASE * len(index) + self._habits.varying * per_varying
         later += 2 * self._strict_pairs() if spec.policy.strict else 0
         later = min(later, index.rules().spare_replays) if spec.mode is Mode.PAIRED else 0
-        return self._plan(self._screens + self._of_candidates(self._repeats) + self._in_pairs(later), self._judged())
+        return self._plan(
+            self._screens + self._of_candidates(self._repeats) + self._in_pairs(later), self._judged(self._habits)
+        )
 
     def most(self) -> Plan:
         """Give the work of a run whose cache is discarded, and which then uses all its spare replays."""
@@ -105,9 +110,9 @@ class Forecast:
             pairs = np.maximum(pairs, needed * is_coarse * (rules.checked[metric] or metric is Metric.ANSWER))
         return OVERSHOOT * float(max(pairs[SUITE], pairs[:SUITE].sum()))
 
-    def _judged(self) -> float:
+    def _judged(self, habits: Habits) -> float:
         """Give the questions that one replay is expected to put to the judge."""
-        habits, workload = self._habits, self.workload
+        workload = self.workload
         answers = workload.answers if habits.answers_judged is None else habits.answers_judged
         tools = USUAL_TOOLS_JUDGED * workload.with_tools if habits.tools_judged is None else habits.tools_judged
         return answers + tools + workload.criteria

@@ -1,6 +1,7 @@
 """Estimates, caps and the baseline cache."""
 
 import json
+import random
 from functools import partial
 
 import pytest
@@ -142,6 +143,25 @@ def test_a_budget_buys_a_gate_on_the_cases_that_the_change_touches_and_that_fail
     assert "says nothing about the other" in passed.output
     assert len(names_in(project, 2) & set(report["candidates"][0]["failed_cases"])) > 5
     assert "raise --budget to" in project.tracepin(*RUN, "--budget", 0.001, expect=2).output
+
+
+def test_a_budget_allows_for_the_judge_although_the_cached_baseline_never_needed_it(project):
+    def steady(desk):
+        return Model(lambda request, _: desk(request, Unvarying()), latency_s=0.001)
+
+    class Unvarying(random.Random):
+        def choice(self, options):
+            return options[0]
+
+    sound = steady(Desk(0, 0))
+    project.provider.models |= {"desk": sound, "twin": sound, "wrong": steady(Desk(1, 0))}
+    project.configure(prices=PRICES | {"wrong": PRICES["main:twin"], "judge": {"input": 20, "output": 80}})
+    project.pin(40, topic="luggage", desk=sound.reply)
+    assert project.tracepin(*RUN).report["calls"]["judge"] < 5
+    assert "judge" in [line["label"] for line in project.tracepin(*RUN, "--dry-run").report["lines"]]
+    report = project.tracepin(*RUN, "--model", "wrong", "--budget", 2, "--seed", 1, expect=1).report
+    assert [each["verdict"] for each in report["candidates"]] == ["pass", "regression"]
+    assert project.query("SELECT status FROM runs WHERE id = 2") == [("finished",)]
 
 
 def test_a_budget_favours_fixed_cases_as_it_does_broken_ones(project):
