@@ -54,8 +54,12 @@ class CandidateCauses:
                 metric.signal: telling_pairs(stored, self._arm, recording, metric, direction) for metric in metrics
             }
             share = self._shares.get(int(self._run_state.case_index.stratum[number]))
-            is_intended = any(each.outcome.took_intended_steps for each in stored if each.arm == self._arm)
-            yield diagnose(case.name, standing, pairs, comparer, share, are_calls_intended=is_intended)
+            own = [each.outcome for each in stored if each.arm == self._arm]
+            is_intended = any(each.took_intended_steps for each in own)
+            follows = any(it and it.follows and not it.is_in_reference for each in own for it in each.intents)
+            yield diagnose(
+                case.name, standing, pairs, comparer, share, are_calls_intended=is_intended, follows_intent=follows
+            )
 
     def _answers(self, cases: list[int]) -> Iterator[tuple[str, str]]:
         """Give each case's recorded answer, and the candidate's first."""

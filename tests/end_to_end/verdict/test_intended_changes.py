@@ -135,6 +135,7 @@ def test_a_wrong_amount_beside_the_confirmation_fails(desk):
     ended = desk.tracepin(*RUN, "--expect", ASKS, "--stratum", "refund", expect=1)
     assert "answer" in ended.regressed
     assert counts(ended) == [(6, 6)]
+    assert [cause["signal"] for cause in ended.report["causes"]] == ["answer"]
 
 
 def test_a_fault_in_the_answer_is_not_put_down_to_the_intended_calls(desk):

@@ -10,6 +10,7 @@ from tracepin.model.case import ToolSequence
 from tracepin.model.chat import ToolCall
 
 STOPS_EARLY, NO_TOOL = "stops before it has made all its calls", "answers without calling a tool"
+ENDS_EARLY = STOPS_EARLY, NO_TOOL
 
 
 def call_symptoms(before: ToolSequence, after: ToolSequence, comparer: CallComparer, *, stopped: bool) -> list[Symptom]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from tracepin.checks.causes.answers import FIGURE, answer_symptoms
-from tracepin.checks.causes.calls import call_symptoms
+from tracepin.checks.causes.calls import ENDS_EARLY, call_symptoms
 from tracepin.checks.causes.symptom import MAX_QUOTE, Symptom, one_line
 from tracepin.checks.tool_diff import CallComparer
 from tracepin.model.metrics import Signal
@@ -44,14 +44,18 @@ def diagnose(
     traffic_share: float | None = None,
     *,
     are_calls_intended: bool = False,
+    follows_intent: bool = False,
 ) -> Diagnosis:
     """Diagnose a case from the pairs that show each signal on which it moved. Some signal must be in ROOTS_FIRST.
 
     Of several pairs, only the symptoms that most of them share are kept, since the others are the model's noise.
+    An intended change may end a turn early, so if the case follows one, its answer goes before calls that only stop.
     """
     signals = [signal for signal in ROOTS_FIRST if signal in pairs]
     for signal in signals:
         found = [(pair, _symptoms(signal, pair, comparer, standing == "fixed")) for pair in pairs[signal]]
+        if signal == "tools" and follows_intent and "answer" in pairs:
+            found = [(pair, [each for each in all_ if each.family not in ENDS_EARLY]) for pair, all_ in found]
         seen = Counter(key for _, symptoms in found for key in {symptom.key for symptom in symptoms})
         most = max(seen.values(), default=0)
         for pair, symptoms in found:
@@ -62,6 +66,7 @@ def diagnose(
             if kept := list(steady.values())[:MAX_SYMPTOMS]:
                 may_follow_from_calls = signal in ("assertions", "answer") and not are_calls_intended
                 earlier = _steady_call_symptom(pairs[signal], comparer) if may_follow_from_calls else None
+                earlier = None if follows_intent and earlier and earlier.family in ENDS_EARLY else earlier
                 return Diagnosis(case, standing, kept, _reason(kept[0], pair), traffic_share, earlier)
     words = f"differs on {signals[0]}, in a way that no stored replay shows"
     return Diagnosis(case, standing, [Symptom(signals[0], words, words, (words,), words)], None, traffic_share)

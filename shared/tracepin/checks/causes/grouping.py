@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tracepin.checks.causes.answers import JUDGED, SAME_ANSWER
-from tracepin.checks.causes.calls import NO_TOOL, STOPS_EARLY
+from tracepin.checks.causes.calls import ENDS_EARLY
 from tracepin.checks.causes.diagnosis import Diagnosis
 from tracepin.checks.causes.symptom import Symptom, quoted
 from tracepin.checks.free_text import WORD
@@ -77,7 +77,7 @@ def _traced_to_calls(diagnoses: list[Diagnosis]) -> list[Diagnosis]:
 
 
 def _is_unfinished(calls: Symptom, later: Symptom) -> bool:
-    return later.signal == "answer" and calls.family in (STOPS_EARLY, NO_TOOL)
+    return later.signal == "answer" and calls.family in ENDS_EARLY
 
 
 def _with_prose_matched(diagnoses: list[Diagnosis]) -> Iterator[Diagnosis]:
