@@ -86,11 +86,11 @@ def left_open(measure: str, cell: Cell) -> str:
     harm = math.ceil(100 * (cell.not_ruled_out or 0)) / 100
     metric = Metric.of_key(measure)
     if metric.is_growth:
-        claim = f"{measure.replace('_', ' ')} grew by less than about {harm:.0%}"
+        claim = f"{measure.replace('_', ' ')} may have grown by up to about {harm:.0%}"
     elif harm >= 1:
         claim = f"too few cases to estimate {measure.replace('_', ' ')}"
     else:
-        claim = f"fewer than {harm:.0%} of cases {metric.harm}, net of those that improved"
+        claim = f"it is possible that up to {harm:.0%} of cases {metric.harm}, net of those that improved"
     is_worth_saying = cell.cases_needed and cell.cases_needed > WORTH_PINNING * cell.cases
     return f"{claim}; about {cell.cases_needed:,} cases are needed" if is_worth_saying else claim
 
@@ -114,7 +114,8 @@ def how_often(failure: Failure) -> str:
 def what_changed(candidate: CandidateResult) -> str | None:
     if (changed := candidate.changed) is None:
         return None
-    same = [part for part in ("prompt", "model") if part not in changed.parts]
+    known = ("model",) if "code" in changed.parts else ("prompt", "model")  # An agent's prompts are in its code.
+    same = [part for part in known if part not in changed.parts]
     said = f"the {' and the '.join(changed.parts)} changed" if changed.parts else ""
     said += f", and the {' and the '.join(same)} did not" if said and same else ""
     against = f"Since run {changed.since_run}, which passed" if changed.since_run else "Compared with the baseline"

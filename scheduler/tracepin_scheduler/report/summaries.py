@@ -6,6 +6,7 @@ from statistics import fmean
 import numpy as np
 
 from tracepin import codec
+from tracepin.model.arm import Agent
 from tracepin.model.metrics import Metric
 from tracepin.model.report import PERCENTILES, ArmSummary, CaseBalance, Changed, Spending, were_fixed
 from tracepin.model.run import BASELINE, Mode, Spend, Status
@@ -30,9 +31,12 @@ def case_balance(run_state: RunState, results: Results, failing: list[Flip]) -> 
     )
     summary = f"{counted(len(broken), 'case') if broken else 'No case'} broke, {were_fixed(len(fixed))}, "
     summary += f"{len(changed):,} changed" if changed else "none changed"
-    if thin := {flip.case for flip in failing if flip.metric.is_by_case} - results.effects.keys():
-        summary += f"; {len(thin):,} failed in only some replays"
+    blamed = {flip.case for flip in failing if flip.metric.is_by_case}
     suspected = [flip.case for flip in results.suspects]
+    if mixed := blamed.intersection(fixed):
+        summary += f"; {len(mixed):,} of those fixed failed on another signal"
+    if thin := blamed.difference(results.effects, suspected):
+        summary += f"; {len(thin):,} failed in only some replays"
     if suspected:
         summary += f"; {len(suspected):,} looked worse, and the run ended before that was confirmed"
     if results.undecided:
@@ -102,9 +106,18 @@ def what_changed(connection: Connection, run_state: RunState, arm: int, candidat
         "prompt": any(text is not None for text in change.texts),
         "model": _other_model(candidate, baseline_models) if candidate.served_models else change.model is not None,
         "parameters": bool(change.parameters),
-        "code": change.agent is not None,
+        "code": change.agent is not None and not _is_baselines_code(run_state, change.agent),
     }
     return Changed([part for part, is_changed in parts.items() if is_changed])
+
+
+def _is_baselines_code(run_state: RunState, agent: Agent) -> bool:
+    """Say whether an agent is the baseline's function, in a working tree that is at its commit with no edit."""
+    old = run_state.spec.arms[BASELINE].agent
+    is_in_working_tree = agent.folder and not agent.copy_of
+    return bool(
+        is_in_working_tree and old and old.commit and (old.name, old.commit) == (agent.name, run_state.spec.commit)
+    )
 
 
 def _since_last_pass(connection: Connection, suite_name: str, candidate: ArmSummary) -> Changed | None:

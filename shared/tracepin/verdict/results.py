@@ -95,6 +95,8 @@ class Results:
             cell = Cell(VERDICT_OF.get(state, "inconclusive"), cases, *sample.figures(metric))
             if cell.verdict == "pass" and _says_nothing(metric, cell, is_judged=bool(effect.count[Metric.ANSWER])):
                 continue
+            if cell.verdict == "pass" and metric.is_by_case and np.isnan(sample.candidate[:, metric]).all():
+                continue  # Every replay broke off, so the recording stood in for it.
             cell.effect = sample.effect(metric)
             if state is not State.REGRESSION and effect.z[metric] <= -IMPROVED_Z and self._gate.has_baseline:
                 has_fallen = (cell.candidate or 0) < (1 - MIN_GAIN) * (cell.baseline or 0)

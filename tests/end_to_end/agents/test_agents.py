@@ -43,6 +43,16 @@ def test_one_case_that_the_code_breaks_fails_whatever_the_judge_says(app, projec
     assert "the code made other calls from the same model replies" in ended.output
 
 
+def test_an_empty_answer_is_an_error_and_the_report_claims_only_what_it_knows(app, project):
+    assert project.tracepin(*AGAINST_HEAD, *REFUNDS).report["candidates"][0]["changed"]["parts"] == []
+    changes.rule(project, lambda _: "equivalent")
+    app.edit('return message["content"]', 'return " "')
+    ended = project.tracepin(*AGAINST_HEAD, *REFUNDS, expect=1)
+    assert [cause["summary"] for cause in ended.report["causes"]] == ["fails: the agent's answer is empty"]
+    assert list(ended.report["candidates"][0]["signals"]) == ["errors"]
+    assert "the code changed, and the model did not." in " ".join(ended.output.split())
+
+
 def test_a_harmless_edit_passes_with_the_recorded_clock_and_context_and_async_code(app, project):
     app.edit("def answer(", "async def answer(")
     prompts = set()

@@ -89,8 +89,10 @@ def _transcript(job: AgentJob, attempt: Attempt) -> Transcript:
     error, has_crashed = session.error, not session.is_over and not isinstance(answer, str)
     if has_crashed:
         error = f"the agent failed: {attempt.said.get('error') or 'it gave no answer'}"[:500]
-    elif session.replies and not session.is_over:
-        error = _last_reply_fault(session.replies[-1], job.case)
+    elif not session.is_over:
+        error = _last_reply_fault(session.replies[-1], job.case) if session.replies else error
+        if not (error or str(answer).strip()) and (job.case.reference.answer or "").strip():
+            error = "the agent's answer is empty"
     called = {call.name for step in session.steps for call in step.calls}
     costs = [each.cost for each in attempt.paid]
     return Transcript(
