@@ -4,7 +4,7 @@ import argparse
 import gc
 from pathlib import Path
 
-from benchmarks import bill, blame, cluster, commands, dry_run, limits, readers, recorder, storage
+from benchmarks import bill, blame, cluster, commands, compare, dry_run, limits, readers, recorder, storage
 
 TABLES = {
     "start": commands.start,
@@ -20,6 +20,7 @@ TABLES = {
     "recorder": recorder.table,
     "bill": lambda: bill.table(options.traces, options.against),
     "dry-run": dry_run.table,
+    "compare": compare.table,
     "blame": lambda: blame.table(options.runs),
 }
 
