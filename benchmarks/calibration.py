@@ -106,10 +106,14 @@ def timing_out(world: World) -> None:
     world.candidate.retries = 1 / 3
 
 
-def stratum_slips(world: World) -> None:
-    """Every case of one stratum makes a wrong call 40% of the time."""
-    wrong = world.candidate.wrong_tools
-    wrong[world.first_stratum] += 0.4 * (1 - wrong[world.first_stratum])
+def stratum_slips(chance: float) -> Plant:
+    """Every case of one stratum makes a wrong call this often."""
+
+    def plant(world: World) -> None:
+        wrong = world.candidate.wrong_tools
+        wrong[world.first_stratum] += chance * (1 - wrong[world.first_stratum])
+
+    return plant
 
 
 def churn(share: float, strength: float = 1) -> Plant:
@@ -220,7 +224,10 @@ SCENARIOS = {
     "5% more break, 2% churn": Scenario(churn(0.02), breaks(10)),
     "10% more break, 2% churn": Scenario(churn(0.02), breaks(20), runs=500),
     "1% of traffic breaks: 1 or 2 pinned cases, 5,000 traces": Scenario(rare_fault, has_store=True, runs=500),
-    "A 5% stratum makes a wrong call 40% of the time": Scenario(stratum_slips, sizes=(200, 1000)),
+    "A 5% stratum makes a wrong call 40% of the time": Scenario(stratum_slips(0.4), sizes=(200, 1000)),
+    "A steady model's 5% stratum makes a wrong call 70% of the time, no cache": Scenario(
+        verbatim(0), no_cache, stratum_slips(0.7), runs=1000
+    ),
     "The suite drops 5 points": Scenario(suite_drops, sizes=(200, 1000)),
     "The suite drops 5 points, `--strict`": Scenario(suite_drops, policy={"strict": True}, runs=20),
     "A fix to 10% of answers is undone": Scenario(fix_undone),

@@ -172,6 +172,15 @@ def test_a_regression_blames_its_own_stratum():
     assert [name for name, signal in found.signals.items() if signal.verdict == "regression"] == ["answer"]
 
 
+@pytest.mark.parametrize("seed", [7, 15, 46])  # With these, the screen shows too little of the harm for a trial.
+def test_a_small_stratum_is_tried_when_its_follow_ups_show_harm(seed):
+    def plant(made):
+        for each in (calibration.verbatim(0), calibration.no_cache, calibration.stratum_slips(0.7)):
+            each(made)
+
+    assert results(world(plant, seed=seed)).signals["tools"].strata["s0"].verdict == "regression"
+
+
 def test_a_signal_that_warns_is_reported_and_does_not_block_and_one_that_is_off_is_absent():
     found = results(world(calibration.wordier), signals={"tokens": "warn", "answer": False})
     assert (found.verdict, found.signals["tokens"].verdict, found.regressions) == ("pass", "regression", [])

@@ -5,7 +5,7 @@ metric's cells, the one that leans furthest goes first. If it is a regression, n
 that signal, and its other cells are judged by the screen. If it is not, they are all tried.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class GroupTrials:
 
     def start(self, gate: Gate, *, waits_for_balance: bool) -> None:
         """Start the trials that are due. Of quality, only plain harm is tried before the balance is weighed."""
-        z = self._z_scores(self._screen.scores)
+        z = self._z_scores(gate, self._screen.case, self._screen.scores)
         is_due = ~(IS_BY_CASE & waits_for_balance) | ((z >= PLAIN_Z) & (gate.estimates.mean >= PLAIN_HARM))
         is_untried = is_due & ~self.is_tried & np.isin(gate.state, (State.PASS, State.COARSE, State.OPEN))
         convicted = {harm.metrics[0].signal for harm in gate.harms if harm.reason == "trial"}
@@ -74,20 +74,32 @@ class GroupTrials:
         if not gate.rules.early_stop:
             is_cached = self._screen.paired.mean() < 0.5
             needed[:SUITE, BY_CASE] = TRIAL_Z_OF_CACHED_QUALITY if is_cached else TRIAL_Z_OF_QUALITY
-        flipped = np.isin(self._screen.case, [flip.case for flip in self._follow_ups.flips()])
-        unexplained = self._z_scores(self._screen.scores * ~(flipped[:, None] & IS_BY_CASE)) if flipped.any() else z
+        flipped = [flip.case for flip in self._follow_ups.flips()]
+        unexplained = self._z_scores(gate, self._screen.case, self._screen.scores, flipped) if flipped else z
         # Once the verdict stands, a further finding is worth a trial only if it is likely.
         least = np.where(gate.has_regressed & ~is_convicted, TRIAL_Z, UNEXPLAINED_Z)
         stands_out = (z >= needed) & (unexplained >= least)
+        if not gate.has_regressed:
+            stands_out[:SUITE, BY_CASE] |= self._stands_out_in_follow_ups(gate, flipped)[:SUITE, BY_CASE]
         if gate.rules.is_sample and not (gate.has_regressed or gate.has_run_out):
             stands_out[SUITE, BY_CASE] = unexplained[SUITE, BY_CASE] > 0
         stands_out[:, TOTALS] = True  # A few cases can carry a total, so it need not stand out.
         return np.asarray(stands_out & (gate.estimates.mean > 0))
 
-    def _z_scores(self, scores: Floats) -> Floats:
-        """Give each cell's z-score of harm, from a score for each slot of the screen."""
-        scores, screen = np.nan_to_num(scores), self._screen
-        total, squares = (sums_by(screen.stratum, values, len(screen.sizes)) for values in (scores, scores**2))
+    def _stands_out_in_follow_ups(self, gate: Gate, flipped: Sequence[int]) -> Bools:
+        """Mark the cells that stand out once their follow-ups count too. A small stratum's screen can miss harm."""
+        screen, follow_ups = self._screen, self._follow_ups
+        is_pinned = follow_ups.cases < len(gate.cases.stratum)
+        cases = np.concatenate([screen.case, follow_ups.cases[is_pinned]])
+        scores = np.concatenate([screen.scores, follow_ups.scores[is_pinned]])
+        z, unexplained = (self._z_scores(gate, cases, scores, left_out) for left_out in ((), flipped))
+        return np.asarray((z >= TRIAL_Z) & (unexplained >= UNEXPLAINED_Z))
+
+    def _z_scores(self, gate: Gate, cases: Ints, scores: Floats, left_out: Sequence[int] = ()) -> Floats:
+        """Give each cell's z-score of harm, from the scores of some pairs. Cases are `left_out` of quality only."""
+        scores = np.nan_to_num(scores) * ~(np.isin(cases, left_out)[:, None] & IS_BY_CASE)
+        stratum, strata = gate.cases.stratum[cases], len(self._screen.sizes)
+        total, squares = (sums_by(stratum, values, strata) for values in (scores, scores**2))
         total, squares = (np.vstack([by_stratum, by_stratum.sum(axis=0)]) for by_stratum in (total, squares))
         return np.asarray(total / np.sqrt(squares + PRIOR_SQUARES))
 
