@@ -93,7 +93,7 @@ class GroupTrials:
         cases = np.concatenate([screen.case, follow_ups.cases[is_pinned]])
         scores = np.concatenate([screen.scores, follow_ups.scores[is_pinned]])
         z, unexplained = (self._z_scores(gate, cases, scores, left_out) for left_out in ((), flipped))
-        return np.asarray((z >= TRIAL_Z) & (unexplained >= UNEXPLAINED_Z))
+        return np.asarray((z >= TRIAL_Z) & (unexplained >= TRIAL_Z_OF_QUALITY))
 
     def _z_scores(self, gate: Gate, cases: Ints, scores: Floats, left_out: Sequence[int] = ()) -> Floats:
         """Give each cell's z-score of harm, from the scores of some pairs. Cases are `left_out` of quality only."""
