@@ -42,12 +42,13 @@ class GroupTrials:
 
     def start(self, gate: Gate, *, waits_for_balance: bool) -> None:
         """Start the trials that are due. Of quality, only plain harm is tried before the balance is weighed."""
-        z = self._z_scores(gate, self._screen.case, self._screen.scores)
+        screened = self._sums(gate, self._screen.case, self._screen.scores)
+        z = _z_scores(screened)
         is_due = ~(IS_BY_CASE & waits_for_balance) | ((z >= PLAIN_Z) & (gate.estimates.mean >= PLAIN_HARM))
         is_untried = is_due & ~self.is_tried & np.isin(gate.state, (State.PASS, State.COARSE, State.OPEN))
         convicted = {harm.metrics[0].signal for harm in gate.harms if harm.reason == "trial"}
         is_convicted = np.array([metric.signal in convicted for metric in Metric])
-        leaning = is_untried & self._leaning(gate, z, is_convicted)
+        leaning = is_untried & self._leaning(gate, screened, is_convicted)
         for group, metric in _cells(leaning & is_convicted, z):
             self._judge_by_screen(gate, group, metric)
         leaning &= ~is_convicted
@@ -67,41 +68,37 @@ class GroupTrials:
         """Take in what the trials have shown, and end those that are over."""
         self.running = [trial for trial in self.running if self._apply(gate, trial)]
 
-    def _leaning(self, gate: Gate, z: Floats, is_convicted: Bools) -> Bools:
+    def _leaning(self, gate: Gate, screened: Floats, is_convicted: Bools) -> Bools:
+        screen, follow_ups, z = self._screen, self._follow_ups, _z_scores(screened)
         needed = np.full(z.shape, TRIAL_Z)
         is_large = gate.rules.early_stop or len(gate.cases.stratum) >= LARGE_SUITE
         needed[SUITE] = TRIAL_Z_OF_LARGE_SUITE if is_large else TRIAL_Z_OF_SUITE
         if not gate.rules.early_stop:
-            is_cached = self._screen.paired.mean() < 0.5
+            is_cached = screen.paired.mean() < 0.5
             needed[:SUITE, BY_CASE] = TRIAL_Z_OF_CACHED_QUALITY if is_cached else TRIAL_Z_OF_QUALITY
-        flipped = [flip.case for flip in self._follow_ups.flips()]
-        unexplained = self._z_scores(gate, self._screen.case, self._screen.scores, flipped) if flipped else z
+        flipped = [flip.case for flip in follow_ups.flips()]
+        unflipped = self._sums(gate, screen.case, screen.scores, flipped) if flipped else screened
+        unexplained = _z_scores(unflipped)
         # Once the verdict stands, a further finding is worth a trial only if it is likely.
         least = np.where(gate.has_regressed & ~is_convicted, TRIAL_Z, UNEXPLAINED_Z)
         stands_out = (z >= needed) & (unexplained >= least)
-        if not gate.has_regressed:
-            stands_out[:SUITE, BY_CASE] |= self._stands_out_in_follow_ups(gate, flipped)[:SUITE, BY_CASE]
+        if not gate.has_regressed:  # A small stratum's screen can miss harm that its follow-ups show.
+            pairs = gate, follow_ups.cases, follow_ups.scores
+            followed = _z_scores(screened + self._sums(*pairs)) >= TRIAL_Z
+            followed &= _z_scores(unflipped + self._sums(*pairs, flipped)) >= TRIAL_Z_OF_QUALITY
+            stands_out[:SUITE, BY_CASE] |= followed[:SUITE, BY_CASE]
         if gate.rules.is_sample and not (gate.has_regressed or gate.has_run_out):
             stands_out[SUITE, BY_CASE] = unexplained[SUITE, BY_CASE] > 0
         stands_out[:, TOTALS] = True  # A few cases can carry a total, so it need not stand out.
         return np.asarray(stands_out & (gate.estimates.mean > 0))
 
-    def _stands_out_in_follow_ups(self, gate: Gate, flipped: Sequence[int]) -> Bools:
-        """Mark the cells that stand out once their follow-ups count too. A small stratum's screen can miss harm."""
-        screen, follow_ups = self._screen, self._follow_ups
-        is_pinned = follow_ups.cases < len(gate.cases.stratum)
-        cases = np.concatenate([screen.case, follow_ups.cases[is_pinned]])
-        scores = np.concatenate([screen.scores, follow_ups.scores[is_pinned]])
-        z, unexplained = (self._z_scores(gate, cases, scores, left_out) for left_out in ((), flipped))
-        return np.asarray((z >= TRIAL_Z) & (unexplained >= TRIAL_Z_OF_QUALITY))
-
-    def _z_scores(self, gate: Gate, cases: Ints, scores: Floats, left_out: Sequence[int] = ()) -> Floats:
-        """Give each cell's z-score of harm, from the scores of some pairs. Cases are `left_out` of quality only."""
-        scores = np.nan_to_num(scores) * ~(np.isin(cases, left_out)[:, None] & IS_BY_CASE)
-        stratum, strata = gate.cases.stratum[cases], len(self._screen.sizes)
-        total, squares = (sums_by(stratum, values, strata) for values in (scores, scores**2))
-        total, squares = (np.vstack([by_stratum, by_stratum.sum(axis=0)]) for by_stratum in (total, squares))
-        return np.asarray(total / np.sqrt(squares + PRIOR_SQUARES))
+    def _sums(self, gate: Gate, cases: Ints, scores: Floats, left_out: Sequence[int] = ()) -> Floats:
+        """Add up pinned cases' scores, and their squares, in each cell. Cases are `left_out` of quality only."""
+        is_pinned = cases < len(gate.cases.stratum)
+        cases, scores = cases[is_pinned], np.nan_to_num(scores[is_pinned], copy=False)
+        scores *= ~(np.isin(cases, left_out)[:, None] & IS_BY_CASE)
+        sums = (sums_by(gate.cases.stratum[cases], values, len(self._screen.sizes)) for values in (scores, scores**2))
+        return np.array([np.vstack([by_stratum, by_stratum.sum(axis=0)]) for by_stratum in sums])
 
     def _start_all(self, gate: Gate, cells: Bools, z: Floats) -> None:
         for cell in _cells(cells, z):
@@ -164,6 +161,12 @@ class GroupTrials:
         shown = np.flatnonzero(total > (0.5 * pairs if metric.is_amount else 0))
         shown = shown[np.argsort(-total[shown] / np.sqrt(pairs[shown] + 1), kind="stable")]
         return [Flip(case, metric, 1, int(worse[case]), int(pairs[case])) for case in shown.tolist()]
+
+
+def _z_scores(sums: Floats) -> Floats:
+    """Give each cell's z-score of harm, from the sums of its scores and of their squares."""
+    total, squares = sums
+    return np.asarray(total / np.sqrt(squares + PRIOR_SQUARES))
 
 
 def _cells(marked: Bools, z: Floats) -> Iterator[Cell]:
